@@ -1,0 +1,29 @@
+"""One MCP server that stands in for many, and loads their tools' schemas on demand.
+
+The public Python interface is `ToolIndex`, `Hit` and `ToolsearchError`. Every submodule is private
+and may change in any release.
+
+The vocabulary: a *client* talks to the proxy, and the proxy talks to *servers*. A server's
+*listing* is what it offers. The *catalog* is all listings under public names, the *index* ranks
+it, and a *snapshot* is one consistent state of both. What a client holds from the start is
+*resident*; what it has to search for is *deferred*.
+"""
+
+from typing import TYPE_CHECKING
+
+from toolsearch.errors import ToolsearchError
+
+if TYPE_CHECKING:
+    from toolsearch.index.tool_index import Hit, ToolIndex
+
+__version__ = "0.1.0"
+__all__ = ["Hit", "ToolIndex", "ToolsearchError"]
+
+
+def __getattr__(name: str) -> object:
+    # The proxy answers its client before NumPy and FAISS have loaded, so they wait for first use.
+    if name in ("Hit", "ToolIndex"):
+        import importlib
+
+        return getattr(importlib.import_module("toolsearch.index.tool_index"), name)
+    raise AttributeError(f"module 'toolsearch' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from toolsearch.cli.main import main
+
+main()

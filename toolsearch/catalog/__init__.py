@@ -1,0 +1,1 @@
+"""What servers offer, under public names, with token counts. No I/O."""

@@ -1,0 +1,78 @@
+"""Public names: valid for every client, distinct, and the same from run to run."""
+
+import hashlib
+import re
+from collections.abc import Collection
+
+from toolsearch.config.settings import ServerSettings
+
+MAX_NAME = 48
+"""Clients allow about 63 characters, and add a prefix of their own."""
+SEPARATOR = "__"
+
+SEARCH_TOOLS = "search_tools"
+CALL_TOOL = "call_tool"
+CALL_READ_ONLY_TOOL = "call_read_only_tool"
+READ_RESULT = "read_result"
+RESERVED = frozenset({SEARCH_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL, READ_RESULT})
+
+_INVALID = re.compile(r"[^A-Za-z0-9_-]+")
+_HASH_DIGITS = 6
+_SHORTEST_PREFIX = 12
+
+
+def valid_prefix(name: str) -> str:
+    if not _INVALID.search(name):
+        return name
+    return _INVALID.sub("_", name).strip("_") or f"server_{_digest(name)}"
+
+
+def unaltered_name(prefix: str, name: str) -> str:
+    return f"{prefix}{SEPARATOR}{name}" if prefix else name
+
+
+def public_name(prefix: str, name: str) -> str:
+    """A pure function of a valid prefix and a server's own name for a tool or prompt."""
+    joined = unaltered_name(prefix, name)
+    if len(joined) <= MAX_NAME and name and not _INVALID.search(name) and joined not in RESERVED:
+        return joined
+    return hashed_name(prefix, name)
+
+
+def hashed_name(prefix: str, name: str, salt: str = "") -> str:
+    """The tool's part says more than the prefix does, so the prefix is shortened first."""
+    room = MAX_NAME - _HASH_DIGITS - 1
+    readable = _INVALID.sub("_", name).strip("_") or "tool"
+    kept = prefix[: max(_SHORTEST_PREFIX, room - len(SEPARATOR) - len(readable))]
+    return f"{unaltered_name(kept, readable)[:room]}_{_digest(prefix, name, salt)}"
+
+
+def prefixes(servers: Collection[ServerSettings]) -> dict[str, str]:
+    """Each server's prefix. Where two names are made the same, an altered one gets a hash."""
+    chosen = {s.name: valid_prefix(s.name if s.prefix is None else s.prefix) for s in servers}
+    wanted = list(chosen.values())
+    for server in servers:
+        prefix = chosen[server.name]
+        if server.prefix is None and prefix != server.name and wanted.count(prefix) > 1:
+            chosen[server.name] = f"{prefix}_{_digest(server.name)}"
+    return chosen
+
+
+class NameBook:
+    """Hands out public names. Only a name that is already taken depends on what came before."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def claim(self, server: str, prefix: str, name: str) -> str:
+        public, salt = public_name(prefix, name), server
+        while public in self._taken:
+            public = hashed_name(prefix, name, salt)
+            salt += "+"
+        self._taken.add(public)
+        return public
+
+
+def _digest(*parts: str) -> str:
+    joined = "\0".join(parts).encode("utf-8", "surrogatepass")
+    return hashlib.sha256(joined).hexdigest()[:_HASH_DIGITS]

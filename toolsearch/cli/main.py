@@ -1,0 +1,46 @@
+"""The `toolsearch` program. Only the command that is run gets imported."""
+
+import importlib
+import sys
+
+import click
+
+from toolsearch import __version__
+from toolsearch.catalog.text import printable
+from toolsearch.errors import ConfigError, ToolsearchError
+
+COMMANDS = (
+    *("demo", "serve", "index", "search", "call", "status", "bench", "forget"),
+    *("install", "uninstall", "add", "remove", "audit"),
+    *("login", "logout", "changes", "approve"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"toolsearch.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="toolsearch")
+def _program() -> None:
+    """One MCP server that stands in for all of yours, and loads tool schemas on demand."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A server's text may hold characters that the terminal's encoding lacks.
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        _program(prog_name="toolsearch")
+    except (ToolsearchError, OSError) as error:
+        click.echo(f"toolsearch: {printable(str(error))}", err=True)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+config_option = click.option(
+    "--config",
+    "files",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A config file. Repeat it, and a later file wins, server by server.",
+)
+index_option = click.option(
+    "--index",
+    "index",
+    metavar="DIR",
+    help="The index directory, or a postgresql:// URL.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+mode_option = click.option("--mode", metavar="M", help="auto, auto:N, true (defer) or false.")
+profile_option = click.option("--profile", metavar="P", help="A profile of toolSearch.profiles.")
+client_option = click.option(
+    "--client",
+    metavar="NAME",
+    help="The client, such as claude-code, so that nothing stands where it would be cut.",
+)

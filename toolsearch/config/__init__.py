@@ -1,0 +1,1 @@
+"""Reads config files, expands their variables and checks them into frozen settings."""

@@ -1,0 +1,104 @@
+"""Joins config files into one `Config`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from toolsearch.config.loops import starts_itself
+from toolsearch.config.options import parse_mode, read_settings
+from toolsearch.config.paths import default_config
+from toolsearch.config.section import Section, is_remark
+from toolsearch.config.servers import env_file_of, is_disabled, read_server
+from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
+from toolsearch.config.text import parse_jsonc, read_text
+from toolsearch.config.variables import Expander, is_system_variable, variables_in
+from toolsearch.errors import ConfigError
+
+
+def load_config(
+    files: Sequence[Path] = (),
+    *,
+    mode: Mode | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Config:
+    """Reads `files`, or the default one. A later file wins, server by server.
+
+    A fault in one server's entry goes to `Config.problems`; any other raises `ConfigError`.
+    """
+    paths = tuple(Path(os.path.expanduser(file)).absolute() for file in files or [default_config()])
+    if not files and not paths[0].exists():
+        raise ConfigError(
+            f"{paths[0]}: there is no config yet. Run `toolsearch install` or "
+            "`toolsearch add NAME -- COMMAND`, or name a file with --config."
+        )
+    if mode is None and environ.get("TOOLSEARCH_MODE"):
+        mode = parse_mode(environ["TOOLSEARCH_MODE"], "TOOLSEARCH_MODE")
+
+    entries: dict[str, tuple[Path, str, Any]] = {}
+    sections = []
+    for path in paths:
+        root = Section(parse_jsonc(read_text(path), path), path, "", Expander(environ))
+        for key in ("servers", "mcpServers"):  # The first is VS Code's.
+            for name, raw in root.section(key).data.items():
+                if not (is_remark(name) and not isinstance(raw, dict)):
+                    entries[name] = (path, f"{key}.{name}", raw)
+        sections.append(root.section("toolSearch"))
+        _check_root(root)
+    settings = read_settings(sections)
+
+    servers: dict[str, ServerSettings] = {}
+    problems: dict[str, str] = {}
+    disabled, env_files = [], []
+    named = {name: _variables_named(raw) for name, (_, _, raw) in entries.items()}
+    private = set(variables_in([section.data for section in sections])).union(*named.values())
+    private = {variable for variable in private if not is_system_variable(variable)}
+    for name, (path, where, raw) in entries.items():
+        try:
+            entry = Section(raw, path, where, Expander(environ))
+            if is_disabled(entry):
+                disabled.append(name)
+                continue
+            if env_file := env_file_of(entry):
+                env_files.append(env_file)
+            server = read_server(name, entry, settings)
+            if starts_itself(server, paths):
+                raise entry.error("", "is toolsearch itself, so it is left out. Remove the entry")
+            servers[name] = replace(server, withheld=frozenset(private - named[name]))
+        except ConfigError as problem:
+            problems[name] = str(problem)
+    return Config(
+        servers=servers,
+        settings=replace(settings, mode=mode or settings.mode),
+        problems=problems,
+        disabled=tuple(disabled),
+        files=paths,
+        env_files=tuple(env_files),
+        mode_override=mode,
+    )
+
+
+def find_profile(config: Config, name: str | None) -> Profile:
+    """The profile of that name; without one, the whole catalog."""
+    if not name:
+        return Profile()
+    if name not in config.settings.profiles:
+        known = ", ".join(config.settings.profiles) or "none"
+        raise ConfigError(f'There is no profile "{name}" in toolSearch.profiles. Defined: {known}.')
+    return config.settings.profiles[name]
+
+
+def _check_root(root: Section) -> None:
+    root.reject_misspelt(foreign=("mcp",))
+    if "mcpServers" in root.data or "servers" in root.data:
+        return
+    for key, value in root.data.items():
+        launches = isinstance(value, dict) and ("command" in value or "url" in value)
+        if launches or key in ("command", "url", "mcp", "context_servers"):
+            raise root.error(key, 'servers belong under "mcpServers": {"NAME": {...}}')
+
+
+def _variables_named(raw: Any) -> set[str]:
+    env = raw.get("env") if isinstance(raw, dict) else None
+    return {*variables_in(raw), *(env if isinstance(env, dict) else ())}

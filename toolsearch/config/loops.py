@@ -1,0 +1,43 @@
+"""Finds the proxy listed as its own server, which would start copies of itself without end."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from toolsearch.config.settings import ServerSettings
+from toolsearch.errors import ConfigError
+
+ANCESTORS = "TOOLSEARCH_SERVING"
+"""Set for child processes: the config files that the proxies above them serve."""
+
+_PROGRAM = re.compile(r"(.*[/\\])?toolsearch(\.exe|@.*|==.*)?", re.IGNORECASE)
+
+
+def starts_itself(server: ServerSettings, files: Collection[Path]) -> bool:
+    """A proxy behind a proxy is fine, provided that it names a config of its own."""
+    words = [server.command, *server.args]
+    if "serve" not in words or not any(map(_PROGRAM.fullmatch, words[: words.index("serve")])):
+        return False
+    split = [part for word in words for part in re.split("(?<=^--config)=", word)]
+    named = [split[at + 1] for at, word in enumerate(split[:-1]) if word == "--config"]
+    named = named or [path for path in [server.env.get("TOOLSEARCH_CONFIG")] if path]
+    theirs = {os.path.realpath(os.path.join(server.cwd or "", path)) for path in named}
+    return not theirs or bool(theirs & _real(files))
+
+
+def ancestors_with(files: Collection[Path]) -> str:
+    return os.pathsep.join(filter(None, [os.environ.get(ANCESTORS), *sorted(_real(files))]))
+
+
+def refuse_to_nest(files: Collection[Path]) -> None:
+    """Catches a loop that a wrapper script hid from `starts_itself`."""
+    above = set(os.environ.get(ANCESTORS, "").split(os.pathsep))
+    if files and _real(files) <= above:
+        raise ConfigError(
+            f"{', '.join(map(str, files))}: lists toolsearch itself as a server. Remove that entry."
+        )
+
+
+def _real(files: Collection[Path]) -> set[str]:
+    return {os.path.realpath(file) for file in files}

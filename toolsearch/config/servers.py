@@ -1,0 +1,173 @@
+"""Reads one entry of `mcpServers`."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolsearch.config.section import Section
+from toolsearch.config.settings import EVERYTHING, OAuthSettings, ServerSettings, Settings
+from toolsearch.config.text import read_text
+from toolsearch.config.variables import variables_in
+from toolsearch.errors import ConfigError
+
+_TRANSPORTS = {
+    "stdio": "stdio",
+    "local": "stdio",
+    "http": "http",
+    "remote": "http",
+    "streamablehttp": "http",
+    "sse": "sse",
+}
+_URL_KEYS = ("url", "httpUrl", "serverUrl")
+# Other clients' keys that are close enough to ours to look like slips.
+_FOREIGN = ("alwaysAllow", "autoApprove", "auth", "transportType", "tools", "trust", "dev", "name")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+def is_disabled(entry: Section) -> bool:
+    return entry.flag("disabled") | (not entry.flag("enabled", True))
+
+
+def env_file_of(entry: Section) -> Path | None:
+    """A relative path is looked for beside the config, then in the working folder."""
+    named = entry.text("envFile")
+    if not named:
+        return None
+    path = Path(os.path.expanduser(named))
+    beside = entry.file.parent / path
+    return beside if os.path.exists(beside) or not os.path.exists(path) else path.absolute()
+
+
+def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings:
+    from_file = _read_env_file(entry)
+    entry.expander.environ = {**entry.expander.environ, **from_file}
+    launch = _read_launch(entry, from_file)
+    requested = entry.raw("alwaysLoad") == "requested"
+    allowed = entry.globs("allowTools")
+    included = entry.globs("includeTools")
+    if allowed is not None and included is not None:
+        raise entry.error("includeTools", "means the same as allowTools. Keep one")
+    allowed = included if allowed is None else allowed
+    denied = [entry.globs(key) or () for key in ("denyTools", "excludeTools", "disabledTools")]
+    on_change = entry.choice("onChange", ("allow", "hold"), "")
+    timeout = entry.number("timeout")
+    server = ServerSettings(
+        name=name,
+        source=entry.file,
+        **launch,
+        oauth=_read_oauth(entry),
+        protocol=entry.choice("protocol", ("auto", "legacy", "modern"), "auto"),
+        prefix=entry.literal("prefix"),
+        description=entry.literal("description") or "",
+        always_load=() if requested else entry.globs("alwaysLoad", or_flag=True) or (),
+        always_load_requested=requested,
+        allow_tools=EVERYTHING if allowed is None else allowed,
+        deny_tools=sum(denied, ()),
+        trust_read_only=entry.globs("trustReadOnly", or_flag=True) or (),
+        confirm_tools=entry.globs("confirmTools", or_flag=True) or (),
+        hold_changes=on_change == "hold" if on_change else defaults.hold_changes,
+        max_result_tokens=entry.whole("maxResultTokens", 100) or defaults.max_result_tokens,
+        shared=entry.flag("shared"),
+        timeout_seconds=timeout / 1000 if timeout else None,
+        start_seconds=entry.number("startSeconds", 0.001) or ServerSettings.start_seconds,
+        stall_seconds=entry.number("stallSeconds", 0.001) or ServerSettings.stall_seconds,
+        stop_after_idle_seconds=entry.number("stopAfterIdleSeconds", 0.001),
+        credential_variables=tuple(
+            variables_in([entry.raw(key) for key in ("headers", *_URL_KEYS)])
+        ),
+        substituted=entry.expander.substituted,
+    )
+    entry.reject_misspelt(_FOREIGN)
+    return server
+
+
+def _read_launch(entry: Section, from_file: dict[str, str]) -> dict[str, Any]:
+    command = (entry.text("command") or "").strip()
+    urls = [url for key in _URL_KEYS if (url := (entry.text(key) or "").strip())]
+    launch: dict[str, Any] = {
+        "args": entry.texts("args"),
+        "env": {**from_file, **entry.text_map("env")},
+        "cwd": entry.text("cwd") or None,
+        "headers": {key: value.strip() for key, value in entry.text_map("headers").items()},
+    }
+    named = entry.text("type") or entry.text("transport")
+    transport = _TRANSPORTS.get(re.sub("[-_]", "", named).lower()) if named else None
+    if named and transport is None:
+        raise entry.error("type", f'"{named}" is not one of stdio, http, sse')
+    if transport is None and command and urls:
+        raise entry.error("", 'has both "command" and "url". Keep one, or say which with "type"')
+    transport = transport or ("http" if urls else "stdio")
+    if not (command if transport == "stdio" else urls):
+        missing = "command" if transport == "stdio" else "url"
+        hint = _slip_for(missing, entry) or ("" if named else ' or a "url"')
+        raise entry.error("", f'needs a "{missing}"{hint}')
+    if transport == "stdio":
+        return {**launch, "transport": transport, "command": command}
+    _check_url(urls[0], entry)
+    for key, value in launch["headers"].items():
+        if not (_HEADER_NAME.fullmatch(key) and value.isascii() and value.isprintable()):
+            raise entry.error(f"headers.{key}", "has a character that HTTP does not allow")
+    return {**launch, "transport": transport, "url": urls[0]}
+
+
+def _slip_for(missing: str, entry: Section) -> str:
+    from difflib import get_close_matches
+
+    written = {key.lower(): key for key in entry.data if key != missing}
+    for wanted in (missing, "url"):
+        for near in get_close_matches(wanted, written, 1, 0.6):
+            return f'. Did you mean "{wanted}" for "{written[near]}"?'
+    return ""
+
+
+def _check_url(url: str, entry: Section) -> None:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise entry.error("url", "must be an address such as https://example.com/mcp")
+
+
+def _read_env_file(entry: Section) -> dict[str, str]:
+    path = env_file_of(entry)
+    if path is None:
+        return {}
+    from dotenv.parser import parse_stream
+
+    try:
+        bindings = list(parse_stream(io.StringIO(read_text(path))))
+    except ConfigError as cause:
+        raise entry.error("envFile", str(cause).removesuffix(".")) from None
+    for binding in bindings:
+        if binding.error:
+            raise entry.error("envFile", f"{path}, line {binding.original.line}: not NAME=value")
+    return {item.key: item.value for item in bindings if item.key and item.value is not None}
+
+
+def _read_oauth(entry: Section) -> OAuthSettings:
+    if isinstance(entry.raw("oauth"), bool):
+        return OAuthSettings()
+    section = entry.section("oauth")
+    as_words = isinstance(section.raw("scopes"), str)
+    settings = OAuthSettings(
+        client_id=section.text("clientId"),
+        client_secret=section.text("clientSecret"),
+        scopes=tuple((section.text("scopes") or "").split())
+        if as_words
+        else section.texts("scopes"),
+        callback_port=section.whole("callbackPort", 1),
+        grant=section.choice(
+            "grant", ("authorization_code", "client_credentials"), OAuthSettings.grant
+        ),
+    )
+    section.reject_misspelt()
+    if settings.grant == "client_credentials" and not (
+        settings.client_id and settings.client_secret
+    ):
+        raise section.error("grant", "client_credentials needs clientId and clientSecret")
+    return settings

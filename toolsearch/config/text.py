@@ -1,0 +1,98 @@
+"""Reads text and JSON files as editors really save them."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from toolsearch.errors import ConfigError
+
+# UTF-32 comes first, since its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+# Spaces that come with text pasted from a web page, and the end-of-file mark of DOS tools.
+_ODD_SPACE = r"[\u00a0\u200b\u202f\u3000\ufeff\x1a]"
+_IGNORED = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/|{_ODD_SPACE}", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
+
+
+def detect_encoding(raw: bytes) -> tuple[bytes, str]:
+    """The byte-order mark that `raw` begins with, if any, and the codec of what follows."""
+    for mark, codec in _MARKS:
+        if raw.startswith(mark):
+            return mark, codec
+    if len(raw) >= 2 and (raw[0] == 0) != (raw[1] == 0):
+        return b"", "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    return b"", "utf-8"
+
+
+def decode(raw: bytes, path: Path) -> str:
+    """The text of `raw`, line ends as they are."""
+    mark, codec = detect_encoding(raw)
+    body = raw[len(mark) :]
+    try:
+        return body.decode(codec)
+    except UnicodeDecodeError as error:
+        # A legacy code page cannot be told from another, and a wrong guess would alter a secret.
+        line = body.count(b"\n", 0, error.start) + 1
+        raise ConfigError(
+            f"{path}, line {line}: byte 0x{body[error.start]:02x} is not {codec.upper()}. "
+            "Save the file as UTF-8."
+        ) from None
+
+
+def read_text(path: Path) -> str:
+    """A file's text in any Unicode encoding, with `\\n` for every line end."""
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+    return decode(raw, path).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def blank_comments(text: str) -> str:
+    """Strict JSON of the same length: comments and trailing commas become spaces."""
+
+    def blank(match: re.Match[str]) -> str:
+        return match[1] or re.sub(r"[^\r\n]", " ", match[0])
+
+    return _TRAILING_COMMA.sub(blank, _IGNORED.sub(blank, text))
+
+
+def parse_jsonc(text: str, path: Path) -> Any:
+    """JSON that may have comments and trailing commas. A file with no value is an empty object."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            # Keeping only the last would silently drop a server or a deny rule.
+            if found.setdefault(key, value) != value and not key.startswith(("//", "_")):
+                raise ConfigError(f'{path}: the key "{key}" stands twice in one object. Keep one.')
+        return found
+
+    strict = blank_comments(text)
+    if not strict.strip():
+        return {}
+    try:
+        return json.loads(strict, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {_cause(error)}."
+        ) from None
+    except (RecursionError, ValueError):
+        raise ConfigError(f"{path}: not valid JSON: a value is too deep or too long.") from None
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    if "escape" in error.msg:
+        return "a backslash must be doubled, as in C:\\\\Users"
+    if error.doc[error.pos : error.pos + 1] in tuple("'\u2018\u2019\u201c\u201d"):
+        return 'strings need plain double quotes (")'
+    return error.msg[0].lower() + error.msg[1:].removesuffix(" at")

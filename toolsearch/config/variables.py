@@ -1,0 +1,78 @@
+"""Expands `${VAR}` and its relatives, as Claude Code and Cursor write them."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from toolsearch.errors import ConfigError
+
+_REFERENCE = re.compile(
+    r"\$(?P<escaped>\$)?\{(?:(?P<kind>env|input|file|config|command):(?!-))?"
+    r"(?P<name>(?(kind)[^}:]+|(?:[A-Za-z_][A-Za-z0-9_]*|/)))(?::-(?P<default>[^}]*))?\}"
+)
+_SYSTEM = re.compile(
+    r"PATH(EXT)?|HOME(DRIVE|PATH)?|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|PWD|TE?MP(DIR)?|TZ"
+    r"|LANG(UAGE)?|LC_.*|XDG_.*|DISPLAY|(LOCAL)?APPDATA|SYSTEM(ROOT|DRIVE)|COMSPEC|PROGRAM.*"
+    r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|.*_CA_(BUNDLE|CERTS)|(DY)?LD_LIBRARY_PATH"
+    r"|(PYTHON|NODE_)PATH|JAVA_HOME",
+    re.IGNORECASE,
+)
+
+
+def is_system_variable(name: str) -> bool:
+    """Whether any program may need it, so that it is never withheld from a server or masked."""
+    return _SYSTEM.fullmatch(name) is not None
+
+
+def variables_in(value: object) -> list[str]:
+    """The names that a JSON value refers to, at any depth, set or not."""
+    found = _REFERENCE.finditer(json.dumps(value))
+    return list(dict.fromkeys(match["name"] for match in found if not match["escaped"]))
+
+
+class Expander:
+    """Expands one entry's strings, and remembers which variables it used."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.environ = environ
+        self.substituted: dict[str, str] = {}
+
+    def expand(self, text: str) -> str:
+        """Raises `ConfigError` with the bare cause; the caller knows the file and the key."""
+        return _REFERENCE.sub(self._value, text)
+
+    def _value(self, match: re.Match[str]) -> str:
+        name, kind, default = match["name"], match["kind"], match["default"]
+        if match["escaped"]:
+            return match[0][1:]
+        if kind not in (None, "env"):
+            raise ConfigError(
+                f"{match[0]} can be filled in only by the client that defines it. "
+                "Use an environment variable, or envFile"
+            )
+        if kind is None and (place := _place(name)) is not None:
+            return place
+        value = self.environ.get(name.upper() if os.name == "nt" else name, self.environ.get(name))
+        if default is not None and not value:
+            return str(default)
+        if value is None:
+            raise ConfigError(
+                f"the variable {name} is not set. Set it, or give a default: ${{{name}:-value}}"
+            )
+        self.substituted[name] = value
+        return value
+
+
+def _place(name: str) -> str | None:
+    match name:
+        case "userHome":
+            return str(Path.home())
+        case "workspaceFolder":
+            return str(Path.cwd())
+        case "workspaceFolderBasename":
+            return Path.cwd().name
+        case "pathSeparator" | "/":
+            return os.sep
+    return None
