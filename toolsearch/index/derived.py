@@ -1,0 +1,71 @@
+"""Files in the index directory that only save time: any of them can be lost or damaged."""
+
+import hashlib
+import os
+import tempfile
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+# Each project that shares the directory has a catalog, and so files, of its own.
+FILES_KEPT = 8
+# A temporary file this old belongs to a process that was killed while writing.
+_ABANDONED_SECONDS = 3600
+_CHECKSUM_BYTES = 4
+
+
+def digest(texts: Iterable[str]) -> str:
+    """Return a short name for a sequence of texts."""
+    state = hashlib.sha256()
+    for text in texts:
+        data = text.encode(errors="replace")
+        state.update(b"%d:%b" % (len(data), data))
+    return state.hexdigest()[:32]
+
+
+def read(path: Path) -> memoryview | None:
+    """Return what `write` saved, or None if the file is missing or damaged."""
+    try:
+        data = memoryview(path.read_bytes())
+    except OSError:
+        return None
+    payload = data[:-_CHECKSUM_BYTES]
+    if not payload or data[-_CHECKSUM_BYTES:] != _checksum(payload):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # Files are pruned by last use.
+    return payload
+
+
+def write(path: Path, payload: memoryview) -> None:
+    """Save a file atomically, if the folder allows it, and prune the oldest of its kind.
+
+    The checksum goes last, where the format's own readers ignore it.
+    """
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handle, temporary = tempfile.mkstemp(suffix=f"{path.suffix}.tmp", dir=path.parent)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(payload)
+                file.write(_checksum(payload))
+            os.replace(temporary, path)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+        _prune(path)
+
+
+def _checksum(payload: memoryview) -> bytes:
+    return zlib.crc32(payload).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _prune(newest: Path) -> None:
+    others = [path for path in newest.parent.glob(f"*{newest.suffix}") if path != newest]
+    others.sort(key=lambda path: path.stat().st_mtime, reverse=True)
+    for path in others[FILES_KEPT - 1 :]:
+        path.unlink(missing_ok=True)
+    for path in newest.parent.glob(f"*{newest.suffix}.tmp"):
+        if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+            path.unlink(missing_ok=True)

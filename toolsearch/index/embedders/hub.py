@@ -1,0 +1,111 @@
+"""Where a model's files are: in a folder, in the Hugging Face cache, or still on the hub.
+
+The cache is read without huggingface_hub, whose import costs more than loading the model.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from toolsearch.index.derived import digest
+from toolsearch.index.embedders.base import EmbedderUnavailable, first_line
+
+T = TypeVar("T")
+
+# A download may take any time, but one that has brought nothing for this long is given up.
+STALL_SECONDS = 60.0
+_POLL_SECONDS = 0.5
+
+
+def local_folder(model: str) -> Path | None:
+    """Return the folder that `model` names, or None if it is a name on the hub."""
+    folder = os.path.expanduser(model)
+    if os.path.isdir(folder):
+        return Path(folder).resolve()
+    if os.path.isabs(folder) or folder.startswith("."):
+        raise EmbedderUnavailable(
+            f"The embedding model {model} is not a folder. Check toolSearch.embedding.model."
+        )
+    return None
+
+
+def folder_revision(folder: Path) -> str:
+    """Return a name that changes when a model's files do, without reading them."""
+    files = sorted(
+        (path.relative_to(folder).as_posix(), path.stat())
+        for path in folder.rglob("*")
+        if path.is_file()
+    )
+    return digest(
+        f"{name} {stat.st_size} {stat.st_mtime_ns}"
+        for name, stat in files
+        if not name.startswith(".")
+    )
+
+
+def cached_snapshot(repository: str) -> Path | None:
+    """Return the cached folder of a repository's main branch. Its name is the commit."""
+    root = _cache_folder(repository)
+    try:
+        snapshot = root / "snapshots" / (root / "refs" / "main").read_text("ascii").strip()
+    except (OSError, ValueError):
+        return None
+    return snapshot if snapshot.is_dir() else None
+
+
+def download(repository: str, fetch: Callable[[], T], show_progress: bool) -> T:
+    """Run `fetch`, which downloads from a repository, for as long as its files keep growing.
+
+    The hub client's own timeouts and retries can add up to many minutes, or be switched off.
+    """
+    from huggingface_hub.utils import disable_progress_bars, enable_progress_bars
+
+    if "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
+        (enable_progress_bars if show_progress else disable_progress_bars)()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(fetch())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # A daemon, since a hung download must not keep the process from ending.
+    threading.Thread(target=run, name="toolsearch-download", daemon=True).start()
+    size, grew_at = _cached_bytes(repository), time.monotonic()
+    while not wait([outcome], _POLL_SECONDS).done:
+        if (now := _cached_bytes(repository)) != size:
+            size, grew_at = now, time.monotonic()
+        elif time.monotonic() - grew_at > STALL_SECONDS:
+            raise _unavailable(repository, f"the hub sent nothing for {STALL_SECONDS:g} seconds")
+    if error := outcome.exception():
+        raise _unavailable(repository, first_line(error)) from error
+    return outcome.result()
+
+
+def _unavailable(repository: str, cause: str) -> EmbedderUnavailable:
+    return EmbedderUnavailable(
+        f"The embedding model {repository} could not be downloaded: {cause}. Check the name and "
+        "the network and run `toolsearch index`, or set toolSearch.embedding.model to a folder."
+    )
+
+
+def _cache_folder(repository: str) -> Path:
+    variable = os.environ.get
+    home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    cache = variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    root = Path(os.path.expandvars(os.path.expanduser(cache)))
+    return root / f"models--{repository.replace('/', '--')}"
+
+
+def _cached_bytes(repository: str) -> int:
+    total = 0
+    with suppress(OSError):  # Files are renamed as they are completed.
+        for path in (_cache_folder(repository) / "blobs").iterdir():
+            total += path.stat().st_size
+    return total

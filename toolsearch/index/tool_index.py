@@ -1,0 +1,149 @@
+"""The public face of the index: the proxy's search, as a library."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.index.documents import Document
+from toolsearch.index.embedders import EmbedderUnavailable, load_embedder
+from toolsearch.index.names import NameTable
+from toolsearch.index.query import parse_query
+from toolsearch.index.ranker import Ranker
+
+Tool = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A tool that a search found.
+
+    `name` is the server's own, and `tool` is the definition that was given to `build`. Scores
+    order the hits of one search only. `weak` says that no tool fits the query well.
+    """
+
+    server: str
+    name: str
+    score: float
+    weak: bool = False
+    tool: Tool = field(default_factory=dict, repr=False, compare=False)
+
+
+class ToolIndex:
+    """Searches tool definitions. Immutable, and safe to share between threads."""
+
+    def __init__(
+        self, ranker: Ranker, documents: Sequence[Document], tools: Sequence[Tool]
+    ) -> None:
+        """Use `ToolIndex.build`."""
+        self._ranker = ranker
+        self._documents = documents
+        self._tools = tools
+        self._names = NameTable(documents)
+
+    @classmethod
+    def build(
+        cls,
+        servers: Mapping[str, Iterable[Tool]],
+        *,
+        descriptions: Mapping[str, str] | None = None,
+        embedding: EmbeddingSettings | None = None,
+    ) -> Self:
+        """Index each server's tools, as `tools/list` gives them.
+
+        `descriptions` holds a line about each server. If the default model cannot be had, a
+        warning says so and search is by keyword, as in the proxy. A model that was asked for
+        with `embedding` raises `EmbedderUnavailable` instead.
+        """
+        if not isinstance(servers, Mapping):
+            raise TypeError(
+                f"servers must map each server's name to its tools, not be a {_kind(servers)}. "
+                'For one server, pass {"name": tools}.'
+            )
+        tools = [(server, tool) for server in servers for tool in _checked(server, servers[server])]
+        documents = [_document(server, tool, descriptions or {}) for server, tool in tools]
+        ranker = Ranker.build(documents)
+        try:
+            if documents:
+                ranker = ranker.with_vectors(load_embedder(embedding or EmbeddingSettings()))
+        except EmbedderUnavailable as error:
+            if embedding is not None:
+                raise
+            warnings.warn(f"Searching by keyword only. {error}", RuntimeWarning, stacklevel=2)
+        return cls(ranker, documents, [tool for _, tool in tools])
+
+    def __len__(self) -> int:
+        return len(self._documents)
+
+    @property
+    def semantic(self) -> bool:
+        """Whether embeddings take part in the ranking, beside keywords."""
+        return self._ranker.semantic
+
+    def search(self, query: str, limit: int = 5, *, server: str | None = None) -> list[Hit]:
+        """Return the best tools first, from one server if it is given.
+
+        A query is plain language, a tool's name, `select:a,b` (which ignores `limit`), or has
+        `+word` for a word that `server__name` must contain.
+        """
+        if not isinstance(query, str):
+            raise TypeError(f"query must be a string, not a {_kind(query)}.")
+        if not isinstance(limit, int):
+            raise TypeError(f"limit must be a whole number, not a {_kind(limit)}.")
+        if limit < 0:
+            raise ValueError(f"limit must not be negative, and is {limit}.")
+        if server is not None and all(d.server != server for d in self._documents):
+            raise ValueError(f"No tool in this index is from a server named {server!r}.")
+        parsed = parse_query(query)
+        if parsed.selected is not None:
+            named = dict.fromkeys(p for name in parsed.selected for p in self._names.find(name))
+            return [self._hit(p) for p in named if server in (None, self._documents[p].server)]
+        among = None
+        if server is not None or parsed.required:
+            among = [
+                position
+                for position, d in enumerate(self._documents)
+                if server in (None, d.server) and parsed.admits(f"{d.server}__{d.name}")
+            ]
+        if not parsed.text:
+            return [self._hit(position) for position in (among or [])[:limit]]
+        ranking = self._ranker.search(parsed.text, limit, among=among)
+        return [self._hit(position, score, ranking.weak) for position, score in ranking.hits]
+
+    def _hit(self, position: int, score: float = 1.0, weak: bool = False) -> Hit:
+        document = self._documents[position]
+        return Hit(document.server, document.name, score, weak, self._tools[position])
+
+
+def _kind(value: object) -> str:
+    return type(value).__name__
+
+
+def _checked(server: object, tools: object) -> list[Tool]:
+    if not isinstance(server, str):
+        raise TypeError(f"A server's name must be a string, and {server!r} is not.")
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
+        raise TypeError(f"The tools of {server!r} must be a list, not a {_kind(tools)}.")
+    by_name: dict[str, Tool] = {}
+    for number, tool in enumerate(tools, 1):
+        if not isinstance(tool, Mapping):
+            raise TypeError(
+                f"Tool {number} of {server!r} must be a dict, not a {_kind(tool)}. "
+                "For an SDK object, pass tool.model_dump(by_alias=True)."
+            )
+        if not isinstance(name := tool.get("name"), str) or not name:
+            raise ValueError(f'Tool {number} of {server!r} needs a "name" that is a string.')
+        by_name.setdefault(name, tool)
+    return list(by_name.values())
+
+
+def _document(server: str, tool: Tool, descriptions: Mapping[str, str]) -> Document:
+    return Document(
+        server,
+        tool["name"],
+        tool.get("description") or "",
+        tool.get("inputSchema") or {},
+        descriptions.get(server, ""),
+        tool.get("title") or "",
+    )
