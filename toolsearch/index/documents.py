@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 # Past these a text adds indexing time and noise, and no longer says what the tool is for.
 MAX_TEXT_CHARACTERS = 4000
@@ -23,6 +23,18 @@ class Document:
     schema: Mapping[str, Any]
     server_description: str = ""
     title: str = ""
+
+    @classmethod
+    def from_tool(cls, server: str, tool: Mapping[str, Any], server_description: str = "") -> Self:
+        """Return the document of a definition from `tools/list`."""
+        return cls(
+            server,
+            tool["name"],
+            tool.get("description") or "",
+            tool.get("inputSchema") or {},
+            server_description,
+            tool.get("title") or "",
+        )
 
 
 def clean(text: object, limit: int = MAX_TEXT_CHARACTERS) -> str:

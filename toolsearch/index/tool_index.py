@@ -62,7 +62,8 @@ class ToolIndex:
                 'For one server, pass {"name": tools}.'
             )
         tools = [(server, tool) for server in servers for tool in _checked(server, servers[server])]
-        documents = [_document(server, tool, descriptions or {}) for server, tool in tools]
+        about = descriptions or {}
+        documents = [Document.from_tool(name, tool, about.get(name, "")) for name, tool in tools]
         ranker = Ranker.build(documents)
         try:
             if documents:
@@ -136,14 +137,3 @@ def _checked(server: object, tools: object) -> list[Tool]:
             raise ValueError(f'Tool {number} of {server!r} needs a "name" that is a string.')
         by_name.setdefault(name, tool)
     return list(by_name.values())
-
-
-def _document(server: str, tool: Tool, descriptions: Mapping[str, str]) -> Document:
-    return Document(
-        server,
-        tool["name"],
-        tool.get("description") or "",
-        tool.get("inputSchema") or {},
-        descriptions.get(server, ""),
-        tool.get("title") or "",
-    )
