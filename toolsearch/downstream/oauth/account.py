@@ -1,0 +1,150 @@
+"""One server entry's OAuth settings and stored state, in the SDK's terms."""
+
+import sqlite3
+from contextlib import suppress
+
+import httpx2
+from mcp.client import oauth as sdk
+
+from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.downstream.oauth.vault import Vault
+from toolsearch.errors import ConfigError
+
+_CLIENT_NAME = "toolsearch"
+_USER = "local"
+
+# What the server last refused a request with. It may name scopes, or the place of the metadata,
+# that `login` could not find out by itself.
+_CHALLENGE = sdk.StoreKey(kind="challenge")
+_CHALLENGE_SECONDS = 24 * 60 * 60
+
+
+def _why_no_oauth(server: ServerSettings) -> str | None:
+    """Say what keeps OAuth from applying to this entry, or None if it does apply."""
+    if not server.url:
+        return "it is a local command, not a URL"
+    if any(name.lower() == "authorization" for name in server.headers):
+        return "its entry sends an Authorization header of its own"
+    try:
+        if httpx2.URL(server.url).userinfo:
+            return "its URL holds a user name and password"
+        # The SDK is stricter about URLs than the transport is; such a server may need no login.
+        sdk.BrowserAuth(_CLIENT_NAME).for_server(server.url)
+    except (httpx2.InvalidURL, sdk.OAuthError):
+        return "its URL is not a plain http or https one"
+    return None
+
+
+def account_named(config: Config, name: str) -> "Account":
+    """The account of a server named on the command line."""
+    if name in config.problems:
+        raise ConfigError(config.problems[name])
+    if name in config.disabled:
+        raise ConfigError(f"Server '{name}' is disabled. Switch it on in the config first.")
+    if name not in config.servers:
+        remote = ", ".join(key for key, server in config.servers.items() if server.url) or "none"
+        raise ConfigError(f"There is no server '{name}' in the config. Remote servers: {remote}.")
+    server = config.servers[name]
+    if reason := _why_no_oauth(server):
+        raise ConfigError(f"Server '{name}' in {server.source} does not use OAuth: {reason}.")
+    return Account(server)
+
+
+def auth_for(server: ServerSettings) -> httpx2.Auth | None:
+    """The `auth` for this server's HTTP client. It refreshes tokens, and never asks the user."""
+    return None if _why_no_oauth(server) else Account(server).auth
+
+
+class Account:
+    def __init__(self, server: ServerSettings) -> None:
+        self.server = server
+        self.vault = Vault(server)
+        self._url = server.url
+        self._issuer = sdk.StoreKey(kind="issuer", id=server.oauth.client_id or "")
+        app = sdk.OAuthApp(
+            _CLIENT_NAME,
+            store=self.vault,
+            server_settings=self._settings,
+            authorization_handler=self._refuse,
+        )
+        self.auth = app.auth(self._url, user_id=_USER)
+
+    @property
+    def unattended(self) -> bool:
+        return self.server.oauth.grant == "client_credentials"
+
+    async def last_challenge(self) -> sdk.Challenge | None:
+        saved = await self.vault.get(_CHALLENGE)
+        return sdk.Challenge.model_validate_json(saved) if saved else None
+
+    async def forget_challenge(self) -> None:
+        await self.vault.put(_CHALLENGE, None)
+
+    async def bind_issuer(self) -> str:
+        """The one authorization server that the configured client's secret may be sent to.
+
+        A config names no issuer, so the first that the server lists is kept until `logout`.
+        Otherwise a server could collect the secret by naming an authorization server of its own.
+        """
+        if issuer := await self.vault.get(self._issuer):
+            return issuer
+        anonymous = sdk.StepContext(server_url=self._url, challenge=await self.last_challenge())
+        issuer = (await sdk.OAuthSteps().discover(anonymous)).authorization_server.issuer
+        await self.vault.put(self._issuer, issuer)
+        return issuer
+
+    async def log_out(self) -> tuple[bool, bool]:
+        """Erase the vault. Return whether it held tokens, and whether they were revoked."""
+        held = revoked = False
+        if self.vault.folder.exists():
+            # A vault that cannot be read must still be erased: this is the way to repair one.
+            with suppress(sdk.OAuthError):
+                held = await self.auth.get_tokens() is not None
+                revoked = await self.auth.delete_tokens()
+        self.vault.erase()
+        return held, revoked
+
+    async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
+        oauth = self.server.oauth
+        port = oauth.callback_port or 0
+        scopes = oauth.scopes or None
+        issuer = None
+        if oauth.client_id:
+            issuer = await (self.bind_issuer() if self.unattended else self.vault.get(self._issuer))
+        if not (issuer and oauth.client_id):
+            redirect_uri = f"http://127.0.0.1:{port}/{{issuer_hash}}/callback"
+            return sdk.ServerSettings(scopes=scopes, redirect_uri=redirect_uri)
+        client = sdk.RegisteredClient(
+            issuer=issuer, client_id=oauth.client_id, client_secret=oauth.client_secret
+        )
+        if self.unattended:
+            return sdk.ServerSettings(
+                client=client, grant=sdk.client_credentials, scopes=oauth.scopes
+            )
+        # The form that Claude Code uses, so a client registered for it works here unchanged.
+        # The path need not name the issuer, since only one is ever accepted.
+        return sdk.ServerSettings(
+            client=client,
+            scopes=scopes,
+            redirect_uri=f"http://localhost:{port}/callback",
+            allow_fixed_redirect_uri=True,
+        )
+
+    async def _refuse(self, auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:
+        """Stand where the SDK would ask the user: leave a note for `login`, and fail."""
+        if challenge and challenge.params:
+            with suppress(OSError, sqlite3.Error):
+                await self._note(challenge)
+        if challenge and challenge.insufficient_scope:
+            raise sdk.AuthorizationRequiredError(reason="insufficient_scope")
+        lapsed = await auth.get_tokens() is not None
+        raise sdk.AuthorizationRequiredError(reason="lapsed" if lapsed else "no_tokens")
+
+    async def _note(self, challenge: sdk.Challenge) -> None:
+        earlier = await self.last_challenge()
+        if earlier and earlier.insufficient_scope:
+            # Several tools may each have asked for a scope; one login should satisfy them all.
+            scopes = " ".join(dict.fromkeys(earlier.scopes + challenge.scopes))
+            params = {**challenge.params, "error": "insufficient_scope", "scope": scopes}
+            challenge = sdk.Challenge(server_url=challenge.server_url, params=params)
+        await self.vault.put(_CHALLENGE, challenge.model_dump_json(), _CHALLENGE_SECONDS)
