@@ -15,6 +15,11 @@ def unit(vectors: ArrayLike) -> Floats:
     return np.asarray(array / np.maximum(lengths, 1e-12), dtype=np.float32)
 
 
+def dot(rows: Floats, vector: Floats) -> Floats:
+    """Return each row's inner product with a vector, without waking BLAS and its threads."""
+    return np.asarray(np.einsum("nd,d->n", rows, vector), dtype=np.float32)
+
+
 def best_positions(scores: Floats, count: int) -> Positions:
     """Return the positions of the highest positive scores, in no order."""
     positive = np.flatnonzero(scores > 0)

@@ -8,11 +8,14 @@ import faiss
 import numpy as np
 
 from toolsearch.index import derived
-from toolsearch.index.arrays import Floats, Mask, Positions
+from toolsearch.index.arrays import Floats, Mask, Positions, dot, unit
 from toolsearch.index.vectors import from_bytes
 
 # Enough tools to know the mean and spread of a query's similarities to within a few percent.
 SAMPLE_SIZE = 512
+# How much of what all tools share ("returns data through the API") is taken out of each. Not
+# all of it, since in a small catalog that is the subject too.
+CENTRING = 0.75
 # Vectors are widened to 32 bits a slice at a time, which bounds the memory that a build needs.
 _ADD_ROWS = 1024
 
@@ -24,7 +27,9 @@ class DenseIndex:
         self._index = index
         self.dimensions: int = index.d
         count = min(index.ntotal, SAMPLE_SIZE)
-        self._sample = self._vectors(np.arange(count) * index.ntotal // count)
+        sample = self._vectors(np.arange(count) * index.ntotal // count)
+        self._centre = CENTRING * sample.mean(axis=0)
+        self._sample = unit(sample - self._centre)
 
     @classmethod
     def build(cls, stored: Sequence[bytes]) -> Self:
@@ -52,28 +57,28 @@ class DenseIndex:
         """Save the index where `faiss.read_index` can read it too."""
         derived.write(path, faiss.serialize_index(self._index).data)
 
-    def nearest(self, queries: Floats, count: int, among: Mask | None) -> Positions:
-        """Return the positions nearest to any of the queries, with repeats."""
+    def nearest(self, query: Floats, count: int, among: Mask | None) -> Positions:
+        """Return the positions of the tools that are nearest to a query."""
         faiss.omp_set_num_threads(1)  # It holds for this thread. Waking others costs more.
         parameters = None
         if among is not None:
             bitmap = np.packbits(among, bitorder="little")
-            selector = faiss.IDSelectorBitmap(bitmap)
+            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
             parameters = faiss.SearchParameters()
             parameters.sel = selector
-        _, positions = self._index.search(
-            queries, min(count, self._index.ntotal), params=parameters
-        )
+        count = min(count, self._index.ntotal)
+        _, positions = self._index.search(query[None], count, params=parameters)
         return np.asarray(positions[positions >= 0], dtype=np.int64)
 
-    def similarities(self, queries: Floats, positions: Positions) -> Floats:
-        """Return the cosine of each query (a row) with each given tool (a column)."""
-        return np.asarray(np.einsum("qd,nd->qn", queries, self._vectors(positions)), np.float32)
+    def compare(self, query: Floats, positions: Positions) -> tuple[Floats, Floats]:
+        """Return a query's cosine with each given tool, and that as a z-score over the catalog.
 
-    def background(self, queries: Floats) -> tuple[Floats, Floats]:
-        """Return the mean and the deviation of each query's cosine with the whole catalog."""
-        cosines = np.einsum("qd,nd->qn", queries, self._sample)
-        return cosines.mean(axis=1, keepdims=True), cosines.std(axis=1, keepdims=True)
+        A z-score means the same for every model and query, so it can be added to other evidence.
+        """
+        vectors = self._vectors(positions)
+        background = dot(self._sample, query)
+        centred = dot(unit(vectors - self._centre), query)
+        return dot(vectors, query), (centred - background.mean()) / (background.std() + 1e-4)
 
     def _vectors(self, positions: Positions) -> Floats:
         faiss.omp_set_num_threads(1)

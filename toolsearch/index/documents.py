@@ -1,6 +1,5 @@
 """What is searchable of one tool."""
 
-import re
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any, Self
 
 # Past these a text adds indexing time and noise, and no longer says what the tool is for.
 MAX_TEXT_CHARACTERS = 4000
+MAX_SERVER_CHARACTERS = 300
 MAX_SCHEMA_NODES = 300
 
 _SUBSCHEMA_KEYS = ("items", "anyOf", "oneOf", "allOf")
@@ -63,11 +63,3 @@ def parameter_text(schema: object) -> str:
                 pending.extend(properties.values())
             pending.extend(node[key] for key in _SUBSCHEMA_KEYS if key in node)
     return clean(" ".join(part for part in parts if isinstance(part, str)))
-
-
-_DEPRECATED = re.compile(r"^\W*deprecated\b", re.IGNORECASE)
-
-
-def is_deprecated(document: Document) -> bool:
-    """Tell whether the tool says of itself that it is deprecated."""
-    return bool(_DEPRECATED.search(clean(document.description)))

@@ -1,34 +1,55 @@
-"""The ranker: names first, then keyword and vector scores fused."""
+"""The ranker: exact names first, then the sum of keyword, vector and learned evidence.
+
+Scores are in standard deviations of a query's similarity to the catalog's tools. The weights were
+chosen on the even rows of the etom and metatool sets (`python -m bench.quality --rows even`).
+"""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolsearch.index.arrays import Mask, best_positions
-from toolsearch.index.derived import digest
+from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
+from toolsearch.index.deprecation import find_deprecated
 from toolsearch.index.documents import Document, clean
-from toolsearch.index.embedders import Embedder, EmbedderUnavailable
+from toolsearch.index.embedders import Embedder
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory
 from toolsearch.index.names import NameTable
-from toolsearch.index.vectors import Progress, VectorCache, embed_tools, to_bytes, views
-from toolsearch.index.words import terms
+from toolsearch.index.steps import step_bonus
+from toolsearch.index.vectors import Progress, VectorCache, to_bytes
+from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
+from toolsearch.index.words import non_latin_share, terms
 
 if TYPE_CHECKING:
-    from toolsearch.index.dense import DenseIndex
+    from toolsearch.index.semantic import SemanticIndex
 
-logger = logging.getLogger(__name__)
+MAX_QUERY_CHARACTERS = 2000
+# Candidates that each of BM25 and FAISS puts forward. Both then score all of them.
+CANDIDATES = 100
+
+KEYWORD_WEIGHT = 0.22
+# Small models read little but the Latin script, so keywords count for this much more in others.
+NON_LATIN_KEYWORD_WEIGHT = 0.66
+STEP_WEIGHT = 0.26
+LEARNED_WEIGHT = 7.0
+# An example counts only if it is this close to the query, and closer than any tool's own text.
+# So learning fills gaps, and does not push aside a tool that fits but was never used.
+LEARNED_MIN_CLOSENESS = 0.2
+DEPRECATED_PENALTY = 1.5
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Positions and scores, best first."""
+    """Positions and scores, best first.
+
+    `weak` says that no hit fits well, and `exact` that the query is the first hit's name.
+    """
 
     hits: list[tuple[int, float]]
     weak: bool
@@ -39,18 +60,20 @@ class Ranking:
 class Ranker:
     """Ranks one catalog. Immutable, and safe to share between threads."""
 
-    _documents: tuple[Document, ...]
-    _names: NameTable
+    documents: tuple[Document, ...]
+    names: NameTable
     _lexical: LexicalIndex
-    _dense: DenseIndex | None = None
-    _embedder: Embedder | None = None
-    embedded: int = 0
+    _deprecated: Mapping[int, int | None]
+    _semantic: SemanticIndex | None = None
+    model: str | None = None
 
     @classmethod
     def build(cls, documents: Sequence[Document], *, folder: Path | None = None) -> Ranker:
-        """Return a ranker that knows keywords only."""
+        """Return a ranker that knows keywords only. `folder` is the index directory."""
         documents = tuple(documents)
-        return cls(documents, NameTable(documents), LexicalIndex(documents))
+        names = NameTable(documents)
+        lexical = LexicalIndex.build(documents, folder)
+        return cls(documents, names, lexical, find_deprecated(documents, names))
 
     def with_vectors(
         self,
@@ -60,73 +83,122 @@ class Ranker:
         folder: Path | None = None,
         progress: Progress | None = None,
     ) -> Ranker:
-        """Return a ranker of the same documents that also knows meaning."""
-        from toolsearch.index.dense import DenseIndex
+        """Return a ranker of the same documents that also knows meaning.
 
-        tools = [views(document) for document in self._documents]
-        name = digest([embedder.id, *(text for tool in tools for text in tool)])
-        path = folder / f"{name}.faiss" if folder else None
-        dense, embedded = DenseIndex.load(path) if path else None, 0
-        if dense is None and tools:
-            stored, embedded = embed_tools(tools, embedder, cache, progress)
-            dense = DenseIndex.build(stored)
-            if path:
-                dense.save(path)
-        return replace(self, _dense=dense, _embedder=embedder, embedded=embedded)
+        `progress(done, total)` counts the tools that need embedding, and may raise to stop.
+        """
+        from toolsearch.index.semantic import SemanticIndex  # Keyword search needs no FAISS.
+
+        semantic = None
+        if self.documents:
+            semantic = SemanticIndex.build(self.documents, embedder, cache, folder, progress)
+        return replace(self, _semantic=semantic, model=embedder.id)
 
     @property
     def semantic(self) -> bool:
         """Whether vectors take part in the ranking."""
-        return self._embedder is not None
+        return self.model is not None
 
     @property
-    def model(self) -> str | None:
-        """The embedder's id."""
-        return self._embedder.id if self._embedder else None
+    def embedded(self) -> int:
+        """How many tools `with_vectors` had to embed."""
+        return self._semantic.embedded if self._semantic else 0
 
     def example(self, query: str, server: str, name: str) -> Example | None:
-        """Return what to remember of a search that led to a call."""
-        query = clean(query, 2000)
-        if self._embedder is None or not query:
-            return None
-        try:
-            return Example(query, server, name, to_bytes(self._embedder.embed_queries([query])[0]))
-        except EmbedderUnavailable:
-            return None
+        """Return what to remember of a search that led to a call, if there is a model."""
+        query = clean(query, MAX_QUERY_CHARACTERS)
+        vector = self._semantic.embed(query) if self._semantic and query else None
+        return None if vector is None else Example(query, server, name, to_bytes(vector))
 
     def search(
         self,
         query: str,
         limit: int,
         *,
-        among: Sequence[int] | Mask | None = None,
+        among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
     ) -> Ranking:
-        """Return the best tools for a query."""
-        query = clean(query, 2000)
-        mask = np.ones(len(self._documents), bool)
-        if among is not None:
-            mask[:] = False
-            mask[among if isinstance(among, np.ndarray) else list(among)] = True
-        if not query or limit < 1 or not mask.any():
-            return Ranking([], True, False)
-        named = [p for p in self._names.find(query) if mask[p]]
-        keyword = self._lexical.scores(terms(query))
-        pool = np.union1d(best_positions(keyword * mask, limit + 100), np.array(named, np.int64))
-        keyword = (keyword - keyword.mean()) / (keyword.std() + 1e-6)
-        scores, weak = keyword[pool], not len(pool)
-        if self._dense and self._embedder:
-            try:
-                vectors = self._embedder.embed_queries([query])
-            except EmbedderUnavailable as error:
-                logger.warning("Searching by keyword only. %s", error)
-            else:
-                pool = np.union1d(pool, self._dense.nearest(vectors, limit + 100, mask))
-                cosines = self._dense.similarities(vectors, pool)
-                mean, deviation = self._dense.background(vectors)
-                scores = 0.22 * keyword[pool] + 0.78 * ((cosines - mean) / (deviation + 1e-6))[0]
-                weak = bool(cosines.max() < 0.25)
-        scores = scores + 1000 * np.isin(pool, named)
-        order = np.argsort(-scores, kind="stable")[:limit]
-        hits = [(int(pool[i]), float(scores[i])) for i in order]
-        return Ranking(hits, weak and not named, bool(named))
+        """Return the best tools for a query, from those in `among` if it is given."""
+        query = clean(query, MAX_QUERY_CHARACTERS)
+        allowed = self._mask(among)
+        if not query or limit < 1 or not allowed.any():
+            return Ranking([], weak=True, exact=False)
+        named = [position for position in self.names.find(query) if allowed[position]]
+        query_terms = terms(query)
+        keyword = self._lexical.scores(query_terms)
+        count = max(limit, CANDIDATES)
+        pool = np.union1d(best_positions(keyword * allowed, count), np.array(named, np.int64))
+        scores = keyword * (KEYWORD_WEIGHT + NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query))
+
+        semantic = self._semantic
+        if semantic and (vector := semantic.embed(query)) is not None:
+            nearest = semantic.dense.nearest(vector, count, None if among is None else allowed)
+            learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
+            pool = self._with_replacements(np.r_[pool, nearest, list(learned)], allowed)
+            cosines, z_scores = semantic.dense.compare(vector, pool)
+            scores[pool] += z_scores
+            for position, support in learned.items():
+                scores[position] += LEARNED_WEIGHT * support
+            first = int(scores[pool].argmax())
+            weak = weak_by_meaning(
+                semantic.closeness(float(cosines[first])) + learned.get(int(pool[first]), 0.0),
+                float(keyword[pool[first]]),
+                int(allowed.sum()),
+            )
+        else:
+            if among is not None:  # `+word` may match a part of a word, which has no score.
+                pool = np.r_[pool, np.flatnonzero(allowed)[:limit]]
+            pool = self._with_replacements(pool, allowed)
+            best = float(keyword[pool].max(initial=0))
+            weak = weak_by_keyword(best, self._lexical.full_score(query_terms))
+        hits = self._order(query, pool, scores, named)[:limit]
+        return Ranking(hits, weak=weak and not named, exact=bool(named))
+
+    def _mask(self, among: Sequence[int] | Positions | Mask | None) -> Mask:
+        mask = np.full(len(self.documents), among is None)
+        if among is not None and len(among):
+            mask[np.asarray(among)] = True
+        return mask
+
+    def _learned(
+        self,
+        semantic: SemanticIndex,
+        vector: Floats,
+        nearest: Positions,
+        memory: QueryMemory | None,
+        allowed: Mask,
+    ) -> dict[int, float]:
+        if not memory:
+            return {}
+        cosines, _ = semantic.dense.compare(vector, nearest)
+        floor = float(cosines.max(initial=semantic.cosine(LEARNED_MIN_CLOSENESS)))
+        return {
+            position: support
+            for tool, support in memory.support(vector, floor).items()
+            if (position := self.names.position(*tool)) is not None and allowed[position]
+        }
+
+    def _with_replacements(self, positions: Positions, allowed: Mask) -> Positions:
+        pool = {int(position) for position in positions}
+        replacements = [self._deprecated[old] for old in pool & self._deprecated.keys()]
+        pool.update(new for new in replacements if new is not None and allowed[new])
+        return np.array(sorted(pool), np.int64)
+
+    def _order(
+        self, query: str, pool: Positions, scores: Floats, named: Sequence[int]
+    ) -> list[tuple[int, float]]:
+        if not len(pool):
+            return []
+        bonus = STEP_WEIGHT * step_bonus(query, self._lexical, pool)
+        bonus[scores[pool].argmax()] = bonus.max()  # The best for the whole request stays first.
+        final: dict[int, float] = dict(
+            zip(pool.tolist(), (scores[pool] + bonus).tolist(), strict=True)
+        )
+        for old in sorted(final.keys() & self._deprecated.keys()):
+            if (new := self._deprecated[old]) is not None and new in final:
+                final[new] = max(final[new], final[old])
+            final[old] -= DEPRECATED_PENALTY
+        lead = math.ceil(max(final.values()) - min(final.values())) + 1
+        for position in named:
+            final[position] += lead
+        return sorted(final.items(), key=lambda hit: -hit[1])

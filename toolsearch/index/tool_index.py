@@ -8,7 +8,6 @@ from typing import Any, Self
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import EmbedderUnavailable, load_embedder
-from toolsearch.index.names import NameTable
 from toolsearch.index.query import parse_query
 from toolsearch.index.ranker import Ranker
 
@@ -33,14 +32,11 @@ class Hit:
 class ToolIndex:
     """Searches tool definitions. Immutable, and safe to share between threads."""
 
-    def __init__(
-        self, ranker: Ranker, documents: Sequence[Document], tools: Sequence[Tool]
-    ) -> None:
+    def __init__(self, ranker: Ranker, tools: Sequence[Tool]) -> None:
         """Use `ToolIndex.build`."""
         self._ranker = ranker
-        self._documents = documents
+        self._documents = ranker.documents
         self._tools = tools
-        self._names = NameTable(documents)
 
     @classmethod
     def build(
@@ -72,7 +68,7 @@ class ToolIndex:
             if embedding is not None:
                 raise
             warnings.warn(f"Searching by keyword only. {error}", RuntimeWarning, stacklevel=2)
-        return cls(ranker, documents, [tool for _, tool in tools])
+        return cls(ranker, [tool for _, tool in tools])
 
     def __len__(self) -> int:
         return len(self._documents)
@@ -98,7 +94,9 @@ class ToolIndex:
             raise ValueError(f"No tool in this index is from a server named {server!r}.")
         parsed = parse_query(query)
         if parsed.selected is not None:
-            named = dict.fromkeys(p for name in parsed.selected for p in self._names.find(name))
+            named = dict.fromkeys(
+                p for name in parsed.selected for p in self._ranker.names.find(name)
+            )
             return [self._hit(p) for p in named if server in (None, self._documents[p].server)]
         among = None
         if server is not None or parsed.required:

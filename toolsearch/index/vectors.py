@@ -1,5 +1,6 @@
 """From documents to vectors, embedding only the texts that no process has embedded before."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
@@ -8,18 +9,28 @@ import numpy as np
 
 from toolsearch.index.arrays import Floats, unit
 from toolsearch.index.derived import digest
-from toolsearch.index.documents import Document, clean
+from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean
 from toolsearch.index.embedders import Embedder, EmbedderUnavailable
 from toolsearch.index.words import spell_out
 
 Progress = Callable[[int, int], None]
-Views = tuple[str, str]
+Views = tuple[tuple[str, float], ...]
 
 # What a kill can lose, and how long another process waits for the lock: about half a second.
 BATCH_TOOLS = 32
 # The opening of a description says what a tool is for; the rest is mostly how to call it.
 MAX_VIEW_CHARACTERS = 1000
-DESCRIPTION_WEIGHT = 0.6
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s")
+
+# They have nothing in common, so their cosines show what a model gives to unrelated texts.
+_UNRELATED = (
+    "Convert a temperature from Celsius to Fahrenheit.",
+    "List the unpaid invoices of a customer.",
+    "Rotate an image by ninety degrees.",
+    "Book a table at a restaurant.",
+    "Restart the database server.",
+    "Translate a poem into French.",
+)
 
 
 class VectorCache(Protocol):
@@ -47,11 +58,25 @@ class _NoCache:
 
 
 def views(document: Document) -> Views:
-    """Return the two texts that stand for a tool: all of it, and its description alone."""
-    name = spell_out(clean(document.name))
+    """Return the texts whose weighted sum is a tool's vector.
+
+    They are embedded apart because a model averages over tokens: in one text, a long description
+    would drown the name and the opening sentence.
+    """
+    name = f"{spell_out(clean(document.server))}: {spell_out(clean(document.name))}"
     description = clean(document.description, MAX_VIEW_CHARACTERS) or clean(document.title)
-    whole = f"{clean(document.server)}: {name}. {description}"
-    return whole, description or whole
+    weighted = (
+        (name, 0.6),
+        (description, 1.0),
+        (_SENTENCE_END.split(description, maxsplit=1)[0], 0.5),
+        (clean(document.server_description, MAX_SERVER_CHARACTERS), 0.3),
+    )
+    return tuple(view for view in weighted if view[0])
+
+
+def vector_key(tool: Views) -> str:
+    """Return the hash under which a tool's vector is kept."""
+    return digest(f"{weight} {text}" for text, weight in tool)
 
 
 def to_bytes(vector: Floats) -> bytes:
@@ -69,7 +94,7 @@ def embed_tools(
 ) -> tuple[list[bytes], int]:
     """Return each tool's stored vector, and the number of tools that had to be embedded."""
     cache = _NoCache() if cache is None else cache
-    keys = [digest((str(DESCRIPTION_WEIGHT), *tool)) for tool in tools]
+    keys = [vector_key(tool) for tool in tools]
     known = dict(cache.get_vectors(embedder.id, keys))
     missing = {key: tool for key, tool in zip(keys, tools, strict=True) if key not in known}
     pending = list(missing)
@@ -96,6 +121,15 @@ def embed_tools(
     return [known[key] for key in keys], embedded
 
 
+def unrelated_cosine(embedder: Embedder, cache: VectorCache | None) -> float:
+    """Return the cosine that means "nothing in common": 0.1 for MiniLM, 0.7 for some."""
+    stored, _ = embed_tools([((text, 1.0),) for text in _UNRELATED], embedder, cache, None)
+    vectors = from_bytes(stored)
+    cosines = np.einsum("ad,bd->ab", vectors, vectors)[np.triu_indices(len(vectors), 1)]
+    return float(np.clip(cosines.mean(), 0.0, 0.95))
+
+
 def _embed(tools: Sequence[Views], embedder: Embedder) -> Floats:
-    vectors = embedder.embed_documents([text for tool in tools for text in tool])
-    return unit(vectors[0::2] + DESCRIPTION_WEIGHT * vectors[1::2])
+    texts = list(dict.fromkeys(text for tool in tools for text, _ in tool))
+    vectors = dict(zip(texts, embedder.embed_documents(texts), strict=True))
+    return unit([sum(weight * vectors[text] for text, weight in tool) for tool in tools])

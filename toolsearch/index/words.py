@@ -11,6 +11,8 @@ import Stemmer
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _RUN = re.compile(f"[{_UNSPACED}]+|[^\\W_{_UNSPACED}]+")
 _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
+_HAN = re.compile("[\u3400-\u9fff]")
+_LAST_LATIN = "\u024f"
 # Between "get" and "User", and between "HTTP" and "Server", but not inside "URLs".
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])")
 
@@ -22,6 +24,7 @@ when where which while who whom whose why will with would you your s t m d ll re
 """
 STOP_WORDS = frozenset(_STOP_TEXT.split())
 
+STEMMER_VERSION: str = Stemmer.version()
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
 
@@ -39,11 +42,18 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def non_latin_share(text: str) -> float:
+    """Return the share of a text's letters that are of another script."""
+    letters = [character for character in text if character.isalpha()]
+    return sum(letter > _LAST_LATIN for letter in letters) / max(len(letters), 1)
+
+
 @lru_cache(maxsize=8192)
 def _run_terms(run: str) -> tuple[str, ...]:
     if _UNSPACED_START.match(run):
-        # With no dictionary, overlapping pairs of characters stand in for words.
-        return tuple(run[i : i + 2] for i in range(max(len(run) - 1, 1)))
+        # With no dictionary, overlapping pairs stand in for words. A Han character is one too.
+        pairs = [run[i : i + 2] for i in range(len(run) - 1)]
+        return (*pairs, *_HAN.findall(run)) or (run,)
     words = _HUMP.split(run)
     if len(words) > 1:
         words.append(run)  # "GitHub" must also match "github".

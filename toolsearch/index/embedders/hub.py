@@ -63,7 +63,7 @@ def download(repository: str, fetch: Callable[[], T], show_progress: bool) -> T:
 
     The hub client's own timeouts and retries can add up to many minutes, or be switched off.
     """
-    from huggingface_hub.utils import disable_progress_bars, enable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 
     if "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
         (enable_progress_bars if show_progress else disable_progress_bars)()

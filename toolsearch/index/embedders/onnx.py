@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from toolsearch.index.embedders import hub
 from toolsearch.index.embedders.base import EmbedderUnavailable, first_line
 
 MAX_TOKENS = 128
+# Each thread keeps some megabytes, and indexing shares the machine with the user's work.
+_INDEXING_THREADS = min(os.cpu_count() or 1, 3)
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
@@ -20,7 +23,7 @@ _PROMPTS = "config_sentence_transformers.json"
 
 
 class OnnxEmbedder:
-    """Runs one text at a time on one thread.
+    """Runs each text alone, on one thread.
 
     An int8 graph scales its activations by batch, so only a text alone gives a repeatable vector.
     """
@@ -58,7 +61,8 @@ class OnnxEmbedder:
     def embed_documents(self, texts: Sequence[str]) -> Floats:
         """Embed descriptions of tools."""
         prompt = self._prompts.get("document") or self._prompts.get("passage") or ""
-        return unit([self._embed(prompt + text) for text in texts])
+        with ThreadPoolExecutor(_INDEXING_THREADS, "toolsearch-embed") as threads:
+            return unit(list(threads.map(self._embed, [prompt + text for text in texts])))
 
     def embed_queries(self, texts: Sequence[str]) -> Floats:
         """Embed requests."""

@@ -61,7 +61,8 @@ def _loader(model: str) -> Callable[..., Any]:
             f"The embedding model {model} needs the sentence-transformers library: "
             f"{first_line(error)}. Install toolsearch with its `sentence-transformers` extra."
         ) from error
-    logging.disable_progress_bar()  # It would draw one for loading weights, at every start.
+    hide_bar: Callable[[], None] = logging.disable_progress_bar
+    hide_bar()  # It would draw one for loading weights, at every start.
     loader: Callable[..., Any] = SentenceTransformer
     return loader
 

@@ -1,0 +1,44 @@
+"""Requests of several steps: the best tool for each step should be among the first hits."""
+
+import re
+
+import numpy as np
+
+from toolsearch.index.arrays import Floats, Positions
+from toolsearch.index.lexical import LexicalIndex
+from toolsearch.index.words import terms
+
+MAX_STEPS = 12
+# Shorter pieces are items of a list ("sizes, licences and owners"), not steps.
+_MIN_WORDS = 3
+# Tools within this much of a step's best keyword score share in its bonus.
+_MARGIN = 5.0
+_BOUNDARY = re.compile(
+    r"(?<=[.!?;]) |,? (?:and )?(?:then|finally|also|after that|followed by)\b,? ?"
+    r"|, (?:and )?| and ",
+    re.IGNORECASE,
+)
+
+
+def split_steps(query: str) -> list[str]:
+    """Return the steps of a request that is on one line. Most requests are one step."""
+    steps: list[str] = []
+    for piece in _BOUNDARY.split(query):
+        if steps and min(len(piece.split()), len(steps[-1].split())) < _MIN_WORDS:
+            steps[-1] += f" {piece}"
+        else:
+            steps.append(piece)
+    return steps[:MAX_STEPS]
+
+
+def step_bonus(query: str, lexical: LexicalIndex, pool: Positions) -> Floats:
+    """Return, in keyword points, how near each tool of the pool is to being some step's best.
+
+    Steps are scored by keyword only: embedding each costs a search's time again, for little more.
+    """
+    bonus = np.zeros(len(pool), np.float32)
+    steps = split_steps(query)
+    for step in steps if len(steps) > 1 else ():
+        scores = lexical.scores(terms(step))[pool]
+        bonus = np.maximum(bonus, scores - max(scores.max() - _MARGIN, 0))
+    return bonus
