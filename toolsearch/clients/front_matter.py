@@ -1,0 +1,83 @@
+"""Reads Markdown with YAML front matter, as people write skills and subagents."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolsearch.config.text import detect_encoding
+
+_FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_PLAIN_LINE = re.compile(r"^([\w-]+):[ \t]+(?![\"'|>])(\S.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Page:
+    fields: dict[str, Any]
+    """Every scalar is a string, as written."""
+    body: str
+    problem: str = ""
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key)
+        return value.strip() if isinstance(value, str) else ""
+
+    def flag(self, key: str) -> bool:
+        return self.text(key).lower() in ("true", "yes", "on", "1")
+
+
+def read_page(path: Path) -> Page:
+    try:
+        raw = path.read_bytes() if path.is_file() else b""
+    except OSError as error:
+        return Page({}, "", f"cannot be read: {error.strerror}")
+    mark, codec = detect_encoding(raw)
+    text = raw[len(mark) :].decode(codec, "replace").replace("\r\n", "\n")
+    found = _FRONT.match(text)
+    if not found:
+        return Page({}, text)
+    import yaml
+
+    body = text[found.end() :]
+    try:
+        fields = _load(found[1])
+    except (yaml.YAMLError, RecursionError) as error:
+        where = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or "it cannot be read"
+        return Page({}, body, f"line {where.line + 2 if where else 1}: not valid YAML: {cause}")
+    return Page(fields if isinstance(fields, dict) else {}, body)
+
+
+def markdown_files(folder: Path) -> list[Path]:
+    return [path for path in files_under(folder) if path.suffix == ".md"]
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """In order, through links, and once where links make a ring."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name not in (".git", "node_modules"))
+        yield from (path for name in sorted(names) if (path := Path(parent, name)).is_file())
+
+
+def _load(front: str) -> Any:
+    import yaml
+
+    def quote(line: re.Match[str]) -> str:
+        try:
+            yaml.load(line[0], yaml.BaseLoader)
+        except yaml.YAMLError:
+            return "{}: '{}'".format(line[1], line[2].replace("'", "''"))
+        return line[0]
+
+    try:
+        return yaml.load(front, yaml.BaseLoader)
+    except yaml.YAMLError:
+        # `description: Use when: ...` is not YAML, but it is common, and Claude Code takes it.
+        return yaml.load(_PLAIN_LINE.sub(quote, front), yaml.BaseLoader)

@@ -1,0 +1,134 @@
+"""Works out which of a server's tools a rule in a client speaks of."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+
+class Effect(Enum):
+    OFF = auto()
+    """The server is switched off."""
+    DENY = auto()
+    ASK = auto()
+    HOLD = auto()
+    """It restricts or watches in a way that the proxy has no key for, as a hook does."""
+    GRANT = auto()
+    """It allows something. Without it the user is asked more often, or a subagent has less."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    effect: Effect
+    kind: str
+    """What the client calls it, such as `deny rule`."""
+    text: str
+    source: Path
+    names: str = "*"
+    """A glob over the client's names for tools; with `server`, over the server's own."""
+    is_regex: bool = False
+    server: str | None = None
+    """A glob over the names of servers."""
+    rank: float = 0
+    """Where a grant can overrule a restriction, the higher rank wins."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.text} in {self.source}"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A server as a client's rules see it."""
+
+    name: str
+    tool_name: Callable[[str, str], str]
+    tools: Sequence[str] | None = None
+    """None where the server could not be listed."""
+
+    @property
+    def prefix(self) -> str:
+        return self.tool_name(self.name, "")
+
+    def is_covered(self, guard: Guard, tool: str) -> bool:
+        if guard.server is not None:
+            return _glob(self.name, guard.server) and _glob(tool, guard.names)
+        shown = self.tool_name(self.name, tool)
+        return _search(guard.names, shown) if guard.is_regex else _glob(shown, guard.names)
+
+    def globs(self, guard: Guard) -> list[str]:
+        """The guard as globs over the server's own names, tools yet to come included."""
+        if guard.is_regex:
+            globs = []
+        elif guard.server is None:
+            globs = _rests(guard.names, self.prefix)
+        else:
+            globs = [guard.names] if _glob(self.name, guard.server) else []
+        # A client respells `files.delete` as `files_delete`, and its rules follow that spelling.
+        respelt = [
+            literal(tool)
+            for tool in self.tools or ()
+            if self.is_covered(guard, tool) and not any(_glob(tool, glob) for glob in globs)
+        ]
+        return [glob.replace("[", "[[]") for glob in globs] + respelt
+
+    def could_meet(self, guard: Guard) -> bool:
+        """Whether it covers a tool that the server has, or might come to have."""
+        return bool(self.globs(guard)) or (guard.is_regex and _may_follow(guard.names, self.prefix))
+
+    def meets(self, guard: Guard) -> bool:
+        """As `could_meet`, but a pattern over all servers must fit a tool that exists."""
+        if self.tools is not None and any(self.is_covered(guard, tool) for tool in self.tools):
+            return True
+        has_own_prefix = self.prefix != self.tool_name("", "")
+        named = guard.server == self.name or (has_own_prefix and self.prefix[:-1] in guard.names)
+        return (named or self.tools is None) and self.could_meet(guard)
+
+
+def literal(name: str) -> str:
+    """A glob that matches only `name`."""
+    return re.sub(r"[*?[]", r"[\g<0>]", name)
+
+
+def _glob(name: str, pattern: str) -> bool:
+    """Clients' globs have no character classes."""
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
+
+
+def _rests(pattern: str, prefix: str) -> list[str]:
+    """The globs that a name must match after `prefix`, for the whole to match `pattern`."""
+
+    def past_stars(positions: set[int]) -> set[int]:
+        for at, char in enumerate(pattern):
+            if char == "*" and at in positions:
+                positions.add(at + 1)
+        return positions - {len(pattern)}
+
+    positions = past_stars({0})
+    for char in prefix:
+        taken = (at for at in positions if pattern[at] in ("*", "?", char))
+        positions = past_stars({at + (pattern[at] != "*") for at in taken})
+    return [pattern[at:] for at in sorted(positions) if pattern[at - 1 : at] != "*"]
+
+
+def _compile(regex: str) -> re.Pattern[str] | None:
+    try:
+        return re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", regex))  # JavaScript's named groups.
+    except (re.error, OverflowError):
+        return None
+
+
+def _search(regex: str, name: str) -> bool:
+    compiled = _compile(regex)
+    return bool(compiled.search(name)) if compiled else regex == name
+
+
+def _may_follow(regex: str, prefix: str) -> bool:
+    """Whether some beginning of `regex` matches the end of `prefix`."""
+    for end in range(1, len(regex) + 1):
+        piece = regex[:end]
+        compiled = _compile(f"(?:{piece}{')' * (piece.count('(') - piece.count(')'))})$")
+        if compiled and (found := compiled.search(prefix)) and found[0]:
+            return True
+    return _search(regex, prefix)

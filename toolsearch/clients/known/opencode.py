@@ -1,0 +1,104 @@
+"""OpenCode."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from toolsearch.clients.dialect import NAME, Dialect
+from toolsearch.clients.edit.document import Table
+from toolsearch.clients.front_matter import markdown_files, read_page
+from toolsearch.clients.guards import Effect, Guard
+from toolsearch.clients.known.base import Client, read_oauth, take
+from toolsearch.clients.lenient import pairs, settings
+from toolsearch.clients.places import Places, Site
+
+_KEYS = ("mcp",)
+_FILES = ("opencode.json", "opencode.jsonc")
+_OAUTH = {"scope": "scopes", **{key: key for key in ("clientId", "clientSecret", "callbackPort")}}
+_ACTIONS = {
+    **dict.fromkeys(("deny", "false"), Effect.DENY),
+    **dict.fromkeys(("allow", "true"), Effect.GRANT),
+    "ask": Effect.ASK,
+}
+# The last rule that matches wins: the user's, then the project's, then an agent's.
+_USER, _PROJECT, _AGENT = 0, 100_000, 200_000
+_OWN_CALL_MS = 60_000
+
+
+class OpenCode(Client):
+    name = "opencode"
+    title = "OpenCode"
+    dialect = Dialect(rf"\{{(?:env:(?P<name>{NAME})|(?:env|file):[^}}]+)\}}", "{env:%s}")
+    fields: ClassVar = {"environment": "env", **{key: key for key in ("cwd", "url", "headers")}}
+    can_ask = False
+    merges_entries = True
+
+    def user_sites(self, places: Places) -> list[Site]:
+        paths = [_home(places) / name for name in ("config.json", *_FILES)]
+        return [Site(path, _KEYS) for path in list(filter(Path.exists, paths)) or paths[1:2]]
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        return [Site(at / name, _KEYS) for at in (folder, folder / ".opencode") for name in _FILES]
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        return _guards(self.user_sites(places), _home(places), _USER)
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        return _guards(self.project_sites(places, folder), folder / ".opencode", _PROJECT)
+
+    def tool_name(self, server: str, tool: str) -> str:
+        return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
+
+    def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
+        return {**self.render(entry, {}), "timeout": round(max(longest_ms, _OWN_CALL_MS))}
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        if words := self.dialect.read(take(rest, "command", list)):
+            entry.update(command=words[0], args=words[1:])
+        entry["disabled"] = not take(rest, "enabled", bool, True)
+        if timeout := take(rest, "timeout", int):
+            # It covers the start too, and progress renews it.
+            entry["startSeconds"] = entry["stallSeconds"] = timeout / 1000
+        read_oauth(entry, self.dialect.read(take(rest, "oauth", dict | bool) or {}), _OAUTH)
+        return []
+
+    def render(self, entry: Table, like: Table) -> Table:
+        native: Table = {"type": "remote" if "url" in entry else "local"}
+        if "command" in entry:
+            native["command"] = self.dialect.write([entry["command"], *entry.get("args", [])])
+        switch = {"enabled": False} if entry.get("disabled") else {}
+        return native | super().render(entry, like) | switch
+
+
+def _home(places: Places) -> Path:
+    return places.xdg_config / "opencode"
+
+
+def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Iterator[Guard]:
+    agents = []
+    for site in sites:
+        data = settings(site.path)
+        for kind, names, effect in _rules(data):
+            rank += 1
+            yield Guard(effect, kind, names, site.path, names, rank=rank)
+        agents += [(site.path, agent) for _, agent in pairs(data, "agent")]
+    for name in ("agent", "agents"):
+        agents += [(path, read_page(path).fields) for path in markdown_files(folder / name)]
+    for path, agent in agents:
+        for kind, names, effect in _rules(agent):
+            # Our rules hold for every agent alike.
+            effect = effect if effect is Effect.GRANT else Effect.HOLD
+            yield Guard(effect, f"agent's {kind}", names, path, names, rank=_AGENT)
+
+
+def _rules(data: Any) -> Iterator[tuple[str, str, Effect]]:
+    for key in ("tools", "permission"):
+        whole = dict(pairs(data)).get(key)
+        for names, action in [("*", whole)] if isinstance(whole, str) else pairs(whole):
+            # An object holds patterns over a tool's input, which for a server's tool is `*`.
+            action = action.get("*") if isinstance(action, dict) else action
+            if effect := _ACTIONS.get(str(action).lower()):
+                yield f'"{key}" rule', names, effect
