@@ -16,7 +16,7 @@ from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean, p
 from toolsearch.index.words import STEMMER_VERSION, terms
 
 K1 = 1.2
-B = 0.75
+B = 0.5
 # Name, server, title and description, parameters, the server's description.
 FIELD_WEIGHTS = (2.0, 2.0, 1.0, 0.5, 0.2)
 # Added for a name that the query spells out in full, and as a square for a part of one: so

@@ -33,9 +33,9 @@ MAX_QUERY_CHARACTERS = 2000
 # Candidates that each of BM25 and FAISS puts forward. Both then score all of them.
 CANDIDATES = 100
 
-KEYWORD_WEIGHT = 0.22
+KEYWORD_WEIGHT = 0.2
 # Small models read little but the Latin script, so keywords count for this much more in others.
-NON_LATIN_KEYWORD_WEIGHT = 0.66
+NON_LATIN_KEYWORD_WEIGHT = 0.6
 STEP_WEIGHT = 0.26
 LEARNED_WEIGHT = 7.0
 # An example counts only if it is this close to the query, and closer than any tool's own text.

@@ -13,6 +13,8 @@ MAX_STEPS = 12
 _MIN_WORDS = 3
 # Tools within this much of a step's best keyword score share in its bonus.
 _MARGIN = 5.0
+# One shared word scores about this, and is chance in a sentence that only gives background.
+_FLOOR = 5.0
 _BOUNDARY = re.compile(
     r"(?<=[.!?;]) |,? (?:and )?(?:then|finally|also|after that|followed by)\b,? ?"
     r"|, (?:and )?| and ",
@@ -40,5 +42,5 @@ def step_bonus(query: str, lexical: LexicalIndex, pool: Positions) -> Floats:
     steps = split_steps(query)
     for step in steps if len(steps) > 1 else ():
         scores = lexical.scores(terms(step))[pool]
-        bonus = np.maximum(bonus, scores - max(scores.max() - _MARGIN, 0))
+        bonus = np.maximum(bonus, scores - max(scores.max() - _MARGIN, _FLOOR))
     return bonus

@@ -66,7 +66,7 @@ def views(document: Document) -> Views:
     name = f"{spell_out(clean(document.server))}: {spell_out(clean(document.name))}"
     description = clean(document.description, MAX_VIEW_CHARACTERS) or clean(document.title)
     weighted = (
-        (name, 0.6),
+        (name, 1.0),
         (description, 1.0),
         (_SENTENCE_END.split(description, maxsplit=1)[0], 0.5),
         (clean(document.server_description, MAX_SERVER_CHARACTERS), 0.3),

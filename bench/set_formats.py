@@ -1,0 +1,135 @@
+"""Converts each public set from its authors' format to the rows that `bench.sets` reads."""
+
+import csv
+import io
+import json
+import random
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Row = dict[str, Any]
+# The rows of each file of a set.
+Files = dict[str, list[Row]]
+# Returns the text of a file in the set's repository.
+Read = Callable[[str], str]
+
+METATOOL_SAMPLE = 3000
+_AGENT_RUN = "baseline/output/claude-sonnet-4-20250514_Qwen3-Embedding-0.6B.json"
+
+
+def convert_etom(read: Read) -> Files:
+    """Levels 1 and 2 ask for one tool, 3 and 4 for several, and 5 for none that exists."""
+    servers = json.loads(read("data/mcp_registry.json"))["servers"]
+
+    def level(number: int) -> list[Row]:
+        queries = json.loads(read(f"data/queries/level_{number}.json"))
+        return [_etom_query(number, query) for query in queries]
+
+    descriptions = {s["server_name"]: s["server_description"] for s in servers}
+    return {
+        "servers.jsonl": [{"server": s, "description": d} for s, d in descriptions.items() if d],
+        "tools.jsonl": [
+            _tool(server["server_name"], t["tool_name"], t["tool_description"], t["input_schema"])
+            for server in servers
+            for t in server["tools"]
+        ],
+        "queries.jsonl": level(1) + level(2),
+        "queries-multi.jsonl": level(3) + level(4),
+        "unanswerable.jsonl": level(5),
+    }
+
+
+def _etom_query(level: int, query: Row) -> Row:
+    groups = [
+        [(t["server_name"], t["tool_name"]) for t in (step if isinstance(step, list) else [step])]
+        for step in query["ground_truth_tools"]
+    ]
+    relevant = (tool for group in groups for tool in group)
+    row = _query(f"L{level}-{query['query_id']}", query["query"], relevant)
+    return {**row, "groups": list(map(_labels, groups))} if level > 2 else row
+
+
+def convert_metatool(read: Read) -> Files:
+    """Rows with one query are merged, and a fixed sample of the queries is kept."""
+    plugins = json.loads(read("dataset/plugin_des.json"))
+    rows = csv.DictReader(io.StringIO(read("dataset/data/all_clean_data.csv")))
+    merged: dict[str, tuple[int, list[tuple[str, str]]]] = {}
+    for number, row in enumerate(rows):
+        _, labels = merged.setdefault(row["Query"].strip(), (number, []))
+        labels.append(("metatool", row["Tool"]))
+    queries = [_query(f"single-{n}", text, labels) for text, (n, labels) in merged.items()]
+    sample = random.Random(0).sample(range(len(queries)), min(METATOOL_SAMPLE, len(queries)))
+    return {
+        "tools.jsonl": [_tool("metatool", name, text, None) for name, text in plugins.items()],
+        "queries.jsonl": [queries[i] for i in sorted(sample)],
+    }
+
+
+def convert_livemcpbench(read: Read) -> Files:
+    """Its labels name no server, so a name that several servers have is labelled on all."""
+    servers, tools = [], []
+    for entry in json.loads(read("tools/LiveMCPTool/tools.json")):
+        for server, listing in entry["tools"].items():
+            servers.append({"server": server, "description": entry["description"]})
+            tools += [
+                _tool(server, tool["name"], tool["description"], tool["inputSchema"])
+                for tool in listing["tools"]
+            ]
+    queries = []
+    for task in json.loads(read("annotated_data/all_annotations.json")):
+        names = _numbered(task["Annotator Metadata"]["Tools"])
+        relevant = [(t["server"], name) for name in names for t in tools if t["name"] == name]
+        if relevant:
+            queries.append(_query(task["task_id"], task["Question"], relevant))
+    known = {(tool["server"], tool["name"]) for tool in tools}
+    searches = [row for run in json.loads(read(_AGENT_RUN)) for row in _agent_searches(run, known)]
+    return {
+        "servers.jsonl": servers,
+        "tools.jsonl": tools,
+        "queries.jsonl": queries,
+        "queries-agent.jsonl": searches,
+    }
+
+
+def _agent_searches(run: Row, known: set[tuple[str, str]]) -> list[Row]:
+    """Return the searches whose answer held a tool that was then run and is listed for the task."""
+    listed = _numbered(run["Annotator Metadata"]["Tools"])
+    answers = {m["tool_call_id"]: m["content"] for m in run["messages"] if m["role"] == "tool"}
+    searches: list[tuple[str, str, list[tuple[str, str]]]] = []
+    for call in (call for message in run["messages"] for call in message.get("tool_calls") or ()):
+        arguments = json.loads(call["function"]["arguments"] or "{}")
+        if call["function"]["name"] == "route":
+            wanted = re.search(r"tool:(.*)", arguments.get("query", ""))
+            searches.append((wanted[1].strip() if wanted else "", answers.get(call["id"], ""), []))
+        elif searches and (name := arguments.get("tool_name")) in listed:
+            _, answer, used = searches[-1]
+            server = arguments.get("server_name")
+            if (server, name) in known and f"tool_name: {name}\\n" in answer:
+                used.append((server, name))
+    return [
+        _query(f"{run['task_id']}-{number}", query, used)
+        for number, (query, _, used) in enumerate(searches)
+        if query and used
+    ]
+
+
+def _numbered(text: str) -> list[str]:
+    return [re.sub(r"^\s*\d+\.", "", line).strip() for line in text.splitlines()]
+
+
+def _tool(server: str, name: str, description: str | None, schema: Row | None) -> Row:
+    return {
+        "server": server,
+        "name": name,
+        "description": description or "",
+        "inputSchema": schema or {"type": "object", "properties": {}},
+    }
+
+
+def _query(identifier: str, text: str, relevant: Iterable[tuple[str, str]]) -> Row:
+    return {"id": identifier, "query": text, "relevant": _labels(relevant)}
+
+
+def _labels(tools: Iterable[tuple[str, str]]) -> list[Row]:
+    return [{"server": server, "name": name} for server, name in dict.fromkeys(tools)]
