@@ -18,6 +18,7 @@ from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
 from toolsearch.index.deprecation import find_deprecated
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder
+from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory
 from toolsearch.index.names import NameTable
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 MAX_QUERY_CHARACTERS = 2000
 # Candidates that each of BM25 and FAISS puts forward. Both then score all of them.
-CANDIDATES = 100
+CANDIDATES = 50
 
 KEYWORD_WEIGHT = 0.2
 # Small models read little but the Latin script, so keywords count for this much more in others.
@@ -92,6 +93,7 @@ class Ranker:
         semantic = None
         if self.documents:
             semantic = SemanticIndex.build(self.documents, embedder, cache, folder, progress)
+        release_freed_memory()
         return replace(self, _semantic=semantic, model=embedder.id)
 
     @property

@@ -18,7 +18,7 @@ from toolsearch.index.embedders.base import EmbedderUnavailable, first_line
 T = TypeVar("T")
 
 # A download may take any time, but one that has brought nothing for this long is given up.
-STALL_SECONDS = 60.0
+STALL_SECONDS = 30.0
 _POLL_SECONDS = 0.5
 
 
