@@ -34,10 +34,10 @@ class Dialect:
     has_places: bool = False
 
     def read(self, value: Any) -> Any:
-        return _each_string(value, self._read)
+        return each_string(value, self._read)
 
     def write(self, value: Any) -> Any:
-        return _each_string(value, lambda text: _OURS.sub(self._write, text))
+        return each_string(value, lambda text: _OURS.sub(self._write, text))
 
     def _read(self, text: str) -> str:
         result, at = "", 0
@@ -81,9 +81,9 @@ def _escape(literal: str) -> str:
     return _ANY_BRACES.sub(lambda found: "$" * bool(variables_in(found[0])) + found[0], literal)
 
 
-def _each_string(value: Any, change: Callable[[str], str]) -> Any:
+def each_string(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _each_string(item, change) for key, item in value.items()}
+        return {key: each_string(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_each_string(item, change) for item in value]
+        return [each_string(item, change) for item in value]
     return change(value) if isinstance(value, str) else value

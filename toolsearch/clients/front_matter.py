@@ -79,5 +79,6 @@ def _load(front: str) -> Any:
     try:
         return yaml.load(front, yaml.BaseLoader)
     except yaml.YAMLError:
-        # `description: Use when: ...` is not YAML, but it is common, and Claude Code takes it.
-        return yaml.load(_PLAIN_LINE.sub(quote, front), yaml.BaseLoader)
+        # `description: Use when: ...` and indenting tabs are not YAML, but Claude Code takes both.
+        spaced = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), front)
+        return yaml.load(_PLAIN_LINE.sub(quote, spaced), yaml.BaseLoader)

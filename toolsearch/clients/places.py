@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+SYSTEM = Path("/")
+"""The root under which an administrator's settings are."""
+
 
 @dataclass(frozen=True)
 class Places:
@@ -14,12 +17,11 @@ class Places:
     """The working folder."""
     environ: Mapping[str, str] = field(repr=False)
     platform: str = sys.platform
-    system: Path = Path("/")
-    """The root under which an administrator's settings are."""
+    system: Path = SYSTEM
 
     @classmethod
     def here(cls, folder: Path) -> "Places":
-        return cls(Path.home(), folder.absolute(), os.environ)
+        return cls(Path.home(), folder.absolute(), os.environ, system=SYSTEM)
 
     def movable(self, variable: str, default: Path) -> Path:
         """A folder that the client lets `variable` move."""

@@ -57,6 +57,7 @@ class Loading:
     shows_names: bool = True
     instruction_chars: int | None = None
     """Of each server's instructions, while its tools are deferred."""
+    honours_always_load: bool = False
 
 
 class Client:

@@ -1,7 +1,7 @@
 """Claude Code."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from toolsearch.clients.known.hooks import hook_guards
 from toolsearch.clients.lenient import items, member, pairs, settings
 from toolsearch.clients.places import Places, Site
 from toolsearch.config.options import parse_mode
+from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
 
 _RULES = {"deny": Effect.DENY, "ask": Effect.ASK, "allow": Effect.GRANT}
@@ -25,6 +26,8 @@ _TOOL_LISTS = {
     "disallowed-tools": Effect.HOLD,
 }
 _OAUTH = {key: key for key in ("clientId", "callbackPort", "scopes")}
+_NO = ("0", "false", "no", "off")
+_FIRST_PARTY = re.compile(r"(https://api\.anthropic\.com(/.*)?)?")
 
 
 class ClaudeCode(Client):
@@ -82,20 +85,7 @@ class ClaudeCode(Client):
         environ = dict(places.environ)
         for path in claude_files.settings_files(places):
             environ |= {key: str(value).lower() for key, value in pairs(settings(path), "env")}
-        if environ.get("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "0") not in ("", "0", "false"):
-            return Loading("Claude Code's own tool search is off with its experimental betas")
-        if value := environ.get("ENABLE_TOOL_SEARCH"):
-            try:
-                mode = parse_mode(value, "ENABLE_TOOL_SEARCH")
-            except ConfigError:
-                mode = NEVER if value.lower() in ("0", "no", "off") else ALWAYS
-            return Loading(f"Claude Code has ENABLE_TOOL_SEARCH={value}", mode, True, 4096)
-        if not re.fullmatch(
-            r"(https://api\.anthropic\.com(/.*)?)?", environ.get("ANTHROPIC_BASE_URL", "")
-        ):
-            return Loading("Claude Code's own tool search is off behind your ANTHROPIC_BASE_URL")
-        basis = "Claude Code defers tools by itself, and keeps only names and instructions"
-        return Loading(basis, ALWAYS, True, 4096)
+        return Loading(*_own_search(environ), instruction_chars=4096, honours_always_load=True)
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """Claude Code passes on its whole environment."""
@@ -109,6 +99,20 @@ class ClaudeCode(Client):
     def read_special(self, rest: Table, entry: Table) -> list[str]:
         read_oauth(entry, take(rest, "oauth", dict, {}), _OAUTH)
         return []
+
+
+def _own_search(environ: Mapping[str, str]) -> tuple[str, Mode]:
+    if environ.get("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "") not in ("", *_NO):
+        return "Claude Code's own tool search is off with its experimental betas", NEVER
+    if value := environ.get("ENABLE_TOOL_SEARCH"):
+        basis = f"Claude Code has ENABLE_TOOL_SEARCH={value}"
+        try:
+            return basis, parse_mode(value, "ENABLE_TOOL_SEARCH")
+        except ConfigError:
+            return basis, NEVER if value.lower() in _NO else ALWAYS
+    if not _FIRST_PARTY.fullmatch(environ.get("ANTHROPIC_BASE_URL", "")):
+        return "Claude Code's own tool search is off behind your ANTHROPIC_BASE_URL", NEVER
+    return "Claude Code defers tools by itself, and keeps only names and instructions", ALWAYS
 
 
 def _settings_guards(path: Path) -> Iterator[Guard]:
