@@ -13,11 +13,12 @@ _NOTICE = re.compile(
         (?= \s* (?: \W\s | [^\w\s] | $ ) | \s (?: use | please | in\ favou?r | since | as\ of ) \b )
     | ^ \W* deprecated \s (?: \w+\s )? (?: tool | alias | entry | endpoint | version\ of ) \b
     | ^ [^.:]* [(\[] deprecated [^)\]]* [)\]] (?= \W*$ | [.:] )
-    | \b (?: this | it ) \s (?: (?: tool | function | endpoint | method | command | api ) \s )?
+    | \b this \s (?: (?: tool | function | endpoint | method | command | api ) \s )?
         (?: is | has\ been ) \s (?: now\s )? deprecated
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n")
 _NAME = re.compile(r"\w+(?:[.-]\w+)*")
 _POINTING_WORDS = frozenset({"use", "call", "by", "of", "prefer", "see"})
 # How far after the notice the replacement is looked for.
@@ -30,7 +31,7 @@ def find_deprecated(documents: Sequence[Document], names: NameTable) -> dict[int
     for position, document in enumerate(documents):
         if "deprecated" not in f"{document.title} {document.description}".lower():
             continue
-        description = clean(document.description)
+        description = clean(_PARAGRAPH_END.sub(". ", str(document.description)))
         notice = _NOTICE.search(description)
         if notice or _NOTICE.search(clean(document.title)):
             rest = description[notice.start() if notice else 0 :]

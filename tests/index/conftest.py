@@ -1,0 +1,63 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.index.catalog import DOCUMENTS
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.index.embedders import load_embedder
+from toolsearch.index.ranker import Ranker
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    return load_embedder(EmbeddingSettings())
+
+
+@pytest.fixture(scope="session")
+def ranker(embedder):
+    return Ranker.build(DOCUMENTS).with_vectors(embedder)
+
+
+@pytest.fixture(params=["keywords", "fused"])
+def build(request, embedder):
+    """Builds a ranker as it is before the model has loaded, and as it is after."""
+    if request.param == "keywords":
+        return Ranker.build
+    return lambda documents: Ranker.build(documents).with_vectors(embedder)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = {"path": self.path, "headers": self.headers, **json.loads(body or "{}")}
+        self.server.requests.append(request)
+        if (reply := self.server.answer(request)) is None:
+            self.server.closing.wait(120)
+            return
+        status, payload = reply
+        data = json.dumps(payload).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(data)
+
+    do_GET = do_HEAD = do_POST
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def service():
+    """A loopback HTTP server. `answer(request)` gives a status and JSON, or None to hang."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.requests, server.closing = [], threading.Event()
+        server.answer = lambda _: (404, {})
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()

@@ -1,0 +1,154 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.index.catalog import DOCUMENTS, PARAPHRASES, names
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.index.embedders import (
+    DEFAULT_MODEL,
+    DEFAULT_ONNX_MODEL,
+    EmbedderUnavailable,
+    hub,
+    load_embedder,
+)
+from toolsearch.index.ranker import Ranker
+
+needs_torch = pytest.mark.skipif(
+    find_spec("sentence_transformers") is None, reason="sentence-transformers is not installed"
+)
+
+LOAD = """
+import sys
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.index.embedders import EmbedderUnavailable, hub, load_embedder
+hub.STALL_SECONDS = 2
+try:
+    load_embedder(EmbeddingSettings(backend=BACKEND), show_progress=True).embed_queries(["hello"])
+except EmbedderUnavailable as error:
+    sys.exit(str(error))
+"""
+
+
+def run(code, backend="auto", **variables):
+    """The hub's client reads its variables at import, so each setting needs a new process."""
+    inherited = {key: value for key, value in os.environ.items() if "OFFLINE" not in key}
+    return subprocess.run(
+        [sys.executable, "-c", f"BACKEND = {backend!r}\n{code}"],
+        env={**inherited, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", **variables},
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        timeout=180,
+    )
+
+
+@pytest.fixture
+def model_folder(embedder, tmp_path):
+    return Path(shutil.copytree(hub.cached_snapshot(DEFAULT_ONNX_MODEL), tmp_path / "model"))
+
+
+def test_a_vector_does_not_depend_on_its_batch(embedder):
+    texts = ["list files", "a much longer text about the weather in Paris " * 40, ""]
+    together = embedder.embed_documents(texts)
+    assert np.array_equal(together, [embedder.embed_documents([text])[0] for text in texts])
+    assert np.linalg.norm(together, axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_cached_model_loads_without_the_hub_or_its_client(embedder, service):
+    check = "assert not {'huggingface_hub', 'torch', 'httpx'} & set(sys.modules)"
+    result = run(LOAD + check, HF_ENDPOINT=service.url)
+    assert (result.returncode, result.stdout, service.requests) == (0, "", []), result.stderr
+
+
+@pytest.mark.parametrize("reply", [(403, {}), (500, {}), None], ids=["refuses", "fails", "hangs"])
+def test_a_hub_that_does_not_serve_the_model_gives_a_clear_error(service, tmp_path, reply):
+    service.answer = lambda _: reply
+    folders = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    result = run(LOAD, HF_ENDPOINT=service.url, **folders)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"{DEFAULT_ONNX_MODEL} could not be downloaded" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_keyword_search_imports_neither_faiss_nor_a_model():
+    result = run(
+        "import sys, toolsearch.index.documents, toolsearch.index.query\n"
+        "assert 'numpy' not in sys.modules\n"
+        "import toolsearch.index.ranker\n"
+        "assert not {'faiss', 'onnxruntime'} & set(sys.modules)"
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_folder_runs_on_onnx_with_its_prompts_and_its_id_follows_its_files(
+    embedder, model_folder
+):
+    before = load_embedder(EmbeddingSettings(str(model_folder)))
+    prompts = {"prompts": {"query": "query: ", "document": "passage: "}}
+    (model_folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    after = load_embedder(EmbeddingSettings(str(model_folder)))
+    assert len({embedder.id, before.id, after.id}) == 3
+    assert np.array_equal(after.embed_queries(["a"]), embedder.embed_queries(["query: a"]))
+    assert np.array_equal(after.embed_documents(["a"]), embedder.embed_queries(["passage: a"]))
+
+
+def test_a_damaged_empty_or_missing_folder_gives_a_clear_error(model_folder, tmp_path):
+    (model_folder / "onnx" / "model_quantized.onnx").write_bytes(b"not a model")
+    causes = {
+        model_folder: "could not be loaded",
+        tmp_path: "lacks",
+        tmp_path / "x": "not a folder",
+    }
+    for folder, cause in causes.items():
+        with pytest.raises(EmbedderUnavailable, match=cause):
+            load_embedder(EmbeddingSettings(str(folder), backend="onnx"))
+
+
+def test_a_model_that_needs_the_missing_extra_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(EmbedderUnavailable, match="`sentence-transformers` extra"):
+        load_embedder(EmbeddingSettings("intfloat/e5-small-v2"))
+
+
+@pytest.fixture(scope="module")
+def transformer():
+    return load_embedder(EmbeddingSettings(backend="sentence-transformers"))
+
+
+@pytest.mark.heavy
+@needs_torch
+def test_both_backends_run_the_real_model_and_agree(transformer, embedder, ranker):
+    assert transformer.id != embedder.id
+    texts = [document.description or document.name for document in DOCUMENTS]
+    cosines = (transformer.embed_documents(texts) * embedder.embed_documents(texts)).sum(axis=1)
+    assert cosines.min() > 0.97
+    other = Ranker.build(DOCUMENTS).with_vectors(transformer)
+    for query in [*PARAPHRASES, "pull request diff", "rename a folder", "select rows with SQL"]:
+        assert names(other, query)[0] == names(ranker, query)[0]
+        assert names(other, query)[1] in names(ranker, query)
+
+
+@pytest.mark.heavy
+@needs_torch
+def test_a_pytorch_folder_is_recognised_and_its_prompts_are_honoured(transformer, tmp_path):
+    folder = Path(shutil.copytree(hub.cached_snapshot(DEFAULT_MODEL), tmp_path / "model"))
+    prompts = {"prompts": {"query": "query: ", "document": "passage: "}}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    prompted = load_embedder(EmbeddingSettings(str(folder)))
+    expected = transformer.embed_documents(["query: a", "passage: a"])
+    found = [prompted.embed_queries(["a"])[0], prompted.embed_documents(["a"])[0]]
+    assert np.allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.heavy
+@needs_torch
+def test_a_cached_pytorch_model_loads_without_the_hub(transformer, service):
+    result = run(LOAD, "sentence-transformers", HF_ENDPOINT=service.url)
+    assert (result.returncode, result.stdout, service.requests) == (0, "", []), result.stderr
