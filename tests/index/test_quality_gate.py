@@ -1,0 +1,82 @@
+"""Fails if search gets worse on the odd rows of the public sets, on which nothing is tuned."""
+
+from functools import cache
+from statistics import fmean
+
+import pytest
+
+from bench.learning import trial
+from bench.scoring import (
+    ROWS,
+    RememberingEmbedder,
+    ask,
+    false_alarm_rate,
+    hit_rate,
+    recall,
+    weak_rate,
+)
+from bench.sets import has_set, load_documents, load_queries
+from tests.index.catalog import names
+from toolsearch.index.ranker import Ranker
+
+pytestmark = [
+    pytest.mark.data,
+    pytest.mark.timeout(600),
+    pytest.mark.skipif(
+        not (has_set("etom") and has_set("metatool")), reason="the public sets are not here"
+    ),
+]
+
+# From `python -m bench.quality --rows odd`. Raise a figure when the ranker improves on it.
+RECORDED = {
+    "etom hit@1": 89.8,
+    "etom hit@5": 97.6,
+    "etom multi recall@5": 86.0,
+    "metatool hit@1": 62.3,
+    "metatool hit@5": 81.9,
+}
+TOLERANCE = 1.0
+
+
+@pytest.fixture(scope="module")
+def ranker_of(embedder):
+    remembering = RememberingEmbedder(embedder)
+    return cache(lambda name: Ranker.build(load_documents(name)).with_vectors(remembering))
+
+
+@pytest.fixture(scope="module")
+def answers(ranker_of):
+    @cache
+    def answer(name, file="queries.jsonl"):
+        return ask(ranker_of(name), load_queries(name, file)[ROWS["odd"]])
+
+    return answer
+
+
+# One test for all that needs etom, so that parallel workers do not each embed it.
+def test_no_figure_falls_by_more_than_a_point_and_the_right_requests_are_weak(answers):
+    measured = {
+        "etom hit@1": hit_rate(answers("etom"), 1),
+        "etom hit@5": hit_rate(answers("etom"), 5),
+        "etom multi recall@5": recall(answers("etom", "queries-multi.jsonl")),
+        "metatool hit@1": hit_rate(answers("metatool"), 1),
+        "metatool hit@5": hit_rate(answers("metatool"), 5),
+    }
+    assert {key: x for key, x in measured.items() if x < RECORDED[key] - TOLERANCE} == {}
+    assert weak_rate(answers("etom", "unanswerable.jsonl")) >= 85
+    assert false_alarm_rate(answers("etom")) <= 3
+    assert false_alarm_rate(answers("metatool")) <= 10
+
+
+def test_learning_lifts_used_tools_and_costs_the_others_little(ranker_of, answers):
+    trials = [trial(ranker_of("metatool"), answers("metatool"), 600, seed) for seed in range(10)]
+    assert fmean(used.after - used.before for used, _ in trials) >= 8
+    assert fmean(unused.after - unused.before for _, unused in trials) >= -5
+
+
+@pytest.mark.skipif(not has_set("inventories"), reason="the inventories are not here")
+def test_each_tool_of_the_published_servers_is_first_for_its_name():
+    ranker = Ranker.build(load_documents("inventories"))
+    queries = [f"{document.server}__{document.name}" for document in ranker.documents]
+    assert len(queries) == 623
+    assert [names(ranker, query, 1)[0] for query in queries] == queries
