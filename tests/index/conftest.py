@@ -1,3 +1,4 @@
+import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,8 +38,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closing.wait(120)
             return
         status, payload = reply
-        data = json.dumps(payload).encode()
+        is_file = isinstance(payload, bytes)
+        data = payload if is_file else json.dumps(payload).encode()
         self.send_response(status)
+        if is_file:
+            self.send_header("ETag", hashlib.sha256(data).hexdigest())
+            self.send_header("X-Repo-Commit", "c0" * 20)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         if self.command != "HEAD":
@@ -52,7 +57,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def service():
-    """A loopback HTTP server. `answer(request)` gives a status and JSON, or None to hang."""
+    """A loopback HTTP server.
+
+    `answer(request)` gives a status and JSON, a status and a hub's file as bytes, or None to hang.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.requests, server.closing = [], threading.Event()

@@ -28,7 +28,7 @@ LOAD = """
 import sys
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import EmbedderUnavailable, hub, load_embedder
-hub.STALL_SECONDS = 2
+hub.STALL_SECONDS = STALL_SECONDS
 try:
     load_embedder(EmbeddingSettings(backend=BACKEND), show_progress=True).embed_queries(["hello"])
 except EmbedderUnavailable as error:
@@ -36,11 +36,11 @@ except EmbedderUnavailable as error:
 """
 
 
-def run(code, backend="auto", **variables):
+def run(code, backend="auto", stall=60, **variables):
     """The hub's client reads its variables at import, so each setting needs a new process."""
     inherited = {key: value for key, value in os.environ.items() if "OFFLINE" not in key}
     return subprocess.run(
-        [sys.executable, "-c", f"BACKEND = {backend!r}\n{code}"],
+        [sys.executable, "-c", f"BACKEND = {backend!r}\nSTALL_SECONDS = {stall}\n{code}"],
         env={**inherited, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", **variables},
         cwd=Path(__file__).parents[2],
         capture_output=True,
@@ -67,11 +67,26 @@ def test_a_cached_model_loads_without_the_hub_or_its_client(embedder, service):
     assert (result.returncode, result.stdout, service.requests) == (0, "", []), result.stderr
 
 
+def test_the_model_is_downloaded_from_a_mirror_into_an_empty_cache(service, model_folder, tmp_path):
+    def answer(request):
+        path = model_folder / request["path"].partition("/resolve/main/")[2]
+        return (200, path.read_bytes()) if path.is_file() else (404, {})
+
+    service.answer = answer
+    cache = str(tmp_path / "cache")
+    variables = {"HF_ENDPOINT": service.url, "HF_HOME": cache, "HF_HUB_CACHE": cache}
+    result = run(LOAD, **variables)
+    assert (result.returncode, result.stdout) == (0, ""), result.stderr
+    assert any(request["path"].endswith(".onnx") for request in service.requests)
+    service.requests.clear()
+    assert (run(LOAD, **variables).returncode, service.requests) == (0, [])
+
+
 @pytest.mark.parametrize("reply", [(403, {}), (500, {}), None], ids=["refuses", "fails", "hangs"])
 def test_a_hub_that_does_not_serve_the_model_gives_a_clear_error(service, tmp_path, reply):
     service.answer = lambda _: reply
     folders = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
-    result = run(LOAD, HF_ENDPOINT=service.url, **folders)
+    result = run(LOAD, stall=2, HF_ENDPOINT=service.url, **folders)
     assert (result.returncode, result.stdout) == (1, "")
     assert f"{DEFAULT_ONNX_MODEL} could not be downloaded" in result.stderr
     assert "Traceback" not in result.stderr

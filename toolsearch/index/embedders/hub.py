@@ -84,7 +84,8 @@ def download(repository: str, fetch: Callable[[], T], show_progress: bool) -> T:
         elif time.monotonic() - grew_at > STALL_SECONDS:
             raise _unavailable(repository, f"the hub sent nothing for {STALL_SECONDS:g} seconds")
     if error := outcome.exception():
-        raise _unavailable(repository, first_line(error)) from error
+        # The client's own message is the same advice for every failure.
+        raise _unavailable(repository, first_line(error.__cause__ or error)) from error
     return outcome.result()
 
 

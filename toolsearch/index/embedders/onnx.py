@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -96,12 +97,18 @@ def _graph(folder: Path) -> str | None:
 
 def _fetch(repository: str) -> Path:
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     def fetch_if_there(name: str) -> bool:
         try:
             hf_hub_download(repository, name)
         except RemoteEntryNotFoundError:
+            return False
+        except LocalEntryNotFoundError as error:
+            # A mirror's 404 lacks the hub's error header, and is reported as a lost connection.
+            response = getattr(error.__cause__, "response", None)
+            if response is None or response.status_code != HTTPStatus.NOT_FOUND:
+                raise
             return False
         return True
 
