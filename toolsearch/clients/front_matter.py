@@ -34,7 +34,7 @@ def read_page(path: Path) -> Page:
     except OSError as error:
         return Page({}, "", f"cannot be read: {error.strerror}")
     mark, codec = detect_encoding(raw)
-    text = raw[len(mark) :].decode(codec, "replace").replace("\r\n", "\n")
+    text = raw[len(mark) :].decode(codec, "replace").replace("\r\n", "\n").replace("\r", "\n")
     found = _FRONT.match(text)
     if not found:
         return Page({}, text)

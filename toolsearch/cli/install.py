@@ -1,0 +1,153 @@
+"""`toolsearch install`."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from toolsearch.cli.options import config_option, index_option, json_option
+from toolsearch.cli.prompts import (
+    conclude,
+    dry_run_option,
+    may_start,
+    require_yes,
+    say,
+    scope_option,
+    yes_option,
+)
+from toolsearch.clients import ours
+from toolsearch.clients.edit.document import Document
+from toolsearch.clients.known import CLIENTS
+from toolsearch.clients.known.base import PROXY
+from toolsearch.clients.outside import direct_names, readable
+from toolsearch.clients.places import Places
+from toolsearch.clients.plan import Plan, Request, make_plan
+from toolsearch.clients.registration import index_place, launch, registration
+from toolsearch.clients.scopes import proxy_arguments
+from toolsearch.errors import ConfigError, ToolsearchError
+
+
+@click.command(epilog=f"Clients: {', '.join(CLIENTS)}.")
+@click.argument("name", metavar="[CLIENT]", required=False)
+@scope_option
+@yes_option
+@dry_run_option
+@click.option(
+    "--force",
+    multiple=True,
+    metavar="SERVER",
+    help="Move this server although one of its guards cannot be carried. Repeatable.",
+)
+@click.option("--tracked", is_flag=True, help="Rewrite files that git tracks, too.")
+@click.option("--print", "snippet", is_flag=True, help="Only print the entry, for any client.")
+@config_option
+@index_option
+@json_option
+def command(
+    name: str | None,
+    scope: str | None,
+    yes: bool,
+    dry_run: bool,
+    force: tuple[str, ...],
+    tracked: bool,
+    snippet: bool,
+    files: tuple[Path, ...],
+    index: str | None,
+    as_json: bool,
+) -> None:
+    """Move a client's servers behind the proxy. With no CLIENT, list the clients found."""
+    places = Places.here(Path.cwd())
+    if snippet:
+        click.echo(_snippet(name, places, files, index))
+    elif name is None:
+        _list_clients(places, as_json)
+    elif name in CLIENTS:
+        request = Request(CLIENTS[name], places, scope, files, index, frozenset(force), tracked)
+        _install(request, yes=yes, dry_run=dry_run, as_json=as_json)
+    else:
+        raise ConfigError(
+            f'"{name}" is not one of {", ".join(CLIENTS)}. For any other client, '
+            "`toolsearch install --print` gives the entry to paste."
+        )
+
+
+def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+    from toolsearch.clients import install, savings, wording
+    from toolsearch.clients.measure import build_index
+
+    outline = make_plan(request, None)
+    install.stage(outline, ())  # What can be refused is refused before any server starts.
+    theirs = [move for part in outline.scopes if part.scope.project for move in part.moves]
+    commands = [(move.found.name, wording.launch_line(move.entry)) for move in theirs]
+    consent = yes or not theirs or may_start(commands)
+    allowed = [part.scope.project for part in outline.scopes if consent or not part.scope.project]
+    with tempfile.TemporaryDirectory() as scratch:
+        index = scratch if dry_run else outline.scopes[-1].before.index
+        trial = savings.Trial(outline, allowed, index)
+        plan = make_plan(request, trial.tools)
+        saved = trial.savings(plan)
+    deferring = saved.deferring if saved else frozenset()
+    change = install.stage(plan, deferring)
+    say(wording.plan_lines(plan, change, saved), as_json)
+    if not consent:
+        say(["This project's servers were not started, so they are not in the figures."], as_json)
+    applied = not (dry_run or change.is_empty)
+    ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
+    if applied:
+        require_yes(yes)
+        with ours.editing():
+            # The client may have written its files while the servers started.
+            fresh = make_plan(request, trial.tools)
+            if _moves(fresh) != _moves(plan):
+                raise ToolsearchError(
+                    "The servers changed meanwhile, so nothing was. Run it again."
+                )
+            install.apply(install.stage(fresh, deferring))
+        client = request.client
+        ending = [
+            *(
+                line
+                for part in trial.parts(plan)[-1:]
+                for line in build_index(part.before, client.name)
+            ),
+            f"Done. Restart {client.title}. Backups are in {change.journal.backup_folder}.",
+            f"To undo it: toolsearch uninstall {client.name}",
+        ]
+    conclude(ending, as_json, {**wording.plan_json(plan, change, saved), "applied": applied})
+    if not (dry_run or change.registrations) and any(part.stays for part in plan.scopes):
+        raise ToolsearchError("No server could move, so the proxy was not registered.")
+
+
+def _moves(plan: Plan) -> list[object]:
+    return [part.moves for part in plan.scopes]
+
+
+def _list_clients(places: Places, as_json: bool) -> None:
+    rows, lines = [], []
+    for name, client in CLIENTS.items():
+        found, file = readable(client, places), client.user_sites(places)[-1].path
+        if found or os.path.exists(file if file.parent == places.home else file.parent):
+            outside = direct_names(found)
+            installed = any(proxy_arguments(server.native) is not None for server in found)
+            rows.append({"client": name, "file": file, "installed": installed, "outside": outside})
+            state = "has the proxy" if installed else "no proxy"
+            lines.append(f"{name:<15} {state:<14} {len(outside):>3} servers outside  {file}")
+    if rows:
+        lines.append("Next: toolsearch install CLIENT")
+    else:
+        lines.append(f"No client's settings were found. Known: {', '.join(CLIENTS)}.")
+    lines.append("For any other client: toolsearch install --print")
+    conclude(lines, as_json, {"clients": rows})
+
+
+def _snippet(name: str | None, places: Places, files: tuple[Path, ...], index: str | None) -> str:
+    client, configs = CLIENTS.get(name or ""), ours.config_files(files)
+    entry = launch(client.name if client else None, configs, index_place(index))
+    if client is None:
+        return json.dumps({ours.SERVERS: {PROXY: entry}}, indent=2)
+    served = ours.served(map(Document.read, configs), client.name)
+    site = client.user_sites(places)[-1]
+    native = registration(client, entry, served, None, deferring=False)
+    return Document(site.path, None, "", {}).put((*site.keys, PROXY), native).text.rstrip()
