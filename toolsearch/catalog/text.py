@@ -56,4 +56,5 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def summary(description: str) -> str:
     """The first sentence, on one line."""
-    return one_line(_SENTENCE_END.split(one_line(description, 400), 1)[0], 120)
+    paragraph = description.strip().partition("\n\n")[0]
+    return one_line(_SENTENCE_END.split(one_line(paragraph, 400), 1)[0], 120)

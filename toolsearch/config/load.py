@@ -21,11 +21,13 @@ def load_config(
     files: Sequence[Path] = (),
     *,
     mode: Mode | None = None,
+    client: str | None = None,
     environ: Mapping[str, str] = os.environ,
 ) -> Config:
     """Reads `files`, or the default one. A later file wins, server by server.
 
     A fault in one server's entry goes to `Config.problems`; any other raises `ConfigError`.
+    With a `client`, entries whose `clients` do not name it count as disabled.
     """
     paths = tuple(Path(os.path.expanduser(file)).absolute() for file in files or [default_config()])
     if not files and not paths[0].exists():
@@ -57,7 +59,7 @@ def load_config(
     for name, (path, where, raw) in entries.items():
         try:
             entry = Section(raw, path, where, Expander(environ))
-            if is_disabled(entry):
+            if is_disabled(entry, client):
                 disabled.append(name)
                 continue
             if env_file := env_file_of(entry):
@@ -76,6 +78,7 @@ def load_config(
         files=paths,
         env_files=tuple(env_files),
         mode_override=mode,
+        client=client,
     )
 
 

@@ -27,8 +27,10 @@ _FOREIGN = ("alwaysAllow", "autoApprove", "auth", "transportType", "tools", "tru
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
-def is_disabled(entry: Section) -> bool:
-    return entry.flag("disabled") | (not entry.flag("enabled", True))
+def is_disabled(entry: Section, client: str | None) -> bool:
+    clients = entry.globs("clients")
+    for_others = client is not None and clients is not None and client not in clients
+    return entry.flag("disabled") | (not entry.flag("enabled", True)) | for_others
 
 
 def env_file_of(entry: Section) -> Path | None:

@@ -142,3 +142,4 @@ class Config:
     env_files: tuple[Path, ...] = ()
     mode_override: Mode | None = None
     """From the command line or the environment; it outlives a reload."""
+    client: str | None = None

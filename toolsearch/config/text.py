@@ -73,8 +73,9 @@ def parse_jsonc(text: str, path: Path) -> Any:
         found: dict[str, Any] = {}
         for key, value in pairs:
             # Keeping only the last would silently drop a server or a deny rule.
-            if found.setdefault(key, value) != value and not key.startswith(("//", "_")):
+            if key in found and found[key] != value and not key.startswith(("//", "_")):
                 raise ConfigError(f'{path}: the key "{key}" stands twice in one object. Keep one.')
+            found[key] = value
         return found
 
     strict = blank_comments(text)
@@ -93,6 +94,8 @@ def parse_jsonc(text: str, path: Path) -> Any:
 def _cause(error: json.JSONDecodeError) -> str:
     if "escape" in error.msg:
         return "a backslash must be doubled, as in C:\\\\Users"
+    if error.doc.startswith("```", error.pos):
+        return "remove the ``` lines around it"
     if error.doc[error.pos : error.pos + 1] in tuple("'\u2018\u2019\u201c\u201d"):
         return 'strings need plain double quotes (")'
     return error.msg[0].lower() + error.msg[1:].removesuffix(" at")

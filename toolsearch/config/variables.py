@@ -70,9 +70,14 @@ def _place(name: str) -> str | None:
         case "userHome":
             return str(Path.home())
         case "workspaceFolder":
-            return str(Path.cwd())
+            return str(_workspace())
         case "workspaceFolderBasename":
-            return Path.cwd().name
+            return _workspace().name
         case "pathSeparator" | "/":
             return os.sep
     return None
+
+
+def _workspace() -> Path:
+    """Cursor starts a user's servers outside the project, and names it in this variable."""
+    return Path(os.environ.get("TOOLSEARCH_WORKSPACE") or Path.cwd())

@@ -1,0 +1,81 @@
+"""Catches the mistakes of a model that calls a tool without having seen its schema.
+
+This is no validator: the server judges types and values. It stops only what a server would
+reject for certain, or worse, ignore, as with `dry_run` for `dryRun`.
+"""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from toolsearch.catalog.schema import resolve
+from toolsearch.catalog.text import one_line
+from toolsearch.protocol.messages import Json, object_at
+
+_CLOSE = 0.8
+# Bounds on the work for one call, whatever the size of its arguments.
+_MAX_LEVELS = 4
+_MAX_ITEMS = 20
+_MAX_KEYS = 100
+
+
+def argument_faults(schema: Json, arguments: Json) -> list[str]:
+    required = [
+        name
+        for part in _parts(schema, schema, ("allOf",))
+        if isinstance(part.get("required"), list)
+        for name in part["required"]
+        if isinstance(name, str) and name not in arguments
+    ]
+    missing = [f'"{one_line(name)}" is required' for name in dict.fromkeys(required)]
+    return [*_near_misses(schema, schema, arguments, "", _MAX_LEVELS), *missing]
+
+
+def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) -> Iterator[str]:
+    if not levels or not value or not isinstance(value, dict | list):
+        return
+    parts = _parts(schema, root, ("allOf", "anyOf", "oneOf"))
+    if isinstance(value, list):
+        items = {"anyOf": [part["items"] for part in parts if "items" in part]}
+        for at, item in enumerate(value[:_MAX_ITEMS]):
+            yield from _near_misses(items, root, item, f"{path}{at}.", levels - 1)
+        return
+    declared: dict[str, list[Any]] = {}
+    for part in parts:
+        for name, child in object_at(part, "properties").items():
+            declared.setdefault(name, []).append(child)
+    for key, item in list(value.items())[:_MAX_KEYS] if declared else ():
+        if key in declared:
+            yield from _near_misses(
+                {"anyOf": declared[key]}, root, item, f"{path}{key}.", levels - 1
+            )
+        elif meant := _meant(key, [name for name in declared if name not in value], parts):
+            yield f'"{one_line(path + key)}" is not an argument; it is "{one_line(path + meant)}"'
+
+
+def _meant(key: str, unused: list[str], parts: list[Json]) -> str | None:
+    candidates = {_plain(name): name for name in unused}
+    # Where other keys are invited, only the same word in another style is surely a slip.
+    invited = any(p.get("additionalProperties") or p.get("patternProperties") for p in parts)
+    near = get_close_matches(_plain(key), candidates, 1, 1 if invited else _CLOSE)
+    return candidates[near[0]] if near else None
+
+
+def _parts(schema: Any, root: Json, through: tuple[str, ...]) -> list[Json]:
+    """The schema and those that it refers to or combines."""
+    found: dict[int, Json] = {}
+    unread = [schema]
+    while unread:
+        part = unread.pop()
+        if isinstance(part, dict) and id(part) not in found:
+            found[id(part)] = part
+            unread.append(resolve(part.get("$ref"), root))
+            unread.extend(
+                x for key in through if isinstance(part.get(key), list) for x in part[key]
+            )
+    return list(found.values())
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name[:200]).lower()

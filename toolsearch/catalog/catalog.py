@@ -1,0 +1,48 @@
+"""Every server's listing, under public names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from toolsearch.catalog.listing import Listing
+from toolsearch.catalog.names import NameBook, prefixes
+from toolsearch.catalog.tool import Tool
+from toolsearch.config.settings import ServerSettings
+from toolsearch.protocol.messages import Json
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """One server's part of the catalog."""
+
+    settings: ServerSettings
+    prefix: str
+    listing: Listing
+    tools: tuple[Tool, ...]
+    prompts: Mapping[str, Json]
+    """By public name."""
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+
+Catalog = Mapping[str, Shelf]
+"""By server, in the order of their names, so that nothing depends on who answered first."""
+
+
+def build_catalog(
+    servers: Mapping[str, ServerSettings], listings: Mapping[str, Listing]
+) -> Catalog:
+    """Access rules come later, so a tool's name does not depend on who may see it."""
+    prefix_of = prefixes(servers.values())
+    tool_names, prompt_names = NameBook(), NameBook()
+    catalog = {}
+    for name in sorted(servers):
+        prefix, listing = prefix_of[name], listings.get(name, Listing())
+        tools = tuple(
+            Tool(name, prefix, raw["name"], tool_names.claim(name, prefix, raw["name"]), raw)
+            for raw in listing.tools
+        )
+        prompts = {prompt_names.claim(name, prefix, raw["name"]): raw for raw in listing.prompts}
+        catalog[name] = Shelf(servers[name], prefix, listing, tools, prompts)
+    return catalog

@@ -1,0 +1,47 @@
+"""What one server offers, as it said it."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from toolsearch.protocol.messages import Json
+
+ENTRY_KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
+"""Each list of a listing, and the field that tells its entries apart."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: tuple[Json, ...] = ()
+    prompts: tuple[Json, ...] = ()
+    resources: tuple[Json, ...] = ()
+    templates: tuple[Json, ...] = ()
+    instructions: str = ""
+    capabilities: Json = field(default_factory=dict)
+    legacy_only: bool = False
+    """The server was asked in the modern era and did not follow, so it is not asked again."""
+    problems: tuple[str, ...] = ()
+    """Entries that were repaired or left out."""
+
+    def to_json(self) -> Json:
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Listing":
+        known = {item.name: data[item.name] for item in fields(cls) if item.name in data}
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in known.items()
+        }
+        return cls(**values)
+
+    def settled_on(self, previous: "Listing") -> "Listing":
+        """With `previous`'s lists wherever only the order differs, to keep prompt caches warm."""
+        same: dict[str, Any] = {
+            kind: getattr(previous, kind)
+            for kind, key in ENTRY_KEYS.items()
+            if _by(key, getattr(self, kind)) == _by(key, getattr(previous, kind))
+        }
+        return replace(self, **same)
+
+
+def _by(key: str, entries: tuple[Json, ...]) -> dict[str, Json]:
+    return {entry[key]: entry for entry in entries}

@@ -1,0 +1,83 @@
+"""One tool in the catalog."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from toolsearch.catalog.names import unaltered_name
+from toolsearch.catalog.text import compact, tokens
+from toolsearch.protocol.messages import Json, object_at
+
+ALWAYS_LOAD_KEY = "anthropic/alwaysLoad"
+_NEEDS_USER_KEY = "anthropic/requiresUserInteraction"
+
+
+def definition_tokens(definition: Json) -> float:
+    """What a model is sent of a tool: its name, description and input schema."""
+    shown = ("name", "description", "inputSchema")
+    return tokens(compact({key: definition[key] for key in shown if key in definition}))
+
+
+def fingerprint(definition: Any) -> str:
+    return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    server: str
+    prefix: str
+    name: str
+    """The server's own name for it."""
+    public: str
+    raw: Json
+    """The definition as the server gave it."""
+
+    @property
+    def definition(self) -> Json:
+        return {**self.raw, "name": self.public}
+
+    @cached_property
+    def tokens(self) -> float:
+        return definition_tokens(self.definition)
+
+    @property
+    def unaltered(self) -> str:
+        return unaltered_name(self.prefix, self.name)
+
+    @property
+    def description(self) -> str:
+        return str(self.raw.get("description", ""))
+
+    @property
+    def schema(self) -> Json:
+        return object_at(self.raw, "inputSchema")
+
+    @property
+    def annotations(self) -> Json:
+        return object_at(self.raw, "annotations")
+
+    @property
+    def title(self) -> str:
+        return str(self.raw.get("title") or self.annotations.get("title", ""))
+
+    @property
+    def app_only(self) -> bool:
+        """It serves an App's interface, and is not for the model."""
+        if "_meta" not in self.raw:
+            return False
+        visibility = object_at(self.raw["_meta"], "ui").get("visibility")
+        return isinstance(visibility, list) and "model" not in visibility
+
+    @property
+    def asks_to_be_loaded(self) -> bool:
+        return object_at(self.raw, "_meta").get(ALWAYS_LOAD_KEY) is True
+
+    @property
+    def needs_user(self) -> bool:
+        return bool(object_at(self.raw, "_meta").get(_NEEDS_USER_KEY))
+
+    @property
+    def claims_read_only(self) -> bool:
+        return self.annotations.get("readOnlyHint") is True

@@ -1,0 +1,121 @@
+"""JSON-RPC messages: errors, and the way to and from bytes."""
+
+import json
+import re
+from typing import Any
+
+Json = dict[str, Any]
+RequestId = int | str
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+URL_ELICITATION_REQUIRED = -32042
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+TOO_LARGE = f"the message is larger than the limit of {MAX_MESSAGE_BYTES // 2**20} MiB"
+MAX_DEPTH = 200
+"""How deep a message is sure to be read. Python's parser gives up somewhat later."""
+TOO_DEEP = f"the message is nested deeper than the limit of {MAX_DEPTH} levels"
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
+_VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
+_ID_FIRST = re.compile(rb"\A\s*\{\s*(?:%b,\s*)?%b," % (_VERSION, _ID))
+_ID_LAST = re.compile(rb",\s*%b(?:,\s*%b)?\}\s*\Z" % (_ID, _VERSION))
+
+
+class RpcError(Exception):
+    """An error answer, received or to be sent."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.data = code, message, data
+
+    @classmethod
+    def from_json(cls, error: Any) -> "RpcError":
+        found = error if isinstance(error, dict) else {"message": error}
+        code = found.get("code")
+        sound = isinstance(code, int) and not isinstance(code, bool)
+        return cls(
+            found["code"] if sound else INTERNAL_ERROR, str(found.get("message")), found.get("data")
+        )
+
+    def answer(self, request_id: RequestId | None) -> Json:
+        error: Json = {"code": self.code, "message": self.message}
+        if self.data is not None:
+            error["data"] = self.data
+        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+class Undelivered(Exception):
+    """A request got no answer. Unless `sent` is false, the other side may have acted on it."""
+
+    def __init__(self, cause: str, *, sent: bool = True) -> None:
+        super().__init__(cause)
+        self.sent = sent
+
+
+def notification(method: str, params: Json | None) -> Json:
+    message: Json = {"jsonrpc": "2.0", "method": method}
+    return message if params is None else {**message, "params": params}
+
+
+def is_request_id(value: object) -> bool:
+    return isinstance(value, int | str) and not isinstance(value, bool)
+
+
+def object_at(value: Any, key: str) -> Json:
+    """`value[key]` where both are objects, else an empty one. Peers send anything."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def encode(message: Any) -> bytes:
+    """Valid JSON in valid UTF-8, whatever was let in: strict parsers would drop the message."""
+    try:
+        text = _ENCODER.encode(message)
+    except ValueError:
+        text = _ENCODER.encode(json.loads(json.dumps(message), parse_constant=lambda _: None))
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text).encode()
+
+
+def decode(line: bytes) -> tuple[Any, bool]:
+    """The value, and whether it is whole: what is too deep to parse is replaced with null."""
+    text = line.decode("utf-8", "replace").removeprefix("\ufeff")
+    try:
+        return json.loads(text), True
+    except RecursionError:
+        return json.loads(_clipped(text)), False
+
+
+def id_at_the_edges(start: bytes, end: bytes) -> RequestId | None:
+    """The id of a message that cannot be parsed. Serializers put it first or last."""
+    found = _ID_FIRST.search(start) or _ID_LAST.search(end)
+    if found is None:
+        return None
+    return found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
+
+
+def _clipped(text: str) -> str:
+    kept, depth, start = [], 0, 0
+    for token in _STRUCTURE.finditer(text):
+        if token[0] in "[{":
+            depth += 1
+            if depth == MAX_DEPTH + 1:
+                kept.append(text[start : token.start()] + "null")
+        elif token[0] in "]}":
+            if depth == MAX_DEPTH + 1:
+                start = token.end()
+            depth -= 1
+    return "".join(kept) + (text[start:] if depth <= MAX_DEPTH else "")
