@@ -1,0 +1,105 @@
+"""Reads everything that a server lists."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from toolsearch.catalog.listing import ENTRY_KEYS, Listing
+from toolsearch.catalog.repair import repair_entries
+from toolsearch.catalog.text import one_line
+from toolsearch.downstream.session import Session
+from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError, Undelivered
+
+MAX_ENTRIES = 50_000
+"""In one list of one server."""
+_MAX_PAGES = 10_000
+_SIDE_LIST_SECONDS = 10
+"""For prompts and resources, which must not hold up the tools for long."""
+_LISTS = {
+    "tools": ("tools", "tools/list", "tools"),
+    "prompts": ("prompts", "prompts/list", "prompts"),
+    "resources": ("resources", "resources/list", "resources"),
+    "templates": ("resources", "resources/templates/list", "resourceTemplates"),
+}
+"""Each list's capability, method and result field."""
+
+
+async def read_listing(
+    session: Session, previous: Listing | None, capabilities: Collection[str]
+) -> tuple[Listing, str | None]:
+    """The listing with the lists of `capabilities` read again, and why the tools could not be.
+
+    A list that fails keeps its last good state, or else the pages that did arrive.
+    """
+    greeting, base = session.greeting, previous or Listing()
+    kinds = [kind for kind in ENTRY_KEYS if _LISTS[kind][0] in capabilities]
+    pages = await asyncio.gather(*(_read_pages(session, kind) for kind in kinds))
+    lists: dict[str, Any] = {}
+    problems = [line for line in base.problems if line.partition(":")[0] not in kinds]
+    failure = None
+    for kind, (entries, fault) in zip(kinds, pages, strict=True):
+        if fault and kind == "tools":
+            failure = f"{_LISTS[kind][1]} failed: {fault}"
+        elif fault:
+            problems.append(f"{kind}: {_LISTS[kind][1]} failed: {session.log.mask(fault)}")
+        if not (fault and getattr(base, kind)):
+            lists[kind], found = await asyncio.to_thread(_vet, session, kind, entries)
+            problems += [f"{kind}: {line}" for line in found]
+    listing = replace(
+        base,
+        **lists,
+        instructions=greeting.instructions,
+        capabilities=greeting.capabilities,
+        legacy_only=not greeting.modern and (session.lacks_other_era or base.legacy_only),
+        problems=tuple(sorted(problems)),
+    )
+    return listing.settled_on(base), failure
+
+
+async def _read_pages(session: Session, kind: str) -> tuple[list[Any], str | None]:
+    capability, method, field = _LISTS[kind]
+    declared = session.greeting.capabilities
+    entries: list[Any] = []
+    if capability not in declared and (declared or kind != "tools"):
+        return entries, None
+    seconds = session.server.start_seconds
+    seconds = seconds if kind == "tools" else min(seconds, _SIDE_LIST_SECONDS)
+    seen: set[str] = set()
+    params: Json | None = None
+    try:
+        async with asyncio.timeout(seconds):
+            while len(seen) < _MAX_PAGES:
+                page = await session.request(method, params)
+                if not isinstance(page.get(field), list):
+                    return entries, f'its answer has no list "{field}"'
+                entries += page[field]
+                if len(entries) > MAX_ENTRIES:
+                    kept = [] if kind == "tools" else entries[:MAX_ENTRIES]
+                    return kept, f"it has more than the limit of {MAX_ENTRIES:,} {kind}"
+                cursor = page.get("nextCursor")
+                if cursor in (None, ""):
+                    return entries, None
+                if str(cursor) in seen:
+                    return entries, "its pages run in a loop"
+                seen.add(str(cursor))
+                params = {"cursor": cursor}
+    except TimeoutError:
+        return entries, f"no answer within {seconds:g} s"
+    except (RpcError, Undelivered) as error:
+        absent = isinstance(error, RpcError) and error.code == METHOD_NOT_FOUND and not seen
+        return entries, None if absent else one_line(str(error), 500)
+    return entries, f"it has more than the limit of {_MAX_PAGES:,} pages"
+
+
+def _vet(session: Session, kind: str, entries: list[Any]) -> tuple[tuple[Json, ...], list[str]]:
+    sound, problems = repair_entries(kind, entries)
+    if kind != "tools" or not (session.remote and session.greeting.modern):
+        return sound, problems
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
+    faults = {tool["name"]: find_invalid_x_mcp_header(tool["inputSchema"]) for tool in sound}
+    problems += [
+        one_line(f'tool "{n}" was left out: {why}', 300) for n, why in faults.items() if why
+    ]
+    return tuple(tool for tool in sound if not faults[tool["name"]]), problems

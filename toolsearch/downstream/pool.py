@@ -1,0 +1,103 @@
+"""One connection for each server and identity."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.downstream.connection import Connection
+from toolsearch.downstream.roles import Host, ServerFailure
+from toolsearch.downstream.supervisor import Supervisor
+from toolsearch.downstream.tasks import Tasks
+
+
+class _Key(NamedTuple):
+    server: str
+    identity: str
+    modern: bool | None
+    """A remote server gets a session in each era that clients use, since that costs no process."""
+
+
+class Pool:
+    def __init__(self, config: Config, host: Host) -> None:
+        self._config, self._host = config, host
+        self._connections: dict[_Key, Connection] = {}
+        self._leaving: list[Connection] = []
+        self._tasks = Tasks()
+
+    def connection(self, server: str, identity: str = "", modern: bool = False) -> Connection:
+        settings = self._config.servers.get(server)
+        if settings is None:
+            raise ServerFailure(f'Server "{server}" was removed from the config.')
+        key = self._key(settings, identity, modern)
+        if key not in self._connections:
+            supervisor = Supervisor(settings, self._host, lambda: self._admit(key))
+            self._connections[key] = Connection(supervisor)
+        return self._connections[key]
+
+    def supervisors(
+        self, server: str | None = None, identity: str | None = None
+    ) -> list[Supervisor]:
+        """Those of one server, or of one identity together with the shared ones."""
+        return [
+            connection.supervisor
+            for key, connection in self._connections.items()
+            if server in (None, key.server)
+            and (identity in (None, key.identity) or connection.supervisor.server.shared)
+        ]
+
+    def faults(self, identity: str = "") -> Mapping[str, str]:
+        """By server, why it is down. A fault can quote a process's output, so only one's own."""
+        found: dict[str, str | None] = {}
+        for supervisor in self.supervisors(identity=identity):
+            name = supervisor.server.name
+            found[name] = found.get(name, supervisor.fault) and supervisor.fault
+        return {name: fault for name, fault in found.items() if fault}
+
+    @property
+    def processes(self) -> int:
+        return sum(s.running and s.server.transport == "stdio" for s in self.supervisors())
+
+    def reconfigure(self, config: Config) -> None:
+        """Only servers whose launch settings changed are restarted, after their calls."""
+        self._config = config
+        for key, connection in list(self._connections.items()):
+            settings = config.servers.get(key.server)
+            if settings and self._key(settings, key.identity, bool(key.modern)) == key:
+                connection.supervisor.reconfigure(settings)
+            else:
+                connection.supervisor.watchers.clear()
+                self._leaving.append(self._connections.pop(key))
+        self.tend()
+
+    def tend(self) -> None:
+        """Stops what has been idle too long, and restarts what clients still watch."""
+        for connection in [leaving for leaving in self._leaving if leaving.idle_seconds]:
+            self._leaving.remove(connection)
+            self._tasks.start(connection.supervisor.stop())
+        for key, connection in self._connections.items():
+            supervisor = connection.supervisor
+            limit = supervisor.server.stop_after_idle_seconds
+            if limit is not None and connection.idle_seconds > limit:
+                supervisor.retire()
+            elif supervisor.watchers and not supervisor.running and not supervisor.pause():
+                supervisor.tasks.start(supervisor.ready(bool(key.modern)))
+
+    async def close(self) -> None:
+        connections = [*self._connections.values(), *self._leaving]
+        await asyncio.gather(*(c.supervisor.stop() for c in connections), self._tasks.wait())
+
+    @staticmethod
+    def _key(server: ServerSettings, identity: str, modern: bool) -> _Key:
+        by_era = server.transport == "http" and server.protocol == "auto"
+        return _Key(server.name, "" if server.shared else identity, modern if by_era else None)
+
+    def _admit(self, key: _Key) -> None:
+        """The cap is on what identities start. Listing, and a single user, are bounded anyway."""
+        limit = self._config.settings.max_processes
+        server = self._config.servers.get(key.server)
+        if key.identity and server and server.transport == "stdio" and self.processes >= limit:
+            raise ServerFailure(
+                f'Server "{key.server}" was not started: {limit} server processes are running, '
+                "which is the limit (toolSearch.maxProcesses). Try again later."
+            )

@@ -1,0 +1,71 @@
+"""What this package needs from those who use it."""
+
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from toolsearch.catalog.listing import Listing
+from toolsearch.config.settings import ServerSettings
+from toolsearch.errors import ToolsearchError
+from toolsearch.protocol.messages import Json
+from toolsearch.protocol.peer import Peer, Route
+
+INSTANCE_HEADER = "toolsearch-instance"
+INSTANCE = uuid.uuid4().hex
+"""Sent with HTTP requests, so that a proxy can tell when a server's URL leads back to itself."""
+
+
+class ServerFailure(ToolsearchError):
+    """A server could not be reached, or gave no answer. The message is fit for a model."""
+
+
+class Caller(Protocol):
+    """The client on whose behalf a request is made."""
+
+    @property
+    def client(self) -> object:
+        """The same object for all requests that are known to come from one client."""
+
+    @property
+    def modern(self) -> bool: ...
+
+    @property
+    def capabilities(self) -> Json: ...
+
+    @property
+    def log_level(self) -> str | None: ...
+
+    @property
+    def relays(self) -> bool:
+        """Whether a modern server's `input_required` can go to the client as it is."""
+
+    def notify(self, method: str, params: Json) -> None: ...
+
+    async def ask(self, method: str, params: Json) -> Json: ...
+
+
+class Link(Protocol):
+    stale: bool
+    """The server has forgotten this conversation, so new requests need a new one."""
+
+    async def open(self, peer: Peer) -> None:
+        """From now on it feeds `peer`, and closes it when the other side is gone."""
+
+    def send(self, message: Json, route: Route) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass
+class Host:
+    """The proxy, as its connections see it."""
+
+    known: Callable[[ServerSettings], Listing | None]
+    listed: Callable[[ServerSettings, Listing], Awaitable[None]]
+    """Takes a fresh listing, and returns once requests see it."""
+    ancestors: str = ""
+    capabilities: Json = field(default_factory=dict)
+    """What legacy servers are told that the client can do."""
+    sole: Caller | None = None
+    """The only client there is, on stdio. It owns whatever a server says between calls."""

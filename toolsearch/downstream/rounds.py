@@ -1,0 +1,126 @@
+"""Takes a client's request through as many rounds as the server needs, whatever their eras."""
+
+import asyncio
+import contextlib
+
+from toolsearch.downstream.calls import Call
+from toolsearch.downstream.roles import Caller, ServerFailure
+from toolsearch.downstream.session import Session
+from toolsearch.protocol.eras import MAY_ASK
+from toolsearch.protocol.messages import (
+    INVALID_PARAMS,
+    RESOURCE_NOT_FOUND,
+    URL_ELICITATION_REQUIRED,
+    Json,
+    RpcError,
+    object_at,
+)
+
+MAX_ROUNDS = 20
+_RETRY_FIELDS = ("inputResponses", "requestState")
+_VISIT_SECONDS = 30
+_POLL_SECONDS = 0.25
+"""A round with no question means "not yet"."""
+
+
+async def exchange(session: Session, method: str, params: Json, call: Call, tool: Json) -> Json:
+    """`tool` is the definition for a tool call, and empty otherwise."""
+    caller, schema = call.caller, tool.get("inputSchema")
+    if session.greeting.modern and caller.relays:
+        return await session.forward(method, params, call, schema)
+    if params.get("requestState") is not None:
+        # Starting afresh would run the tool a second time.
+        raise RpcError(INVALID_PARAMS, "This requestState has expired, or was given elsewhere.")
+    first = params = {key: value for key, value in params.items() if key not in _RETRY_FIELDS}
+    if method in MAY_ASK and not session.greeting.modern:
+        if session.questions.roots_missed:
+            session.roots_changed()
+            await session.request("ping")
+        await session.questions.settle(call)
+        if _needs_task(session, tool):
+            return await _run_as_task(session, params, call)
+    visits: list[asyncio.Event] = []
+    for _ in range(MAX_ROUNDS):
+        try:
+            result = await session.forward(method, params, call, schema)
+        except RpcError as error:
+            modern_read = session.greeting.modern and method == "resources/read"
+            if modern_read and error.code == INVALID_PARAMS and not caller.modern:
+                raise RpcError(RESOURCE_NOT_FOUND, error.message, error.data) from None
+            if error.code != URL_ELICITATION_REQUIRED:
+                raise
+            if visits:
+                await _await_visits(visits, call)
+                visits = []
+            else:
+                visits = await _visit_urls(session, error, call)
+            continue
+        if result.get("resultType") != "input_required":
+            return result
+        params = dict(first)
+        if "requestState" in result:
+            params["requestState"] = result["requestState"]
+        if questions := object_at(result, "inputRequests"):
+            with call.waiting_for_the_user():
+                params["inputResponses"] = await _ask_all(caller, questions)
+        else:
+            await asyncio.sleep(_POLL_SECONDS)
+    raise ServerFailure(
+        f'Server "{session.server.name}" still asked for input after {MAX_ROUNDS} rounds.'
+    )
+
+
+async def _ask_all(caller: Caller, questions: Json) -> Json:
+    return {
+        key: await caller.ask(
+            str(object_at(questions, key).get("method")), object_at(asked, "params")
+        )
+        for key, asked in questions.items()
+    }
+
+
+async def _visit_urls(session: Session, error: RpcError, call: Call) -> list[asyncio.Event]:
+    """A legacy client handles this error itself. For a modern one it becomes questions.
+
+    Returns what is set when the server reports each visit as complete.
+    """
+    listed = error.data.get("elicitations") if isinstance(error.data, dict) else None
+    questions = [q for q in listed if isinstance(q, dict)] if isinstance(listed, list) else []
+    visits = [session.questions.expect_completion(question, call.caller) for question in questions]
+    if not call.caller.modern:
+        raise error
+    if not questions:
+        raise ServerFailure(error.message)
+    with call.waiting_for_the_user():
+        for question in questions:
+            answer = await call.caller.ask("elicitation/create", question)
+            if answer.get("action") != "accept":
+                raise ServerFailure(f"The user did not open the page. {error.message}")
+    return visits
+
+
+async def _await_visits(visits: list[asyncio.Event], call: Call) -> None:
+    """Accepting means that the user has opened a page, not that they are through with it."""
+    with call.waiting_for_the_user(), contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_VISIT_SECONDS):
+            for visit in visits:
+                await visit.wait()
+
+
+def _needs_task(session: Session, tool: Json) -> bool:
+    required = object_at(tool, "execution").get("taskSupport") == "required"
+    return required and "tasks" in session.greeting.capabilities
+
+
+async def _run_as_task(session: Session, params: Json, call: Call) -> Json:
+    """Tasks are not offered to clients, so a tool that runs only as one is waited for here."""
+    created = await session.forward("tools/call", {**params, "task": {}}, call, None)
+    task = {"taskId": object_at(created, "task").get("taskId")}
+    if task["taskId"] is None:
+        return created
+    try:
+        return await session.forward("tasks/result", task, call, None)
+    except asyncio.CancelledError:
+        cancelling = asyncio.create_task(session.request("tasks/cancel", task))
+        cancelling.add_done_callback(lambda done: done.cancelled() or done.exception())
+        raise

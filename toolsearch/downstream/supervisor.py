@@ -1,0 +1,249 @@
+"""Keeps one server available: starts it once for all who wait, and notices when it is gone."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.backoff import Backoff
+from toolsearch.downstream.inventory import read_listing
+from toolsearch.downstream.launch import open_session
+from toolsearch.downstream.logs import ServerLog
+from toolsearch.downstream.roles import Host, ServerFailure
+from toolsearch.downstream.session import Session
+from toolsearch.downstream.tasks import Tasks
+from toolsearch.downstream.watching import Watch
+from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
+from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
+from toolsearch.protocol.peer import Incoming
+
+_RELIST_PAUSE_SECONDS = 0.05
+"""A server that announces changes without end must not keep the proxy busy."""
+
+
+class Supervisor:
+    def __init__(self, server: ServerSettings, host: Host, admit: Callable[[], None]) -> None:
+        """`admit` is called before each start, and raises if there is no room for it."""
+        self.server, self._host, self._admit = server, host, admit
+        self.session: Session | None = None
+        self.fault: str | None = None
+        """Why the server is down, or its tools could not be listed."""
+        self.users: Counter[Session] = Counter()
+        self.last_used = time.monotonic()
+        self.watchers: dict[str, list[Callable[[Json], None]]] = {}
+        self.backoff = Backoff()
+        self.tasks = Tasks()
+        self._closing = Tasks()
+        self._retired: set[Session] = set()
+        self._starting: asyncio.Task[Session] | None = None
+        self._watch: Watch | None = None
+        self._login: int | None = None
+        self._outdated: set[str] = set()
+        self._relisting: asyncio.Task[None] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.session is not None or self._starting is not None
+
+    @property
+    def starting(self) -> bool:
+        return self._starting is not None
+
+    def pause(self) -> float:
+        """How long until it may be started again. A login since the last try ends the wait."""
+        if self.logged_in_since():
+            self.backoff.reset()
+        return self.backoff.remaining
+
+    def logged_in_since(self) -> bool:
+        return self.fault is not None and self._login != _login_stamp(self.server)
+
+    def serves(self, modern: bool) -> Session | None:
+        """The session, if a client of that era can use it as it is.
+
+        A server that speaks both eras loses least in the client's own. It is restarted for that
+        only while it has served nobody, and so has no state to lose.
+        """
+        session = self.session
+        if session is None or not session.alive:
+            return None
+        settled = session.used or session.lacks_other_era or self.server.protocol != "auto"
+        if settled or self.users[session] or session.greeting.modern == self._era_for(modern):
+            return session
+        return None
+
+    async def ready(self, modern: bool) -> Session:
+        """A live session whose listing is published. Raises `ServerFailure`."""
+        while not (session := self.serves(modern)):
+            if self._starting is None:
+                if self.session is not None and self.session.link.stale:
+                    self._on_end(self.session)
+                self.retire()
+                if pause := self.pause():
+                    raise ServerFailure(f"{self.fault}\nIt will be tried again in {pause:.1f} s.")
+                self._admit()
+                self._starting = self.tasks.start(self._start(self._era_for(modern)))
+            starting = self._starting
+            await asyncio.wait([starting])
+            if not starting.cancelled():
+                return starting.result()
+        return session
+
+    def reconfigure(self, server: ServerSettings) -> None:
+        restart, self.server = server.launch != self.server.launch, server
+        if restart:
+            self.fault = None
+            self.backoff.reset()
+            if self._starting is not None:
+                self._starting.cancel()
+                self._starting = None
+            self.retire()
+
+    def retire(self) -> None:
+        """New calls will get a new session. The old one ends when its calls have."""
+        if self._watch is not None:
+            self._watch.stop()
+        session, self.session, self._watch = self.session, None, None
+        if session is not None:
+            self._retired.add(session)
+            self.close_retired()
+
+    def close_retired(self) -> None:
+        for session in [session for session in self._retired if not self.users[session]]:
+            self._retired.discard(session)
+            self._discard(session)
+
+    async def stop(self) -> None:
+        await self.tasks.cancel()
+        self.users.clear()
+        self.retire()
+        self.close_retired()
+        await self._closing.wait()
+
+    async def follow(self) -> None:
+        """Brings the server's subscriptions in line with `watchers`."""
+        if self._watch is not None:
+            await self._watch.follow(self.watchers)
+
+    def relist(self, capabilities: Collection[str] = LISTS) -> asyncio.Task[None]:
+        self._outdated.update(capabilities)
+        if self._relisting is None or self._relisting.done():
+            self._relisting = self.tasks.start(self._relist())
+        return self._relisting
+
+    def describe(self, what: str, cause: object, log: ServerLog) -> str:
+        said = f'Server "{self.server.name}" {what}: {log.mask(str(cause)).removesuffix(".")}.'
+        return f"{said}\nIts last output:\n{tail}" if (tail := log.tail()) else said
+
+    def _era_for(self, modern: bool) -> bool:
+        known = self._host.known(self.server)
+        return modern and not (known and known.legacy_only)
+
+    async def _start(self, modern: bool) -> Session:
+        server, log, session = self.server, ServerLog(self.server), None
+        try:
+            await self._closing.wait()  # The last process may hold a port or a lock.
+            async with asyncio.timeout(server.start_seconds):
+                session = await open_session(
+                    server,
+                    self._host,
+                    log,
+                    modern=modern,
+                    on_event=self._on_event,
+                    discard=self._discard,
+                )
+            self._watch = Watch(session, self._on_gap)
+            await self._resubscribe(session)
+            self._outdated.clear()
+            await self._list(session, LISTS)
+            if session.peer.ended.done():
+                raise Undelivered(session.peer.ended.result())
+        except BaseException as error:
+            if session is not None:
+                self._discard(session)
+            if not isinstance(error, TimeoutError | RpcError | Undelivered):
+                raise
+            late = f"it gave no answer within {server.start_seconds:g} s (startSeconds)"
+            cause = late if isinstance(error, TimeoutError) else error
+            self.fault = self.describe("could not start", cause, log)
+            log.note(f"could not start: {cause}")
+            self._login = _login_stamp(server)
+            self.backoff.failed()
+            raise ServerFailure(self.fault) from None
+        finally:
+            if self._starting is asyncio.current_task():
+                self._starting = None
+        log.note(f"started, speaking {session.greeting.version}")
+        self.session, self.last_used = session, time.monotonic()
+        self._login = _login_stamp(server)
+        session.peer.ended.add_done_callback(lambda _: self._on_end(session))
+        if self._outdated:
+            self.relist(())
+        return session
+
+    async def _resubscribe(self, session: Session) -> None:
+        try:
+            await asyncio.wait_for(self.follow(), session.server.start_seconds)
+        except (RpcError, TimeoutError) as error:
+            session.log.note(f"a subscription was not renewed: {error}")
+
+    async def _list(self, session: Session, capabilities: Collection[str]) -> None:
+        known = self._host.known(session.server)
+        listing, failure = await read_listing(session, known, capabilities)
+        if session.peer.ended.done():
+            return
+        if "tools" in capabilities:
+            self.fault = failure and self.describe("is not listed in full", failure, session.log)
+        if failure is None or listing.tools:
+            await self._host.listed(session.server, listing)
+
+    async def _relist(self) -> None:
+        while self._outdated and self.session is not None:
+            capabilities, self._outdated = self._outdated, set()
+            await self._list(self.session, capabilities)
+            if self._outdated:
+                await asyncio.sleep(_RELIST_PAUSE_SECONDS)
+
+    def _on_gap(self) -> None:
+        self.relist()
+
+    def _on_event(self, session: Session, incoming: Incoming) -> None:
+        kind, _, event = incoming.method.removeprefix("notifications/").partition("/")
+        if session in self._retired:
+            return
+        if event == "list_changed" and kind in LISTS:
+            self.relist([kind])
+        elif (kind, event) == ("subscriptions", "acknowledged") and self._watch is not None:
+            self._watch.acknowledged()
+        elif (kind, event) == ("resources", "updated"):
+            params = {key: value for key, value in incoming.params.items() if key != "_meta"}
+            meta = object_at(incoming.params, "_meta")
+            if meta := {key: value for key, value in meta.items() if key != SUBSCRIPTION_KEY}:
+                params["_meta"] = meta
+            uri = str(params.get("uri"))
+            for watched, callbacks in self.watchers.items():
+                # An update may name a part of the resource that was subscribed to.
+                if uri == watched or uri.startswith(watched.rstrip("/") + "/"):
+                    for callback in callbacks:
+                        callback(params)
+
+    def _on_end(self, session: Session) -> None:
+        if session is self.session:
+            cause = session.peer.ended.result() if session.peer.ended.done() else "it went away"
+            session.log.note(f"stopped: {cause}")
+            self.backoff.failed()
+            if self.backoff.remaining:
+                self.fault = self.describe("keeps failing", cause, session.log)
+            self.retire()
+
+    def _discard(self, session: Session) -> None:
+        self._closing.start(session.close())
+
+
+def _login_stamp(server: ServerSettings) -> int | None:
+    if server.transport == "stdio":
+        return None
+    from toolsearch.downstream.oauth import login_stamp
+
+    return login_stamp(server)

@@ -1,0 +1,87 @@
+"""Keeps a session subscribed to list changes and to the resources that clients watch."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Collection
+
+from toolsearch.downstream.session import Session
+from toolsearch.protocol.eras import LISTS
+from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
+
+_ACKNOWLEDGE_SECONDS = 2
+_REOPEN_SECONDS = (0.5, 1, 2, 5, 15, 30)
+
+
+class Watch:
+    """A legacy server is told each subscription. A modern one gets one stream for all."""
+
+    def __init__(self, session: Session, on_gap: Callable[[], None]) -> None:
+        """`on_gap` is called when changes may have been missed."""
+        self._session, self._on_gap = session, on_gap
+        self._uris: frozenset[str] = frozenset()
+        self._stream: asyncio.Task[None] | None = None
+        self._acknowledged = asyncio.Event()
+        self._reopened = False
+        self._turn = asyncio.Lock()
+
+    async def follow(self, uris: Collection[str]) -> None:
+        """Makes the subscriptions those of `uris` as it is once earlier changes are through."""
+        async with self._turn:
+            wanted = frozenset(uris)
+            if self._session.greeting.modern:
+                await self._listen(wanted)
+                return
+            for uri in self._uris - wanted:
+                self._uris -= {uri}
+                with contextlib.suppress(RpcError):
+                    await self._session.request("resources/unsubscribe", {"uri": uri})
+            for uri in wanted - self._uris:
+                await self._session.request("resources/subscribe", {"uri": uri})
+                self._uris |= {uri}
+
+    def acknowledged(self) -> None:
+        self._acknowledged.set()
+        if self._reopened:
+            self._reopened = False
+            self._on_gap()
+
+    def stop(self) -> None:
+        if self._stream is not None:
+            self._stream.cancel()
+
+    async def _listen(self, uris: frozenset[str]) -> None:
+        if self._stream is not None and uris == self._uris:
+            return
+        declared = self._session.greeting.capabilities
+        wanted: Json = {
+            f"{kind}ListChanged": True
+            for kind in LISTS
+            if object_at(declared, kind).get("listChanged")
+        }
+        if uris:
+            wanted["resourceSubscriptions"] = sorted(uris)
+        old, self._uris = self._stream, uris
+        self._acknowledged.clear()
+        self._stream = asyncio.create_task(self._hold(wanted)) if wanted else None
+        try:
+            if wanted:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._acknowledged.wait(), _ACKNOWLEDGE_SECONDS)
+        finally:
+            # Only now, so that no change falls between the two streams.
+            if old is not None:
+                old.cancel()
+
+    async def _hold(self, wanted: Json) -> None:
+        failures = 0
+        while self._session.alive:
+            try:
+                await self._session.request("subscriptions/listen", {"notifications": wanted})
+            except RpcError as error:
+                self._session.log.note(f"subscriptions/listen was refused: {error}")
+                self._acknowledged.set()
+                return
+            except Undelivered as error:
+                failures = 0 if error.sent else failures + 1
+            await asyncio.sleep(_REOPEN_SECONDS[min(failures, len(_REOPEN_SECONDS) - 1)])
+            self._reopened = True
