@@ -1,0 +1,81 @@
+"""The resident list of deferred tools' names, and how it shrinks to fit a budget."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolsearch.catalog.names import SEPARATOR, valid_prefix
+from toolsearch.catalog.text import compact, one_line, tokens
+from toolsearch.catalog.tool import Tool
+
+_PLAIN = re.compile(r"[\w./-]{1,128}", re.ASCII)
+_ALL = "Deferred tools by server. Full name: server__tool."
+_SOME = "Deferred tools by server (list cut; search finds all). Full name: server__tool."
+_SERVERS = "Servers of the deferred tools (list cut; search finds all):"
+
+
+@dataclass(frozen=True)
+class Group:
+    server: str
+    prefix: str
+    description: str
+    names: Sequence[str]
+
+    @property
+    def label(self) -> str:
+        return self.prefix or valid_prefix(self.server)
+
+
+def listed_name(tool: Tool) -> str:
+    """The server's own name, which calls accept too, unless it could pass for more than a name."""
+    if tool.public.endswith(tool.name) or _PLAIN.fullmatch(tool.name):
+        return tool.name
+    return tool.public.removeprefix(tool.prefix + SEPARATOR)
+
+
+def text_tokens(text: str) -> float:
+    """As it stands in JSON, where a line end takes two bytes."""
+    return tokens(compact(text)[1:-1])
+
+
+def name_list(groups: Sequence[Group], budget: float) -> str:
+    """All names; or some of each server's; or the servers; or, whatever the budget, a count."""
+    groups = [group for group in groups if group.names]
+    if not groups:
+        return ""
+    longest = max(len(group.names) for group in groups)
+    if text_tokens(whole := _names(groups, longest)) <= budget:
+        return whole
+    # A name takes at least a token's bytes in all but odd cases, which bounds the search.
+    counts = range(1, min(longest, int(budget) * 2 + 2))
+    each = bisect_right(counts, budget, key=lambda count: text_tokens(_names(groups, count)))
+    if each and text_tokens(some := _names(groups, each)) <= budget:
+        return some
+    for labels in ([f"{g.label} ({len(g.names)})" for g in groups], [g.label for g in groups]):
+        if text_tokens(servers := f"{_SERVERS} {', '.join(labels)}") <= budget:
+            return servers
+    total = sum(len(group.names) for group in groups)
+    return f"{total} deferred tools on {len(groups)} servers (list cut; search finds all)."
+
+
+def split_names(names: str, limit: int) -> tuple[str, str]:
+    """The whole lines that fit in `limit` characters, and the rest."""
+    if len(names) <= limit:
+        return names, ""
+    end = names.rfind("\n", 0, max(limit, 0))
+    return (names[:end], names[end + 1 :]) if end > 0 else ("", names)
+
+
+def _names(groups: Sequence[Group], each: int) -> str:
+    is_cut = any(len(group.names) > each for group in groups)
+    return "\n".join([_SOME if is_cut else _ALL, *(_line(group, each) for group in groups)])
+
+
+def _line(group: Group, each: int) -> str:
+    remarks = [one_line(group.description)] if group.description else []
+    if not group.prefix:
+        remarks.append("names have no prefix")
+    remark = f" ({'; '.join(remarks)})" if remarks else ""
+    rest = f" (+{len(group.names) - each} more)" if len(group.names) > each else ""
+    return f"{group.label}{remark}: {', '.join(group.names[:each])}{rest}"

@@ -1,0 +1,72 @@
+"""Answers a call to a skill, from inside its folder only."""
+
+import base64
+import mimetypes
+import os
+from pathlib import Path
+
+from toolsearch.config.text import decode, read_text
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.protocol.messages import Json
+from toolsearch.skills.library import SKILL_FILE, split_front_matter
+
+MAX_FILE_BYTES = 10 * 2**20
+_MAX_LISTED = 200
+
+
+def read_skill(folder: Path, file: object) -> Json:
+    """A tool result: the body with the names of the other files, or one of those files."""
+    folder = folder.resolve()
+    if file in (None, ""):
+        _, body = split_front_matter(read_text(_inside(folder, SKILL_FILE)))
+        texts = [body.strip()]
+        if others := _other_files(folder):
+            texts.append(
+                'Its files, each to be read by calling it with "file": ' + ", ".join(others)
+            )
+        return {"content": [{"type": "text", "text": text} for text in texts]}
+    if not isinstance(file, str):
+        raise ToolsearchError('"file" must be a string: a path inside the skill\'s folder.')
+    path = _inside(folder, file)
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise ToolsearchError(f'"{file}" cannot be read: {error.strerror}.') from None
+    try:
+        return {"content": [{"type": "text", "text": decode(raw, path)}]}
+    except ConfigError:
+        kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    data = base64.b64encode(raw).decode()
+    if kind.startswith("image/"):
+        return {"content": [{"type": "image", "data": data, "mimeType": kind}]}
+    resource = {"uri": path.as_uri(), "mimeType": kind, "blob": data}
+    return {"content": [{"type": "resource", "resource": resource}]}
+
+
+def _inside(folder: Path, file: str) -> Path:
+    """Links are followed first. Hidden files, such as `.env` or `.git`, are not part of a skill."""
+    try:
+        path = (folder / file).resolve()
+        parts = path.relative_to(folder).parts
+        size = path.stat().st_size if path.is_file() else None
+    except (OSError, ValueError, RuntimeError):
+        parts, size = (), None
+    if size is None or any(part.startswith(".") for part in parts):
+        raise ToolsearchError(f'There is no file "{file[:200]}" inside this skill\'s folder.')
+    if size > MAX_FILE_BYTES:
+        raise ToolsearchError(f'"{file}" is over the limit of {MAX_FILE_BYTES // 2**20} MiB.')
+    return path
+
+
+def _other_files(folder: Path) -> list[str]:
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(files):
+            path = Path(parent, name)
+            inside = Path(os.path.realpath(path)).is_relative_to(folder)
+            if inside and not name.startswith(".") and path != folder / SKILL_FILE:
+                found.append(path.relative_to(folder).as_posix())
+        if len(found) > _MAX_LISTED:
+            return [*found[:_MAX_LISTED], "and more"]
+    return found

@@ -1,0 +1,98 @@
+"""What a store needs from a database, and the tables that it keeps there."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from toolsearch.errors import ToolsearchError
+
+
+class StoreError(ToolsearchError):
+    """The database could not be read or written. What it held before is intact."""
+
+
+class Transaction(Protocol):
+    """Statements use `?` for parameters."""
+
+    def run(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+
+class Database(Protocol):
+    folder: Path | None
+    """Where derived files may be kept."""
+    notice: str | None
+    """What a user should know about how it was opened."""
+    durable: bool
+    """False if writes last only as long as this process."""
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[Transaction]:
+        """Safe to call from any thread. Raises `StoreError`."""
+
+    def embedding_lock(self) -> AbstractContextManager[None]:
+        """Held by one process at a time. If it cannot be had, work goes on without it."""
+
+    def close(self) -> None: ...
+
+
+# Format N is the result of the first N migrations. A released one is never edited.
+# BLOB and REAL are the only types that a database may have to spell differently.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE listings (
+            server TEXT NOT NULL, launch TEXT NOT NULL, folder TEXT NOT NULL,
+            capabilities TEXT NOT NULL, saved_at REAL NOT NULL, body BLOB NOT NULL,
+            PRIMARY KEY (server, launch, folder, capabilities))""",
+        "CREATE TABLE slow_starts (launch TEXT PRIMARY KEY)",
+        """CREATE TABLE vectors (
+            model TEXT NOT NULL, key TEXT NOT NULL, vector BLOB NOT NULL,
+            PRIMARY KEY (model, key))""",
+        """CREATE TABLE approvals (
+            server TEXT NOT NULL, tool TEXT NOT NULL, fingerprint TEXT NOT NULL,
+            approved_at REAL NOT NULL, definition BLOB NOT NULL,
+            PRIMARY KEY (server, tool, fingerprint))""",
+        """CREATE TABLE usage (
+            server TEXT NOT NULL, tool TEXT NOT NULL, identity TEXT NOT NULL,
+            calls BIGINT NOT NULL, first_used REAL NOT NULL, last_used REAL NOT NULL,
+            PRIMARY KEY (server, tool, identity))""",
+        """CREATE TABLE examples (
+            identity TEXT NOT NULL, key TEXT NOT NULL, model TEXT NOT NULL, query TEXT NOT NULL,
+            server TEXT NOT NULL, tool TEXT NOT NULL, learned_at REAL NOT NULL,
+            vector BLOB NOT NULL, PRIMARY KEY (identity, key))""",
+        """CREATE TABLE results (
+            handle TEXT PRIMARY KEY, identity TEXT NOT NULL, server TEXT NOT NULL,
+            tool TEXT NOT NULL, size BIGINT NOT NULL, expires_at REAL NOT NULL,
+            body BLOB NOT NULL)""",
+        "CREATE TABLE revisions (topic TEXT PRIMARY KEY, number BIGINT NOT NULL)",
+    ),
+)
+FORMAT = len(MIGRATIONS)
+
+
+class NewerFormat(StoreError):
+    """A later release wrote the database, so this one must leave it alone."""
+
+
+def migrate(transaction: Transaction) -> None:
+    """Brings a database to the current format. The transaction must exclude other writers."""
+    import secrets
+
+    transaction.run("CREATE TABLE IF NOT EXISTS meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+    for statements in MIGRATIONS[stored_format(transaction) :]:
+        for statement in statements:
+            transaction.run(statement)
+    insert = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (key) DO"
+    transaction.run(f"{insert} NOTHING", ("salt", secrets.token_hex(16)))
+    transaction.run(f"{insert} UPDATE SET value = excluded.value", ("format", str(FORMAT)))
+
+
+def stored_format(transaction: Transaction) -> int:
+    rows = transaction.run("SELECT value FROM meta WHERE key = 'format'")
+    found = int(rows[0][0]) if rows else 0
+    if found > FORMAT:
+        raise NewerFormat(
+            f"it has format {found}, and this release knows {FORMAT}. Upgrade toolsearch"
+        )
+    return found

@@ -1,0 +1,165 @@
+"""The database in an index directory. It always opens: at worst, in memory."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from toolsearch.store.database import FORMAT, NewerFormat, StoreError, migrate, stored_format
+
+FILE_NAME = "index.sqlite"
+_BUSY_SECONDS = 10
+_LOCK_SECONDS = 60
+"""A proxy that was suspended while it held the lock must not stop the others for good."""
+_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class _Statements:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def run(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return self._connection.execute(statement, parameters).fetchall()
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._connection.executemany(statement, rows)
+
+
+class SqliteDatabase:
+    def __init__(self, folder: Path) -> None:
+        self.folder: Path | None = folder
+        self.notice: str | None = None
+        self.durable = True
+        self._path = folder / FILE_NAME
+        self._lock = threading.RLock()
+        self._open()
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool) -> Iterator[_Statements]:
+        with self._lock:
+            try:
+                with _transaction(self._connection, write=write) as statements:
+                    yield statements
+            except sqlite3.Error as error:
+                if _is_corrupt(error):
+                    self._connection.close()
+                    self._set_aside(error)
+                    self._open()
+                raise StoreError(f"{self._path}: {error}.") from None
+
+    @contextlib.contextmanager
+    def embedding_lock(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        with contextlib.ExitStack() as held:
+            if self.folder is not None:
+                with contextlib.suppress(OSError, NotImplementedError):
+                    held.enter_context(FileLock(self.folder / "embedding.lock", _LOCK_SECONDS))
+            yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _open(self) -> None:
+        try:
+            try:
+                self._connection = self._open_file()
+            except sqlite3.Error as error:
+                if not _is_corrupt(error):
+                    raise
+                self._set_aside(error)
+                self._connection = self._open_file()
+        except (OSError, ValueError, sqlite3.Error, NewerFormat) as error:
+            cause = getattr(error, "strerror", None) or error
+            self.notice = f"{self._path} cannot be written: {cause}. Nothing new will be saved."
+            self.durable = False
+            if isinstance(error, NewerFormat):
+                self.folder = None
+            self._connection = self._copy_to_memory()
+
+    def _open_file(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            # Learned queries and cut results are the user's own business. An existing file is not
+            # opened here, since closing any handle would drop SQLite's locks on it.
+            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        if not os.access(self._path, os.W_OK):
+            raise PermissionError("it is read-only")
+        self._inode = self._path.stat().st_ino
+        connection = _connect(self._path)
+        try:
+            tables = connection.execute(
+                "SELECT 1 FROM sqlite_master WHERE name = 'meta'"
+            ).fetchall()
+            if not tables or stored_format(_Statements(connection)) < FORMAT:
+                _use_write_ahead_log(connection)
+                with _transaction(connection, write=True) as statements:
+                    migrate(statements)
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA secure_delete = ON")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _copy_to_memory(self) -> sqlite3.Connection:
+        for options in ("mode=ro", "immutable=1", None):
+            memory = _connect(":memory:")
+            try:
+                if options:
+                    uri = f"{self._path.absolute().as_uri()}?{options}"
+                    with contextlib.closing(sqlite3.connect(uri, uri=True)) as saved:
+                        saved.execute("SELECT 1 FROM meta")
+                        saved.backup(memory)
+                with _transaction(memory, write=True) as statements:
+                    migrate(statements)
+                break
+            except (sqlite3.Error, ValueError, NewerFormat):
+                memory.close()
+        return memory
+
+    def _set_aside(self, error: sqlite3.Error) -> None:
+        aside = f"{self._path}.corrupt"
+        self.notice = f"{self._path} was damaged ({error}). It is kept as {aside}, and built anew."
+        with contextlib.suppress(OSError):
+            if self._path.stat().st_ino == self._inode:  # Or another proxy was quicker.
+                for suffix in ("-wal", "-shm", ""):
+                    with contextlib.suppress(FileNotFoundError):
+                        os.replace(f"{self._path}{suffix}", f"{aside}{suffix}")
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait its turn for this statement, and proxies do start together."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def _transaction(connection: sqlite3.Connection, *, write: bool) -> Iterator[_Statements]:
+    connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    try:
+        yield _Statements(connection)
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+
+
+def _is_corrupt(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT
