@@ -1,0 +1,48 @@
+"""What several commands do before and after their work."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolsearch.catalog.text import printable
+from toolsearch.config.load import find_profile, load_config
+from toolsearch.config.options import parse_mode
+from toolsearch.config.settings import Config
+from toolsearch.exposure.client_limits import limits_of
+from toolsearch.exposure.view import Audience
+
+
+def config_of(
+    files: tuple[Path, ...], mode: str | None = None, client: str | None = None
+) -> Config:
+    return load_config(
+        files, mode=None if mode is None else parse_mode(mode, "--mode"), client=client
+    )
+
+
+def audience_of(config: Config, profile: str | None, client: str | None = None) -> Audience:
+    return Audience(find_profile(config, profile).name, limits_of(client))
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """Prints text that may hold a server's words."""
+    click.echo(printable(text), err=err)
+
+
+def say_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def log_to_stderr(level: int = logging.WARNING) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Printable("toolsearch: %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("toolsearch").setLevel(level)

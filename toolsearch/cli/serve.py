@@ -1,0 +1,51 @@
+"""`toolsearch serve`."""
+
+import asyncio
+import logging
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from toolsearch.cli import options
+from toolsearch.cli.common import audience_of, config_of, log_to_stderr
+from toolsearch.config.loops import refuse_to_nest
+from toolsearch.store.opening import open_store
+
+
+@click.command()
+@options.config_option
+@options.index_option
+@options.mode_option
+@click.option("--http", metavar="HOST:PORT", help="Serve Streamable HTTP at /mcp, not stdio.")
+@options.profile_option
+@options.client_option
+def command(
+    files: tuple[Path, ...],
+    index: str | None,
+    mode: str | None,
+    http: str | None,
+    profile: str | None,
+    client: str | None,
+) -> None:
+    """Run the proxy."""
+    log_to_stderr(logging.INFO)
+    config = config_of(files, mode, client)
+    refuse_to_nest(config.files)
+    audience = audience_of(config, profile, client)
+    if http is None:
+        from toolsearch.server.stdio import serve_stdio
+
+        serving = serve_stdio(config, open_store(index), audience)
+    else:
+        from toolsearch.service.address import Address
+        from toolsearch.service.run import serve_http
+
+        address = Address.parse(http)
+        serving = serve_http(config, open_store(index), audience, address)
+    asyncio.new_event_loop().run_until_complete(serving)
+    # Children are gone and the store is saved. A thread that is deep in a native library, or
+    # waiting for a database, must not crash or delay the exit.
+    sys.stderr.flush()
+    os._exit(0)

@@ -1,0 +1,1 @@
+"""Joins servers, store and index. One writer builds each snapshot, and every request reads one."""

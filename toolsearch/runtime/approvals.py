@@ -1,0 +1,91 @@
+"""Which definitions the user has accepted. A server's first listing counts as accepted."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from toolsearch.catalog.listing import Listing
+from toolsearch.catalog.tool import fingerprint
+from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.store.database import StoreError
+from toolsearch.store.store import Store
+
+INSTRUCTIONS = ""
+"""Stands for a server's instructions among its tools' names. They reach the model too."""
+
+
+@dataclass(frozen=True)
+class Change:
+    server: str
+    tool: str
+    before: Any
+    """None for a new tool."""
+    after: Any
+    """None for one that is gone."""
+
+
+def definitions(listing: Listing) -> dict[str, Any]:
+    return {INSTRUCTIONS: listing.instructions, **{tool["name"]: tool for tool in listing.tools}}
+
+
+def changes(store: Store, server: ServerSettings) -> list[Change]:
+    """In every saved listing, since a client's capabilities can bring out tools of their own."""
+    listings = store.all_listings(server.name, store.digest(server.launch))
+    before = store.approved_definitions(server.name)
+    accepted = store.approved_fingerprints(server.name)
+    current = {
+        fingerprint(definition): (tool, definition)
+        for listing in listings
+        for tool, definition in definitions(listing).items()
+    }
+    present = {tool for tool, _ in current.values()}
+    return [
+        *(
+            Change(server.name, tool, before.get(tool), definition)
+            for mark, (tool, definition) in current.items()
+            if mark not in accepted
+        ),
+        *(
+            Change(server.name, t, d, None)
+            for t, d in before.items()
+            if listings and t not in present
+        ),
+    ]
+
+
+def approve(store: Store, accepted: list[Change]) -> None:
+    for change in accepted:
+        if change.after is None:
+            store.approve(change.server, {}, withdraw=[change.tool])
+        else:
+            store.approve(change.server, {change.tool: change.after})
+
+
+class Approvals:
+    """The accepted fingerprints of the servers with `onChange: "hold"`. It reads the store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._accepted: dict[str, set[str]] = {}
+
+    def held(self, config: Config, listings: Mapping[str, Listing]) -> frozenset[tuple[str, str]]:
+        held: set[tuple[str, str]] = set()
+        for name, listing in listings.items():
+            if config.servers[name].hold_changes:
+                marks = {tool: fingerprint(found) for tool, found in definitions(listing).items()}
+                if name not in self._accepted:
+                    # Where the store cannot say what was accepted, nothing is.
+                    with contextlib.suppress(StoreError):
+                        saved = self._store.approved_fingerprints(name)
+                        self._accepted[name] = saved or set(marks.values())
+                accepted = self._accepted.get(name, ())
+                held.update((name, tool) for tool, mark in marks.items() if mark not in accepted)
+        return frozenset(held)
+
+    def reload(self) -> bool:
+        """Whether anything changed."""
+        before = dict(self._accepted)
+        for name, accepted in before.items():
+            self._accepted[name] = self._store.approved_fingerprints(name) or accepted
+        return before != self._accepted

@@ -1,0 +1,152 @@
+"""Builds rankers in the background: by keyword first, then with vectors."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.errors import ToolsearchError
+from toolsearch.index.documents import Document
+from toolsearch.runtime.snapshot import Snapshot
+from toolsearch.runtime.storage import Storage
+
+if TYPE_CHECKING:
+    from toolsearch.index.embedders import Embedder
+    from toolsearch.index.ranker import Ranker
+
+Progress = Callable[[int, int], None]
+_VECTOR_WAIT_SECONDS = 8.0
+"""From the start of a build. A better answer is worth a short wait, but not a download."""
+_RETRY_SECONDS = 120
+_log = logging.getLogger(__name__)
+
+
+class _Superseded(Exception):
+    pass
+
+
+class Build:
+    """The ranker of one list of documents, as it gets better."""
+
+    def __init__(self, documents: list[Document], settings: EmbeddingSettings, wait: float) -> None:
+        self.documents, self.settings = documents, settings
+        self.ranker: Ranker | None = None
+        self.problem: str | None = None
+        """Why there are no vectors."""
+        self._started = time.monotonic()
+        self.superseded = self.awaited = False
+        self.usable, self.finished = asyncio.Event(), asyncio.Event()
+        self._wait = wait
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def patience(self) -> float:
+        """How much longer a search may wait for vectors."""
+        return max(self._wait - self.age, 0)
+
+    async def best(self) -> "Ranker":
+        self.awaited = True
+        if self.patience and not self.finished.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.finished.wait(), self.patience)
+        await self.usable.wait()
+        if self.ranker is None:
+            raise ToolsearchError(f"Search is unavailable: {self.problem}")
+        return self.ranker
+
+
+class Indexer:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self.latest: Build | None = None
+        self._snapshot: Snapshot | None = None
+        self._embedders: dict[EmbeddingSettings, Embedder] = {}
+        self._keyword_turn, self._vector_turn = threading.Lock(), threading.Lock()
+        self.progress: Progress | None = None
+        """Told the tools embedded so far and those to embed. It may raise to stop the work."""
+        self.show_download = False
+
+    def build(self, snapshot: Snapshot) -> Build:
+        """The build for a snapshot, started if need be. Snapshots of the same texts share one."""
+        latest, settings = self.latest, snapshot.config.settings.embedding
+        retry = latest is not None and latest.problem is not None and latest.age > _RETRY_SECONDS
+        if latest is not None and snapshot is self._snapshot and not retry:
+            return latest
+        self._snapshot, documents, wait = snapshot, _documents(snapshot), _VECTOR_WAIT_SECONDS
+        if latest is not None:
+            if (documents, settings) == (latest.documents, latest.settings) and not retry:
+                return latest
+            latest.superseded = True
+            if settings == latest.settings and (latest.problem or not latest.finished.is_set()):
+                # No search waits twice for a model that has failed or is still on its way.
+                wait = latest.patience
+        self.latest = Build(documents, settings, wait)
+        work = (self.latest, asyncio.get_running_loop())
+        # A daemon, so that a download or a long embedding never holds up an exit.
+        threading.Thread(target=self._work, args=work, name="indexer", daemon=True).start()
+        return self.latest
+
+    def _work(self, build: Build, loop: asyncio.AbstractEventLoop) -> None:
+        def tell(event: asyncio.Event) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(event.set)
+
+        folder = self._storage.store.database.folder
+        try:
+            with self._keyword_turn:
+                self._check(build)
+                from toolsearch.index.ranker import Ranker
+
+                build.ranker = Ranker.build(build.documents, folder=folder)
+            tell(build.usable)
+            with self._vector_turn:
+                self._check(build)
+                build.ranker = build.ranker.with_vectors(
+                    self._embedder(build.settings),
+                    self._storage,
+                    folder=folder,
+                    progress=lambda done, total: self._advance(build, done, total),
+                )
+        except _Superseded:
+            pass
+        except Exception as error:
+            known = isinstance(error, ToolsearchError)
+            build.problem = str(error) if known else f"{type(error).__name__}: {error}"
+            if self.progress is None:
+                _log.warning("Searching by keyword only. %s", build.problem)
+        finally:
+            tell(build.usable)
+            tell(build.finished)
+
+    def _embedder(self, settings: EmbeddingSettings) -> "Embedder":
+        if settings not in self._embedders:
+            from toolsearch.index.embedders import load_embedder
+
+            self._embedders = {settings: load_embedder(settings, show_progress=self.show_download)}
+        return self._embedders[settings]
+
+    def _advance(self, build: Build, done: int, total: int) -> None:
+        if build.superseded and done < total:
+            raise _Superseded
+        if self.progress is not None:
+            self.progress(done, total)
+
+    @staticmethod
+    def _check(build: Build) -> None:
+        if build.superseded and not build.awaited:
+            raise _Superseded
+
+
+def _documents(snapshot: Snapshot) -> list[Document]:
+    about = {name: shelf.settings.description for name, shelf in snapshot.catalog.items()}
+    return [
+        Document(t.server, t.name, t.description, t.schema, about.get(t.server, ""), t.title)
+        for t in snapshot.indexed
+    ]

@@ -1,0 +1,84 @@
+"""The store, as seen from the event loop: on a thread of its own, and allowed to fail."""
+
+import asyncio
+import contextlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
+from toolsearch.store.database import StoreError
+from toolsearch.store.store import Store
+
+_T = TypeVar("_T")
+_MAX_UNSAVED = 5000
+_log = logging.getLogger(__name__)
+
+
+class Storage:
+    """A write that fails is kept and tried again, so a full disk or an outage loses little."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.problem: str | None = None
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._unsaved: dict[Hashable, Callable[[], None]] = {}
+        self._usage: Counter[tuple[str, str, str]] = Counter()
+        self._flushing = asyncio.Lock()
+
+    async def run(self, work: Callable[[], _T]) -> _T:
+        """Raises `StoreError`."""
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except StoreError as error:
+            self._report(error)
+            raise
+
+    def save(self, key: Hashable, write: Callable[[], None]) -> None:
+        """Leaves a write for the next `flush`. A later one with the same key replaces it."""
+        if len(self._unsaved) < _MAX_UNSAVED:
+            self._unsaved[key] = write
+
+    def count_call(self, server: str, tool: str, identity: str) -> None:
+        self._usage[server, tool, identity] += 1
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            with contextlib.suppress(StoreError):
+                for key, write in list(self._unsaved.items()):
+                    await self.run(write)
+                    self.problem = None
+                    if self._unsaved.get(key) is write:
+                        del self._unsaved[key]
+                if usage := self._usage.copy():
+                    await self.run(lambda: self.store.add_usage(usage))
+                    self._usage -= usage
+
+    def close(self) -> None:
+        self._thread.submit(self.store.close)
+        self._thread.shutdown(wait=False)
+
+    # The index's `VectorCache`. It runs on the indexing thread.
+
+    def get_vectors(self, model: str, keys: Sequence[str]) -> dict[str, bytes]:
+        try:
+            return self.store.vectors(model, keys)
+        except StoreError as error:
+            self._report(error)
+            return {}
+
+    def put_vectors(self, model: str, vectors: Mapping[str, bytes]) -> None:
+        try:
+            self.store.save_vectors(model, vectors)
+        except StoreError as error:
+            self._report(error)
+
+    def embedding_lock(self) -> AbstractContextManager[None]:
+        return self.store.database.embedding_lock()
+
+    def _report(self, error: StoreError) -> None:
+        if str(error) != self.problem:
+            self.problem = str(error)
+            _log.warning("The index cannot be used, so work goes on from memory. %s", error)

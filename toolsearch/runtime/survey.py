@@ -1,0 +1,155 @@
+"""One look at a config's servers, for commands that report and exit."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolsearch.config.load import find_profile
+from toolsearch.config.settings import Config
+from toolsearch.exposure.client_limits import limits_of
+from toolsearch.exposure.threshold import reason
+from toolsearch.exposure.view import Audience, View
+from toolsearch.runtime.indexer import Progress
+from toolsearch.runtime.runtime import Runtime
+from toolsearch.store.opening import open_store
+
+
+@dataclass(frozen=True)
+class ServerReport:
+    name: str
+    state: str
+    """`ok`, `saved` (not started), `unlisted`, `failed`, `invalid` (its entry) or `disabled`."""
+    tools: int = 0
+    tokens: float = 0
+    always_loaded: int = 0
+    error: str | None = None
+    problems: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    asks_to_be_loaded: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SearchReport:
+    semantic: bool
+    model: str | None
+    embedded: int
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    servers: list[ServerReport]
+    view: View
+    """What the client would see."""
+    search: SearchReport | None
+    notices: list[str]
+    unsaved: bool
+
+    @property
+    def tools(self) -> int:
+        return sum(server.tools for server in self.servers)
+
+    @property
+    def upfront_tokens(self) -> float:
+        return sum(server.tokens for server in self.servers)
+
+    @property
+    def reason(self) -> str:
+        return reason(self.view.settings, sum(tool.tokens for tool in self.view.deferrable))
+
+
+def survey(
+    config: Config,
+    index: str | Path | None = None,
+    *,
+    start: str = "all",
+    embed: bool = True,
+    profile: str | None = None,
+    client: str | None = None,
+    on_listed: Callable[[int, int], None] | None = None,
+    on_embedded: Progress | None = None,
+    show_download: bool = False,
+) -> Survey:
+    """Lists servers, saves their listings and, with `embed`, brings the index up to date.
+
+    `start` is `all`, `unlisted` or `none`. No server is left running.
+    """
+    audience = Audience(find_profile(config, profile).name, limits_of(client))
+
+    async def look() -> Survey:
+        runtime = Runtime(config, open_store(index))
+        try:
+            await runtime.load({})
+            visible = [n for n in config.servers if n in runtime.snapshot.view(audience).shelves]
+            names = {
+                "all": visible,
+                "unlisted": [n for n in visible if n in runtime.snapshot.unlisted],
+            }
+            started = names.get(start, [])
+            await list_servers(runtime, started, on_listed)
+            runtime.indexer.progress = on_embedded or (lambda done, total: None)
+            runtime.indexer.show_download = show_download
+            search = await _embed(runtime) if embed else None
+            await runtime.storage.flush()
+            database, problem = runtime.storage.store.database, runtime.storage.problem
+            view = runtime.snapshot.view(audience)
+            return Survey(
+                _reports(runtime, view, started),
+                view,
+                search,
+                notices=list(filter(None, [database.notice, problem])),
+                unsaved=problem is not None or not database.durable,
+            )
+        finally:
+            await runtime.close()
+
+    return asyncio.run(look())
+
+
+async def list_servers(
+    runtime: Runtime, names: list[str], on_listed: Callable[[int, int], None] | None = None
+) -> None:
+    """Waits for each for as long as its `startSeconds` allow."""
+    tasks = [runtime.tasks.start(runtime.list_server(name, keep=False)) for name in names]
+    for done, task in enumerate(asyncio.as_completed(tasks)):
+        if on_listed is not None:
+            on_listed(done, len(tasks))
+        await task
+    if on_listed is not None:
+        on_listed(len(tasks), len(tasks))
+
+
+async def _embed(runtime: Runtime) -> SearchReport:
+    build = runtime.indexer.build(runtime.snapshot)
+    await build.finished.wait()
+    ranker = await build.best()
+    return SearchReport(ranker.semantic, ranker.model, ranker.embedded, build.problem)
+
+
+def _reports(runtime: Runtime, view: View, started: list[str]) -> list[ServerReport]:
+    config, faults = runtime.config, runtime.pool.faults()
+    reports = []
+    for name, shelf in view.shelves.items():
+        tools = [t for t in shelf.tools if view.tools.get(t.public) is t]
+        state = "ok" if name in started or name not in config.servers else "saved"
+        state = "unlisted" if name in runtime.snapshot.unlisted else state
+        reports.append(
+            ServerReport(
+                name,
+                "failed" if name in faults else state,
+                tools=len(tools),
+                tokens=sum(tool.tokens for tool in tools),
+                always_loaded=sum(tool in view.pinned for tool in tools),
+                error=faults.get(name),
+                problems=shelf.listing.problems,
+                held=tuple(
+                    sorted(t or "(instructions)" for s, t in runtime.snapshot.held if s == name)
+                ),
+                asks_to_be_loaded=tuple(
+                    t.name for t in tools if t.asks_to_be_loaded and t not in view.pinned
+                ),
+            )
+        )
+    reports += [ServerReport(name, "invalid", error=text) for name, text in config.problems.items()]
+    return reports + [ServerReport(name, "disabled") for name in config.disabled]

@@ -1,0 +1,26 @@
+"""Plain ASGI replies."""
+
+from collections.abc import Mapping
+
+from starlette.types import Send
+
+from toolsearch.protocol.messages import INVALID_REQUEST, Json, RpcError, encode
+
+
+async def reply(
+    send: Send, status: int, message: Json | None = None, headers: Mapping[str, str] | None = None
+) -> None:
+    body = b"" if message is None else encode(message)
+    fields = {"content-length": str(len(body)), **(headers or {})}
+    if message is not None:
+        fields["content-type"] = "application/json"
+    encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def refuse(
+    send: Send, status: int, cause: str, headers: Mapping[str, str] | None = None
+) -> None:
+    """As a JSON-RPC error, which clients know how to show."""
+    await reply(send, status, RpcError(INVALID_REQUEST, cause).answer(None), headers)

@@ -1,0 +1,94 @@
+"""Serves the one client that started this process."""
+
+import asyncio
+from dataclasses import replace
+
+from toolsearch.config.settings import Config
+from toolsearch.exposure.client_limits import limits_for_self_declared
+from toolsearch.exposure.view import Audience
+from toolsearch.protocol.eras import CLIENT_KEY, MODERN, VERSION_KEY, bridged
+from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.peer import Incoming, Peer
+from toolsearch.runtime.runtime import Runtime
+from toolsearch.runtime.upkeep import Upkeep
+from toolsearch.server.client import Client, Request
+from toolsearch.server.front import Front
+from toolsearch.server.pipes import Pipes
+from toolsearch.server.signals import stop_event
+from toolsearch.store.store import Store
+
+_LAST_ANSWERS_SECONDS = 2
+"""After the end of input, for requests that were piped in."""
+_WARM_AFTER_SECONDS = 0.5
+"""Loading the index competes with the opening, so it waits for `tools/list`, or this long."""
+
+
+class _Conversation:
+    def __init__(self, runtime: Runtime, audience: Audience, pipes: Pipes) -> None:
+        self._runtime = runtime
+        self.front = Front(runtime)
+        self.peer = Peer(pipes.send, self._on_request, self._on_notification)
+        self._client = Client(self.peer, audience=audience)
+        self._opening: asyncio.Task[None] | None = None
+        runtime.on_snapshot.append(lambda *_: self._warm() if self._warmed else None)
+        self._warmed = False
+
+    async def _on_request(self, incoming: Incoming) -> Json:
+        request = Request(self._client, incoming.method, incoming.params, incoming.id)
+        opens = request.method == "initialize" or request.meta.get(VERSION_KEY) == MODERN
+        if opens and (self._opening is None or request.method == "initialize"):
+            # A client whose probe timed out opens a second time, in the legacy era.
+            between_calls = {"_meta": request.meta} if request.modern else {}
+            self._runtime.host.sole = Request(self._client, "", between_calls, None)
+            self._runtime.modern = request.modern
+            self._opening = self._opening or self._runtime.tasks.start(self._open(request))
+        if self._opening is not None and not self._opening.done() and request.method != "ping":
+            await asyncio.shield(self._opening)
+        result = await self.front.handle(request)
+        if request.method == "tools/list":
+            asyncio.get_running_loop().call_later(0.002, self._warm)
+        return result
+
+    def _on_notification(self, incoming: Incoming) -> None:
+        self.front.notified(self._client, incoming.method)
+
+    async def _open(self, request: Request) -> None:
+        """Servers are told this client's capabilities, so none starts before it has spoken."""
+        runtime, client = self._runtime, self._client
+        info = object_at(request.meta, CLIENT_KEY) or object_at(request.params, "clientInfo")
+        if runtime.config.client is None:
+            client.audience = replace(
+                client.audience, limits=limits_for_self_declared(info.get("name"))
+            )
+        declared = (
+            request.capabilities if request.modern else object_at(request.params, "capabilities")
+        )
+        await runtime.load(bridged(declared), modern=request.modern)
+        await Upkeep(runtime, client.audience).begin()
+        asyncio.get_running_loop().call_later(_WARM_AFTER_SECONDS, self._warm)
+
+    def _warm(self) -> None:
+        self._warmed = True
+        self._runtime.warm([self._client.audience])
+
+
+async def serve_stdio(config: Config, store: Store, audience: Audience) -> None:
+    pipes, stop, runtime = Pipes(), stop_event(), Runtime(config, store)
+    conversation = _Conversation(runtime, audience, pipes)
+    peer = conversation.peer
+    pipes.start(peer)
+
+    async def until_the_client_is_done() -> None:
+        await pipes.closed.wait()
+        conversation.front.notices.end_streams()
+        if peer.handling:
+            await asyncio.wait(peer.handling.values(), timeout=_LAST_ANSWERS_SECONDS)
+        stop.set()
+
+    runtime.tasks.start(until_the_client_is_done())
+    try:
+        await stop.wait()
+    finally:
+        peer.close("the proxy is stopping")
+        conversation.front.parking.close()
+        await asyncio.gather(runtime.close(), pipes.flush())
