@@ -1,0 +1,1 @@
+"""The demo: real servers made of the standard library's pure functions, and a client for them."""

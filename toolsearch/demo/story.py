@@ -1,0 +1,85 @@
+"""Talks to the real proxy with the SDK's client, and reports what that client was sent."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
+from toolsearch.catalog.text import tokens
+from toolsearch.catalog.tool import definition_tokens
+from toolsearch.config.paths import state_dir
+from toolsearch.demo.functions import SERVERS
+from toolsearch.errors import ToolsearchError
+from toolsearch.protocol.messages import Json
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+EXAMPLE_REQUEST = "make a string safe to put in a web page"
+# What a model would write after reading the schema of the tool that it found.
+_EXAMPLE_CALL = {
+    "name": "html__escape",
+    "arguments": {"s": "Fish & <b>chips</b>"},
+}
+
+
+def default_folder() -> Path:
+    """In a checkout, its own `indexes/`."""
+    indexes = Path(__file__).parents[2] / "indexes"
+    return (indexes if (indexes / "README.md").is_file() else state_dir()) / "demo"
+
+
+def write_config(folder: Path) -> Path:
+    module = ["-P", "-m", "toolsearch.demo.stdlib_server"]
+    config = {
+        "mcpServers": {
+            name: {"command": sys.executable, "args": [*module, name]} for name in SERVERS
+        },
+        # A second run should show what the first did, not what it learned from it.
+        "toolSearch": {"learn": False},
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "demo.json"
+    path.write_text(json.dumps(config, indent=2), encoding="utf-8")
+    return path
+
+
+async def tell(config: Path, folder: Path, request: str) -> Json:
+    async with _client(config, folder, "false") as client:
+        story: Json = {"upfront": await _resident(client), "query": request}
+    async with _client(config, folder, "true") as client:
+        story["deferred"] = await _resident(client)
+        found = await client.call_tool(SEARCH_TOOLS, {"query": request})
+        if not found.is_error:
+            story["answer"] = json.loads(_text(found))
+            names = [hit["name"] for hit in story["answer"]["tools"]]
+            if request == EXAMPLE_REQUEST and _EXAMPLE_CALL["name"] in names:
+                story["call"] = _EXAMPLE_CALL
+                story["result"] = _text(await client.call_tool(CALL_TOOL, _EXAMPLE_CALL))
+    if found.is_error:
+        raise ToolsearchError(_text(found))
+    return story
+
+
+def _client(config: Path, folder: Path, mode: str) -> "Client":
+    from mcp import Client, StdioServerParameters
+
+    serve = ["serve", "--config", str(config), "--index", str(folder), "--mode", mode]
+    arguments = ["-P", "-m", "toolsearch", *serve]
+    return Client(
+        StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
+    )
+
+
+async def _resident(client: "Client") -> Json:
+    tools = (await client.list_tools()).tools
+    cost = sum(
+        definition_tokens(tool.model_dump(by_alias=True, exclude_none=True)) for tool in tools
+    )
+    return {"tools": len(tools), "tokens": round(cost + tokens(client.instructions or ""))}
+
+
+def _text(result: Any) -> str:
+    return str(result.content[0].text)
