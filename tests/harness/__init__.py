@@ -1,0 +1,1 @@
+"""Real processes for tests: the proxy, its servers, and clients that share no code with it."""

@@ -1,0 +1,313 @@
+"""A server that does what a spec file says: `scripted.py SPEC [--http]`.
+
+It shares no code with the proxy, and speaks both eras. The spec is read again for every request,
+and all that arrives is appended to `SPEC.journal`. A call's `do` argument picks what happens; see
+the `do_` methods. Spec keys:
+
+    tools, prompts, resources, templates, instructions   what it lists
+    eras       ["legacy"], ["modern"] or both
+    page_size, page_fault ("loop" or "error"), raw_tools (JSON text in place of the list)
+    at_start   "hang", "exit", "banner", "flood", "stubborn" or "grandchild"
+    on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
+    token      over HTTP, the bearer token that it insists on
+"""
+
+import itertools
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+SPEC = Path(sys.argv[1])
+VERSION = "io.modelcontextprotocol/protocolVersion"
+SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+lock = threading.Lock()
+ids = itertools.count(1)
+counter = itertools.count(1)
+answers = {}
+cancelled = {}
+listeners = {}
+subscribed = set()
+broadcasts = []
+
+
+class Failure(Exception):
+    pass
+
+
+class Raw(str):
+    """JSON text to send as it is."""
+
+
+def spec():
+    return json.loads(SPEC.read_text(encoding="utf-8"))
+
+
+def record(event):
+    with open(f"{SPEC}.journal", "a", encoding="utf-8") as journal:
+        journal.write(json.dumps({"pid": os.getpid(), **event}) + "\n")
+
+
+def text(value):
+    return {"content": [{"type": "text", "text": json.dumps(value)}]}
+
+
+def announce(method, params, wanted):
+    for request_id, (send, filters) in list(listeners.items()):
+        if wanted(filters):
+            tagged = {**params, "_meta": {SUBSCRIPTION: request_id}}
+            send({"jsonrpc": "2.0", "method": method, "params": tagged})
+    if "uri" not in params or params["uri"] in subscribed:
+        for send in broadcasts:
+            send({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+class Request:
+    def __init__(self, message, send, headers=None):
+        self.id, self.method, self.send = message["id"], message["method"], send
+        self.params = message.get("params") or {}
+        self.meta = self.params.get("_meta") or {}
+        self.modern = VERSION in self.meta
+        self.headers = headers
+        self.spec = spec()
+        self.cancelled = cancelled[self.id] = threading.Event()
+
+    def answer(self):
+        try:
+            eras = self.spec.get("eras", ["legacy"])
+            handler = getattr(self, self.method.replace("/", "_"), None)
+            if self.modern and "modern" not in eras and self.spec.get("on_probe"):
+                return os._exit(1) if self.spec["on_probe"] == "exit" else None
+            if handler is None or ("modern" if self.modern else "legacy") not in eras:
+                raise Failure({"code": -32601, "message": "Method not found"})
+            result = handler()
+            if isinstance(result, Raw):
+                return self.send(Raw(f'{{"result":{result},"jsonrpc":"2.0","id":{self.id}}}'))
+            body = {"result": {"resultType": "complete", **result} if self.modern else result}
+        except Failure as failure:
+            body = {"error": failure.args[0]}
+        finally:
+            cancelled.pop(self.id, None)
+        if not self.cancelled.is_set():
+            self.send({"jsonrpc": "2.0", "id": self.id, **body})
+        return None
+
+    def notify(self, method, **params):
+        self.send({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
+
+    def opening(self):
+        announces = {"listChanged": self.spec.get("announces", True)}
+        capabilities = {"tools": announces, "logging": {}}
+        if "prompts" in self.spec:
+            capabilities |= {"prompts": announces, "completions": {}}
+        if "resources" in self.spec or "templates" in self.spec:
+            capabilities["resources"] = {**announces, "subscribe": True}
+        return {"capabilities": capabilities, "instructions": self.spec.get("instructions", "")}
+
+    def initialize(self):
+        info = {"name": "scripted", "version": "1"}
+        return {"protocolVersion": "2025-11-25", "serverInfo": info, **self.opening()}
+
+    def server_discover(self):
+        return {"supportedVersions": ["2026-07-28"], **self.opening()}
+
+    def ping(self):
+        return {}
+
+    logging_setLevel = ping
+
+    def tools_list(self):
+        if "raw_tools" in self.spec:
+            return Raw(f'{{"tools":{self.spec["raw_tools"]}}}')
+        tools = self.spec["tools"]
+        start, size = int(self.params.get("cursor", 0)), self.spec.get("page_size", len(tools))
+        if start and self.spec.get("page_fault") == "error":
+            raise Failure({"code": -32603, "message": "the page is lost"})
+        page = {"tools": tools[start : start + size]}
+        if start + size < len(tools):
+            page["nextCursor"] = str(size if self.spec.get("page_fault") else start + size)
+        return page
+
+    def prompts_list(self):
+        return {"prompts": self.spec["prompts"]}
+
+    def resources_list(self):
+        return {"resources": self.spec.get("resources", [])}
+
+    def resources_templates_list(self):
+        return {"resourceTemplates": self.spec.get("templates", [])}
+
+    def prompts_get(self):
+        said = text([SPEC.stem, self.params["name"], self.params.get("arguments")])
+        return {"messages": [{"role": "user", "content": said["content"][0]}]}
+
+    def resources_read(self):
+        uri = self.params["uri"]
+        if "missing" in uri:
+            code = -32602 if self.modern else -32002
+            raise Failure({"code": code, "message": "Resource not found", "data": {"uri": uri}})
+        return {"contents": [{"uri": uri, "text": f"{SPEC.stem} has {uri}"}]}
+
+    def resources_subscribe(self):
+        subscribed.add(self.params["uri"])
+        return {}
+
+    def resources_unsubscribe(self):
+        subscribed.discard(self.params["uri"])
+        return {}
+
+    def completion_complete(self):
+        reference = self.params["ref"]
+        return {"completion": {"values": [SPEC.stem, reference.get("name") or reference["uri"]]}}
+
+    def subscriptions_listen(self):
+        wanted = self.params["notifications"]
+        listeners[self.id] = (self.send, wanted)
+        self.notify(
+            "subscriptions/acknowledged", notifications=wanted, _meta={SUBSCRIPTION: self.id}
+        )
+        self.cancelled.wait()
+        del listeners[self.id]
+        return {}
+
+    def tools_call(self):
+        arguments = dict(self.params.get("arguments") or {})
+        if "do" in arguments:
+            return getattr(self, f"do_{arguments.pop('do')}")(**arguments)
+        return text({"server": SPEC.stem, "tool": self.params["name"], "arguments": arguments})
+
+    def do_return(self, result):
+        return result
+
+    def do_fail(self, error):
+        raise Failure(error)
+
+    def do_raw(self, start, middle, times, end, closing=""):
+        return Raw(start + middle * times + closing * times + end)
+
+    def do_introspect(self):
+        seen = {"meta": self.meta, "headers": self.headers, "modern": self.modern}
+        return text({"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ), **seen})
+
+    def do_count(self):
+        return text(next(counter))
+
+    def do_die(self):
+        print("out of cheese", file=sys.stderr, flush=True)
+        os._exit(7)
+
+    def do_print(self, line, times=1):
+        sys.stderr.write(f"{line}\n" * times)
+        sys.stderr.flush()
+        return text("printed")
+
+    def do_hold(self, until=None):
+        """Until the call is cancelled, or the file `until` exists."""
+        while not self.cancelled.wait(0.02 if until else None) and not os.path.exists(until):
+            pass
+        return text(os.getpid())
+
+    def do_progress(self, steps, pause=0):
+        for step in range(1, steps + 1):
+            time.sleep(pause)
+            token = self.meta["progressToken"]
+            self.notify("progress", progressToken=token, progress=step, total=steps)
+        return text("done")
+
+    def do_log(self):
+        for level in ("debug", "error"):
+            self.notify("message", level=level, data=f"a line at {level}")
+        return text("logged")
+
+    def do_announce(self, kind="tools"):
+        announce(f"notifications/{kind}/list_changed", {}, lambda f: f.get(f"{kind}ListChanged"))
+        return text("announced")
+
+    def do_update(self, uri):
+        method = "notifications/resources/updated"
+        announce(method, {"uri": uri}, lambda f: uri in f.get("resourceSubscriptions", ()))
+        return text("updated")
+
+    def do_ask(self, method, params):
+        if self.modern:
+            if self.params.get("requestState") == "asked":
+                return text({"result": self.params["inputResponses"]["the-question"]})
+            asked = {"the-question": {"method": method, "params": params}}
+            return {"resultType": "input_required", "inputRequests": asked, "requestState": "asked"}
+        key = f"ask-{next(ids)}"
+        answers[key] = queue.SimpleQueue()
+        self.send({"jsonrpc": "2.0", "id": key, "method": method, "params": params})
+        answer = answers[key].get()
+        if "elicitationId" in params:
+            self.notify("elicitation/complete", elicitationId=params["elicitationId"])
+        return text({field: answer[field] for field in ("result", "error") if field in answer})
+
+    def do_need_url(self, question):
+        if next(counter) == 1:
+            data = {"elicitations": [question]}
+            raise Failure({"code": -32042, "message": "Sign in first.", "data": data})
+        return text("signed in")
+
+
+def take(message, send, headers=None):
+    """The request to answer, if the message is one."""
+    record({**message, "headers": headers})
+    if "method" not in message:
+        answers[message["id"]].put(message)
+    elif message["method"] == "notifications/cancelled":
+        cancelled.get(message["params"]["requestId"], threading.Event()).set()
+    elif "id" in message:
+        return Request(message, send, headers)
+    return None
+
+
+def encoded(message):
+    return (message if isinstance(message, Raw) else json.dumps(message)).encode()
+
+
+def serve_stdio():
+    def send(message):
+        with lock:
+            sys.stdout.buffer.write(encoded(message) + b"\n")
+            sys.stdout.buffer.flush()
+
+    for line in sys.stdin.buffer:
+        message = json.loads(line)
+        if message.get("method") == "initialize":
+            broadcasts[:] = [send]
+        if request := take(message, send):
+            threading.Thread(target=request.answer, daemon=True).start()
+
+
+def misbehave(how):
+    if how == "hang":
+        print("waiting for the database", file=sys.stderr, flush=True)
+        time.sleep(600)
+    elif how == "exit":
+        sys.exit("no licence key")
+    elif how == "banner":
+        print('Welcome!\n{"level": "info"}\nReady: ', end="", flush=True)
+    elif how == "flood":
+        sys.stderr.write("noise on stderr\n" * 1_000_000)
+    elif how in ("stubborn", "grandchild"):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        record({"started": True, "pid": subprocess.Popen(["sleep", "600"]).pid})
+
+
+if __name__ == "__main__":
+    record({"started": True})
+    at_start = spec().get("at_start")
+    misbehave(at_start)
+    if "--http" in sys.argv:
+        from scripted_http import serve_http
+
+        serve_http(sys.modules[__name__])
+    serve_stdio()
+    if at_start == "stubborn":
+        time.sleep(600)
+    os._exit(0)
