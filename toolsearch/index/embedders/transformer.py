@@ -30,6 +30,8 @@ class TransformerEmbedder:
             self._model = _from_hub(model, load, show_progress)
             snapshot = hub.cached_snapshot(model)
             revision = snapshot.name if snapshot else "main"
+        if self._model.device.type == "cpu":
+            self._model.float()  # Most CPUs only emulate 16-bit floats, several times slower.
         self.id = f"sentence-transformers:{model}@{revision}"
         self._lock = threading.Lock()  # Each call changes the shared tokenizer's settings.
 
