@@ -28,7 +28,8 @@ def command(server: str, no_browser: bool, files: tuple[Path, ...], index: str |
     try:
         scopes = anyio.run(partial(log_in, account, browser=not no_browser, say=_say))
     except OAuthError as error:
-        raise ToolsearchError(describe(error, account.server)) from None
+        cause = describe(error, account.server)
+        raise ToolsearchError(f'The login to server "{server}" did not finish: {cause}') from None
     granted = f" Scopes: {' '.join(scopes)}." if scopes else ""
     click.echo(printable(f"Logged in to {server}.{granted}"))
 

@@ -40,13 +40,13 @@ def account_named(config: Config, name: str) -> "Account":
     if name in config.problems:
         raise ConfigError(config.problems[name])
     if name in config.disabled:
-        raise ConfigError(f"Server '{name}' is disabled. Switch it on in the config first.")
+        raise ConfigError(f'Server "{name}" is disabled. Switch it on in the config first.')
     if name not in config.servers:
         remote = ", ".join(key for key, server in config.servers.items() if server.url) or "none"
-        raise ConfigError(f"There is no server '{name}' in the config. Remote servers: {remote}.")
+        raise ConfigError(f'There is no server "{name}" in the config. Remote servers: {remote}.')
     server = config.servers[name]
     if reason := _why_no_oauth(server):
-        raise ConfigError(f"Server '{name}' in {server.source} does not use OAuth: {reason}.")
+        raise ConfigError(f'Server "{name}" in {server.source} does not use OAuth: {reason}.')
     return Account(server)
 
 

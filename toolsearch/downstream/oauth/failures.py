@@ -1,4 +1,4 @@
-"""The SDK's OAuth errors as sentences for the user: the server, the cause and the next step."""
+"""The SDK's OAuth errors in the user's terms."""
 
 import shlex
 
@@ -20,7 +20,7 @@ def explain(error: BaseException, server: ServerSettings) -> str | None:
 
 
 def describe(error: OAuthError, server: ServerSettings) -> str:
-    name = f"Server '{server.name}'"
+    """The cause and the next step, to follow the server's name and a colon."""
     login = f"`toolsearch login {shlex.quote(server.name)}`"
     logout = f"`toolsearch logout {shlex.quote(server.name)}`"
     entry = f"its entry in {server.source}"
@@ -30,25 +30,25 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
 
     if isinstance(error, AuthorizationRequiredError):
         if error.reason == "insufficient_scope":
-            return f"{name} needs a login with more permissions for this. Run {login}."
+            return f"it needs a login with more permissions for this. Run {login}."
         if error.reason == "lapsed":
-            return f"{name} needs a new login: the last one expired or was revoked. Run {login}."
+            return f"it needs a new login: the last one expired or was revoked. Run {login}."
         if sent := ", ".join(server.credential_variables or server.headers):
-            return f"{name} needs a login: run {login}. If it takes a key instead, check {sent}."
-        return f"{name} needs a login. Run {login}."
+            return f"it needs a login: run {login}. If it takes a key instead, check {sent}."
+        return f"it needs a login. Run {login}."
     if isinstance(error, PreRegistrationRequiredError):
         return (
-            f"{name} does not let clients register themselves. Register one with {error.issuer} "
+            f"it does not let clients register themselves. Register one with {error.issuer} "
             "for the redirect URI http://localhost:PORT/callback, then set oauth.clientId and "
             f"oauth.callbackPort in {entry}."
         )
     if error.reason in ("store_failed", "server_settings_failed", "unsupported_version"):
         return (
-            f"{name} has its login in {Vault(server).folder}, which cannot be read or written. "
+            f"its login is kept in {Vault(server).folder}, which cannot be read or written. "
             f"Check the folder's permissions and the disk, or run {logout} to start afresh."
         )
     if isinstance(error, OAuthUnavailableError):
-        return f"{name} cannot be authorized just now. {cause}. Try again later."
+        return f"it cannot be authorized just now. {cause}. Try again later."
 
     match error.reason:
         case "issuer_not_listed":
@@ -68,7 +68,7 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
             step = f"Check the URL, or put a token in an Authorization header, in {entry}."
         case _:
             step = f"Run {login} to try again."
-    return f"{name} could not be authorized. {cause}. {step}"
+    return f"authorization failed. {cause}. {step}"
 
 
 def _find(error: BaseException, seen: set[int]) -> OAuthError | None:
