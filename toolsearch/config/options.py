@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.config.section import Section, is_remark
+from toolsearch.config.service import read_service
 from toolsearch.config.settings import EVERYTHING, EmbeddingSettings, Mode, Profile, Settings
 from toolsearch.errors import ConfigError
 
@@ -35,8 +36,10 @@ def read_settings(sections: list[Section]) -> Settings:
         for name in named.data:
             if not is_remark(name):
                 profiles[name] = _read_profile(name, named.section(name))
+    service = read_service(sections, profiles)
+    for section in sections:
         section.reject_unknown()
-    settings = Settings(**chosen, profiles=profiles)
+    settings = Settings(**chosen, profiles=profiles, service=service)
     if "resident_budget" in chosen:
         return settings
     return replace(settings, resident_budget=settings.context_window * _RESIDENT_PERCENT // 100)

@@ -109,6 +109,43 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class TokenSettings:
+    name: str
+    secret: str = field(repr=False)
+    profile: str = ""
+
+
+@dataclass(frozen=True)
+class OidcSettings:
+    issuer: str = ""
+    audience: str = ""
+    resource: str = ""
+    """The URL that clients connect to."""
+    profile_claim: str = "groups"
+    profiles: tuple[tuple[str, str], ...] = ()
+    """Values of that claim, each with its profile. The first that a token holds decides."""
+    profile: str | None = ""
+    """For a token that holds none of them. None refuses it."""
+    request_scopes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ServiceSettings:
+    """What only `serve --http` uses. `docs/deploy.md` describes each key."""
+
+    guarded: bool = False
+    """Authentication was asked for, even if nobody can pass it."""
+    tokens: tuple[TokenSettings, ...] = ()
+    oidc: OidcSettings | None = None
+    problems: tuple[str, ...] = ()
+    """Why a token or the issuer was left out, such as a variable that is not set."""
+    allowed_hosts: tuple[str, ...] = ()
+    requests_per_minute: int = 60_000
+    max_request_bytes: int | None = None
+    drain_seconds: float = 25
+
+
+@dataclass(frozen=True)
 class Settings:
     """The `toolSearch` section."""
 
@@ -126,6 +163,7 @@ class Settings:
     max_processes: int = 256
     skills: tuple[Path, ...] = ()
     profiles: Mapping[str, Profile] = field(default_factory=dict)
+    service: ServiceSettings = ServiceSettings()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,158 @@
+"""Reads `tokens`, `oidc` and `http` of the `toolSearch` section: what only `serve --http` uses."""
+
+import ipaddress
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from toolsearch.config.section import Section, is_remark
+from toolsearch.config.settings import OidcSettings, ServiceSettings, TokenSettings
+from toolsearch.errors import ConfigError
+
+_HOST = re.compile(r"[\w.-]+|\[[0-9a-fA-F:.]+\]", re.ASCII)
+_QUOTABLE = re.compile(r"[!#-\[\]-~]+")
+"""What can stand in a quoted parameter of `WWW-Authenticate`."""
+
+
+class _Unusable(ConfigError):
+    """A fault that may lie in the environment, and so must not stop a proxy on stdio."""
+
+
+def read_service(sections: list[Section], profiles: Collection[str]) -> ServiceSettings:
+    """Later sections win token by token, and key by key of `http`."""
+    entries: dict[str, Section] = {}
+    http: dict[str, Any] = {}
+    issuer, guarded = None, False
+    for section in sections:
+        named = section.section("tokens")
+        for name, raw in named.data.items():
+            if isinstance(raw, dict) or not is_remark(name):
+                entries[name] = named.section(name)
+        if section.raw("oidc") is not None:
+            issuer = section.section("oidc")
+        guarded = guarded or issuer is not None or section.raw("tokens") is not None
+        http |= {k: v for k, v in _read_http(section.section("http")).items() if v is not None}
+
+    tokens: dict[str, TokenSettings] = {}
+    problems, oidc = [], None
+    for name, entry in entries.items():
+        try:
+            token = _read_token(name, entry, profiles)
+            if twin := tokens.get(token.secret):
+                raise _unusable(entry, "token", f'is also that of "{twin.name}". Give each its own')
+            tokens[token.secret] = token
+        except _Unusable as problem:
+            problems.append(str(problem))
+    try:
+        oidc = _read_oidc(issuer, profiles) if issuer else None
+    except _Unusable as problem:
+        problems.append(str(problem))
+    return ServiceSettings(guarded, tuple(tokens.values()), oidc, tuple(problems), **http)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def is_secure(url: str) -> bool:
+    """Whether what is fetched from it cannot be altered on the way."""
+    try:
+        parts = urlsplit(url)
+        host, _ = parts.hostname, parts.port
+    except ValueError:
+        return False
+    return bool(host) and (
+        parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host or ""))
+    )
+
+
+def _read_http(section: Section) -> dict[str, Any]:
+    """By field of `ServiceSettings`; None for what the section does not say."""
+    hosts = section.raw("allowedHosts")
+    if hosts is not None and not (
+        isinstance(hosts, list) and all(isinstance(h, str) and _HOST.fullmatch(h) for h in hosts)
+    ):
+        raise section.error(
+            "allowedHosts", 'must be a list of names with no port, such as ["tools.example.com"]'
+        )
+    found = {
+        "allowed_hosts": None if hosts is None else tuple(hosts),
+        "requests_per_minute": section.whole("requestsPerMinute", 1),
+        "max_request_bytes": section.whole("maxRequestBytes", 1024),
+        "drain_seconds": section.number("drainSeconds"),
+    }
+    section.reject_unknown()
+    return found
+
+
+def _read_token(name: str, entry: Section, profiles: Collection[str]) -> TokenSettings:
+    profile, given = _profile(entry, "profile", profiles), entry.literal("token")
+    entry.reject_unknown()
+    if not name.isprintable() or not 0 < len(name) <= 255:
+        raise entry.error("", "a token's name must be 1 to 255 printable characters")
+    if given is None:
+        raise entry.error("", 'needs "token", as in {"token": "${TEAM_TOKEN}"}')
+    secret = _expanded(entry, "token")
+    if not re.fullmatch(r"[ -~]+", secret):
+        raise _unusable(entry, "token", "is empty, or is not one line of ASCII. Set another")
+    return TokenSettings(name, secret, profile or "")
+
+
+def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
+    mapping = section.section("profiles")
+    by_claim = {value: _profile(mapping, value, profiles) for value in mapping.data}
+    default = _profile(section, "profile", profiles)
+    # Where profiles are handed out by claim, a person with no such claim must not get everything.
+    if default is None and section.raw("profiles") is None:
+        default = ""
+    scopes = section.raw("requestScopes") or []
+    if not isinstance(scopes, list) or not all(
+        isinstance(scope, str) and _QUOTABLE.fullmatch(scope) for scope in scopes
+    ):
+        raise section.error("requestScopes", 'must be a list of scopes, such as ["groups"]')
+    settings = OidcSettings(
+        profile_claim=section.literal("profileClaim") or OidcSettings.profile_claim,
+        profiles=tuple((value, name) for value, name in by_claim.items() if name is not None),
+        profile=default,
+        request_scopes=tuple(scopes),
+    )
+    addresses = {key: section.literal(key) for key in ("issuer", "audience", "resource")}
+    section.reject_unknown()
+    for key in ("issuer", "audience"):
+        if not addresses[key]:
+            raise section.error("", f'needs "{key}", which a token must name to be accepted')
+    issuer, audience, resource = (_expanded(section, key) for key in addresses)
+    if not audience:
+        raise _unusable(section, "audience", "is empty. Give the URL that clients connect to")
+    for key, url in (("issuer", issuer), ("resource", resource or audience)):
+        if not (is_secure(url) and _QUOTABLE.fullmatch(url)) or re.search("[?#@]", url):
+            whose = "the issuer's" if key == "issuer" else "this service's public"
+            raise _unusable(section, key, f"must be {whose} https:// URL (http:// on loopback)")
+    return replace(settings, issuer=issuer, audience=audience, resource=resource or audience)
+
+
+def _profile(section: Section, key: str, profiles: Collection[str]) -> str | None:
+    """An empty name is refused too: a slip must not hand out the whole catalog."""
+    name = section.literal(key)
+    if name is not None and (not name or name not in profiles):
+        known = ", ".join(profiles) or "none"
+        raise section.error(
+            key, f'there is no profile "{name}" in toolSearch.profiles. Defined: {known}'
+        )
+    return name
+
+
+def _expanded(section: Section, key: str) -> str:
+    try:
+        return (section.text(key) or "").strip()
+    except ConfigError as error:
+        raise _Unusable(str(error)) from None
+
+
+def _unusable(section: Section, key: str, cause: str) -> _Unusable:
+    return _Unusable(str(section.error(key, cause)))
