@@ -26,12 +26,12 @@ async def test_the_proxy_gets_and_replaces_its_tokens_by_itself(user, authority,
 
 def test_a_wrong_secret_names_the_keys_and_login_checks_the_right_one(user, notes):
     user.add(notes, **ROBOT | {"clientSecret": "mistyped"})
-    for message in (user.call(status=1), user.expect(1, "login", "notes")):
+    for message in (user.refusal(), user.expect(1, "login", "notes")):
         assert "oauth.clientSecret" in message
         assert "mistyped" not in message
     user.add(notes, **ROBOT)
     assert "Logged in" in user.log_in()
-    assert "read" in user.call()
+    assert user.scopes() == "read"
     assert user.browser_visits == 0
 
 
@@ -43,11 +43,11 @@ def test_a_scope_that_the_config_leaves_out_is_not_asked_for(user, notes):
 
 def test_the_secret_goes_to_a_new_authority_only_after_logout(user, notes):
     user.add(notes, **ROBOT)
-    user.call()
+    user.scopes()
     with Authority() as other:
         other.enrol("robot", "robot-secret")
         notes.authority = other
-        assert "`toolsearch logout notes`" in user.call(status=1)
+        assert "`toolsearch logout notes`" in user.refusal()
         assert other.token_requests == 0
         user.expect(0, "logout", "notes")
-        assert "read" in user.call()
+        assert user.scopes() == "read"

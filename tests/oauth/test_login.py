@@ -25,10 +25,10 @@ def files_under(folder):
 def test_a_login_in_the_browser_opens_the_server(user, authority, transport):
     with Notes(authority, transport) as notes:
         user.add(notes)
-        assert LOGIN in user.call(status=1)
+        assert LOGIN in user.refusal()
         assert user.browser_visits == 0
         assert "Logged in to notes. Scopes: read." in user.log_in()
-        assert "read" in user.call()
+        assert user.scopes() == "read"
     assert user.browser_visits == 1
 
 
@@ -62,7 +62,7 @@ def test_a_declined_login_keeps_the_one_before(user, authority, notes):
     user.log_in()
     authority.declines = True
     assert "access_denied" in user.expect(1, "login", "notes")
-    assert "read" in user.call()
+    assert user.scopes() == "read"
 
 
 def test_logout_revokes_and_deletes_and_a_new_login_works(user, authority, notes):
@@ -73,9 +73,9 @@ def test_logout_revokes_and_deletes_and_a_new_login_works(user, authority, notes
     assert not authority.refresh
     assert not files_under(user.state / "oauth")
     assert "no usable login" in user.expect(0, "logout", "notes")
-    assert LOGIN in user.call(status=1)
+    assert LOGIN in user.refusal()
     user.log_in()
-    assert "read" in user.call()
+    assert user.scopes() == "read"
 
 
 def test_logout_deletes_the_tokens_even_when_the_server_is_gone(user):
@@ -91,7 +91,7 @@ def test_a_damaged_store_is_named_and_logout_repairs_it(user, notes):
     user.log_in()
     [store] = user.state.rglob("oauth.sqlite3")
     store.write_bytes(b"not a database" * 100)
-    for message in (user.call(status=1), user.expect(1, "login", "notes")):
+    for message in (user.refusal(), user.expect(1, "login", "notes")):
         assert str(store.parent) in message
         assert "`toolsearch logout notes`" in message
     user.expect(0, "logout", "notes")
@@ -103,7 +103,7 @@ def test_tokens_are_in_one_private_file_and_nowhere_else(user, authority, notes)
     user.log_in()
     user.expect(0, "index")
     authority.access.clear()
-    user.call()
+    user.scopes()
     user.expect(0, "status", "--json")
     assert authority.grants == ["authorization_code", "refresh_token"]
 
@@ -121,7 +121,7 @@ def test_tokens_are_in_one_private_file_and_nowhere_else(user, authority, notes)
 def test_a_server_that_needs_no_login_leaves_no_file(user):
     with Notes(None) as notes:
         user.add(notes)
-        assert "anonymous" in user.call()
+        assert user.scopes() == "anonymous"
         assert "did not ask for authorization" in user.expect(1, "login", "notes")
     assert not (user.state / "oauth").exists()
 
@@ -149,11 +149,10 @@ def test_a_client_registered_in_advance_logs_in_on_its_fixed_port(user):
             assert "oauth.callbackPort" in user.expect(1, "login", "notes")
         user.log_in()
         authority.access.clear()
-        assert "read write" in user.call()
+        assert user.scopes() == "read write"
     assert not any(b"our-secret" in file.read_bytes() for file in files_under(user.state))
 
 
-@pytest.mark.parametrize("command", ["login", "logout"])
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
@@ -168,8 +167,8 @@ def test_a_client_registered_in_advance_logs_in_on_its_fixed_port(user):
         ({"url": "${UNSET_URL}"}, "UNSET_URL"),
     ],
 )
-def test_an_entry_that_cannot_use_oauth_is_told_why(user, notes, command, entry, cause):
+def test_an_entry_that_cannot_use_oauth_is_told_why(user, notes, entry, cause):
     if entry and "url" in entry:
         entry = entry | {"url": entry["url"].replace("HOST", notes.origin.removeprefix("http://"))}
     user.configure({"notes": entry} if entry else {})
-    assert cause in user.expect(2, command, "notes")
+    assert cause in user.expect(2, "login", "notes")

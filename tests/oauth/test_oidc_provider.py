@@ -47,17 +47,17 @@ def test_login_then_restart_with_an_expired_token_then_logout_and_login(user, au
     for _ in range(2):
         refreshes = authority.granted("refresh_token")
         time.sleep(LIFETIME)
-        assert "read" in user.call()
+        assert user.scopes() == "read"
         assert authority.granted("refresh_token") > refreshes
     assert "revoked and deleted" in user.expect(0, "logout", "notes")
-    assert LOGIN in user.call(status=1)
+    assert LOGIN in user.refusal()
     user.log_in()
-    assert "read" in user.call()
+    assert user.scopes() == "read"
     assert authority.granted("authorization_code") == 2
 
 
 def test_client_credentials_need_no_login(user, authority, notes):
     robot = {"clientId": "robot", "clientSecret": "robot-secret"}
     user.add(notes, grant="client_credentials", scopes=["read", "write"], **robot)
-    assert "read write" in user.call()
+    assert user.scopes() == "read write"
     assert authority.granted("client_credentials")

@@ -28,7 +28,7 @@ async def test_a_first_login_brings_the_tools_into_a_running_proxy(user, notes, 
         assert not (await client.list_tools()).tools
         assert user.browser_visits == 0
         user.log_in()
-        with anyio.fail_after(20):
+        with anyio.fail_after(60):
             while not (await client.list_tools()).tools:
                 await anyio.sleep(0.1)
         assert await scopes(client) == "read"

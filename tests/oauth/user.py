@@ -39,8 +39,12 @@ class User(Rig):
     def log_in(self):
         return self.expect(0, "login", "notes")
 
-    def call(self, status=0):
-        return self.expect(status, "call", "notes__scopes")
+    def scopes(self):
+        """What the server says that a call made now is allowed."""
+        return self.expect(0, "call", "notes__scopes").splitlines()[0]
+
+    def refusal(self):
+        return self.expect(1, "call", "notes__scopes")
 
     @contextmanager
     def waiting_login(self, *options):

@@ -4,11 +4,12 @@ import json
 import os
 import re
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+
+from tests.harness.waiting import until
 
 CHECKOUT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("TOOLSEARCH_TOOLS") or CHECKOUT / ".tools").expanduser().absolute()
@@ -68,9 +69,8 @@ def listening(command, folder, environment=None):
 
 
 def _announced_url(process, output):
-    deadline = time.monotonic() + 60
-    while process.poll() is None and time.monotonic() < deadline:
-        if found := re.search(r"(http://127\.0\.0\.1:\d+\S*)\n", output.read_text()):
-            return found[1]
-        time.sleep(0.05)
-    pytest.fail(f"{process.args} did not start listening:\n{output.read_text()}")
+    def announcement():
+        assert process.poll() is None, output.read_text()
+        return re.search(r"(http://127\.0\.0\.1:\d+\S*)\n", output.read_text())
+
+    return until(announcement, f"the URL of {process.args}")[1]

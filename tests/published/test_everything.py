@@ -31,5 +31,9 @@ async def test_every_answer_through_the_proxy_equals_the_direct_one(rig, mode):
     if deferred:
         assert set(proxied.pop("tools/list")) == {"search_tools", "call_tool"}
         del direct["tools/list"]
+    else:
+        # The proxy runs this task itself, so it need not tell a client to.
+        for answers in (direct, proxied):
+            answers["tools/list"]["simulate-research-query"].pop("execution", None)
     for kind, answer in direct.items():
         assert proxied[kind] == answer, kind

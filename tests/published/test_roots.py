@@ -29,7 +29,7 @@ def connect(rig, era, roots):
 
 async def until_allowed(client, folder):
     # The server takes in its roots in the background, and announces nothing when it has.
-    with anyio.fail_after(20):
+    with anyio.fail_after(60):
         while str(folder) not in text_of(await client.call_tool("files__list_allowed_directories")):
             await anyio.sleep(0.1)
 

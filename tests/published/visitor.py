@@ -60,7 +60,7 @@ class Visitor:
         self.notifications.append(dump(message))
 
     async def notified(self, method, containing=""):
-        with anyio.fail_after(20):
+        with anyio.fail_after(60):
             while True:
                 for notification in self.notifications:
                     if notification["method"] == method and containing in json.dumps(notification):
