@@ -6,16 +6,17 @@ from pathlib import Path
 
 import click
 
-from toolsearch.catalog.text import printable
+from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option
 from toolsearch.clients import ours
+from toolsearch.clients.by_hand import add_server
 from toolsearch.clients.edit.document import Table
 from toolsearch.errors import ConfigError
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
 
-@click.command(options_metavar="[OPTIONS]")
+@click.command()
 @click.argument("name")
 @click.argument("words", nargs=-1, required=True, metavar="(URL | -- COMMAND...)")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
@@ -37,13 +38,11 @@ def command(
     del index  # A running proxy indexes the new server by itself.
     entry = _entry(words, env, header)
     path = ours.config_files(files)[-1]
-    from toolsearch.clients.by_hand import add_server
-
     notes = add_server(path, name, entry)
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):
         notes.append(f"{program} was not found here. If it has arguments, leave out the quotes.")
-    click.echo(printable("\n".join([f"Added {name} to {path}.", *notes])))
+    say("\n".join([f"Added {name} to {path}.", *notes]))
 
 
 def _entry(words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...]) -> Table:

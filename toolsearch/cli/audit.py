@@ -9,7 +9,7 @@ import click
 
 from toolsearch.catalog.text import one_line
 from toolsearch.cli.options import config_option, index_option, json_option
-from toolsearch.cli.prompts import conclude, may_start, say
+from toolsearch.cli.prompts import conclude, may_start, tell
 from toolsearch.clients.audit.advice import Advice
 from toolsearch.clients.audit.files import file_items
 from toolsearch.clients.audit.item import SURFACES, Item
@@ -39,7 +39,7 @@ def command(yes: bool, files: tuple[Path, ...], index: str | None, as_json: bool
     basis = CLIENT.loading(places).basis
     if not as_json:
         _print_table(items)
-        say([f"Tokens are UTF-8 bytes divided by 4. {basis}.", *_advice_lines(advice)], False)
+        tell([f"Tokens are UTF-8 bytes divided by 4. {basis}.", *_advice_lines(advice)], err=False)
         return
     by_surface = {name: _sums([i for i in items if i.surface == name]) for name in SURFACES}
     data = {"items": [*map(asdict, items)], "surfaces": by_surface, "total": _sums(items)}
@@ -88,7 +88,7 @@ def _figure(tokens: float | None) -> str:
 
 def _advice_lines(advice: Advice) -> Iterator[str]:
     if advice.since is None:
-        yield "The proxy has recorded no calls yet, so it cannot say what is never used."
+        yield "The proxy has recorded no calls yet, so it cannot tell what is never used."
         return
     yield f"The proxy has recorded {advice.calls:,} calls since {date.fromtimestamp(advice.since)}."
     yield f"Never used: {', '.join(advice.never_used) or 'none'}."

@@ -13,8 +13,8 @@ from toolsearch.cli.prompts import (
     dry_run_option,
     may_start,
     require_yes,
-    say,
     scope_option,
+    tell,
     yes_option,
 )
 from toolsearch.clients import ours
@@ -83,16 +83,21 @@ def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> No
     commands = [(move.found.name, wording.launch_line(move.entry)) for move in theirs]
     consent = yes or not theirs or may_start(commands)
     allowed = [part.scope.project for part in outline.scopes if consent or not part.scope.project]
-    with tempfile.TemporaryDirectory() as scratch:
+    if any(part.moves for part in outline.scopes):
+        tell(["Starting the servers, to measure them..."], err=True)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         index = scratch if dry_run else outline.scopes[-1].before.index
         trial = savings.Trial(outline, allowed, index)
         plan = make_plan(request, trial.tools)
         saved = trial.savings(plan)
     deferring = saved.deferring if saved else frozenset()
     change = install.stage(plan, deferring)
-    say(wording.plan_lines(plan, change, saved), as_json)
+    tell(wording.plan_lines(plan, change, saved), err=as_json)
     if not consent:
-        say(["This project's servers were not started, so they are not in the figures."], as_json)
+        tell(
+            ["This project's servers were not started, so they are not in the figures."],
+            err=as_json,
+        )
     applied = not (dry_run or change.is_empty)
     ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
     if applied:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from toolsearch.catalog.text import printable
+from toolsearch.cli.common import say
 from toolsearch.errors import ToolsearchError
 
 scope_option = click.option(
@@ -18,14 +18,14 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change, and stop.")
 
 
-def say(lines: Iterable[str], as_json: bool) -> None:
-    """With --json, words go to stderr, so that stdout holds one JSON value."""
+def tell(lines: Iterable[str], *, err: bool) -> None:
     for line in lines:
-        click.echo(printable(line), err=as_json)
+        say(line, err=err)
 
 
 def conclude(lines: Iterable[str], as_json: bool, data: Any) -> None:
-    say(lines, as_json)
+    """With --json, words go to stderr, so that stdout holds one JSON value."""
+    tell(lines, err=as_json)
     if as_json:
         click.echo(json.dumps(data, indent=2, default=str))
 
@@ -37,9 +37,9 @@ def require_yes(yes: bool) -> None:
 
 def may_start(commands: Iterable[tuple[str, str]]) -> bool:
     """A project's files may be a stranger's, so its servers are shown before any is started."""
-    say(["This project has servers of its own:"], True)
+    tell(["This project has servers of its own:"], err=True)
     # A line break in a command could push the part that matters out of sight.
-    say((f"  {name}: {line}".replace("\n", "\\n") for name, line in commands), True)
+    tell((f"  {name}: {line}".replace("\n", "\\n") for name, line in commands), err=True)
     return _ask("Start them, to measure them?")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from toolsearch.catalog.text import printable
+from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option
 from toolsearch.clients import ours
 from toolsearch.clients.by_hand import remove_server
@@ -18,4 +18,4 @@ def command(name: str, files: tuple[Path, ...], index: str | None) -> None:
     """Remove a server from the config."""
     del index  # Another config may have the same server, so its vectors stay.
     for line in remove_server(ours.config_files(files), name):
-        click.echo(printable(line))
+        say(line)

@@ -9,8 +9,8 @@ from toolsearch.cli.prompts import (
     conclude,
     dry_run_option,
     require_yes,
-    say,
     scope_option,
+    tell,
     yes_option,
 )
 from toolsearch.clients import ours, uninstall
@@ -50,7 +50,7 @@ def command(
     for file in undoing.client_files:
         names = [server.name for server in undoing.returned if server.site.path == file.path]
         lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")
-    say([*lines, *undoing.notes], as_json)
+    tell([*lines, *undoing.notes], err=as_json)
     if not dry_run:
         require_yes(yes)
         with ours.editing():

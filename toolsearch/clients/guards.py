@@ -33,6 +33,8 @@ class Guard:
     """A glob over the names of servers."""
     rank: float = 0
     """Where a grant can overrule a restriction, the higher rank wins."""
+    may_be_built_in: bool = False
+    """A bare name, which is carried only to a server that may have such a tool."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.text} in {self.source}"
@@ -59,7 +61,7 @@ class Subject:
 
     def globs(self, guard: Guard) -> list[str]:
         """The guard as globs over the server's own names, tools yet to come included."""
-        if guard.is_regex:
+        if guard.is_regex or (guard.may_be_built_in and self.tools is not None):
             globs = []
         elif guard.server is None:
             globs = _rests(guard.names, self.prefix)

@@ -111,9 +111,9 @@ def _proxy_site(plan: Plan, part: ScopePlan, *, has_servers: bool) -> Site | Non
         return max(used, key=sites.index)
     # With nothing to move, a proxy is still of use for what the config has or is about to get.
     nothing_at_all = not any(other.moves or other.stays for other in plan.scopes)
-    if part.before.servers or (part.scope.project is None and (has_servers or nothing_at_all)):
-        site = part.before.proxies[-1].site if part.before.proxies else sites[-1]
-        return site if plan.request.tracked or not disk.is_tracked(site.path) else None
+    is_first = part is plan.scopes[0]
+    if part.before.servers or (is_first and (has_servers or nothing_at_all)):
+        return sites[-1] if plan.request.tracked or not disk.is_tracked(sites[-1].path) else None
     return None
 
 

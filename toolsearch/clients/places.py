@@ -41,13 +41,9 @@ class Places:
             return self.home / "Library" / "Application Support"
         return self.xdg_config
 
-    def managed(self, unix: str, application: str, windows: str = "ProgramData") -> Path:
+    def managed(self, linux: str, macos: str, windows: str) -> Path:
         """An administrator's folder for one client."""
-        if self.platform == "win32":
-            return self.system / windows / (unix if windows == "ProgramData" else application)
-        if self.platform == "darwin":
-            return self.system / "Library" / "Application Support" / application
-        return self.system / "etc" / unix
+        return self.system / {"darwin": macos, "win32": windows}.get(self.platform, linux)
 
     @property
     def lineage(self) -> list[Path]:

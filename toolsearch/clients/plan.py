@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from toolsearch.clients import ours
@@ -134,6 +134,9 @@ class _Planner:
             name = ours.place(config, wanted, entry, self.client.name, taken)
             if name in ours.entries(config):
                 notes.append("the config has the same server already, so they are one")
+            for old in before.servers:
+                if old.name == found.name and old.our_name in ours.entries(config).keys() - {name}:
+                    notes.append(f"if it replaces the earlier one, remove {old.our_name}")
             config = ours.admit(config, name, entry, None if scope.project else self.client.name)
             taken.add(name)
             moves.append(Move(found, name, entry, tuple(notes)))
@@ -163,8 +166,12 @@ class _Planner:
                 raise ConfigError(f"{path}: is the client's own file. Give --config another one.")
         last = earlier or user
         index = index_place(self.request.index or (last.index if last else None))
-        done = (earlier.proxies, earlier.servers) if earlier else ((), ())
-        return Installed(scope.project, configs, index, *done)
+        if earlier is None:
+            return Installed(scope.project, configs, index)
+        # The user may have put a backup back by hand.
+        present = {found.site for found in self.found[scope] if found.name == PROXY}
+        proxies = tuple(proxy for proxy in earlier.proxies if proxy.site in present)
+        return Installed(scope.project, configs, index, proxies, earlier.servers)
 
     def _entry(self, scope: Scope, found: Found) -> tuple[Table, list[str]]:
         if proxy_arguments(found.native) is not None:
@@ -175,6 +182,8 @@ class _Planner:
             raise Unmovable(f"the {self.rules.blocker} would shut out the proxy")
         if not self.request.tracked and is_tracked(found.site.path):
             raise Unmovable(f"git tracks {found.site.path}. To rewrite it, add --tracked")
+        for other in self._nested_with(scope):
+            raise Unmovable(f"{other} has a proxy, and one of the two would hide the other")
         self._refuse_namesakes(scope, found)
         translation = self.client.translate(found.native)
         tools = () if self.tools is None else self.tools.get((scope.project, found.name))
@@ -187,6 +196,16 @@ class _Planner:
             *translation.notes,
             *verdict.carried,
             *(f"forced: {h}" for h in holds),
+        ]
+
+    def _nested_with(self, scope: Scope) -> list[Path]:
+        """Installed projects of the same repository that hold this one, or that it holds."""
+        places = self.request.places
+        return [
+            other
+            for other in (installed.project for installed in self.journal.scopes)
+            if scope.project and other and other != scope.project
+            if other in places.lineage or scope.project in replace(places, folder=other).lineage
         ]
 
     def _refuse_namesakes(self, scope: Scope, found: Found) -> None:

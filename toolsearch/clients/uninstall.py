@@ -7,7 +7,6 @@ server in two places and never in none.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from toolsearch.clients import ours
 from toolsearch.clients.dialect import Unmovable
@@ -48,8 +47,13 @@ def stage(client: Client, places: Places, scope: str | None) -> Undoing | None:
     if not chosen:
         return None
     undoer = _Undoer(client)
-    for installed in chosen:
-        undoer.undo(installed)
+    for installed in list(chosen):
+        if installed.project and not installed.project.exists():
+            # It may be on a disk that is not mounted, so the journal keeps it.
+            chosen.remove(installed)
+            undoer.notes.append(f"{installed.project} is not there, so it is left for later.")
+        else:
+            undoer.undo(installed)
     # The file with the proxy goes last: until then, the proxy has the servers.
     last = {proxy.site.path for installed in chosen for proxy in installed.proxies}
     drafts = sorted(undoer.files.changed(), key=lambda document: document.path in last)
@@ -91,9 +95,6 @@ class _Undoer:
 
     def undo(self, installed: Installed) -> None:
         config = self.configs[installed.configs[-1]]
-        if installed.project and not installed.project.exists():
-            self.notes.append(f"{installed.project} is gone. Its servers stay in {config.path}.")
-            return
         for proxy in installed.proxies:
             file, keys = self.files[proxy.site.path], (*proxy.site.keys, PROXY)
             if proxy_arguments(file.table(proxy.site.keys).get(PROXY)) is not None:
@@ -188,7 +189,7 @@ def _with_edits(client: Client, server: Moved, current: Table) -> tuple[Table, l
 
 def _as_it_was(document: Document, journal: Journal) -> Document:
     """The same settings in the user's own layout, where the backups can still give that."""
-    wanted: Any = without_empty(document.data)
+    wanted = without_empty(document.data)
     text = Document.read(document.path).text
     for backup in reversed([backup for backup in journal.backups if backup.path == document.path]):
         try:

@@ -11,7 +11,7 @@ from toolsearch.clients.audit.advice import Advice, advise
 from toolsearch.clients.audit.item import SERVER, Item
 from toolsearch.clients.costs import Cost, Offer, costs
 from toolsearch.clients.dialect import Unmovable, each_string
-from toolsearch.clients.guards import Effect
+from toolsearch.clients.guards import Effect, Subject
 from toolsearch.clients.known import CLIENTS, claude_files
 from toolsearch.clients.known.base import PROXY, Loading
 from toolsearch.clients.lenient import pairs
@@ -20,6 +20,7 @@ from toolsearch.clients.ours import config_files
 from toolsearch.clients.places import Places
 from toolsearch.clients.registration import index_place, split_options
 from toolsearch.clients.scopes import nearest_project, proxy_arguments, servers_in
+from toolsearch.clients.verdict import judge
 from toolsearch.config.paths import default_config
 from toolsearch.config.settings import Settings
 from toolsearch.errors import ConfigError
@@ -47,9 +48,7 @@ def find_servers(places: Places) -> list[Server]:
         servers += [
             Server(Item(SERVER, s.name, scope, s.site.path), s.native) for s in servers_in(sites)
         ]
-    guards = [*CLIENT.user_guards(places, ())]
-    guards += [g for folder in places.lineage for g in CLIENT.project_guards(places, folder, ())]
-    off = {g.server for g in guards if g.effect is Effect.OFF or g.kind in ("switch", "list")}
+    off = claude_files.switched_off(places)
     last = {server.item.name: server for server in servers}
 
     def noted(server: Server) -> Server:
@@ -76,7 +75,7 @@ def server_items(
     rows += [_unmeasured(server.item, _NO_CONSENT) for server in refused]
     wanted = [server for server in wanted if server not in refused]
     proxy = next((s for s in wanted if proxy_arguments(s.native) is not None), None)
-    loaded, failed = _start([server for server in wanted if server is not proxy])
+    loaded, failed = _start([server for server in wanted if server is not proxy], places)
     rows += failed
 
     options = split_options(proxy and proxy.native)[0]
@@ -103,15 +102,23 @@ def server_items(
     return rows, advice
 
 
-def _start(servers: Sequence[Server]) -> tuple[list[tuple[Item, Offer]], list[Item]]:
+def _start(
+    servers: Sequence[Server], places: Places
+) -> tuple[list[tuple[Item, Offer]], list[Item]]:
     """Those that could be listed, and the rest."""
+    guards = [*CLIENT.user_guards(places, ())]
+    guards += [g for folder in places.lineage for g in CLIENT.project_guards(places, folder, ())]
+    # Claude Code does not send a denied tool.
+    denials = [guard for guard in guards if guard.effect is Effect.DENY]
     entries, errors = {}, {}
     for server in servers:
+        subject = Subject(server.item.name, CLIENT.tool_name)
         try:
-            entries[server.item.name] = CLIENT.translate(server.native).entry
+            entry = CLIENT.translate(server.native).entry
+            entries[subject.name] = judge(CLIENT, subject, entry, denials).entry
         except Unmovable as reason:
             errors[server.item.name] = f"not measured: {reason}"
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         found = measure((), entries, scratch, CLIENT.name, "all")
     errors |= found.errors
     items = [server.item for server in servers]

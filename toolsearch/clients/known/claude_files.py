@@ -60,7 +60,9 @@ def _read_once(path: Path, *version: int) -> Table:
 
 
 def managed_dir(places: Places) -> Path:
-    return places.managed("claude-code", "ClaudeCode", "Program Files")
+    return places.managed(
+        "etc/claude-code", "Library/Application Support/ClaudeCode", "Program Files/ClaudeCode"
+    )
 
 
 def managed_files(places: Places) -> list[Path]:
@@ -77,6 +79,18 @@ def settings_files(places: Places) -> list[Path]:
     project = [path for folder in reversed(places.lineage) for path in project_settings(folder)]
     user = config_dir(places) / "settings.json"
     return list(dict.fromkeys([user, *project, *managed_files(places)]))
+
+
+def switched_off(places: Places) -> set[str]:
+    """The servers that Claude Code does not start in the working folder."""
+    projects = [member(state(places), "projects", folder.as_posix()) for folder in places.lineage]
+    found = [
+        member(item, "serverName") or item
+        for holder in (*projects, *map(settings, settings_files(places)))
+        for key in ("disabledMcpServers", "disabledMcpjsonServers", "deniedMcpServers")
+        for item in items(holder, key)
+    ]
+    return set(map(str, found))
 
 
 def enabled_plugins(places: Places) -> list[Plugin]:

@@ -23,7 +23,8 @@ _OAUTH = {
 }
 _START_SECONDS = 30
 """Past the proxy's own wait for servers that it has no saved listing of."""
-_OWN_CALL_SECONDS = 300
+_CALL_SECONDS = 300
+"""At least, so that one server's short timeout does not become every server's."""
 _LAPSED = "Codex's standing approvals no longer match its tools"
 
 
@@ -62,7 +63,10 @@ class Codex(Client):
             if path.suffix == ".toml":
                 for name, _ in pairs(settings(path), *_KEYS):
                     yield Guard(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
-        managed = places.managed("codex", "Codex") / "requirements.toml"
+        managed = (
+            places.managed("etc/codex", "etc/codex", "ProgramData/OpenAI/Codex")
+            / "requirements.toml"
+        )
         if "mcp_servers" in settings(managed):
             yield Guard(Effect.OFF, "policy", "mcp_servers", managed, server="*")
 
@@ -85,7 +89,7 @@ class Codex(Client):
         # Without `required`, the first request waits about a second for a server, then goes.
         native = {**self.render(entry, {}), "required": True, "startup_timeout_sec": _START_SECONDS}
         if longest_ms:
-            native["tool_timeout_sec"] = max(longest_ms / 1000, _OWN_CALL_SECONDS)
+            native["tool_timeout_sec"] = max(longest_ms / 1000, _CALL_SECONDS)
         return native
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:

@@ -1,15 +1,17 @@
 """Gemini CLI."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from toolsearch.clients.dialect import BRACED, NAME, Dialect, Unmovable
+from toolsearch.clients.dialect import BRACED, NAME, Dialect, Unmovable, each_string
 from toolsearch.clients.edit.document import Table
 from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
-from toolsearch.clients.known.base import LAUNCH, PROXY, Client, read_oauth, take
+from toolsearch.clients.known.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.clients.known.hooks import hook_guards
 from toolsearch.clients.lenient import items, member, settings
 from toolsearch.clients.places import Places, Site
@@ -24,6 +26,7 @@ _TOOL_LISTS = {
     "confirmationRequired": (Effect.ASK, 1002),
     "allowed": (Effect.GRANT, 1001),
 }
+_MANAGED = ("etc/gemini-cli", "Library/Application Support/GeminiCli", "ProgramData/gemini-cli")
 _ADMIN_RANK = 2000
 _OWN_CALL_MS = 600_000
 _LONGEST_NAME = 63
@@ -53,7 +56,7 @@ class Gemini(Client):
         return [Site(folder / ".gemini" / "settings.json", _KEYS)]
 
     def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
-        managed = places.managed("gemini-cli", "GeminiCli")
+        managed = places.managed(*_MANAGED)
         system = places.movable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", managed / "settings.json")
         yield from _folder_guards(_home(places), servers)
         yield from _settings_guards(system, servers)
@@ -76,6 +79,11 @@ class Gemini(Client):
         timeout = {"timeout": round(longest_ms)} if longest_ms > _OWN_CALL_MS else {}
         return self.render(entry | timeout, {})
 
+    def translate(self, native: Any) -> Translation:
+        if isinstance(member(native, "args"), list):
+            native = {**native, "args": each_string(native["args"], _keep_unset)}
+        return super().translate(native)
+
     def read_special(self, rest: Table, entry: Table) -> list[str]:
         if rest.pop("authProviderType", "dynamic_discovery") != "dynamic_discovery":
             raise Unmovable(f'it has "authProviderType": {_GOOGLE}')
@@ -85,6 +93,17 @@ class Gemini(Client):
             entry["allowTools"] = [tool.partition("(")[0] for tool in entry["allowTools"]]
         read_oauth(entry, self.dialect.read(take(rest, "oauth", dict, {})), _OAUTH)
         return []
+
+
+def _keep_unset(argument: str) -> str:
+    """Gemini CLI leaves an unset `$name` in an argument alone, as in a script or a password."""
+    return re.sub(
+        rf"\$\{{[^}}]*\}}|\$({NAME})",
+        lambda found: (
+            f"${{{found[1]}:-{found[0]}}}" if found[1] and found[1] not in os.environ else found[0]
+        ),
+        argument,
+    )
 
 
 def _home(places: Places) -> Path:
@@ -113,6 +132,10 @@ def _settings_guards(path: Path, servers: Sequence[str]) -> Iterator[Guard]:
     for key, (effect, rank) in _TOOL_LISTS.items():
         for tool in map(str, items(data, "tools", key)):
             yield Guard(effect, f"tools.{key} entry", tool, path, tool.partition("(")[0], rank=rank)
+    for tool in map(str, items(data, "tools", "exclude")):
+        if re.fullmatch(r"(?!mcp_)[\w.-]+", tool):
+            bare = Guard(Effect.DENY, "tools.exclude entry", tool, path, tool, server="*")
+            yield replace(bare, rank=_TOOL_LISTS["exclude"][1], may_be_built_in=True)
     yield from hook_guards(data.get("hooks"), path, exact_lists=False)
 
 
@@ -132,4 +155,5 @@ def _policy_rule(rule: Any, path: Path, tier: int) -> Iterator[Guard]:
     rank = tier + (priority if isinstance(priority, int) else 0)
     for tool in map(str, items(rule, "toolName") or ["*"]):
         text = f"{server}/{tool}" if server else tool
-        yield Guard(effect, f"{decision} policy", text, path, tool, server=server, rank=rank)
+        names = tool.removeprefix(f"mcp_{server}_")
+        yield Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)

@@ -21,9 +21,10 @@ _ACTIONS = {
     **dict.fromkeys(("allow", "true"), Effect.GRANT),
     "ask": Effect.ASK,
 }
-# The last rule that matches wins: the user's, then the project's, then an agent's.
-_USER, _PROJECT, _AGENT = 0, 100_000, 200_000
-_OWN_CALL_MS = 60_000
+# The last rule that matches wins: the user's, the project's, an administrator's, an agent's.
+_USER, _PROJECT, _ADMIN, _AGENT = 0, 100_000, 200_000, 300_000
+_MANAGED = ("etc/opencode", "Library/Application Support/opencode", "ProgramData/opencode")
+_CALL_MS = 60_000
 
 
 class OpenCode(Client):
@@ -35,14 +36,17 @@ class OpenCode(Client):
     merges_entries = True
 
     def user_sites(self, places: Places) -> list[Site]:
-        paths = [_home(places) / name for name in ("config.json", *_FILES)]
-        return [Site(path, _KEYS) for path in list(filter(Path.exists, paths)) or paths[1:2]]
+        return _sites([_home(places) / name for name in ("config.json", *_FILES)])
 
     def project_sites(self, places: Places, folder: Path) -> list[Site]:
-        return [Site(at / name, _KEYS) for at in (folder, folder / ".opencode") for name in _FILES]
+        return _sites([at / name for at in (folder, folder / ".opencode") for name in _FILES])
 
     def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
-        return _guards(self.user_sites(places), _home(places), _USER)
+        named = [places.movable("OPENCODE_CONFIG", _home(places) / _FILES[0])]
+        sites = dict.fromkeys([*self.user_sites(places), *(Site(path, _KEYS) for path in named)])
+        yield from _guards(list(sites), _home(places), _USER)
+        managed = places.managed(*_MANAGED)
+        yield from _guards(_sites([managed / name for name in _FILES]), managed, _ADMIN)
 
     def project_guards(
         self, places: Places, folder: Path, servers: Sequence[str]
@@ -53,7 +57,7 @@ class OpenCode(Client):
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
 
     def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
-        return {**self.render(entry, {}), "timeout": round(max(longest_ms, _OWN_CALL_MS))}
+        return {**self.render(entry, {}), "timeout": round(max(longest_ms, _CALL_MS))}
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:
         if words := self.dialect.read(take(rest, "command", list)):
@@ -71,6 +75,11 @@ class OpenCode(Client):
             native["command"] = self.dialect.write([entry["command"], *entry.get("args", [])])
         switch = {"enabled": False} if entry.get("disabled") else {}
         return native | super().render(entry, like) | switch
+
+
+def _sites(paths: Sequence[Path]) -> list[Site]:
+    usual = next(path for path in paths if path.name == _FILES[0])
+    return [Site(path, _KEYS) for path in list(filter(Path.exists, paths)) or [usual]]
 
 
 def _home(places: Places) -> Path:
