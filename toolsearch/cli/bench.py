@@ -1,0 +1,169 @@
+"""`toolsearch bench`."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from toolsearch.cli import options
+from toolsearch.cli.common import config_of, say, say_json
+from toolsearch.cli.progress import index_with_progress
+from toolsearch.clients.costs import Offer, costs
+from toolsearch.clients.known import CLIENTS
+from toolsearch.clients.places import Places
+from toolsearch.errors import ToolsearchError
+from toolsearch.exposure.client_limits import limits_of
+from toolsearch.exposure.view import View
+from toolsearch.measure.costs import Conversation, Prices
+from toolsearch.measure.document import as_document
+from toolsearch.measure.page import as_page
+from toolsearch.measure.queries import read_queries
+from toolsearch.measure.report import measure
+from toolsearch.measure.resident import ClientLoading, Resident, in_mode
+from toolsearch.measure.terminal import as_lines
+from toolsearch.runtime.survey import survey
+
+_MAX_STEPS, _MAX_TOKENS, _MAX_PRICE = 1000, 100_000_000, 1_000_000
+_CACHE_READ_SHARE, _CACHE_WRITE_SHARE = 0.1, 1.25
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _count(flag: str, default: int, least: int, most: int, about: str) -> _Decorator:
+    kind, text = click.IntRange(least, most), f"{about} Default: {default:,}."
+    return click.option(flag, type=kind, default=default, metavar="N", help=text)
+
+
+def _price(flag: str, default: float | None, about: str) -> _Decorator:
+    def check(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        if value is not None and (math.isnan(value) or not 0 <= value <= _MAX_PRICE):
+            raise click.BadParameter(f"{value:g} is not a price. Give a number such as 2.5.")
+        return value
+
+    return click.option(flag, type=float, default=default, callback=check, metavar="$", help=about)
+
+
+@click.command()
+@_count("--turns", Conversation.turns, 1, _MAX_STEPS, "Turns in the conversation.")
+@_count("--tools-used", Conversation.tools_used, 0, _MAX_STEPS, "Different tools that it uses.")
+@_count("--prompt-tokens", Conversation.prompt_tokens, 0, _MAX_TOKENS, "The client's own prompt.")
+@_count("--turn-tokens", Conversation.turn_tokens, 0, _MAX_TOKENS, "What the user adds in a turn.")
+@_price("--input-price", Prices.input, f"For a million input tokens. Default: {Prices.input}.")
+@_price("--output-price", Prices.output, f"For a million output tokens. Default: {Prices.output}.")
+@_price("--cache-read-price", None, f"Default: {_CACHE_READ_SHARE} times the input price.")
+@_price("--cache-write-price", None, f"Default: {_CACHE_WRITE_SHARE} times the input price.")
+@click.option(
+    "--queries",
+    "query_file",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help='Report hit rates. A line is {"query": "...", "relevant": ["server__tool"]}.',
+)
+@click.option(
+    "--html",
+    "page",
+    type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    metavar="FILE",
+    help="Also write the report as one page with charts.",
+)
+@click.option("--client", metavar="NAME", help="Also compare with this client's own deferral.")
+@options.config_option
+@options.index_option
+@options.profile_option
+@options.json_option
+def command(
+    turns: int,
+    tools_used: int,
+    prompt_tokens: int,
+    turn_tokens: int,
+    input_price: float,
+    output_price: float,
+    cache_read_price: float | None,
+    cache_write_price: float | None,
+    query_file: Path | None,
+    page: Path | None,
+    client: str | None,
+    files: tuple[Path, ...],
+    index: str | None,
+    profile: str | None,
+    as_json: bool,
+) -> None:
+    """Compare deferred with upfront loading on your own servers. It calls none of their tools."""
+    if page is not None and not page.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {page.parent}.", param_hint="--html")
+    prices = Prices(
+        input_price,
+        output_price,
+        _or_share(cache_read_price, input_price, _CACHE_READ_SHARE),
+        _or_share(cache_write_price, input_price, _CACHE_WRITE_SHARE),
+    )
+    config = config_of(files, client=client)
+    queries = read_queries(query_file) if query_file else []
+
+    found = survey(config, index, embed=False, profile=profile, client=client)
+    notices = [server.error for server in found.servers if server.error] + found.notices
+    if found.tools:
+        search = index_with_progress(config, index, start="none").search
+        if search and search.problem:
+            notices.append(f"Search is by keyword only. {search.problem}")
+    for notice in notices:
+        say(notice, err=True)
+    if not found.tools:
+        say("toolsearch: there is no tool to measure. See `toolsearch status`.", err=True)
+        sys.exit(2 if config.problems else 1)
+
+    report = measure(
+        config,
+        index,
+        found.view,
+        Conversation(turns, tools_used, prompt_tokens, turn_tokens),
+        prices,
+        queries=queries,
+        client=_loading(client, found.view) if client else None,
+        notices=notices,
+    )
+    if as_json:
+        say_json(as_document(report))
+    else:
+        say("\n".join(as_lines(report)))
+    if page is not None:
+        try:
+            page.write_text(as_page(report), encoding="utf-8")
+        except OSError as error:
+            raise ToolsearchError(f"{page}: cannot be written: {error.strerror}.") from None
+    sys.exit(2 if config.problems else 0)
+
+
+def _or_share(price: float | None, input_price: float, share: float) -> float:
+    return round(input_price * share, 10) if price is None else price
+
+
+def _loading(name: str, view: View) -> ClientLoading:
+    """By the reckoning of `install` and `audit`, so that all three give the same figures."""
+    client, window = CLIENTS[name], view.settings.context_window
+    loading = client.loading(Places.here(Path.cwd()))
+    offers = [Offer.direct(view, server) for server in view.shelves]
+    whole = costs(client, loading, offers, window)
+    tools_only = costs(client, loading, [replace(o, instructions="") for o in offers], window)
+    by_server = {offer.name: cost.resident for offer, cost in zip(offers, tools_only, strict=True)}
+    instructions = sum(cost.resident for cost in whole) - sum(by_server.values())
+    deferred_tools = sum(
+        not (marked and loading.honours_always_load)
+        for offer, cost in zip(offers, whole, strict=True)
+        if cost.on_demand
+        for _, _, marked in offer.tools
+    )
+    proxy = Offer.proxy(in_mode(view, "true", limits_of(name)))
+    (proxied,) = costs(client, loading, [proxy], window)
+    return ClientLoading(
+        name=name,
+        title=client.title,
+        basis=loading.basis,
+        alone=Resident(by_server, instructions),
+        deferred_tools=deferred_tools,
+        proxied=proxied.resident,
+        unlocking=proxied.on_demand,
+    )
