@@ -1,0 +1,49 @@
+"""Draws the README's chart. `python -m bench.tokens --chart FILE` gives it its figures."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from toolsearch.measure.charts import Axis, Point, line_chart, svg, text
+
+_PANEL = (430, 320)
+_MARGIN, _GAP, _CAPTION = 8, 24, 50
+_CAPTIONS = (
+    "Tools of 16 published servers; past 623, Smithery's too. alwaysLoad keeps filesystem and git.",
+    "Found: listed, or in the five hits of one search for the task's own words. "
+    "63 model-labelled tasks.",
+)
+
+Series = Mapping[str, Sequence[Point]]
+
+
+def draw(resident: Series, found: Series) -> str:
+    """Return two panels side by side: what deferral saves, and what it risks."""
+    sizes = [size for points in resident.values() for size, _ in points]
+    tools = Axis([*_powers(sizes)[:-1], max(sizes)], logarithmic=True)
+    # The last power of ten gives way to the largest size, if their labels would collide.
+    if len(tools.ticks) > 2 and tools.ticks[-1] < 2 * tools.ticks[-2]:
+        tools = Axis([*tools.ticks[:-2], max(sizes)], logarithmic=True)
+    counts = [count for points in resident.values() for _, count in points]
+    tokens = Axis(_powers(counts), logarithmic=True)
+    share = Axis.up_to(100, "{:.0f}%".format)
+    panels = (
+        line_chart("Tokens in every request", resident, (tools, tokens), "tools", _PANEL),
+        line_chart("Tasks whose tool is found", found, (tools, share), "tools", _PANEL),
+    )
+    width, height = _PANEL
+    parts = [
+        f'<g transform="translate({_MARGIN + number * (width + _GAP)} {_MARGIN})">{panel}</g>'
+        for number, panel in enumerate(panels)
+    ]
+    parts += [
+        text(_MARGIN, height + 30 + 17 * number, caption, style=' font-size="12"')
+        for number, caption in enumerate(_CAPTIONS)
+    ]
+    title = "Tokens in every request, and tasks whose tool is found, by the number of tools"
+    return svg(title, 2 * (width + _MARGIN) + _GAP, height + _MARGIN + _CAPTION, parts) + "\n"
+
+
+def _powers(values: Sequence[float]) -> list[float]:
+    """Return the powers of ten from at most the least value to more than the greatest."""
+    low, high = (math.floor(math.log10(value)) for value in (min(values), max(values)))
+    return [10**power for power in range(low, high + 2)]

@@ -1,0 +1,91 @@
+"""The programs that the speed benchmark compares, and how each is asked to search and to call."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from bench.stage import REPLAY, Stage, clean_environment, our_environment
+from toolsearch.errors import ToolsearchError
+from toolsearch.measure.probe import Probe, Reply
+from toolsearch.protocol.messages import Json
+
+SERVER = "catalog"
+_PEERS = Path(__file__).with_name("peers")
+
+# From a tool's own name, the name and the arguments of the request that runs it.
+Route = Callable[[str], tuple[str, Json]]
+
+
+@dataclass(frozen=True)
+class Contender:
+    title: str
+    command: Sequence[str | Path]
+    environment: Mapping[str, str]
+    route: Route
+    searches: bool = False
+    # A way to call that needs no call tool, where that is much quicker.
+    shortcut: Route | None = None
+
+    def start(self) -> Probe:
+        return Probe(self.title, self.command, self.environment)
+
+
+def _through_call_tool(prefix: str) -> Route:
+    return lambda tool: ("call_tool", {"name": prefix + tool, "arguments": {}})
+
+
+def toolsearch(title: str, stage: Stage) -> Contender:
+    command = stage.command("serve")
+    route = _through_call_tool(f"{SERVER}__")
+    return Contender(title, command, our_environment(), route, searches=True)
+
+
+def fastmcp(python: Path, stage: Stage) -> Contender:
+    return Contender(
+        "FastMCP",
+        [python, "-I", _PEERS / "fastmcp_proxy.py", stage.config],
+        clean_environment(),
+        _through_call_tool(f"{SERVER}_"),
+        searches=True,
+        shortcut=lambda tool: (f"{SERVER}_{tool}", {}),
+    )
+
+
+def compressor(program: Path, stage: Stage) -> Contender:
+    return Contender(
+        "mcp-compressor",
+        [program, "-c", "max", "--config", stage.config],
+        clean_environment(),
+        lambda tool: ("invoke_tool", {"tool_name": tool, "tool_input": {}}),
+    )
+
+
+def sdk_proxy(stage: Stage) -> Contender:
+    command = [sys.executable, "-I", _PEERS / "sdk_proxy.py", *stage.launch(SERVER)]
+    return Contender("minimal SDK proxy", command, clean_environment(), _through_call_tool(""))
+
+
+def direct(stage: Stage) -> Contender:
+    return Contender("no proxy", stage.launch(SERVER), clean_environment(), lambda tool: (tool, {}))
+
+
+def search(probe: Probe, query: str) -> Reply:
+    return probe.call("search_tools", {"query": query})
+
+
+def call(probe: Probe, route: Route, tool: str) -> float:
+    """Return the seconds of one call, having checked that the server's own answer came back."""
+    reply = probe.call(*route(tool))
+    if f'"tool": "{tool}"' not in reply.text:
+        raise ToolsearchError(f"A call of {tool} did not reach the server: {reply.text[:200]}")
+    return reply.seconds
+
+
+def resident_bytes(probe: Probe) -> int:
+    """Return the resident memory of a proxy and its helpers, without the servers behind it."""
+    process = psutil.Process(probe.pid)
+    helpers = [p for p in process.children(recursive=True) if str(REPLAY) not in p.cmdline()]
+    return sum(p.memory_info().rss for p in (process, *helpers))

@@ -1,0 +1,139 @@
+"""Puts recorded tools behind the real proxy: their servers, a config and a saved index."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bench.sets import ROOT, data_folder, has_set, read_rows
+from toolsearch.config.load import load_config
+from toolsearch.errors import ToolsearchError
+from toolsearch.exposure.view import View
+from toolsearch.measure.probe import Probe
+from toolsearch.protocol.messages import Json
+from toolsearch.runtime.survey import survey
+
+SMITHERY = "catalog-smithery"
+INDEXES = ROOT / "indexes"
+REPLAY = ROOT / "tests" / "servers" / "replay.py"
+PROGRAM = (sys.executable, "-m", "toolsearch")
+# Their schemas are malformed as published, and one of them makes FastMCP drop its whole server.
+_MALFORMED_ROWS = range(11_869, 11_875)
+_LONGEST_NAME = 38
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A config, and the index that serves it. An index is kept, so a second run embeds nothing."""
+
+    config: Path
+    index: Path
+
+    @classmethod
+    def build(
+        cls,
+        folder: Path,
+        name: str,
+        servers: Mapping[str, Json],
+        entries: Mapping[str, Json] | None = None,
+    ) -> "Stage":
+        """`servers` are recordings: `tools`, and perhaps `instructions`. `entries` adds keys."""
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        config = {}
+        for number, (server, recording) in enumerate(servers.items()):
+            path = folder / name / f"{number}.json"
+            path.write_text(json.dumps(recording), encoding="utf-8")
+            launch = {"command": sys.executable, "args": ["-S", str(REPLAY), str(path)]}
+            config[server] = launch | (entries or {}).get(server, {})
+        stage = cls(folder / f"{name}.json", folder / "index")
+        # Nothing is learned, so that a run does not depend on those before it.
+        whole = {"mcpServers": config, "toolSearch": {"learn": False}}
+        stage.config.write_text(json.dumps(whole), encoding="utf-8")
+        return stage
+
+    def command(self, name: str, *arguments: str) -> list[str]:
+        places = ["--config", str(self.config), "--index", str(self.index)]
+        return [*PROGRAM, name, *places, *arguments]
+
+    def launch(self, server: str) -> list[str]:
+        """Return the command that starts one of the servers."""
+        entry = json.loads(self.config.read_bytes())["mcpServers"][server]
+        return [entry["command"], *entry["args"]]
+
+    def make_index(self) -> int:
+        """Run `toolsearch index`, and return how many tools it embedded."""
+        done = subprocess.run(
+            self.command("index", "--json"), env=our_environment(), capture_output=True, text=True
+        )
+        if done.returncode:  # Also without the model, so no benchmark searches by keyword only.
+            raise ToolsearchError(f"{self.config} could not be indexed: {done.stderr[-600:]}")
+        return int(json.loads(done.stdout)["embedded"])
+
+    def view(self, start: str = "none") -> View:
+        """Return the catalog under its public names. `start="all"` lists the servers first."""
+        return survey(load_config([self.config]), self.index, start=start, embed=False).view
+
+    def serve(self, mode: str) -> Probe:
+        return Probe("toolsearch", self.command("serve", "--mode", mode), our_environment())
+
+
+@cache
+def _home() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="bench-home-")
+
+
+def clean_environment() -> dict[str, str]:
+    """Return an environment with a throw-away home, no telemetry, and Python at its defaults."""
+    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
+    off = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "DO_NOT_TRACK": "1"}
+    return kept | off | {"HOME": _home().name, "USERPROFILE": _home().name}
+
+
+def our_environment() -> dict[str, str]:
+    """Return the same, with the way to the embedding model."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    network = re.compile(r"HF_.*|SSL_CERT_.*|(HTTPS?|NO|ALL)_PROXY", re.IGNORECASE)
+    hub = {name: value for name, value in os.environ.items() if network.fullmatch(name)}
+    return clean_environment() | hub | {"HF_HUB_CACHE": HF_HUB_CACHE}
+
+
+def one_server(count: int) -> list[Json]:
+    """Return a fixed random sample of the Smithery tools, renamed so that one server has them all.
+
+    FastMCP and mcp-compressor start every server before they answer. Behind hundreds of servers
+    their figures would be those of starting hundreds of processes.
+    """
+    rows = read_rows(data_folder() / SMITHERY / "tools.jsonl")
+    sound = [at for at in range(len(rows)) if at not in _MALFORMED_ROWS]
+    random.Random(0).shuffle(sound)
+    tools: dict[str, Json] = {}
+    for at in [*sound, *_MALFORMED_ROWS][:count]:
+        row = {key: value for key, value in rows[at].items() if key != "server"}
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", row["name"])[: _LONGEST_NAME - 6]
+        name = f"{name}_{at}" if name in tools else name
+        tools[name] = row | {"name": name}
+    return list(tools.values())
+
+
+def run(main: Callable[[], Any], sets: Sequence[str] = ()) -> None:
+    """Run a benchmark, and turn a missing set or a failed program into one line."""
+    missing = [name for name in sets if not has_set(name)]
+    if missing and not {"-h", "--help"} & set(sys.argv):
+        sys.exit(
+            f"{data_folder()} lacks {', '.join(missing)}. Set TOOLSEARCH_DATA to the folder of "
+            "the sets; bench/README.md says where they come from."
+        )
+    os.environ["TOOLSEARCH_STATE"] = _home().name  # Servers' logs stay out of the user's own.
+    try:
+        main()
+    except (ToolsearchError, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,79 @@
+"""Times contenders in turns, so that a busy moment on the machine falls on all of them."""
+
+import random
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from statistics import median
+
+from bench.contenders import Contender, call, resident_bytes, search
+from bench.stage import clean_environment
+
+FIRST_LIST, FIRST_SEARCH, IMPORT = "first list", "first search", "import mcp"
+SEARCH, CALL, SHORTCUT, MEMORY = "search", "call", "shortcut", "memory"
+WARM_UP_QUERY = "what is the weather in a city"
+_CALL_TURNS = 25
+_CALLS_A_TURN = 20
+# A slow contender's turn ends early, or its 500 calls would take minutes.
+_TURN_SECONDS = 0.1
+
+# By measure and contender's title: seconds, or bytes.
+Medians = dict[tuple[str, str], float]
+
+
+def time_starts(contenders: Sequence[Contender], rounds: int) -> Medians:
+    """Time from the spawn. An unrecorded round comes first, to fill file and bytecode caches."""
+    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+    order = random.Random(0)
+    for _ in range(rounds + 1):
+        for contender in order.sample(contenders, len(contenders)):
+            with contender.start() as probe:
+                probe.open()
+                samples[FIRST_LIST, contender.title].append(probe.age)
+                if contender.searches:
+                    search(probe, WARM_UP_QUERY)
+                    samples[FIRST_SEARCH, contender.title].append(probe.age)
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-c", "import mcp"], env=clean_environment(), check=True)
+        samples[IMPORT, ""].append(time.perf_counter() - started)
+    return {key: median(seconds[1:]) for key, seconds in samples.items()}
+
+
+def time_requests(contenders: Sequence[Contender], queries: Sequence[str], tool: str) -> Medians:
+    """Time searches, then read the memory, then time calls. No process gets a query twice."""
+    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+    order = random.Random(0)
+    with ExitStack() as stack:
+        running = []
+        for contender in contenders:
+            probe = stack.enter_context(contender.start())
+            probe.open()
+            if contender.searches:
+                search(probe, WARM_UP_QUERY)
+            running.append((contender, probe))
+
+        for query in dict.fromkeys(queries):
+            for contender, probe in order.sample(running, len(running)):
+                if contender.searches:
+                    samples[SEARCH, contender.title].append(search(probe, query).seconds)
+        for contender, probe in running:
+            samples[MEMORY, contender.title].append(resident_bytes(probe))
+
+        ways = [
+            ((measure, contender.title), probe, route)
+            for contender, probe in running
+            for measure, route in ((CALL, contender.route), (SHORTCUT, contender.shortcut))
+            if route is not None
+        ]
+        for _, probe, route in ways:
+            call(probe, route, tool)  # The first call may have to start the server.
+        for _ in range(_CALL_TURNS):
+            for key, probe, route in order.sample(ways, len(ways)):
+                turn: list[float] = []
+                while len(turn) < _CALLS_A_TURN and sum(turn) < _TURN_SECONDS:
+                    turn.append(call(probe, route, tool))
+                samples[key] += turn
+    return {key: median(values) for key, values in samples.items()}
