@@ -75,7 +75,7 @@ class Chat:
         except (httpx.LocalProtocolError, UnicodeError):  # The message would quote the key.
             raise _failure("cannot be sent this key") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise _failure(f"did not answer: {one_line(str(error))}") from None
+            raise _failure(f"did not answer: {one_line(str(error)).rstrip('.')}") from None
 
 
 def _failure(cause: str) -> ToolsearchError:
