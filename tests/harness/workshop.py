@@ -72,8 +72,10 @@ class Workshop:
     def __init__(self, folder):
         self.folder = folder
         self.config, self.index = folder / "config.json", folder / "index"
-        self.entries, self.settings = {}, {}
+        # On a busy machine the default wait would make a sound server a late one.
+        self.entries, self.settings = {}, {"openingWaitSeconds": PATIENCE}
         self.env = {**os.environ, "TOOLSEARCH_STATE": str(folder / "state")}
+        self.program = PROGRAM
         self._processes = []
 
     def server(self, name="one", tools=None, entry=None, http=False, **spec):
@@ -105,12 +107,11 @@ class Workshop:
 
     def run(self, command, *arguments, status=0, **options):
         """Runs a command to its end, and checks its exit status."""
-        options = {"cwd": self.folder, "env": self.env, "input": "", **options}
+        options = {"cwd": self.folder, "env": self.env, "input": "", "timeout": 200, **options}
         done = subprocess.run(
             self._line(command, arguments),
             capture_output=True,
             text=True,
-            timeout=PATIENCE * 3,
             **options,
         )
         assert "Traceback" not in done.stderr, done.stderr
@@ -163,4 +164,4 @@ class Workshop:
 
     def _line(self, command, arguments):
         places = ["--config", self.config, "--index", self.index]
-        return [*PROGRAM, command, *map(str, [*places, *arguments])]
+        return [*self.program, command, *map(str, [*places, *arguments])]

@@ -11,6 +11,7 @@ from toolsearch.protocol.messages import Json, encode
 
 MAX_ENTRY_DEPTH = 100
 MAX_ENTRY_BYTES = 2**20
+MAX_NAME_CHARACTERS = 512
 _MAX_PROBLEMS = 20
 _FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(("title", "description", "mimeType"), str),
@@ -33,6 +34,8 @@ def repair_entries(kind: str, entries: Iterable[Any]) -> tuple[tuple[Json, ...],
         name = entry.get(key) if isinstance(entry, dict) else None
         if not isinstance(name, str) or not name:
             problems.append(f"a {noun} with no {key} was left out")
+        elif key == "name" and len(name) > MAX_NAME_CHARACTERS:
+            problems.append(f"a {noun} was left out: its name is over {MAX_NAME_CHARACTERS} long")
         elif name in kept:
             if _too_deep(entry) or _repaired(kind, entry) != kept[name]:
                 problems.append(f'a second {noun} "{one_line(name)}" was left out')

@@ -58,3 +58,7 @@ def summary(description: str) -> str:
     """The first sentence, on one line."""
     paragraph = description.strip().partition("\n\n")[0]
     return one_line(_SENTENCE_END.split(one_line(paragraph, 400), 1)[0], 120)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,6 +4,7 @@ import contextlib
 
 import click
 
+from toolsearch.catalog.text import counted
 from toolsearch.cli import options
 from toolsearch.cli.common import say
 from toolsearch.store.opening import open_store
@@ -15,4 +16,4 @@ from toolsearch.store.opening import open_store
 def command(files: object, index: str | None) -> None:
     """Clear the queries that search has learned from."""
     with contextlib.closing(open_store(index, must_write=True)) as store:
-        say(f"Forgot {store.forget():,} learned queries.")
+        say(f"Forgot {counted(store.forget(), 'learned pair')} of a query and a tool.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from toolsearch.catalog.text import counted
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.cli.progress import index_with_progress
@@ -29,6 +30,7 @@ def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
         say_json(as_document(found) | {"embedded": found.search.embedded})
     else:
         listed = sum(server.state == "ok" for server in found.servers)
-        say(f"{found.tools:,} tools from {listed:,} servers; {found.search.embedded:,} embedded.")
+        found_what = f"{counted(found.tools, 'tool')} from {counted(listed, 'server')}"
+        say(f"{found_what}; {found.search.embedded:,} embedded.")
     failed = found.search.problem or found.unsaved or any(s.error for s in found.servers)
     sys.exit(2 if config.problems else 1 if failed else 0)

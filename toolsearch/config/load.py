@@ -56,6 +56,8 @@ def load_config(
     named = {name: _variables_named(raw) for name, (_, _, raw) in entries.items()}
     private = set(variables_in([section.data for section in sections])).union(*named.values())
     private = {variable for variable in private if not is_system_variable(variable)}
+    if "://" in environ.get("TOOLSEARCH_INDEX", ""):
+        private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
     for name, (path, where, raw) in entries.items():
         try:
             entry = Section(raw, path, where, Expander(environ))

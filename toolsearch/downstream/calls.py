@@ -18,23 +18,23 @@ class Call:
     def __init__(self, caller: Caller, stall: asyncio.Timeout, stall_seconds: float) -> None:
         self.caller = caller
         self._stall, self._stall_seconds = stall, stall_seconds
-        self._questions = 0
+        self.questions = 0
         self.over = False
 
     def progressed(self) -> None:
         if not self.over and not self._stall.expired():
             now = asyncio.get_running_loop().time()
-            self._stall.reschedule(None if self._questions else now + self._stall_seconds)
+            self._stall.reschedule(None if self.questions else now + self._stall_seconds)
 
     @contextlib.contextmanager
     def waiting_for_the_user(self) -> Iterator[None]:
         """A person may take their time without the server counting as stalled."""
-        self._questions += 1
+        self.questions += 1
         self.progressed()
         try:
             yield
         finally:
-            self._questions -= 1
+            self.questions -= 1
             self.progressed()
 
 
@@ -66,7 +66,8 @@ class Calls:
         clients = {call.caller.client for call in self.active.values()}
         if len(clients | self._recently_abandoned().keys()) != 1 or not clients:
             return None
-        return next(reversed(self.active.values()))
+        # A call that is already parked on a question would show the next one only later.
+        return min(reversed(self.active.values()), key=lambda call: call.questions)
 
     def _recently_abandoned(self) -> dict[object, float]:
         horizon = time.monotonic() - _ECHO_SECONDS

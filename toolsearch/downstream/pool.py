@@ -99,5 +99,6 @@ class Pool:
         if key.identity and server and server.transport == "stdio" and self.processes >= limit:
             raise ServerFailure(
                 f'Server "{key.server}" was not started: {limit} server processes are running, '
-                "which is the limit (toolSearch.maxProcesses). Try again later."
+                "which is the limit (toolSearch.maxProcesses). Servers that have "
+                "stopAfterIdleSeconds make room when they are idle."
             )

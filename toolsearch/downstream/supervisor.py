@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
+from typing import Any
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.backoff import Backoff
@@ -49,6 +50,11 @@ class Supervisor:
     @property
     def starting(self) -> bool:
         return self._starting is not None
+
+    @property
+    def listing(self) -> list[asyncio.Task[Any]]:
+        """The work under way that will bring a fresh listing."""
+        return [task for task in (self._starting, self._relisting) if task and not task.done()]
 
     def pause(self) -> float:
         """How long until it may be started again. A login since the last try ends the wait."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from toolsearch.catalog.text import cut, printable
+from toolsearch.catalog.text import counted, cut, printable
 from toolsearch.exposure.name_list import text_tokens
 
 OPENING_CHARACTERS = 250
@@ -10,7 +10,7 @@ OPENING_CHARACTERS = 250
 
 
 def opening(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
-    count = f"{tools} tool{'' if tools == 1 else 's'}"
+    count = counted(tools, "tool")
     how = " Find one with search_tools, run it with call_tool." if searchable else ""
 
     def naming(shown: int) -> str:

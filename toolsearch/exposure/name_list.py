@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from toolsearch.catalog.names import SEPARATOR, valid_prefix
-from toolsearch.catalog.text import compact, one_line, tokens
+from toolsearch.catalog.text import compact, counted, one_line, tokens
 from toolsearch.catalog.tool import Tool
 
 _PLAIN = re.compile(r"[\w./-]{1,128}", re.ASCII)
@@ -56,7 +56,8 @@ def name_list(groups: Sequence[Group], budget: float) -> str:
         if text_tokens(servers := f"{_SERVERS} {', '.join(labels)}") <= budget:
             return servers
     total = sum(len(group.names) for group in groups)
-    return f"{total} deferred tools on {len(groups)} servers (list cut; search finds all)."
+    spread = f"{counted(total, 'deferred tool')} on {counted(len(groups), 'server')}"
+    return f"{spread} (list cut; search finds all)."
 
 
 def split_names(names: str, limit: int) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """Which definitions the user has accepted. A server's first listing counts as accepted."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,17 +67,21 @@ class Approvals:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._accepted: dict[str, set[str]] = {}
+        self.unread = False
+        """The store could not say what a server's accepted definitions are, so all are held."""
 
     def held(self, config: Config, listings: Mapping[str, Listing]) -> frozenset[tuple[str, str]]:
         held: set[tuple[str, str]] = set()
+        self.unread = False
         for name, listing in listings.items():
             if config.servers[name].hold_changes:
                 marks = {tool: fingerprint(found) for tool, found in definitions(listing).items()}
-                if name not in self._accepted:
-                    # Where the store cannot say what was accepted, nothing is.
-                    with contextlib.suppress(StoreError):
+                try:
+                    if name not in self._accepted:
                         saved = self._store.approved_fingerprints(name)
                         self._accepted[name] = saved or set(marks.values())
+                except StoreError:
+                    self.unread = True
                 accepted = self._accepted.get(name, ())
                 held.update((name, tool) for tool, mark in marks.items() if mark not in accepted)
         return frozenset(held)

@@ -1,6 +1,7 @@
 """The listing that is in force for each server, live or saved."""
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Iterable
@@ -60,7 +61,12 @@ class Listings:
         since = {self.key(s): saved.saved_at if (saved := self.of(s)) else 0 for s in servers}
 
         def read() -> list[Known]:
-            found = {key: self._store.listing(key, saved_at) for key, saved_at in since.items()}
+            latest = self._store.listed_at() if any(since.values()) else {}
+            found = {
+                key: self._store.listing(key, saved_at)
+                for key, saved_at in since.items()
+                if latest.get(key.server, math.inf) > saved_at
+            }
             return [Known(key, saved) for key, saved in found.items() if saved]
 
         try:

@@ -26,6 +26,7 @@ from toolsearch.store.store import Store
 
 MAX_STARTS_AT_ONCE = 32
 _LAST_SAVE_SECONDS = 3
+_LISTING_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -89,6 +90,12 @@ class Runtime:
                 session = await connection.supervisor.ready(self.modern)
                 if not keep and not session.used and connection.idle_seconds:
                     connection.supervisor.retire()
+
+    async def await_listings(self, servers: Iterable[str]) -> None:
+        """Waits a while for those that are starting or being listed."""
+        busy = [task for name in servers for s in self.pool.supervisors(name) for task in s.listing]
+        if busy:
+            await asyncio.wait(busy, timeout=_LISTING_SECONDS)
 
     def called(self, tool: Tool, identity: str, client: Hashable, *, hidden: bool) -> None:
         """Records a successful call. `hidden` says that this client had to look for the tool."""

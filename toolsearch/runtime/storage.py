@@ -1,7 +1,6 @@
 """The store, as seen from the event loop: on a thread of its own, and allowed to fail."""
 
 import asyncio
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -44,17 +43,27 @@ class Storage:
     def count_call(self, server: str, tool: str, identity: str) -> None:
         self._usage[server, tool, identity] += 1
 
-    async def flush(self) -> None:
+    async def flush(self) -> bool:
+        """Whether everything is saved now."""
         async with self._flushing:
-            with contextlib.suppress(StoreError):
-                for key, write in list(self._unsaved.items()):
-                    await self.run(write)
-                    self.problem = None
-                    if self._unsaved.get(key) is write:
-                        del self._unsaved[key]
+            try:
                 if usage := self._usage.copy():
                     await self.run(lambda: self.store.add_usage(usage))
                     self._usage -= usage
+                for key, write in list(self._unsaved.items()):
+                    # To the back first, so that one write that always fails blocks no other.
+                    self._unsaved[key] = self._unsaved.pop(key)
+                    await self.run(write)
+                    if self._unsaved[key] is write:
+                        del self._unsaved[key]
+            except StoreError:
+                return False
+            return True
+
+    def recovered(self) -> None:
+        if self.problem is not None:
+            self.problem = None
+            _log.info("The index can be used again.")
 
     def close(self) -> None:
         self._thread.submit(self.store.close)

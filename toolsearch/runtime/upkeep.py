@@ -86,8 +86,11 @@ class Upkeep:
     async def _sync(self) -> None:
         """Saves what is unsaved, and takes in what other processes have saved."""
         runtime, storage = self._runtime, self._runtime.storage
-        await storage.flush()
         revisions = await storage.run(storage.store.revisions)
+        if await storage.flush():
+            storage.recovered()
+        if runtime.approvals.unread:
+            await runtime.publish()
         for topic, number in revisions.items():
             if self._revisions.get(topic) == number:
                 continue

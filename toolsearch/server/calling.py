@@ -88,6 +88,12 @@ class Calling:
             return await search_tools(runtime, request, wish.arguments or {})
 
         view = runtime.snapshot.view(client.audience)
+        if not view.candidates(wish.name):
+            # The tool may be in a listing that is on its way.
+            await runtime.await_listings(
+                s.name for s in view.shelves_called(wish.name.partition("__")[0])
+            )
+            view = runtime.snapshot.view(client.audience)
         tool = await self._resolve(view, wish, client.identity)
         record.server, record.tool = tool.server, tool.public
         _vet(view, tool, wish)

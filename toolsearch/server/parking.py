@@ -87,14 +87,13 @@ class Parking:
                 call.changed.clear()
                 await call.changed.wait()
                 if call.questions:
-                    await asyncio.wait([task], timeout=_SIBLING_SECONDS)
+                    await asyncio.sleep(_SIBLING_SECONDS)
         except asyncio.CancelledError:
             _abandon(call, task)
             raise
-        if not task.done():
+        # Even a finished call parks: it may carry a question for another call of its client.
+        if call.questions:
             return self._park(call, task)
-        for _, answer in call.questions.values():
-            answer.set_exception(RpcError(INTERNAL_ERROR, "The call ended before it was asked."))
         if call.unable and (task.exception() or task.result().get("isError")):
             raise call.unable
         return task.result()

@@ -75,7 +75,7 @@ class NewerFormat(StoreError):
     """A later release wrote the database, so this one must leave it alone."""
 
 
-def migrate(transaction: Transaction) -> None:
+def migrate(transaction: Transaction, salt: str | None = None) -> None:
     """Brings a database to the current format. The transaction must exclude other writers."""
     import secrets
 
@@ -84,7 +84,7 @@ def migrate(transaction: Transaction) -> None:
         for statement in statements:
             transaction.run(statement)
     insert = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (key) DO"
-    transaction.run(f"{insert} NOTHING", ("salt", secrets.token_hex(16)))
+    transaction.run(f"{insert} NOTHING", ("salt", salt or secrets.token_hex(16)))
     transaction.run(f"{insert} UPDATE SET value = excluded.value", ("format", str(FORMAT)))
 
 
@@ -96,3 +96,7 @@ def stored_format(transaction: Transaction) -> int:
             f"it has format {found}, and this release knows {FORMAT}. Upgrade toolsearch"
         )
     return found
+
+
+def stored_salt(transaction: Transaction) -> str:
+    return str(transaction.run("SELECT value FROM meta WHERE key = 'salt'")[0][0])

@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolsearch.store.database import FORMAT, NewerFormat, StoreError, migrate, stored_format
+from toolsearch.store.database import (
+    FORMAT,
+    NewerFormat,
+    StoreError,
+    migrate,
+    stored_format,
+    stored_salt,
+)
 
 FILE_NAME = "index.sqlite"
 _BUSY_SECONDS = 10
@@ -36,6 +43,8 @@ class SqliteDatabase:
         self.durable = True
         self._path = folder / FILE_NAME
         self._lock = threading.RLock()
+        self._salt: str | None = None
+        """Kept for a database that replaces a damaged one, since keys in memory depend on it."""
         self._open()
 
     @contextlib.contextmanager
@@ -49,6 +58,7 @@ class SqliteDatabase:
                     self._connection.close()
                     self._set_aside(error)
                     self._open()
+                    raise StoreError(self.notice) from None
                 raise StoreError(f"{self._path}: {error}.") from None
 
     @contextlib.contextmanager
@@ -99,7 +109,8 @@ class SqliteDatabase:
             if not tables or stored_format(_Statements(connection)) < FORMAT:
                 _use_write_ahead_log(connection)
                 with _transaction(connection, write=True) as statements:
-                    migrate(statements)
+                    migrate(statements, self._salt)
+            self._salt = stored_salt(_Statements(connection))
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA secure_delete = ON")
         except BaseException:

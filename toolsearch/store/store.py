@@ -9,7 +9,7 @@ from typing import Any
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.protocol.messages import encode
-from toolsearch.store.database import Database, Transaction
+from toolsearch.store.database import Database, Transaction, stored_salt
 from toolsearch.store.records import LearnedQuery, ListingKey, SavedListing, StoredResult, Usage
 
 MAX_LISTINGS_A_SERVER = 32
@@ -20,12 +20,14 @@ RESULT_SECONDS = 3600
 LISTINGS, APPROVALS, LEARNED = "listings", "approvals", "learned:"
 """Topics of `revisions`. The last is followed by an identity."""
 _KEYS_A_QUERY = 500
+_MAX_TEXT = 512
 
 
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._salt: str = self._read("SELECT value FROM meta WHERE key = 'salt'")[0][0]
+        with database.transaction(write=False) as db:
+            self._salt = stored_salt(db)
 
     def close(self) -> None:
         self.database.close()
@@ -39,6 +41,10 @@ class Store:
     def revisions(self) -> dict[str, int]:
         """A number for each topic, which grows whenever any process changes it."""
         return dict(self._read("SELECT topic, number FROM revisions"))
+
+    def listed_at(self) -> dict[str, float]:
+        """By server, when any of its listings was last saved."""
+        return dict(self._read("SELECT server, MAX(saved_at) FROM listings GROUP BY server"))
 
     def listing(self, key: ListingKey, newer_than: float = 0) -> SavedListing | None:
         """The listing of that key, or else the nearest with the same launch settings."""
@@ -248,5 +254,5 @@ def _trim_results(db: Transaction, room: int) -> None:
 
 
 def _text(value: str) -> str:
-    """JSON can carry two things that a database's text cannot."""
-    return value.encode("utf-8", "replace").decode().replace("\0", "\ufffd")
+    """JSON can carry what a database's key cannot: half a surrogate pair, NUL, and any length."""
+    return value[:_MAX_TEXT].encode("utf-8", "replace").decode().replace("\0", "\ufffd")

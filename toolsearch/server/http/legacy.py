@@ -82,6 +82,11 @@ class LegacySessions:
                 await session.transport.terminate()
         return None
 
+    async def end(self, identity: str) -> None:
+        """Ends an identity's sessions, with their calls and subscriptions."""
+        for session in [s for s in self._sessions.values() if s.client.identity == identity]:
+            await session.transport.terminate()
+
     async def close(self) -> None:
         await self._tasks.cancel()
 

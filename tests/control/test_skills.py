@@ -1,0 +1,70 @@
+import pytest
+
+from tests.harness.clients import refusal_of, text_of
+from tests.harness.waiting import until
+
+PDF = """---
+name: pdf
+description: Forms: fill in a PDF document
+---
+
+Use !`touch ran` first.
+""".replace("\n", "\r\n")
+
+
+def write(path, text, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode(encoding))
+
+
+@pytest.fixture
+def client(shop):
+    skills = shop.folder / "skills"
+    write(skills / "forms" / "SKILL.md", PDF, "utf-8-sig")
+    write(skills / "forms" / "notes" / "fields.md", "The fields.", "utf-16")
+    write(skills / "forms" / ".env", "KEY=1")
+    write(skills / "plain" / "SKILL.md", "Brew coffee.\n\nBoil water.")
+    write(skills / "manual" / "SKILL.md", "---\ndisable-model-invocation: true\n---\nDeploy.")
+    write(shop.folder / "outside.txt", "private")
+    (skills / "forms" / "link.txt").symlink_to(shop.folder / "outside.txt")
+    (skills / "forms" / "logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\xff")
+    shop.server()
+    shop.save(skills=["skills"])
+    return shop.connect()
+
+
+def test_a_skill_costs_one_name_even_under_the_threshold_and_search_finds_it(client):
+    tools = client.tools()
+    assert list(tools) == ["search_tools", "call_tool", "one__work"]
+    assert tools["search_tools"]["description"].endswith(": pdf, plain")
+    assert client.found("fill in a form")[0] == "skills__pdf"
+    assert client.search("select:plain")["tools"][0]["description"] == "Brew coffee."
+
+
+def test_calling_a_skill_returns_its_body_and_files_and_runs_nothing(shop, client):
+    body, files = (block["text"] for block in client.call("skills__pdf")["content"])
+    assert body == "Use !`touch ran` first."
+    assert files.endswith(": logo.png, notes/fields.md")
+    assert text_of(client.call("skills__pdf", file="notes/fields.md")) == "The fields."
+    assert client.call("skills__pdf", file="logo.png")["content"][0]["type"] == "image"
+    assert not list(shop.folder.rglob("ran"))
+
+
+def test_nothing_comes_from_outside_a_skills_folder(shop, client):
+    outside = str(shop.folder / "outside.txt")
+    for file in (
+        "../../outside.txt",
+        "../plain/SKILL.md",
+        outside,
+        "link.txt",
+        ".env",
+        "notes",
+        "a\0b",
+    ):
+        assert "There is no file" in refusal_of(client.call("skills__pdf", file=file))
+
+
+def test_a_skill_that_is_added_while_serving_joins(shop, client):
+    write(shop.folder / "skills" / "later" / "SKILL.md", "Water the plants.")
+    until(lambda: "later" in client.tools()["search_tools"]["description"])
+    assert text_of(client.call("skills__later")) == "Water the plants."

@@ -1,0 +1,97 @@
+"""`serve --http`: what is one client's never reaches another."""
+
+import httpx
+import pytest
+
+from tests.harness.clients import value_of
+from tests.harness.waiting import until
+
+QUESTION = {"message": "?", "requestedSchema": {"type": "object", "properties": {}}}
+
+
+def named(name):
+    return lambda method, params: {"action": "accept", "content": {"name": name}}
+
+
+def ask(client):
+    return value_of(
+        client.call("one__work", do="ask", method="elicitation/create", params=QUESTION)
+    )
+
+
+@pytest.mark.parametrize("http", [False, True], ids=["stdio-server", "http-server"])
+def test_a_question_is_refused_where_its_owner_cannot_be_told(shop, modern, http):
+    server = shop.server(http=http)
+    proxy = shop.serve_http()
+    busy, asker = (proxy.connect(modern=modern, answer=named(name)) for name in ("busy", "asker"))
+    gate = shop.folder / "gate"
+    held = busy.start_call("one__work", do="hold", until=str(gate))
+    server.wait_for("tools/call")
+    if http:  # The question comes on its own call's stream.
+        assert ask(asker)["result"]["content"] == {"name": "asker"}
+    else:
+        assert "cannot tell which client" in ask(asker)["error"]["message"]
+    gate.touch()
+    busy.finish(held)
+    assert ask(asker)["result"]["content"] == {"name": "asker"}
+    assert not busy.questions
+
+
+def test_the_same_token_and_id_in_two_clients_do_not_cross(shop, modern):
+    shop.server()
+    proxy = shop.serve_http()
+    clients = {steps: proxy.connect(modern=modern) for steps in (2, 5)}
+    calls = {
+        steps: client.start(
+            "tools/call",
+            name="one__work",
+            arguments={"do": "progress", "steps": steps, "pause": 0.05},
+            _meta={"progressToken": 1},
+        )
+        for steps, client in clients.items()
+    }
+    for steps, client in clients.items():
+        client.finish(calls[steps])
+        assert [told["total"] for told in client.heard("progress")] == [steps] * steps
+
+
+def test_loaded_tools_and_subscriptions_belong_to_one_session(shop):
+    server = shop.server(resources=[{"uri": "a://b", "name": "b"}])
+    shop.save(mode=True, load="list")
+    proxy = shop.serve_http()
+    active, other = proxy.connect(), proxy.connect()
+    active.search("select:one__work")
+    active.request("resources/subscribe", uri="a://b")
+    other.call("one__work", do="update", uri="a://b")
+    until(lambda: active.heard("resources/updated"))
+    assert "one__work" in active.tools()
+    assert "one__work" not in other.tools()
+    assert not other.notifications
+    active.http.delete(proxy.url)
+    server.wait_for("resources/unsubscribe")
+
+
+def test_a_foreign_origin_or_host_is_refused(shop):
+    shop.server()
+    url = shop.serve_http().url
+    body = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    with httpx.Client(trust_env=False) as http:
+        assert (
+            http.post(url, json=body, headers={"origin": "https://example.com"}).status_code == 403
+        )
+        assert http.post(url, json=body, headers={"host": "example.com"}).status_code == 421
+
+
+def test_without_authentication_it_refuses_to_bind_beyond_loopback(shop):
+    shop.server()
+    assert "loopback" in shop.run("serve", "--http", "0.0.0.0:0", status=2).stderr
+
+
+def test_a_url_that_leads_back_to_the_proxy_is_refused(shop):
+    shop.server()
+    proxy = shop.serve_http()
+    client = proxy.connect(modern=True)
+    shop.entries["mirror"] = {"url": proxy.url}
+    shop.save()
+    until(lambda: "leads back to this proxy" in client.search("anything").get("note", ""))
+    assert list(client.tools()) == ["one__work"]

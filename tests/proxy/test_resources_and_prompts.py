@@ -1,0 +1,94 @@
+import pytest
+
+from tests.harness.clients import RemoteError
+from tests.harness.waiting import until
+
+SHARED = {"uri": "notes://today", "name": "today", "extra": 1}
+TEMPLATE = {"uriTemplate": "notes://day/{date}", "name": "day"}
+PROMPT = {"name": "review", "arguments": [{"name": "file"}]}
+
+
+@pytest.fixture
+def twins(shop, era):
+    """Two servers that offer the very same things."""
+    offers = {"resources": [SHARED], "templates": [TEMPLATE], "prompts": [PROMPT], "eras": [era]}
+    return shop.server("a", **offers), shop.server("b", **offers)
+
+
+def read(client, uri):
+    (part,) = client.request("resources/read", uri=uri)["contents"]
+    assert part["uri"] == uri
+    return part["text"]
+
+
+def test_what_two_servers_both_offer_leads_to_each(shop, twins, modern):
+    client = shop.connect(modern=modern)
+    first, second = client.request("resources/list")["resources"]
+    assert first == SHARED
+    assert [read(client, r["uri"]) for r in (first, second)] == [
+        "a has notes://today",
+        "b has notes://today",
+    ]
+
+    templates = client.request("resources/templates/list")["resourceTemplates"]
+    for server, template in zip("ab", (t["uriTemplate"] for t in templates), strict=True):
+        assert read(client, template.format(date="05")) == f"{server} has notes://day/05"
+        completion = client.request(
+            "completion/complete", ref={"type": "ref/resource", "uri": template}
+        )
+        assert completion["completion"]["values"] == [server, "notes://day/{date}"]
+
+    prompts = client.request("prompts/list")["prompts"]
+    assert prompts == [{**PROMPT, "name": "a__review"}, {**PROMPT, "name": "b__review"}]
+    got = client.request("prompts/get", name="b__review", arguments={"file": "x"})
+    assert got["messages"][0]["content"]["text"] == '["b", "review", {"file": "x"}]'
+    completion = client.request(
+        "completion/complete", ref={"type": "ref/prompt", "name": "b__review"}
+    )
+    assert completion["completion"]["values"] == ["b", "review"]
+    with pytest.raises(RemoteError, match="no prompt"):
+        client.request("prompts/get", name="review")
+
+
+def test_a_link_in_a_result_leads_back_to_the_server_that_gave_it(shop, twins):
+    client = shop.connect()
+
+    def link_from(server, uri):
+        result = {"content": [{"type": "resource_link", "uri": uri, "name": "n"}]}
+        return client.call(f"{server}__work", do="return", result=result)["content"][0]["uri"]
+
+    assert link_from("b", "scratch://1") == "scratch://1"
+    for uri in ("scratch://1", "notes://today", "notes://day/06"):
+        for server in "ab":
+            assert read(client, link_from(server, uri)) == f"{server} has {uri}"
+
+
+def test_a_subscription_outlives_its_server_and_ends_with_its_client(shop, twins, era):
+    client, server = shop.connect(), twins[1]
+    uri = client.request("resources/list")["resources"][1]["uri"]
+    client.request("resources/subscribe", uri=uri)
+    client.call("b__work", do="die")
+    until(lambda: len(server.pids()) == 2, "a restart that no call asked for")
+    client.call("a__work", do="update", uri="notes://today")
+    client.call("b__work", do="update", uri="notes://today")
+    assert client.wait_to_hear("resources/updated") == [{"uri": uri}]
+    client.request("resources/unsubscribe", uri=uri)
+    server.wait_for("resources/unsubscribe" if era == "legacy" else "notifications/cancelled")
+
+
+@pytest.mark.parametrize("kind", ["prompts", "resources"])
+def test_a_changed_list_is_announced(shop, twins, modern, kind):
+    client = shop.connect(modern=modern)
+    client.listen(**{f"{kind}ListChanged": True})
+    twins[0].change(**{kind: []})
+    client.call("a__work", do="announce", kind=kind)
+    client.wait_to_hear(f"{kind}/list_changed")
+    assert len(client.request(f"{kind}/list")[kind]) == 1
+    assert not client.heard("tools/list_changed")
+
+
+def test_a_running_server_that_announces_nothing_is_asked_again(shop):
+    server = shop.server(resources=[], announces=False)
+    client = shop.connect()
+    server.change(resources=[SHARED])
+    assert until(lambda: client.request("resources/list")["resources"]) == [SHARED]

@@ -1,0 +1,161 @@
+"""`search_tools`, with the real model. The tests only read, so they share one proxy."""
+
+import json
+
+import pytest
+
+from tests.harness.clients import refusal_of, text_of, value_of
+from tests.harness.workshop import Workshop, tool
+
+
+def wide(count):
+    fields = {f"field{n}": {"type": "string", "description": "y" * 90} for n in range(count)}
+    return {"type": "object", "properties": fields}
+
+
+DEFINED = {
+    "type": "object",
+    "properties": {"tree": {"$ref": "#/$defs/Node"}, "far": {"type": "string"}},
+    "$defs": {
+        "Node": {
+            "properties": {
+                "kids": {"items": {"$ref": "#/$defs/Node"}},
+                "leaf": {"$ref": "#/definitions/a~1b"},
+            }
+        },
+        "Unused": {"$ref": "#/$defs/AlsoUnused"},
+        "AlsoUnused": {},
+    },
+    "definitions": {"a/b": {"type": "integer"}},
+    "x-unknown": True,
+}
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    shop = Workshop(tmp_path_factory.mktemp("search"))
+    shop.server(
+        "code",
+        [
+            tool("getPullRequestDiff", "Returns the changed lines."),
+            tool("blame", "Show who last changed each line of a file.", annotations={"title": "B"}),
+            tool("list_issues", "List the open issues of a repository."),
+            tool("plant", "Store a tree.", DEFINED),
+        ],
+    )
+    shop.server(
+        "tasks",
+        [
+            tool("start_task_attachment_upload", "Begin sending a file."),
+            tool("list_issues", "List the tickets of a board."),
+            tool("essay", "Write an essay. " + "é" * 3000),
+            tool("poll", "Poll for the app.", _meta={"ui": {"visibility": ["app"]}}),
+            *(
+                tool(f"chart_{kind}", f"Draw a {kind} chart.", wide(25))
+                for kind in ("bar", "pie", "line")
+            ),
+            tool("survey", "Make an enormous questionnaire.", wide(200)),
+        ],
+    )
+    shop.save(mode=True, learn=False)
+    shop.run("index")
+    yield shop.connect()
+    shop.close()
+
+
+def test_the_answer_is_one_block_of_compact_json(client):
+    result = client.direct("search_tools", query="which person wrote this code", limit=1)
+    assert list(result) == ["content"]
+    answer = value_of(result)
+    assert text_of(result) == json.dumps(answer, separators=(",", ":"))
+    assert answer["tools"] == [
+        {
+            "name": "code__blame",
+            "description": "Show who last changed each line of a file.",
+            "inputSchema": {"type": "object"},
+            "annotations": {"title": "B"},
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("upload_attachment", "tasks__start_task_attachment_upload"),
+        ("pull request diff", "code__getPullRequestDiff"),
+        ("+tasks open issues of a repository", "tasks__list_issues"),
+    ],
+)
+def test_a_guess_finds_the_tool(client, query, name):
+    assert client.found(query)[0] == name
+
+
+def test_a_required_word_and_a_server_leave_out_all_else(client):
+    assert sorted(client.found("+chart +ie picture")) == ["tasks__chart_pie"]
+    assert {name.split("__")[0] for name in client.found("issues", server="code")} == {"code"}
+    assert client.found("+nosuchword chart") == []
+
+
+def test_after_an_exact_name_the_rest_are_summaries(client):
+    answer = client.search("code__blame")
+    assert [hit["name"] for hit in answer["tools"]] == ["code__blame"]
+    assert len(answer["more"]) == 4
+    assert all(set(line) == {"name", "summary"} for line in answer["more"])
+    assert set(client.found("list_issues")[:2]) == {"code__list_issues", "tasks__list_issues"}
+
+
+def test_hits_are_whole_while_the_budget_lasts_and_the_best_always_is(client):
+    result = client.direct("search_tools", query="draw a chart")
+    answer = value_of(result)
+    assert [hit["inputSchema"] for hit in answer["tools"]] == [wide(25)] * 2
+    assert len(answer["more"]) == 3
+    assert len(text_of(result).encode()) <= 2000 * 4
+    assert client.search("enormous questionnaire")["tools"][0]["inputSchema"] == wide(200)
+
+
+def test_select_gives_every_tool_whole_and_says_what_it_lacks(client):
+    answer = client.search("select: tasks__survey, essay,code__blam")
+    assert [hit["name"] for hit in answer["tools"]] == ["tasks__survey", "tasks__essay"]
+    assert answer["tools"][1]["description"].count("é") == 3000
+    assert "code__blame" in answer["note"]
+    cut = client.search("tasks__essay")["tools"][0]["description"]
+    assert 2040 < len(cut.encode()) <= 2048
+
+
+def test_unused_definitions_are_left_out_and_every_reference_still_resolves(client):
+    schema = client.search("select:plant")["tools"][0]["inputSchema"]
+    assert schema == {**DEFINED, "$defs": {"Node": DEFINED["$defs"]["Node"]}}
+
+
+def test_an_empty_query_lists_a_server_without_its_app_only_tools(client):
+    names = client.found("", server="tasks")
+    assert len(names) == 7
+    assert "tasks__poll" not in names + client.found("poll") + client.found("select:tasks__poll")
+    assert "code, tasks" in client.search("")["note"]
+
+
+def test_a_weak_match_says_so_and_still_gives_its_hits(client):
+    answer = client.search("book a flight to Lisbon for my grandmother")
+    assert "Weak match" in answer["note"]
+    assert answer["tools"]
+    assert "note" not in client.search("draw a pie chart")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, '"query"'),
+        ({"query": 5}, "must be a string"),
+        ({"query": "a", "limit": 0}, '"limit"'),
+        ({"query": "a", "limit": "many"}, '"limit"'),
+        ({"query": "a", "server": "cod"}, "Servers: code, tasks"),
+        ({"query": "select:"}, "names"),
+        ({"query": "x" * 2**20}, "limit of 10,000 characters"),
+    ],
+)
+def test_a_bad_search_names_its_cause(client, arguments, cause):
+    assert cause in refusal_of(client.direct("search_tools", **arguments))
+
+
+def test_a_limit_may_be_written_as_a_model_writes_it(client):
+    assert [len(client.found("chart", limit=limit)) for limit in ("2", 2.0, 10**30)] == [2, 2, 11]
