@@ -12,11 +12,12 @@ it, and a *snapshot* is one consistent state of both. What a client holds from t
 from typing import TYPE_CHECKING
 
 from toolsearch.errors import ToolsearchError
+from toolsearch.version import VERSION
 
 if TYPE_CHECKING:
     from toolsearch.index.tool_index import Hit, ToolIndex
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["Hit", "ToolIndex", "ToolsearchError"]
 
 

@@ -5,9 +5,9 @@ import sys
 
 import click
 
-from toolsearch import __version__
 from toolsearch.catalog.text import printable
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.version import VERSION
 
 COMMANDS = (
     *("demo", "serve", "index", "search", "call", "status", "bench", "forget"),
@@ -29,7 +29,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="toolsearch")
+@click.version_option(VERSION, prog_name="toolsearch")
 def _program() -> None:
     """One MCP server that stands in for all of yours, and loads tool schemas on demand."""
 

@@ -2,7 +2,6 @@
 
 import uuid
 
-from toolsearch import __version__
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
     RESOURCE_NOT_FOUND,
@@ -11,10 +10,11 @@ from toolsearch.protocol.messages import (
     RpcError,
     object_at,
 )
+from toolsearch.version import VERSION
 
 MODERN = "2026-07-28"
 LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-OURSELVES = {"name": "toolsearch", "version": __version__}
+OURSELVES = {"name": "toolsearch", "version": VERSION}
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
