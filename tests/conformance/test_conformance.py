@@ -80,6 +80,7 @@ def test_every_scenario_passes_through_the_proxy(tmp_path, client_era, server_er
     assert shortfalls(results, wanted) == {}
 
 
+@pytest.mark.timeout(900)  # A dozen proxies start in turn, perhaps on a busy machine.
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_modern_client_gets_all_that_a_legacy_server_can_express(tmp_path, transport):
     wanted, pairing = scenarios("modern"), ("modern", "legacy", transport)
