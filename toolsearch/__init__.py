@@ -1,7 +1,7 @@
 """One MCP server that stands in for many, and loads their tools' schemas on demand.
 
-The public Python interface is `ToolIndex`, `Hit` and `ToolsearchError`. Every submodule is private
-and may change in any release.
+The public Python interface is what `__all__` names. Every submodule is private and may change in
+any release.
 
 The vocabulary: a *client* talks to the proxy, and the proxy talks to *servers*. A server's
 *listing* is what it offers. The *catalog* is all listings under public names, the *index* ranks
@@ -11,6 +11,7 @@ it, and a *snapshot* is one consistent state of both. What a client holds from t
 
 from typing import TYPE_CHECKING
 
+from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.errors import ToolsearchError
 from toolsearch.version import VERSION
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from toolsearch.index.tool_index import Hit, ToolIndex
 
 __version__ = VERSION
-__all__ = ["Hit", "ToolIndex", "ToolsearchError"]
+__all__ = ["EmbeddingSettings", "Hit", "ToolIndex", "ToolsearchError"]
 
 
 def __getattr__(name: str) -> object:

@@ -58,6 +58,19 @@ def test_one_reconnect_serves_all_waiting_calls_and_the_same_tools_make_no_news(
     assert not client.notifications
 
 
+def test_hits_say_that_their_server_could_not_start_in_an_earlier_run(shop):
+    server = shop.server()
+    shop.run("index")
+    server.change(at_start="exit")
+    shop.run("index", status=1)
+    client = shop.connect()
+    assert "could not start" in client.search("one__work")["note"]
+    server.change(at_start=None)
+    client.call("one__work")
+    client.close()
+    assert "note" not in shop.connect().search("one__work")
+
+
 def test_a_crash_loop_backs_off_and_calls_fail_fast_with_the_reason(shop):
     server = shop.server()
     shop.run("index")

@@ -64,6 +64,8 @@ class Host:
     known: Callable[[ServerSettings], Listing | None]
     listed: Callable[[ServerSettings, Listing], Awaitable[None]]
     """Takes a fresh listing, and returns once requests see it."""
+    failed: Callable[[ServerSettings], None]
+    """Told of a start that failed."""
     ancestors: str = ""
     capabilities: Json = field(default_factory=dict)
     """What legacy servers are told that the client can do."""

@@ -176,6 +176,7 @@ class Supervisor:
             log.note(f"could not start: {cause}")
             self._login = _login_stamp(server)
             self.backoff.failed()
+            self._host.failed(server)
             raise ServerFailure(self.fault) from None
         finally:
             if self._starting is asyncio.current_task():

@@ -32,6 +32,7 @@ class Listings:
         self.known: dict[str, Known] = {}
         """After an edit of its launch settings, a server's old listing stands in for the new."""
         self.capabilities: Json = {}
+        self._slow: set[str] = set()
 
     def key(self, server: ServerSettings) -> ListingKey:
         digest = self._store.digest
@@ -82,8 +83,11 @@ class Listings:
     def take(self, server: ServerSettings, listing: Listing) -> bool:
         """Takes what a server has just listed. Returns whether it differs from what was known."""
         key, before, now = self.key(server), self.of(server), time.time()
-        same = before is not None and before.exact and before.listing == listing
-        if before is not None and same and 0 <= now - before.saved_at < _RESAVE_SECONDS:
+        fresh = before and before.exact and 0 <= now - before.saved_at < _RESAVE_SECONDS
+        if key.launch in self._slow:
+            self._slow.discard(key.launch)
+            self._storage.save(key.launch, lambda: None)  # In place of a note that is unsaved.
+        elif before and fresh and before.listing == listing:
             return False
         first = before.listing if before else listing
 
@@ -94,13 +98,16 @@ class Listings:
         self._storage.save(key, write)
         return self.adopt(Known(key, SavedListing(listing, now, exact=True)))
 
-    async def were_slow(self, servers: Iterable[ServerSettings]) -> set[str]:
-        try:
-            slow = await self._storage.run(self._store.slow_starts)
-        except StoreError:
-            return set()
-        return {server.name for server in servers if self.key(server).launch in slow}
+    async def read_slow_starts(self) -> None:
+        with contextlib.suppress(StoreError):
+            self._slow = await self._storage.run(self._store.slow_starts)
+
+    def was_slow(self, server: ServerSettings) -> bool:
+        """It failed to start, or kept a client waiting, and has not been listed since."""
+        return bool(self._slow) and self.key(server).launch in self._slow
 
     def note_slow(self, server: ServerSettings) -> None:
-        launch = self.key(server).launch
-        self._storage.save(launch, lambda: self._store.save_slow_start(launch))
+        key = self.key(server)
+        if key.launch not in self._slow:
+            self._slow.add(key.launch)
+            self._storage.save(key.launch, lambda: self._store.save_slow_start(key.launch))

@@ -17,7 +17,7 @@ async def list_the_unknown(runtime: Runtime, names: list[str], *, keep: bool) ->
     servers = [runtime.config.servers[name] for name in names]
     if not servers:
         return
-    slow = await runtime.listings.were_slow(servers)
+    slow = {server.name for server in servers if runtime.listings.was_slow(server)}
     keep = keep and len(servers) <= MAX_STARTS_AT_ONCE
     tasks = {name: runtime.tasks.start(runtime.list_server(name, keep=keep)) for name in names}
     wait, start = runtime.config.settings.opening_wait_seconds, time.monotonic()

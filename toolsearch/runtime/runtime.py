@@ -38,7 +38,12 @@ class Runtime:
         self.listings = Listings(self.storage)
         self.approvals = Approvals(store)
         self.skills = Library()
-        self.host = Host(self.listings.listing_of, self._listed, ancestors_with(config.files))
+        self.host = Host(
+            self.listings.listing_of,
+            self._listed,
+            self.listings.note_slow,
+            ancestors_with(config.files),
+        )
         self.pool = Pool(config, self.host)
         self.indexer = Indexer(self.storage)
         self.learning = Learning(self.storage, self.tasks)
@@ -57,6 +62,7 @@ class Runtime:
         """Makes the first snapshot from what is saved. It starts no server."""
         self.host.capabilities = self.listings.capabilities = capabilities
         self.modern = modern
+        await self.listings.read_slow_starts()
         await self.apply(self.config)
 
     async def apply(self, config: Config) -> None:
@@ -96,6 +102,17 @@ class Runtime:
         busy = [task for name in servers for s in self.pool.supervisors(name) for task in s.listing]
         if busy:
             await asyncio.wait(busy, timeout=_LISTING_SECONDS)
+
+    def faults(self, identity: str, servers: Iterable[str]) -> dict[str, str]:
+        """Why each of these is down, as far as is known without starting it."""
+        live, found = self.pool.faults(identity), {}
+        for name in servers:
+            server = self.config.servers.get(name)
+            if name in live:
+                found[name] = live[name]
+            elif server and self.listings.of(server) and self.listings.was_slow(server):
+                found[name] = f'Server "{name}" could not start when it was last tried.'
+        return found
 
     def called(self, tool: Tool, identity: str, client: Hashable, *, hidden: bool) -> None:
         """Records a successful call. `hidden` says that this client had to look for the tool."""

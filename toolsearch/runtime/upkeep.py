@@ -107,6 +107,7 @@ class Upkeep:
 
     async def _adopt_listings(self) -> None:
         runtime, changed = self._runtime, False
+        await runtime.listings.read_slow_starts()
         for known in await runtime.listings.newer(runtime.config.servers.values()):
             server = runtime.config.servers.get(known.key.server)
             if server is None or runtime.listings.key(server) != known.key:

@@ -22,7 +22,8 @@ async def search_tools(runtime: Runtime, request: Request, arguments: Json) -> J
     found = await runtime.searcher.find(
         snapshot, view, query, limit, server, identity=client.identity, client=client.key
     )
-    faults = runtime.pool.faults(client.identity)
+    involved = {*found.servers, *snapshot.unlisted, *(tool.server for tool in found.hits)}
+    faults = runtime.faults(client.identity, involved)
     instructed = view.resident_instructions if client.instructed is None else client.instructed
     answer = lay_out(view, found, faults, instructed)
     absent = [
