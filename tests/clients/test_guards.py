@@ -134,6 +134,12 @@ def test_a_rule_added_after_the_move_is_pointed_out_on_the_next_run(home):
     assert 'set its "denyTools" to ["push"]' in home.install("claude-code").notes[0]
 
 
+def test_an_unguarded_copy_that_is_in_the_config_for_every_client_is_pointed_out(home):
+    home.write(home.config, {"mcpServers": {"git": SERVERS["git"]}})
+    plan = claude(home, {"permissions": {"deny": ["mcp__git__push"]}})
+    assert plan.notes[0].startswith("git is behind the proxy already, and a rule")
+
+
 def test_settings_that_cannot_be_parsed_stop_the_install(home):
     home.give("claude-code", SERVERS)
     home.write(".claude/settings.json", '{"permissions": {"deny": ["mcp__git"}}')
@@ -183,6 +189,7 @@ def test_an_allow_list_that_lacks_the_proxy_moves_nothing(home):
         ({"permission": {"git_*": "deny", "git_log": "allow"}}, {}, {"git"}),
         ({"permission": {"git_push": "ask"}}, {}, {"git"}),
         ({"agent": {"plan": {"tools": {"git_*": False}}}}, {}, {"git"}),
+        ({"permissions": [{"action": "git_push", "effect": "deny"}]}, {"git": ["push"]}, set()),
         ({"permission": "deny"}, {}, set(SERVERS)),
     ],
 )
@@ -204,7 +211,12 @@ def test_cursor_s_and_vs_code_s_rules_are_carried(home):
     home.write(".cursor/hooks.json", {"hooks": {"preToolUse": [{"matcher": "MCP:query"}]}})
     assert (set(reasons(home.install("cursor", TOOLS)))) == {"my.db"}
     path = home.give("vscode", {"web": {"command": "c"}}).with_name("settings.json")
-    rule = '"chat.tools.eligibleForAutoApproval": {"web/post": false}'
+    rule = (
+        '"chat.tools.eligibleForAutoApproval": {"web/post": false, "put": false, "runTask": false}'
+    )
     home.write(path, f'{{"twice": 1, "twice": 2, {rule}}}')
-    home.install("vscode")
-    assert (carried(home), carried(home, "confirmTools")) == ({"git": ["push"]}, {"web": ["post"]})
+    home.install("vscode", {"web": ["get", "post", "put"]})
+    assert (carried(home), carried(home, "confirmTools")) == (
+        {"git": ["push"]},
+        {"web": ["post", "put"]},
+    )

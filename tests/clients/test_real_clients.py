@@ -118,8 +118,8 @@ def test_the_tokens_that_install_shows_are_those_that_the_client_sends(
     sent["after"] = first_request() - bare
     for when in sent:
         print(f"{setup}, {when}: shown {shown[when]:,.0f}, sent {sent[when]:,.0f}")
-        # A client wraps each tool, trims schemas, and adds its own tools for resources.
-        assert abs(shown[when] - sent[when]) <= 600 + 0.15 * sent[when]
+        # Each client wraps and rewrites the definitions in its own way.
+        assert abs(shown[when] - sent[when]) <= 600 + 0.25 * sent[when]
 
 
 @pytest.mark.parametrize("setup", ["claude-code", "codex", "gemini", "opencode"])

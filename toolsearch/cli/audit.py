@@ -79,7 +79,9 @@ def _print_table(items: Sequence[Item]) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = _WIDTH_IN_A_PIPE
-    console.print(table)
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def _figure(tokens: float | None) -> str:

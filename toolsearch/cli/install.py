@@ -94,10 +94,7 @@ def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> No
     change = install.stage(plan, deferring)
     tell(wording.plan_lines(plan, change, saved), err=as_json)
     if not consent:
-        tell(
-            ["This project's servers were not started, so they are not in the figures."],
-            err=as_json,
-        )
+        tell(["This project's servers were not started, and are not counted."], err=as_json)
     applied = not (dry_run or change.is_empty)
     ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
     if applied:
@@ -106,20 +103,16 @@ def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> No
             # The client may have written its files while the servers started.
             fresh = make_plan(request, trial.tools)
             if _moves(fresh) != _moves(plan):
-                raise ToolsearchError(
-                    "The servers changed meanwhile, so nothing was. Run it again."
-                )
+                raise ToolsearchError("The client's servers changed meanwhile. Run this again.")
             install.apply(install.stage(fresh, deferring))
         client = request.client
-        ending = [
-            *(
-                line
-                for part in trial.parts(plan)[-1:]
-                for line in build_index(part.before, client.name)
-            ),
-            f"Done. Restart {client.title}. Backups are in {change.journal.backup_folder}.",
-            f"To undo it: toolsearch uninstall {client.name}",
-        ]
+        widest = trial.parts(plan)[-1:]
+        ending = [line for part in widest for line in build_index(part.before, client.name)]
+        ending.append(
+            f"Done. Restart {client.title}. To undo it: toolsearch uninstall {client.name}"
+        )
+        if change.journal.backup_folder.exists():
+            ending.append(f"Backups are in {change.journal.backup_folder}.")
     conclude(ending, as_json, {**wording.plan_json(plan, change, saved), "applied": applied})
     if not (dry_run or change.registrations) and any(part.stays for part in plan.scopes):
         raise ToolsearchError("No server could move, so the proxy was not registered.")

@@ -143,8 +143,9 @@ class _Planner:
             if scope is self.user:
                 self.our_names[found.name] = name
                 self.staying.discard(found.name)
-        self._note_the_rest(scope, before, config, stays)
-        return ScopePlan(scope, before, tuple(moves), tuple(stays), config)
+        part = ScopePlan(scope, before, tuple(moves), tuple(stays), config)
+        self._note_the_rest(part)
+        return part
 
     def _before(self, scope: Scope) -> Installed:
         user, earlier = self.journal.scope(None), self.journal.scope(scope.project)
@@ -192,11 +193,8 @@ class _Planner:
         if holds and found.name not in self.request.forced:
             raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
         self.rules.list_later(verdict)
-        return verdict.entry, [
-            *translation.notes,
-            *verdict.carried,
-            *(f"forced: {h}" for h in holds),
-        ]
+        forced = [f"forced: {hold}" for hold in holds]
+        return verdict.entry, [*translation.notes, *verdict.carried, *forced]
 
     def _nested_with(self, scope: Scope) -> list[Path]:
         """Installed projects of the same repository that hold this one, or that it holds."""
@@ -217,13 +215,14 @@ class _Planner:
             for path in self.rules.project_files_naming(found.name):
                 raise Unmovable(f"{path} has an entry that {self.client.title} merges with it")
 
-    def _note_the_rest(
-        self, scope: Scope, before: Installed, config: Document, stays: Sequence[Stay]
-    ) -> None:
-        for server in before.servers:
-            if entry := ours.plain(ours.entries(config).get(server.our_name)):
-                self.notes += self.rules.unenforced(scope, server.name, entry, config.path)
-        for stay in stays:
+    def _note_the_rest(self, part: ScopePlan) -> None:
+        scope, config, moving = part.scope, part.config, {move.name for move in part.moves}
+        native_names = {server.our_name: server.name for server in part.before.servers}
+        for name, entry in ours.entries(config).items():
+            if name not in moving and ours.serves(entry, self.client.name):
+                known_as = native_names.get(name, name)
+                self.notes += self.rules.unenforced(scope, known_as, ours.plain(entry), config.path)
+        for stay in part.stays:
             if scope.project and stay.found.name in self.our_names:
                 self.notes.append(
                     f"In this project, {stay.found.name} no longer hides the user's server of "

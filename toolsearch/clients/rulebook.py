@@ -57,14 +57,14 @@ class Rulebook:
         return [*describe(self._client, self._listed), *self._unread]
 
     def unenforced(self, scope: Scope, name: str, entry: Table, config: Path) -> Iterator[str]:
-        """Guards on a server that moved earlier, which its entry does not carry."""
+        """Guards on a server that is in our config already, which its entry does not carry."""
         verdict = self.judge(scope, name, (), entry)
         for hold in verdict.holds:
             yield f"{name} is behind the proxy already, though {hold}."
         for key, value in verdict.entry.items():
             if value != entry.get(key) and entry.get(key) is not True:
                 yield (
-                    f"{name} is behind the proxy already, and a newer rule of the client's does "
+                    f"{name} is behind the proxy already, and a rule of the client's does "
                     f'not reach it. In {config}, set its "{key}" to {compact(value)}.'
                 )
 

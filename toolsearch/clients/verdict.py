@@ -43,6 +43,10 @@ def judge(client: Client, server: Subject, entry: Table, guards: Sequence[Guard]
             known = ["*"] if entry.get(key) is True else entry.get(key) or []
             entry[key] = list(dict.fromkeys([*known, *server.globs(guard)]))
             carried.append(f"the {guard} becomes {key}")
+            if server.tools is None and client.tool_name("", ".") == client.tool_name("", "_"):
+                carried.append(
+                    f"its tools were not listed: check that no _ in {key} stands for a ."
+                )
     return Verdict(entry, tuple(dict.fromkeys(carried)), tuple(holds), tuple(listed))
 
 

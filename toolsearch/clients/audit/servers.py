@@ -11,12 +11,13 @@ from toolsearch.clients.audit.advice import Advice, advise
 from toolsearch.clients.audit.item import SERVER, Item
 from toolsearch.clients.costs import Cost, Offer, costs
 from toolsearch.clients.dialect import Unmovable, each_string
+from toolsearch.clients.edit.document import Document
 from toolsearch.clients.guards import Effect, Subject
 from toolsearch.clients.known import CLIENTS, claude_files
 from toolsearch.clients.known.base import PROXY, Loading
 from toolsearch.clients.lenient import pairs
 from toolsearch.clients.measure import Measurement, measure, recorded_usage
-from toolsearch.clients.ours import config_files
+from toolsearch.clients.ours import config_files, entries
 from toolsearch.clients.places import Places
 from toolsearch.clients.registration import index_place, split_options
 from toolsearch.clients.scopes import nearest_project, proxy_arguments, servers_in
@@ -91,7 +92,7 @@ def server_items(
         else:
             loaded.append((replace(item, note="the proxy, "), Offer.proxy(behind.view)))
             window = behind.view.settings.context_window
-            rows += _behind(behind, item, loading)
+            rows += _behind(behind, item, files, loading)
             advice = advise(behind.view, recorded_usage(place))
     elif default_config().exists():
         # Claude Code does not use the proxy, but another client may have left a record of calls.
@@ -110,16 +111,16 @@ def _start(
     guards += [g for folder in places.lineage for g in CLIENT.project_guards(places, folder, ())]
     # Claude Code does not send a denied tool.
     denials = [guard for guard in guards if guard.effect is Effect.DENY]
-    entries, errors = {}, {}
+    translated, errors = {}, {}
     for server in servers:
         subject = Subject(server.item.name, CLIENT.tool_name)
         try:
             entry = CLIENT.translate(server.native).entry
-            entries[subject.name] = judge(CLIENT, subject, entry, denials).entry
+            translated[subject.name] = judge(CLIENT, subject, entry, denials).entry
         except Unmovable as reason:
             errors[server.item.name] = f"not measured: {reason}"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        found = measure((), entries, scratch, CLIENT.name, "all")
+        found = measure((), translated, scratch, CLIENT.name, "all")
     errors |= found.errors
     items = [server.item for server in servers]
     return (
@@ -128,21 +129,26 @@ def _start(
     )
 
 
-def _behind(behind: Measurement, proxy: Item, loading: Loading) -> Iterator[Item]:
+def _behind(
+    behind: Measurement, proxy: Item, files: Sequence[Path], loading: Loading
+) -> Iterator[Item]:
     """What is resident of these is in the proxy's row."""
     view = behind.view
-    for name, cause in behind.errors.items():
-        yield _unmeasured(replace(proxy, name=name), f"behind the proxy: {cause}")
-    for name in (name for name in view.shelves if name not in behind.errors):
-        offer, source = Offer.direct(view, name), view.shelves[name].settings.source
+    sources = {name: path for path in files for name in entries(Document.read(path))}
+    for name in dict.fromkeys([*view.shelves, *behind.errors]):
+        path = sources.get(name, files[-1])
+        # A project's proxy reads the user's config first, and its own last.
+        item = Item(SERVER, name, proxy.scope if path == files[-1] else "user", path)
+        if name in behind.errors:
+            yield _unmeasured(item, f"behind the proxy: {behind.errors[name]}")
+            continue
+        offer = Offer.direct(view, name)
         [cost] = costs(CLIENT, loading, [offer], view.settings.context_window)
         later = [
             t for t in view.tools.values() if t.server == name and t.public not in view.upfront
         ]
         cost = replace(cost, resident=0, on_demand=sum(tool.tokens for tool in later))
-        yield _measured(
-            replace(proxy, name=name, path=source, note="behind the proxy, "), offer, cost
-        )
+        yield _measured(replace(item, note="behind the proxy, "), offer, cost)
 
 
 def _from_plugins(places: Places) -> Iterator[Server]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -137,8 +138,9 @@ class VSCode(Client):
 
 def _vscode_guards(path: Path, agents: Path) -> Iterator[Guard]:
     for tool, eligible in pairs(settings(path), "chat.tools.eligibleForAutoApproval"):
-        if eligible is False and "/" in tool:
-            yield Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool)
+        if eligible is False:
+            guard = Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool)
+            yield guard if "/" in tool else replace(guard, server="*", may_be_built_in=True)
     for page in markdown_files(agents):
         for tool in map(str, items(read_page(page).fields, "tools")):
             names = tool if "/" in tool else f"{tool}/*"

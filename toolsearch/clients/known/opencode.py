@@ -10,7 +10,7 @@ from toolsearch.clients.edit.document import Table
 from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
 from toolsearch.clients.known.base import Client, read_oauth, take
-from toolsearch.clients.lenient import pairs, settings
+from toolsearch.clients.lenient import items, member, pairs, settings
 from toolsearch.clients.places import Places, Site
 
 _KEYS = ("mcp",)
@@ -105,9 +105,12 @@ def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Iterator[Guard]:
 
 def _rules(data: Any) -> Iterator[tuple[str, str, Effect]]:
     for key in ("tools", "permission"):
-        whole = dict(pairs(data)).get(key)
+        whole = member(data, key)
         for names, action in [("*", whole)] if isinstance(whole, str) else pairs(whole):
             # An object holds patterns over a tool's input, which for a server's tool is `*`.
             action = action.get("*") if isinstance(action, dict) else action
             if effect := _ACTIONS.get(str(action).lower()):
                 yield f'"{key}" rule', names, effect
+    for rule in items(data, "permissions"):  # The newer form.
+        if effect := _ACTIONS.get(str(member(rule, "effect"))):
+            yield '"permissions" rule', str(member(rule, "action")), effect
