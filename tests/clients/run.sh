@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs four real clients and one real server from npm, then runs the tests that use them.
-# Needs Node 22 or later. They go into $TOOLSEARCH_CLIENTS, by default .tools/clients (about 2 GB).
+# Needs Node 22 or later. They go into $TOOLSEARCH_CLIENTS, by default .tools/clients (1.3 GB).
 set -eu
 cd "$(dirname "$0")/../.."
 export TOOLSEARCH_CLIENTS="${TOOLSEARCH_CLIENTS:-$PWD/.tools/clients}"

@@ -202,6 +202,16 @@ def test_an_edit_that_the_client_cannot_take_is_named_and_kept(home):
     assert home.entries()["files"]["denyTools"] == ["delete_*"]
 
 
+@pytest.mark.parametrize("client", ["opencode", "codex", "cursor", "claude-desktop"])
+def test_a_launch_that_the_client_cannot_write_leaves_the_old_one_whole(home, client):
+    with_sample(home, client)
+    original = home.servers(client)
+    home.install(client)
+    edit(home.config, ("mcpServers", "files", "args"), ["${DEPTH:-3}"])
+    assert "cannot take its args" in home.uninstall(client).notes[0]
+    assert (home.servers(client), list(home.entries())) == (original, ["files"])
+
+
 def test_a_removed_server_stays_away_and_a_renamed_one_comes_back_renamed(home):
     with_sample(home, "gemini")
     home.install("gemini")

@@ -1,8 +1,13 @@
 """Each client's entry becomes one of ours that starts the same server, or stays with the reason."""
 
+import contextlib
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.clients.home import reasons
+from toolsearch.clients.dialect import Unmovable
 from toolsearch.clients.known import CLIENTS
 from toolsearch.clients.places import Places
 from toolsearch.config.load import load_config
@@ -120,6 +125,26 @@ def test_what_cannot_be_moved_faithfully_stays_with_the_reason(home, case):
     before = home.files()
     assert reason in reasons(home.install(client))["s"]
     assert home.files() == before
+
+
+KEYS = st.sampled_from(sorted({key for native, _ in MOVES.values() for key in native}))
+JUNK = st.recursive(
+    st.one_of(st.none(), st.booleans(), st.floats(), st.sampled_from(["", "c", "${A", URL, 7])),
+    lambda inner: st.one_of(st.lists(inner, max_size=2), st.dictionaries(KEYS, inner, max_size=2)),
+    max_leaves=3,
+)
+
+
+@given(
+    st.sampled_from([{"command": "c"}, {"command": ["c"]}, HTTP]),
+    st.dictionaries(KEYS, JUNK, max_size=2),
+)
+@settings(max_examples=300)
+def test_an_entry_of_any_shape_is_translated_or_refused_with_a_reason(launch, junk):
+    for client in CLIENTS.values():
+        with contextlib.suppress(Unmovable):
+            entry = client.translate(launch | junk).entry
+            assert isinstance(entry.get("command", entry.get("url")), str)
 
 
 @pytest.mark.parametrize("client", ["claude-desktop", "codex", "opencode"])

@@ -1,5 +1,6 @@
 """The entry that starts the proxy: by an absolute path, with no shell, from any folder."""
 
+import math
 import os
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def registration(
         value * scale
         for server in served
         for key, scale in (("timeout", 1), ("stallSeconds", 1000))
-        if isinstance(value := member(server, key), int | float)
+        if isinstance(value := member(server, key), int | float) and value < math.inf
     ]
     native = client.registration(entry, deferring=deferring, longest_ms=max(waits, default=0))
     merged = dict(existing or {})

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolsearch.clients import ours
-from toolsearch.clients.dialect import Unmovable
+from toolsearch.clients.carry_back import with_edits
 from toolsearch.clients.edit import disk
 from toolsearch.clients.edit.document import Document, Table, without_empty
 from toolsearch.clients.edit.revert import revert
@@ -129,7 +129,8 @@ class _Undoer:
             if present is None and is_newest:
                 self.notes.append(f"{server.name} was removed from the config, so it stays away.")
             return
-        native, lost = _with_edits(self.client, server, ours.plain(current))
+        moved, now = ours.plain(server.entry), ours.plain(current)
+        native, lost = with_edits(self.client, server.native, moved, now)
         why_kept = f"{self.client.title} cannot take its {', '.join(lost)}" if lost else ""
         if not is_newest or present not in (None, native):
             why_kept = f"{self.client.title} has another server of that name now"
@@ -151,40 +152,6 @@ def _put(file: Document, keys: tuple[str, ...], native: Table, text: str) -> Doc
         return file.put(keys, native, text)
     except ToolsearchError:
         return file.put(keys, native)  # The old text no longer fits where it would stand.
-
-
-def _with_edits(client: Client, server: Moved, current: Table) -> tuple[Table, list[str]]:
-    """The native entry with the edits made in our config, and the keys that it cannot take."""
-    moved = ours.plain(server.entry)
-    edited = [key for key in moved | current if moved.get(key) != current.get(key)]
-    if not edited:
-        return server.native, []
-
-    def render(entry: Table) -> Table | None:
-        try:
-            return client.render(entry, server.native)
-        except Unmovable:
-            return None
-
-    # Keys that were carried from rules, or that only the proxy has, count as they were.
-    base = {key: value for key, value in moved.items() if render({key: value}) is not None}
-    wanted, lost = dict(base), []
-    for key in edited:
-        if key not in current:
-            wanted.pop(key, None)
-        elif render({key: current[key]}) is None:
-            lost.append(key)
-        else:
-            wanted[key] = current[key]
-    old, new = (render(base) if moved else None) or {}, render(wanted) or {}
-    for key in edited:
-        without = {other: value for other, value in wanted.items() if other != key}
-        if key in wanted and key not in (*lost, "type") and render(without) == new:
-            lost.append(key)
-    if not server.native and {"command", "url", "args", "env", "headers"} & set(lost):
-        return {}, lost
-    changes = {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
-    return {k: v for k, v in (server.native | changes).items() if v is not None}, lost
 
 
 def _as_it_was(document: Document, journal: Journal) -> Document:

@@ -7,6 +7,7 @@ from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
 from toolsearch.clients.edit.document import Table
 from toolsearch.clients.guards import Effect, Guard, Subject
 from toolsearch.clients.known.base import PROXY, Client
+from toolsearch.clients.lenient import items
 
 _KEYS = {Effect.DENY: "denyTools", Effect.ASK: "confirmTools"}
 
@@ -40,7 +41,7 @@ def judge(client: Client, server: Subject, entry: Table, guards: Sequence[Guard]
                 listed.append(guard)
         else:
             key = _KEYS[guard.effect]
-            known = ["*"] if entry.get(key) is True else entry.get(key) or []
+            known = ["*"] if entry.get(key) is True else map(str, items(entry, key))
             entry[key] = list(dict.fromkeys([*known, *server.globs(guard)]))
             carried.append(f"the {guard} becomes {key}")
             if server.tools is None and client.tool_name("", ".") == client.tool_name("", "_"):

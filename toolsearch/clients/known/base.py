@@ -20,11 +20,12 @@ PROXY = "toolsearch"
 NEVER, ALWAYS = Mode("false"), Mode("true")
 LAUNCH = {key: key for key in ("command", "args", "env", "url", "headers")}
 
-_SHAPES: dict[str, type] = {
+_SHAPES: dict[str, Any] = {
     **dict.fromkeys(("command", "url", "cwd", "envFile"), str),
     **dict.fromkeys(("env", "headers", "oauth"), dict),
     **dict.fromkeys(("args", "allowTools", "denyTools"), list),
     "disabled": bool,
+    "confirmTools": list | bool,
 }
 _EXPANDED = ("command", "args", "env", "url", "headers", "cwd", "envFile", "oauth")
 _FILTERS = ("allowTools", "denyTools")
@@ -128,7 +129,9 @@ class Client:
             raise Unmovable(f'the proxy has no transport "{named}"')
         entry = self._read_fields(rest)
         holds = self.read_special(rest, entry)
-        entry |= {key: rest.pop(key) for key in _OURS if key in rest and key not in entry}
+        for key in _OURS:
+            if key in rest and key not in entry:
+                entry[key] = take(rest, key, _SHAPES.get(key, object))
         if ("command" in entry) == ("url" in entry):
             raise Unmovable("it must have either a command or a URL")
         if "url" in entry:
@@ -174,6 +177,15 @@ def take(rest: Table, key: str, shape: Any, default: Any = None) -> Any:
     return value
 
 
+def duration(value: Any, key: str) -> float:
+    """0 where there is none."""
+    if value is None:
+        return 0
+    if isinstance(value, bool) or not (isinstance(value, int | float) and 0 <= value < 2**40):
+        raise Unmovable(f'its "{key}" is not a length of time')
+    return value
+
+
 def read_oauth(entry: Table, oauth: Table, keys: Mapping[str, str]) -> None:
     """Renames the keys of a client's OAuth settings; an empty name drops the key."""
     for key in oauth.keys() - keys.keys():
@@ -188,14 +200,14 @@ def _tidy(entry: Table) -> Table:
         for key, value in entry.items()
         if key == "allowTools" or not (value is False or value in ([], {}))
     }
-    timeout = tidy.get("timeout", 0)
-    if not isinstance(timeout, int | float):
-        raise Unmovable("its timeout is not a number")
+    timeout = duration(tidy.get("timeout"), "timeout")
     if timeout > ServerSettings.stall_seconds * 1000:
         tidy.setdefault("stallSeconds", timeout / 1000)
     if re.match(r"(?!\$\{|~|[/\\]|[A-Za-z]:).", tidy.get("envFile", "")):
         # The proxy would look for a relative one beside its own config.
         tidy["envFile"] = "${workspaceFolder}/" + tidy["envFile"]
+    if not isinstance(tidy.get("command", ""), str):
+        raise Unmovable('its "command" has the wrong type')
     if not re.match(r"https?://|\$\{", tidy.get("url", "http://"), re.IGNORECASE):
         raise Unmovable("the proxy reaches only http and https addresses")
     return tidy

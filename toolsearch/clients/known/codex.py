@@ -8,7 +8,7 @@ from typing import ClassVar
 from toolsearch.clients.dialect import NAME, Unmovable
 from toolsearch.clients.edit.document import Table
 from toolsearch.clients.guards import Effect, Guard, literal
-from toolsearch.clients.known.base import ALWAYS, Client, Loading, read_oauth, take
+from toolsearch.clients.known.base import ALWAYS, Client, Loading, duration, read_oauth, take
 from toolsearch.clients.known.hooks import hook_guards
 from toolsearch.clients.lenient import member, pairs, settings
 from toolsearch.clients.places import Places, Site
@@ -101,9 +101,9 @@ class Codex(Client):
             entry.setdefault("headers", {})[header] = f"${{{name}:-}}"
         if name := take(rest, "bearer_token_env_var", str):
             entry.setdefault("headers", {})["Authorization"] = f"Bearer ${{{name}}}"
-        if seconds := take(rest, "tool_timeout_sec", int | float):
+        if seconds := duration(rest.pop("tool_timeout_sec", None), "tool_timeout_sec"):
             entry["timeout"] = round(seconds * 1000)
-        if milliseconds := take(rest, "startup_timeout_ms", int):
+        if milliseconds := duration(rest.pop("startup_timeout_ms", None), "startup_timeout_ms"):
             entry.setdefault("startSeconds", milliseconds / 1000)
         entry["disabled"] = not take(rest, "enabled", bool, True)
         scopes = {"scopes": rest.pop("scopes")} if "scopes" in rest else {}

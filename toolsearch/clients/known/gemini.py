@@ -146,7 +146,8 @@ def _policy_guards(folder: Path, tier: int) -> Iterator[Guard]:
 
 
 def _policy_rule(rule: Any, path: Path, tier: int) -> Iterator[Guard]:
-    decision, server, priority = (member(rule, key) for key in ("decision", "mcpName", "priority"))
+    decision, priority = member(rule, "decision"), member(rule, "priority")
+    server = str(member(rule, "mcpName") or "") or None
     effect = _DECISIONS.get(str(decision))
     if effect is None:
         return

@@ -9,7 +9,7 @@ from toolsearch.clients.dialect import NAME, Dialect
 from toolsearch.clients.edit.document import Table
 from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
-from toolsearch.clients.known.base import Client, read_oauth, take
+from toolsearch.clients.known.base import Client, duration, read_oauth, take
 from toolsearch.clients.lenient import items, member, pairs, settings
 from toolsearch.clients.places import Places, Site
 
@@ -63,10 +63,11 @@ class OpenCode(Client):
         if words := self.dialect.read(take(rest, "command", list)):
             entry.update(command=words[0], args=words[1:])
         entry["disabled"] = not take(rest, "enabled", bool, True)
-        if timeout := take(rest, "timeout", int):
+        if timeout := duration(rest.pop("timeout", None), "timeout"):
             # It covers the start too, and progress renews it.
             entry["startSeconds"] = entry["stallSeconds"] = timeout / 1000
-        read_oauth(entry, self.dialect.read(take(rest, "oauth", dict | bool) or {}), _OAUTH)
+        if isinstance(oauth := take(rest, "oauth", dict | bool), dict):
+            read_oauth(entry, self.dialect.read(oauth), _OAUTH)
         return []
 
     def render(self, entry: Table, like: Table) -> Table:
