@@ -14,6 +14,8 @@ from toolsearch.errors import ConfigError
 _HOST = re.compile(r"[\w.-]+|\[[0-9a-fA-F:.]+\]", re.ASCII)
 _QUOTABLE = re.compile(r"[!#-\[\]-~]+")
 """What can stand in a quoted parameter of `WWW-Authenticate`."""
+_MAX_URL = 250
+"""The issuer is part of an identity, which the store must be able to keep whole."""
 
 
 class _Unusable(ConfigError):
@@ -130,7 +132,8 @@ def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
     if not audience:
         raise _unusable(section, "audience", "is empty. Give the URL that clients connect to")
     for key, url in (("issuer", issuer), ("resource", resource or audience)):
-        if not (is_secure(url) and _QUOTABLE.fullmatch(url)) or re.search("[?#@]", url):
+        plain = _QUOTABLE.fullmatch(url) and not re.search("[?#@]", url)
+        if not (plain and is_secure(url) and len(url) <= _MAX_URL):
             whose = "the issuer's" if key == "issuer" else "this service's public"
             raise _unusable(section, key, f"must be {whose} https:// URL (http:// on loopback)")
     return replace(settings, issuer=issuer, audience=audience, resource=resource or audience)

@@ -1,9 +1,9 @@
 """The address to listen on."""
 
-import ipaddress
 import socket
 from dataclasses import dataclass
 
+from toolsearch.config.service import is_loopback
 from toolsearch.errors import ConfigError, ToolsearchError
 
 
@@ -21,10 +21,7 @@ class Address:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host.lower() == "localhost"
+        return is_loopback(self.host)
 
     @property
     def url_host(self) -> str:
