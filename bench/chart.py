@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from toolsearch.measure.charts import Axis, Point, line_chart, svg, text
 
 _PANEL = (430, 320)
-_MARGIN, _GAP, _CAPTION = 8, 24, 50
+_MARGIN, _GAP, _CAPTION = 8, 24, 68
 _CAPTIONS = (
     "Tools of 16 published servers; past 623, Smithery's too. alwaysLoad keeps filesystem and git.",
     "Found: listed, or in the five hits of one search for the task's own words. "
     "63 model-labelled tasks.",
+    "Upfront counts as found even where it fits no context window. "
+    "Smithery's equivalents are unlabelled, and count as misses.",
 )
 
 Series = Mapping[str, Sequence[Point]]

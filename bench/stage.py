@@ -38,26 +38,28 @@ class Stage:
     index: Path
 
     @classmethod
-    def build(
-        cls,
-        folder: Path,
-        name: str,
-        servers: Mapping[str, Json],
-        entries: Mapping[str, Json] | None = None,
-    ) -> "Stage":
-        """`servers` are recordings: `tools`, and perhaps `instructions`. `entries` adds keys."""
+    def build(cls, folder: Path, name: str, servers: Mapping[str, Json]) -> "Stage":
+        """`servers` are recordings: `tools`, and perhaps `instructions`."""
         (folder / name).mkdir(parents=True, exist_ok=True)
         config = {}
         for number, (server, recording) in enumerate(servers.items()):
             path = folder / name / f"{number}.json"
             path.write_text(json.dumps(recording), encoding="utf-8")
-            launch = {"command": sys.executable, "args": ["-S", str(REPLAY), str(path)]}
-            config[server] = launch | (entries or {}).get(server, {})
+            config[server] = {"command": sys.executable, "args": ["-S", str(REPLAY), str(path)]}
         stage = cls(folder / f"{name}.json", folder / "index")
         # Nothing is learned, so that a run does not depend on those before it.
         whole = {"mcpServers": config, "toolSearch": {"learn": False}}
         stage.config.write_text(json.dumps(whole), encoding="utf-8")
         return stage
+
+    def always_loading(self, servers: Sequence[str]) -> "Stage":
+        """Return a copy in which these servers, where it has them, are never deferred."""
+        whole = json.loads(self.config.read_bytes())
+        for server in whole["mcpServers"].keys() & servers:
+            whole["mcpServers"][server]["alwaysLoad"] = True
+        copy = self.config.with_suffix(".always.json")
+        copy.write_text(json.dumps(whole), encoding="utf-8")
+        return Stage(copy, self.index)
 
     def command(self, name: str, *arguments: str) -> list[str]:
         places = ["--config", str(self.config), "--index", str(self.index)]

@@ -50,10 +50,11 @@ def try_catalog(folder: Path, name: str, catalog: Catalog) -> dict[str, list[Tri
     """Run every task under each strategy, through a real proxy."""
     plain = Stage.build(folder, name, catalog.servers)
     plain.make_index()
-    trials = {UPFRONT: _try(plain, "false", catalog), DEFERRED: _try(plain, "true", catalog)}
-    pins = {server: {"alwaysLoad": True} for server in PINNED_SERVERS}
-    pinned = Stage.build(folder, name, catalog.servers, pins)
-    return trials | {PINNED: _try(pinned, "true", catalog)}
+    return {
+        UPFRONT: _try(plain, "false", catalog),
+        DEFERRED: _try(plain, "true", catalog),
+        PINNED: _try(plain.always_loading(PINNED_SERVERS), "true", catalog),
+    }
 
 
 def _try(stage: Stage, mode: str, catalog: Catalog) -> list[Trial]:

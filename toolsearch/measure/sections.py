@@ -96,6 +96,11 @@ def _conversation(report: Report) -> Section:
     ]
     if report.client and report.client.deferred_tools:
         remarks.append(f"{report.client.title}'s own search answers are taken to be as large.")
+    if report.client and report.client.unlocking:
+        remarks.append(
+            f"It is taken to defer toolsearch's own tools too, and to load their "
+            f"{report.client.unlocking:,.0f} tokens with one more search."
+        )
     table = [["", "resident", "requests", "input tokens", "cost, cached", "uncached"]]
     for strategy in report.strategies:
         total = bill(strategy, talk)
