@@ -63,7 +63,6 @@ async def serve_http(config: Config, store: Store, audience: Audience, address: 
         runtime.warm(app.gate.audiences)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
-        print(url, file=sys.stderr, flush=True)
         _log.info(
             "Serving at %s %s authentication.", url, "with" if app.gate.guarded else "without"
         )
