@@ -87,9 +87,11 @@ def test_sessions_parked_calls_and_result_handles_belong_to_one_identity(team):
     assert "no result" in refusal_of(root.direct("read_result", handle=handle))
     assert "long long" in json.dumps(ann.direct("read_result", handle=handle))
 
-    parked = ann.direct("mail__send_letter", do="ask", method="elicitation/create", params=QUESTION)
+    asking = {"do": "ask", "method": "elicitation/create", "params": QUESTION}
+    parked = ann.direct("mail__send_letter", **asking)
     retry = {
         "name": "mail__send_letter",
+        "arguments": asking,
         "requestState": parked["requestState"],
         "inputResponses": {key: {"action": "decline"} for key in parked["inputRequests"]},
     }
