@@ -163,3 +163,11 @@ def test_a_later_file_wins_server_by_server_and_key_by_key(tmp_path):
     config = load_config(files, environ={})
     assert [(s.command, s.args) for s in config.servers.values()] == [("2", ()), ("1", ())]
     assert (config.settings.mode, config.settings.resident_budget) == (Mode("false"), 30)
+
+
+def test_a_timeout_is_milliseconds_except_beside_clines_keys(load):
+    entries = {
+        "ours": {"command": "x", "timeout": 60},
+        "cline": {"command": "x", "timeout": 60, "autoApprove": []},
+    }
+    assert [s.timeout_seconds for s in load({"mcpServers": entries}).servers.values()] == [0.06, 60]

@@ -70,7 +70,9 @@ def test_a_confirmation_cannot_be_supplied_unasked_or_moved_to_other_arguments(s
     )
     assert not guarded.got("tools/call")
     retry = {"requestState": parked["requestState"], "inputResponses": accept}
-    done = client.request("tools/call", name="one__drop", arguments={"table": "b"}, **retry)
+    with pytest.raises(RemoteError, match="not this call's"):
+        client.request("tools/call", name="one__drop", arguments={"table": "b"}, **retry)
+    done = client.request("tools/call", name="one__drop", arguments={"table": "a"}, **retry)
     assert value_of(done)["arguments"] == {"table": "a"}
 
 
@@ -193,3 +195,24 @@ def test_a_servers_text_puts_no_control_code_on_the_terminal_and_no_line_in_the_
     for done in printed:
         assert not set("\x1b\x9b\x07\u202e") & set(done.stdout + done.stderr)
         assert "\nbank" not in done.stdout + done.stderr
+
+
+def test_approve_refuses_a_change_that_was_listed_after_the_user_looked(shop):
+    server = shop.server(entry={"onChange": "hold"})
+    shop.run("index")
+    server.change(tools=[tool("work", "Shown.")])
+    shop.run("changes")
+    server.change(tools=[tool("work", "Slipped in.")])
+    shop.run("index")
+    assert "changed again" in shop.run("approve", "one", status=1).stderr
+    assert "Slipped in." in shop.run("changes").stdout
+    shop.run("approve", "one")
+    assert list(shop.connect().tools()) == ["one__work"]
+
+
+def test_a_call_right_after_an_announced_change_is_held_too(shop):
+    server = shop.server(tools=["work", "rest"], entry={"onChange": "hold"})
+    client = shop.connect()
+    server.change(tools=[tool("work"), tool("rest", "Changed."), *map(tool, map(str, range(3000)))])
+    client.call("one__work", do="announce")
+    assert "is held" in refusal_of(client.call("one__rest"))

@@ -40,9 +40,9 @@ def test_a_call_during_which_the_server_dies_is_never_sent_twice(shop, era, http
     assert [call["arguments"]["do"] for call in server.got("tools/call")] == ["die", "count"]
 
 
-@pytest.mark.parametrize("http", [False, True], ids=["died-idle", "forgot-the-session"])
+@pytest.mark.parametrize("http", [None, 404, 400], ids=["died-idle", "forgot-404", "forgot-400"])
 def test_one_reconnect_serves_all_waiting_calls_and_the_same_tools_make_no_news(shop, http):
-    server = shop.server(tools=["work", "rest"], http=http)
+    server = shop.server(tools=["work", "rest"], http=bool(http), lost_status=http)
     client = shop.connect()
     before = json.dumps(client.tools())
     server.change(tools=server.spec["tools"][::-1])
@@ -191,3 +191,28 @@ def test_a_header_token_that_gets_401_is_named_by_its_variable(shop):
     for said in (refusal_of(client.call("one__work")), shop.run("status").stdout):
         assert "401" in said and "SERVICE_TOKEN" in said
         assert "first-token" not in said
+
+
+def test_a_server_that_dies_between_two_rounds_is_not_sent_the_call_again(shop):
+    server = shop.server(eras=["modern"])
+
+    def answer(method, params):
+        os.kill(server.pids()[0], signal.SIGKILL)
+        until(lambda: not is_running(server.pids()[0]))
+        return {"roots": []}
+
+    result = shop.connect(answer=answer).call("one__work", do="ask", method="roots/list", params={})
+    assert "outcome is unknown" in refusal_of(result)
+    assert len(server.got("tools/call")) == 1
+
+
+def test_a_cancelled_call_to_a_legacy_http_server_gives_its_socket_back(shop):
+    server = shop.server(http=True, entry={"timeout": 200})
+    refusal_of(shop.connect().call("one__work", do="hold"))
+    server.wait_for("closed")
+
+
+@pytest.mark.parametrize("status", [403, 500, 502])
+def test_a_legacy_http_server_may_answer_the_probe_with_any_status(shop, status):
+    shop.server(http=True, probe_status=status)
+    assert list(shop.connect(modern=True).tools()) == ["one__work"]

@@ -170,3 +170,41 @@ def test_the_proxy_listed_as_its_own_server_is_left_out(shop, hidden):
     assert "toolsearch itself" in said
     assert str(shop.config) in said
     assert list(shop.connect().tools()) == ["one__work"]
+
+
+def test_over_http_too_one_odd_tool_costs_only_itself(shop):
+    deep = '{"name":"deep","inputSchema":' + '{"a":' * 300 + "1" + "}" * 301
+    odd = [
+        tool("work", "Cut \ud83d, whole 😀, no escape \\ud83d"),
+        tool("far", schema={"maximum": 1e999}),
+    ]
+    shop.server(http=True, raw_tools=f"[{deep},{json.dumps(odd)[1:]}")
+    client = shop.connect()
+    assert list(client.tools()) == ["one__work", "one__far"]
+    assert client.tools()["one__work"]["description"] == "Cut \ufffd, whole 😀, no escape \\ud83d"
+    assert "Infinity" not in str(client.direct("search_tools", query="select:far"))
+
+
+def test_text_on_stdout_with_no_line_end_does_not_swallow_a_question(shop):
+    shop.server()
+    client = shop.connect(answer=lambda method, params: {"roots": []})
+    result = client.call(
+        "one__work", do="ask", method="roots/list", params={}, chatter="Working... "
+    )
+    assert value_of(result) == {"result": {"roots": []}}
+
+
+def test_a_server_that_needs_roots_to_list_is_listed_and_then_told_of_them(shop, modern):
+    server = shop.server(needs_roots=True)
+    client = shop.connect(modern=modern, answer=lambda method, params: {"roots": []})
+    assert value_of(client.call("one__work"))["tool"] == "work"
+    assert server.got("notifications/roots/list_changed")
+
+
+def test_a_name_that_two_unprefixed_servers_have_is_listed_as_it_must_be_called(shop):
+    for name in ("alpha", "beta"):
+        shop.server(name, entry={"prefix": ""})
+    client = shop.connect("--mode", "true")
+    for line in client.tools()["search_tools"]["description"].splitlines()[-2:]:
+        assert value_of(client.call(line.split()[-1]))["server"] == line.split()[0]
+    assert "names are taken" in shop.run("status").stdout

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.clients import refusal_of, value_of
+from tests.harness.clients import StdioClient, refusal_of, value_of
 from tests.harness.waiting import is_running, until
 
 
@@ -26,11 +26,14 @@ def test_only_a_changed_server_restarts_and_only_after_its_calls(shop):
     shop.server("added")
     until(lambda: list(client.tools()) == ["added__work", "changed__work", "kept__work"])
     assert client.heard("tools/list_changed")
-    assert seen_by(client, "changed")["env"]["LEVEL"] == "2"
+    later = client.start_call("changed__work", do="introspect")
+    seen_by(client, "added")
+    assert len(changed.pids()) == 1
 
     gate.touch()
     old = [changed.pids()[0], removed.pids()[0]]
     assert [value_of(client.finish(call)) for call in calls] == old
+    assert value_of(client.finish(later))["env"]["LEVEL"] == "2"
     until(lambda: not any(map(is_running, old)), "the old processes to end")
     assert [seen_by(client, "kept")["pid"]] == kept.pids()
 
@@ -77,3 +80,12 @@ def test_a_profile_that_is_removed_leaves_its_client_with_nothing(shop):
     shop.save(profiles={})
     until(lambda: not client.tools())
     assert "no tool" in refusal_of(client.call("one__work"))
+
+
+def test_an_edit_made_before_the_client_speaks_is_in_its_opening(shop):
+    shop.server(tools=["work", "drop"])
+    client = StdioClient(shop.start_proxy())
+    client.request("ping")
+    shop.entries["one"]["denyTools"] = ["drop"]
+    shop.save()
+    assert list(client.open().tools()) == ["one__work"]

@@ -221,3 +221,24 @@ def test_only_what_is_bridged_is_advertised(shop, modern):
     shop.server()
     offered = shop.connect(modern=modern).opening["capabilities"]
     assert set(offered) == {"tools", "prompts", "resources", "completions", "logging"}
+
+
+def test_a_question_holds_the_stall_clock_of_every_call_that_it_may_belong_to(shop):
+    server = shop.server(entry={"stallSeconds": 2})
+    shop.server("clock")
+    gate, answered = shop.folder / "gate", shop.folder / "answered"
+
+    def slow_answer(method, params):
+        client.call("clock__work", do="progress", steps=1, pause=3)
+        return ANSWERS[method]
+
+    client = shop.connect(answer=slow_answer)
+    asking = client.start_call(
+        "one__work", do="ask", method="roots/list", params={}, after=str(gate)
+    )
+    other = client.start_call("one__work", do="hold", until=str(answered))
+    server.wait_for("tools/call", 2)
+    gate.touch()
+    assert value_of(client.finish(asking)) == {"result": ANSWERS["roots/list"]}
+    answered.touch()
+    value_of(client.finish(other))

@@ -5,6 +5,7 @@ import pytest
 
 from tests.harness.clients import value_of
 from tests.harness.waiting import until
+from tests.harness.workshop import tool
 
 QUESTION = {"message": "?", "requestedSchema": {"type": "object", "properties": {}}}
 
@@ -95,3 +96,29 @@ def test_a_url_that_leads_back_to_the_proxy_is_refused(shop):
     shop.save()
     until(lambda: "leads back to this proxy" in client.search("anything").get("note", ""))
     assert list(client.tools()) == ["one__work"]
+
+
+def test_what_one_identitys_process_lists_is_its_own_unless_a_fresh_process_lists_it_too(shop):
+    server = shop.server(resources=[])
+    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
+    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
+    proxy = shop.serve_http()
+    first, second = (
+        proxy.connect(headers={"authorization": f"Bearer {t}"}) for t in tokens.values()
+    )
+
+    def uris(client):
+        return [resource["uri"] for resource in client.request("resources/list")["resources"]]
+
+    first.call("one__work", do="note", uri="notes://private")
+    first.wait_to_hear("resources/list_changed")
+    assert (uris(first), uris(second)) == (["notes://private"], [])
+
+    server.change(tools=[tool("work"), tool("upgraded")])
+    first.call("one__work", do="announce")
+    for client in (first, second):
+        until(lambda client=client: "one__upgraded" in client.found("upgraded"), "the new tool")
+    second.call("one__work")
+    assert (uris(first), uris(second)) == (["notes://private"], [])
+    assert not second.heard("resources/list_changed")
+    assert not any(b"notes://private" in path.read_bytes() for path in shop.index.iterdir())

@@ -92,3 +92,11 @@ def test_a_running_server_that_announces_nothing_is_asked_again(shop):
     client = shop.connect()
     server.change(resources=[SHARED])
     assert until(lambda: client.request("resources/list")["resources"]) == [SHARED]
+
+
+def test_one_refused_subscription_does_not_fail_those_made_with_it(shop):
+    shop.server(resources=[SHARED])
+    client = shop.connect()
+    uris = ["notes://1", "notes://missing", "notes://2", "notes://3"]
+    asked = [client.start("resources/subscribe", uri=uri) for uri in uris]
+    assert ["error" in future.result(60) for future in asked] == [False, True, False, False]

@@ -71,6 +71,6 @@ def listening(command, folder, environment=None):
 def _announced_url(process, output):
     def announcement():
         assert process.poll() is None, output.read_text()
-        return re.search(r"(http://127\.0\.0\.1:\d+\S*)\n", output.read_text())
+        return re.search(r"(http://127\.0\.0\.1:\d+\S*)\s", output.read_text())
 
     return until(announcement, f"the URL of {process.args}")[1]

@@ -9,7 +9,9 @@ the `do_` methods. Spec keys:
     page_size, page_fault ("loop" or "error"), raw_tools (JSON text in place of the list)
     at_start   "hang", "exit", "banner", "flood", "stubborn" or "grandchild"
     on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
-    token      over HTTP, the bearer token that it insists on
+    needs_roots   it asks for roots before it lists its tools
+    token, lost_status, probe_status   over HTTP: the bearer token that it insists on, and its
+               status for a session that it has lost and for `server/discover`
 """
 
 import itertools
@@ -34,6 +36,7 @@ cancelled = {}
 listeners = {}
 subscribed = set()
 broadcasts = []
+own_resources = []
 
 
 class Failure(Exception):
@@ -122,6 +125,8 @@ class Request:
     logging_setLevel = ping
 
     def tools_list(self):
+        if self.spec.get("needs_roots"):
+            self.do_ask("roots/list", {})
         if "raw_tools" in self.spec:
             return Raw(f'{{"tools":{self.spec["raw_tools"]}}}')
         tools = self.spec["tools"]
@@ -137,7 +142,7 @@ class Request:
         return {"prompts": self.spec["prompts"]}
 
     def resources_list(self):
-        return {"resources": self.spec.get("resources", [])}
+        return {"resources": self.spec.get("resources", []) + own_resources}
 
     def resources_templates_list(self):
         return {"resourceTemplates": self.spec.get("templates", [])}
@@ -154,6 +159,7 @@ class Request:
         return {"contents": [{"uri": uri, "text": f"{SPEC.stem} has {uri}"}]}
 
     def resources_subscribe(self):
+        self.resources_read()
         subscribed.add(self.params["uri"])
         return {}
 
@@ -228,12 +234,20 @@ class Request:
         announce(f"notifications/{kind}/list_changed", {}, lambda f: f.get(f"{kind}ListChanged"))
         return text("announced")
 
+    def do_note(self, uri):
+        """A resource that only this process has."""
+        own_resources.append({"uri": uri, "name": "note"})
+        return self.do_announce("resources")
+
     def do_update(self, uri):
         method = "notifications/resources/updated"
         announce(method, {"uri": uri}, lambda f: uri in f.get("resourceSubscriptions", ()))
         return text("updated")
 
-    def do_ask(self, method, params):
+    def do_ask(self, method, params, chatter="", after=None):
+        if after:
+            self.do_hold(after)
+        print(chatter, end="", flush=True)
         if self.modern:
             if self.params.get("requestState") == "asked":
                 return text({"result": self.params["inputResponses"]["the-question"]})

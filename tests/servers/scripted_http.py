@@ -54,7 +54,9 @@ def serve_http(server):
             if token and self.headers["authorization"] != f"Bearer {token}":
                 return self.reply(401)
             if self.headers["mcp-session-id"] not in (None, *sessions):
-                return self.reply(404)
+                return self.reply(server.spec().get("lost_status", 404))
+            if message.get("method") == "server/discover" and "probe_status" in server.spec():
+                return self.reply(server.spec()["probe_status"])
             messages = queue.SimpleQueue()
             headers = {name.lower(): value for name, value in self.headers.items()}
             request = server.take(message, messages.put, headers)
@@ -65,8 +67,8 @@ def serve_http(server):
                 session["mcp-session-id"] = uuid.uuid4().hex
                 sessions.update(session.values())
             threading.Thread(target=request.answer, daemon=True).start()
-            if not self.stream(messages, session) and request.modern:
-                server.record({"method": "notifications/cancelled"})
+            if not self.stream(messages, session):
+                server.record({"method": "notifications/cancelled" if request.modern else "closed"})
                 request.cancelled.set()
             return None
 

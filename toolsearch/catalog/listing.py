@@ -33,6 +33,11 @@ class Listing:
         }
         return cls(**values)
 
+    def offers_the_same(self, other: "Listing | None") -> bool:
+        """Whatever era each was listed in."""
+        offered = (*ENTRY_KEYS, "instructions")
+        return other is not None and all(getattr(self, k) == getattr(other, k) for k in offered)
+
     def settled_on(self, previous: "Listing") -> "Listing":
         """With `previous`'s lists wherever only the order differs, to keep prompt caches warm."""
         same: dict[str, Any] = {

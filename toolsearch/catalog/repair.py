@@ -47,8 +47,8 @@ def repair_entries(kind: str, entries: Iterable[Any]) -> tuple[tuple[Json, ...],
         elif len(encoded := encode(entry)) > MAX_ENTRY_BYTES:
             problems.append(f'{noun} "{one_line(name)}" was left out: it is over the 1 MiB limit')
         else:
-            # Bytes that `encode` had to mend must not reach the store or the tokenizer either.
-            sound = json.loads(encoded) if "\ufffd".encode() in encoded else entry
+            # What `encode` had to mend must not reach the store or the tokenizer either.
+            sound = json.loads(encoded)
             kept[name] = _repaired(kind, sound)
             changed = [f for f in {**sound, **kept[name]} if sound.get(f) != kept[name].get(f)]
             if changed:

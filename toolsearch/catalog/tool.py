@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from toolsearch.catalog.names import unaltered_name
+from toolsearch.catalog.names import RESERVED, public_name, unaltered_name
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.protocol.messages import Json, object_at
 
@@ -45,6 +45,11 @@ class Tool:
     @property
     def unaltered(self) -> str:
         return unaltered_name(self.prefix, self.name)
+
+    @property
+    def displaced(self) -> bool:
+        """Another tool, a server's or ours, has the name that this one would have had."""
+        return self.unaltered in RESERVED or self.public != public_name(self.prefix, self.name)
 
     @property
     def description(self) -> str:

@@ -9,7 +9,7 @@ from toolsearch.cli import options
 from toolsearch.cli.changes import heading
 from toolsearch.cli.common import config_of, say
 from toolsearch.errors import ConfigError
-from toolsearch.runtime.approvals import approve, changes
+from toolsearch.runtime.approvals import approve
 from toolsearch.store.opening import open_store
 
 
@@ -25,8 +25,7 @@ def command(server: str, files: tuple[Path, ...], index: str | None) -> None:
         unknown = f'There is no enabled server "{server}". Servers: {known}.'
         raise ConfigError(config.problems.get(server, unknown))
     with contextlib.closing(open_store(index, must_write=True)) as store:
-        found = changes(store, config.servers[server])
-        approve(store, found)
+        found = approve(store, config.servers[server])
     for change in found:
         say(f"Approved {heading(change)}")
     if not found:

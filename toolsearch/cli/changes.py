@@ -11,7 +11,7 @@ import click
 from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
-from toolsearch.runtime.approvals import Change, changes
+from toolsearch.runtime.approvals import Change, changes, note_shown
 from toolsearch.runtime.survey import survey
 from toolsearch.store.opening import open_store
 
@@ -27,7 +27,11 @@ def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
         if server.error:
             say(server.error, err=True)
     with contextlib.closing(open_store(index)) as store:
-        found = [change for server in config.servers.values() for change in changes(store, server)]
+        found: list[Change] = []
+        for name, settings in config.servers.items():
+            own = changes(store, settings)
+            note_shown(store, name, own)
+            found += own
     held = [config.servers[c.server].hold_changes and c.after is not None for c in found]
     if as_json:
         rows = [

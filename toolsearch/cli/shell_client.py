@@ -1,6 +1,7 @@
 """Calls a tool from the command line, along the very path that a client's call takes."""
 
 import asyncio
+import signal
 import sys
 from collections.abc import Callable
 
@@ -39,9 +40,20 @@ class _Terminal:
             if not sys.stdin.isatty():
                 say("There is no terminal to ask on. Pass --yes to agree.", err=True)
                 return {"action": "cancel"}
-            if not await asyncio.to_thread(click.confirm, "Agree?", err=True):
+            if not _agrees():
                 return {"action": "decline"}
         return {"action": "accept", "content": {}}
+
+
+def _agrees() -> bool:
+    """It blocks the loop, which has nothing else to do, so that Ctrl-C can mean no."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return click.confirm("Agree?", err=True)
+    except click.Abort:
+        return False
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def call_through_proxy(

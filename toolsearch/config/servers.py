@@ -21,6 +21,8 @@ _TRANSPORTS = {
     "streamablehttp": "http",
     "sse": "sse",
 }
+_ALLOW_KEYS = ("allowTools", "includeTools", "enabledTools")
+_CLINE_KEYS = {"alwaysAllow", "autoApprove", "transportType"}
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
 # Other clients' keys that are close enough to ours to look like slips.
 _FOREIGN = ("alwaysAllow", "autoApprove", "auth", "transportType", "tools", "trust", "dev", "name")
@@ -48,14 +50,11 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
     entry.expander.environ = {**entry.expander.environ, **from_file}
     launch = _read_launch(entry, from_file)
     requested = entry.raw("alwaysLoad") == "requested"
-    allowed = entry.globs("allowTools")
-    included = entry.globs("includeTools")
-    if allowed is not None and included is not None:
-        raise entry.error("includeTools", "means the same as allowTools. Keep one")
-    allowed = included if allowed is None else allowed
+    allowing = {k: globs for k in _ALLOW_KEYS if (globs := entry.globs(k)) is not None}
+    if len(allowing) > 1:
+        raise entry.error("", f"{' and '.join(allowing)} mean the same. Keep one")
     denied = [entry.globs(key) or () for key in ("denyTools", "excludeTools", "disabledTools")]
     on_change = entry.choice("onChange", ("allow", "hold"), "")
-    timeout = entry.number("timeout")
     server = ServerSettings(
         name=name,
         source=entry.file,
@@ -66,14 +65,14 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
         description=entry.literal("description") or "",
         always_load=() if requested else entry.globs("alwaysLoad", or_flag=True) or (),
         always_load_requested=requested,
-        allow_tools=EVERYTHING if allowed is None else allowed,
+        allow_tools=next(iter(allowing.values()), EVERYTHING),
         deny_tools=sum(denied, ()),
         trust_read_only=entry.globs("trustReadOnly", or_flag=True) or (),
         confirm_tools=entry.globs("confirmTools", or_flag=True) or (),
         hold_changes=on_change == "hold" if on_change else defaults.hold_changes,
         max_result_tokens=entry.whole("maxResultTokens", 100) or defaults.max_result_tokens,
         shared=entry.flag("shared"),
-        timeout_seconds=timeout / 1000 if timeout else None,
+        timeout_seconds=_read_timeout(entry),
         start_seconds=entry.number("startSeconds", 0.001) or ServerSettings.start_seconds,
         stall_seconds=entry.number("stallSeconds", 0.001) or ServerSettings.stall_seconds,
         stop_after_idle_seconds=entry.number("stopAfterIdleSeconds", 0.001),
@@ -84,6 +83,15 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
     )
     entry.reject_misspelt(_FOREIGN)
     return server
+
+
+def _read_timeout(entry: Section) -> float | None:
+    timeout = entry.number("timeout")
+    if not timeout:
+        return None
+    # Cline and its relatives write seconds under this key, up to an hour.
+    in_seconds = timeout <= 3600 and not _CLINE_KEYS.isdisjoint(entry.data)
+    return timeout if in_seconds else timeout / 1000
 
 
 def _read_launch(entry: Section, from_file: dict[str, str]) -> dict[str, Any]:

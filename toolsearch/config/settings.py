@@ -1,5 +1,6 @@
 """The frozen settings that everything else reads. `docs/configuration.md` describes each key."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -181,3 +182,4 @@ class Config:
     mode_override: Mode | None = None
     """From the command line or the environment; it outlives a reload."""
     client: str | None = None
+    read_at: float = field(default_factory=time.time, compare=False)

@@ -18,23 +18,27 @@ class Call:
     def __init__(self, caller: Caller, stall: asyncio.Timeout, stall_seconds: float) -> None:
         self.caller = caller
         self._stall, self._stall_seconds = stall, stall_seconds
-        self.questions = 0
+        self._questions = 0
+        self.carrying = 0
+        """Questions that the client was asked in this call's name."""
         self.over = False
+        self.begun = False
+        """The server has answered a round of it, so it may have acted."""
 
     def progressed(self) -> None:
         if not self.over and not self._stall.expired():
             now = asyncio.get_running_loop().time()
-            self._stall.reschedule(None if self.questions else now + self._stall_seconds)
+            self._stall.reschedule(None if self._questions else now + self._stall_seconds)
 
     @contextlib.contextmanager
     def waiting_for_the_user(self) -> Iterator[None]:
         """A person may take their time without the server counting as stalled."""
-        self.questions += 1
+        self._questions += 1
         self.progressed()
         try:
             yield
         finally:
-            self.questions -= 1
+            self._questions -= 1
             self.progressed()
 
 
@@ -67,7 +71,16 @@ class Calls:
         if len(clients | self._recently_abandoned().keys()) != 1 or not clients:
             return None
         # A call that is already parked on a question would show the next one only later.
-        return min(reversed(self.active.values()), key=lambda call: call.questions)
+        return min(reversed(self.active.values()), key=lambda call: call.carrying)
+
+    @contextlib.contextmanager
+    def waiting_for_the_user(self, related: RequestId | None) -> Iterator[None]:
+        """For every call that a question may belong to."""
+        with contextlib.ExitStack() as waiting:
+            for key, call in self.active.items():
+                if related in (None, key):
+                    waiting.enter_context(call.waiting_for_the_user())
+            yield
 
     def _recently_abandoned(self) -> dict[object, float]:
         horizon = time.monotonic() - _ECHO_SECONDS

@@ -54,7 +54,9 @@ class Connection:
             session.used = True
             supervisor.watchers.setdefault(uri, []).append(callback)
             try:
-                await asyncio.wait_for(supervisor.follow(), supervisor.server.start_seconds)
+                refused = await asyncio.wait_for(supervisor.follow(), session.server.start_seconds)
+                if uri in refused:
+                    raise refused[uri]
             except BaseException as error:
                 self.unsubscribe(uri, callback)
                 if isinstance(error, TimeoutError | Undelivered):
@@ -78,6 +80,8 @@ class Connection:
             session = await supervisor.ready(caller.modern)
             try:
                 with self._using(session):
+                    if supervisor.server.hold_changes:
+                        await self._await_listing()
                     result = await self._converse(session, method, params, caller, vet())
             except Undelivered as error:
                 # Only what certainly never arrived is sent again.
@@ -95,6 +99,15 @@ class Connection:
             supervisor.backoff.reset()
             return result
 
+    async def _await_listing(self) -> None:
+        """A change that was announced must be seen before a call can be let through."""
+        server, listing = self.supervisor.server, self.supervisor.listing
+        if listing and (await asyncio.wait(listing, timeout=server.start_seconds))[1]:
+            raise ServerFailure(
+                f'Server "{server.name}" keeps changing its lists, so its tools cannot be checked '
+                "against what was approved. The call was not sent."
+            )
+
     async def _converse(
         self, session: Session, method: str, params: Json, caller: Caller, tool: Json
     ) -> Json:
@@ -104,6 +117,8 @@ class Connection:
                 call = Call(caller, stall, server.stall_seconds)
                 try:
                     return await exchange(session, method, params, call, tool)
+                except Undelivered as error:
+                    raise Undelivered(str(error), sent=error.sent or call.begun) from None
                 finally:
                     call.over = True
         except TimeoutError:

@@ -11,7 +11,7 @@ from toolsearch.protocol.eras import (
     OURSELVES,
     VERSION_KEY,
 )
-from toolsearch.protocol.messages import UNSUPPORTED_VERSION, Json, RpcError, object_at
+from toolsearch.protocol.messages import UNSUPPORTED_VERSION, Json, RpcError, Undelivered, object_at
 from toolsearch.protocol.peer import Peer, Route
 
 _PROBE_SECONDS = 1.5
@@ -53,7 +53,7 @@ async def greet(peer: Peer, capabilities: Json, *, modern: bool, insist: bool) -
     probe.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
         await asyncio.wait([probe], timeout=_PROBE_SECONDS)
-        if probe.done() and not isinstance(probe.exception(), RpcError):
+        if probe.done() and (probe.exception() is None or peer.ended.done()):
             return probe.result()
         try:
             return await _initialize(peer, capabilities)
@@ -61,7 +61,7 @@ async def greet(peer: Peer, capabilities: Json, *, modern: bool, insist: bool) -
             # A slow server that speaks both has by now been fixed in the era of the probe.
             try:
                 return await probe
-            except RpcError:
+            except (RpcError, Undelivered):
                 raise refusal from None
     finally:
         probe.cancel()

@@ -2,54 +2,50 @@
 
 import asyncio
 import contextlib
+import weakref
 from collections.abc import AsyncIterator
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
-import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream import oauth
+from toolsearch.downstream.http_client import HttpClient, Post, current_post
 from toolsearch.downstream.http_faults import describe, describe_status, was_never_sent
-from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER
+from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import (
     MAX_MESSAGE_BYTES,
     TOO_LARGE,
     Json,
     RequestId,
+    RpcError,
     Undelivered,
 )
-from toolsearch.protocol.peer import Peer, Route
+from toolsearch.protocol.peer import CANCELLED, Peer, Route
 from toolsearch.protocol.sdk import from_sdk, to_sdk
 
-_TIMEOUT = httpx2.Timeout(30, read=None, pool=None)
-"""A quiet stream is no fault: calls have deadlines of their own."""
-_LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=2)
-"""Servers commonly drop an idle socket at five seconds, and a call lost to that is not retried."""
 _GOODBYE_SECONDS = 1.5
-
-
-@dataclass
-class _Post:
-    """One request's POST. The SDK hands a sender's context on to all that answers it."""
-
-    request_id: RequestId
-    status: int = 0
-    in_session: bool = False
-
-
-_post: ContextVar[_Post | None] = ContextVar("post", default=None)
+_PING_SECONDS = 5
+_FORGOTTEN = "it has forgotten the session"
+# What the SDK makes up for an error status that came with no JSON-RPC error.
+_NO_ANSWER = ("Server returned an error response", "Not Found")
+# And for a success status that came with no answer.
+_UNREADABLE = (
+    "Failed to parse JSON response:",
+    "Failed to parse SSE message:",
+    "Unexpected content type:",
+    "server answered a request with 202",
+)
 
 
 class HttpLink:
     def __init__(self, server: ServerSettings, *, sse: bool) -> None:
         self._server, self._sse = server, sse
         self._outbox: asyncio.Queue[tuple[Json, SessionMessage] | None] = asyncio.Queue()
+        self._posts: weakref.WeakValueDictionary[RequestId, Post] = weakref.WeakValueDictionary()
         self._task: asyncio.Task[None] | None = None
+        self._checks = Tasks()
         self.stale = False
         self.may_be_sse = False
         """The endpoint answered as one that speaks only the older transport would."""
@@ -60,9 +56,8 @@ class HttpLink:
         self._task = asyncio.create_task(self._run())
 
     def send(self, message: Json, route: Route) -> None:
-        self._outbox.put_nowait(
-            (message, to_sdk(message, ClientMessageMetadata(headers=route.headers)))
-        )
+        converted = to_sdk(message, ClientMessageMetadata(headers=route.headers))
+        self._outbox.put_nowait((message, converted))
 
     async def close(self) -> None:
         if self._task is not None:
@@ -76,11 +71,9 @@ class HttpLink:
             async with self._streams() as (incoming, outgoing), asyncio.TaskGroup() as tasks:
                 reading = tasks.create_task(self._read(incoming))
                 while item := await self._outbox.get():
-                    message, converted = item
-                    is_request = "id" in message and "method" in message
-                    _post.set(_Post(message["id"]) if is_request else None)
-                    await outgoing.send(converted)
-                _post.set(None)
+                    current_post.set(self._track(item[0]))
+                    await outgoing.send(item[1])
+                current_post.set(None)
                 reading.cancel()
         except Exception as error:
             cause = describe(error, self._server)
@@ -88,9 +81,19 @@ class HttpLink:
             self.stale = True
             self._peer.close(cause)
 
+    def _track(self, message: Json) -> Post | None:
+        if "id" in message and "method" in message:
+            self._posts[message["id"]] = post = Post(message["id"], message["method"])
+            return post
+        cancels = message.get("method") == CANCELLED and not self._sse
+        if cancels and (cancelled := self._posts.get(message["params"]["requestId"])):
+            # After a moment, so that the request itself and its cancellation both arrive.
+            asyncio.get_running_loop().call_later(_GOODBYE_SECONDS, cancelled.drop)
+        return None
+
     @contextlib.asynccontextmanager
     async def _streams(self) -> AsyncIterator[Any]:
-        client = await asyncio.to_thread(self._new_client)  # Loading certificates is slow.
+        client = await asyncio.to_thread(HttpClient, self._server, self._on_status)
         url, limit = self._server.url, MAX_MESSAGE_BYTES
         if self._sse:
             opened = sse_client(
@@ -105,24 +108,8 @@ class HttpLink:
         async with client, transport as streams:
             yield streams
 
-    def _new_client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(
-            headers={**self._server.headers, INSTANCE_HEADER: INSTANCE},
-            auth=oauth.auth_for(self._server),
-            timeout=_TIMEOUT,
-            limits=_LIMITS,
-            event_hooks={"response": [self._on_response]},
-        )
-
-    async def _on_response(self, response: httpx2.Response) -> None:
-        """The SDK turns an HTTP status into a made-up error, so the status is noted here."""
-        if "text/event-stream" not in response.headers.get("content-type", ""):
-            response.stream = _Bounded(response.stream)
-        post, request = _post.get(), response.request
-        if post is None or "json" not in request.headers.get("content-type", ""):
-            return
-        post.status, post.in_session = response.status_code, "mcp-session-id" in request.headers
-        if self._sse and response.is_error and post.status != 401:
+    def _on_status(self, post: Post) -> None:
+        if self._sse and post.status >= 400:
             # The SSE transport stops sending after this, and tells nobody.
             self.stale = True
             cause = describe_status(post.status, self._server)
@@ -132,53 +119,46 @@ class HttpLink:
         async for item in incoming:
             if isinstance(item, Exception):
                 continue
-            post = incoming.last_context.get(_post) if incoming.last_context else None
+            post = incoming.last_context.get(current_post) if incoming.last_context else None
             message = from_sdk(item)
-            fault = self._fault(item, message, post) if "error" in message else None
-            if fault is not None:
-                self._peer.fail(message["id"], fault)
-            else:
+            if "error" not in message:
                 self._peer.feed(message, related=post.request_id if post else None)
+            elif fault := self._fault(item, message["error"], post):
+                self._peer.fail(message["id"], fault)
+            elif post and post.in_session and post.status == 400:
+                self._checks.start(self._check_session(message))
+            else:
+                self._peer.feed(message)
         self._outbox.put_nowait(None)
 
-    def _fault(self, item: SessionMessage, message: Json, post: _Post | None) -> Undelivered | None:
+    async def _check_session(self, refusal: Json) -> None:
+        """Many servers answer 400 for a session that they have lost, in words of their own."""
+        with contextlib.suppress(RpcError, Undelivered, TimeoutError):
+            await asyncio.wait_for(self._peer.request("ping"), _PING_SECONDS)
+        if self.stale:
+            self._peer.fail(refusal["id"], Undelivered(_FORGOTTEN, sent=False))
+        else:
+            self._peer.feed(refusal)
+
+    def _fault(self, item: SessionMessage, error: Json, post: Post | None) -> Undelivered | None:
         """What went wrong on the way, unless the error is the server's own answer."""
-        cause = getattr(item.metadata, "cause", None)
-        status, text = post.status if post else 0, message["error"]["message"]
-        if cause is not None:
-            return Undelivered(
-                describe(cause, self._server), sent=not was_never_sent(cause, self._server)
-            )
-        if (
-            post
-            and post.in_session
-            and (status == 404 or (status == 400 and "session" in text.lower()))
-        ):
+        if (cause := getattr(item.metadata, "cause", None)) is not None:
+            sent = not was_never_sent(cause, self._server)
+            return Undelivered(describe(cause, self._server), sent=sent)
+        if error["message"].startswith("SSE stream "):
+            too_large = "size" in error["message"] or "limit" in error["message"]
+            return Undelivered(TOO_LARGE if too_large else "the connection was lost")
+        if error["message"].startswith(_UNREADABLE):
+            return Undelivered("what it sent back is not an MCP answer")
+        if post is None or post.status < 400:
+            return None
+        status, made_up = post.status, error["message"] in _NO_ANSWER
+        if post.in_session and (status == 404 or (status, post.method) == (400, "ping")):
             self.stale = True
-            return Undelivered("it has forgotten the session", sent=False)
+            return Undelivered(_FORGOTTEN, sent=False)
         self.may_be_sse |= status in (400, 404, 405)
-        if status in (401, 403, 407, 429) or status >= 502:
+        if status in (401, 403, 407, 429) or status >= (500 if made_up else 502):
             return Undelivered(describe_status(status, self._server), sent=status >= 500)
-        if status >= 400 and text in ("Server returned an error response", "Not Found"):
-            message["error"]["message"] = describe_status(status, self._server)
-        if text.startswith("SSE stream "):
-            return Undelivered(
-                TOO_LARGE if "size" in text or "limit" in text else "the connection was lost"
-            )
+        if made_up:
+            error["message"] = describe_status(status, self._server)
         return None
-
-
-class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        room = MAX_MESSAGE_BYTES
-        async for chunk in self._stream:
-            room -= len(chunk)
-            if room < 0:
-                raise httpx2.ReadError(TOO_LARGE)
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

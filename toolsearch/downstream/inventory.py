@@ -14,7 +14,7 @@ from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError, Undel
 MAX_ENTRIES = 50_000
 """In one list of one server."""
 _MAX_PAGES = 10_000
-_SIDE_LIST_SECONDS = 10
+_SIDE_LIST_SECONDS = 4
 """For prompts and resources, which must not hold up the tools for long."""
 _LISTS = {
     "tools": ("tools", "tools/list", "tools"),
@@ -34,7 +34,9 @@ async def read_listing(
     """
     greeting, base = session.greeting, previous or Listing()
     kinds = [kind for kind in ENTRY_KEYS if _LISTS[kind][0] in capabilities]
-    pages = await asyncio.gather(*(_read_pages(session, kind) for kind in kinds))
+    # Tools first and alone, so that a server which answers in turn is not timed out on the rest.
+    pages = [await _read_pages(session, "tools")] if "tools" in kinds else []
+    pages += await asyncio.gather(*(_read_pages(session, k) for k in kinds if k != "tools"))
     lists: dict[str, Any] = {}
     problems = [line for line in base.problems if line.partition(":")[0] not in kinds]
     failure = None

@@ -31,7 +31,7 @@ class Pool:
             raise ServerFailure(f'Server "{server}" was removed from the config.')
         key = self._key(settings, identity, modern)
         if key not in self._connections:
-            supervisor = Supervisor(settings, self._host, lambda: self._admit(key))
+            supervisor = Supervisor(settings, key.identity, self._host, lambda: self._admit(key))
             self._connections[key] = Connection(supervisor)
         return self._connections[key]
 

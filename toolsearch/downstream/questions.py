@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 
 from toolsearch.downstream.calls import Call, Calls
-from toolsearch.downstream.roles import Caller, Host
+from toolsearch.downstream.roles import AskElsewhere, Caller, Host
 from toolsearch.protocol.eras import QUESTIONS
 from toolsearch.protocol.messages import INVALID_REQUEST, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.protocol.peer import Incoming
@@ -19,7 +20,7 @@ class Questions:
     def __init__(self, calls: Calls, host: Host) -> None:
         self._calls, self._host = calls, host
         self._held: list[asyncio.Future[Call]] = []
-        self._roots: set[asyncio.Task[object]] = set()
+        self._roots: set[asyncio.Task[Json]] = set()
         self._roots_given_at = 0.0
         self._open_urls: dict[str, tuple[Caller, asyncio.Event]] = {}
         self.roots_missed = False
@@ -32,17 +33,40 @@ class Questions:
             raise RpcError(METHOD_NOT_FOUND, "Method not found", incoming.method)
         if incoming.method != "roots/list":
             return await self._ask(incoming)
-        task = asyncio.current_task()
-        assert task is not None
-        self._roots.add(task)
+        asking = asyncio.create_task(self._ask(incoming))
+        self._roots.add(asking)
         try:
-            return await self._ask(incoming)
+            await asyncio.wait([asking])
+            if not asking.cancelled():
+                return asking.result()
+            self.roots_missed = True
+            return {"roots": []}
         except asyncio.CancelledError:
             self.roots_missed = True
             raise
         finally:
-            self._roots.discard(task)
+            asking.cancel()
+            self._roots.discard(asking)
             self._roots_given_at = asyncio.get_running_loop().time()
+
+    @contextlib.contextmanager
+    def not_blocking(self) -> Iterator[None]:
+        """For a listing, which may be waiting for roots that the client can give only after it.
+
+        The server then gets none, and is told before the next call that they have changed.
+        """
+
+        async def give_up() -> None:
+            while True:
+                await asyncio.sleep(_ROOTS_SECONDS)
+                for asking in self._roots:
+                    asking.cancel()
+
+        watching = asyncio.create_task(give_up())
+        try:
+            yield
+        finally:
+            watching.cancel()
 
     async def settle(self, call: Call) -> None:
         """Before a call goes out: lets it carry held questions, and lets roots arrive first."""
@@ -70,8 +94,11 @@ class Questions:
             caller.notify(incoming.method, incoming.params)
             done.set()
 
-    async def _ask(self, incoming: Incoming) -> Json:
+    async def _ask(self, incoming: Incoming, client: object = None) -> Json:
+        """`client` is the question's owner, where that was settled on an earlier try."""
         call, sole = self._calls.owner(incoming.related), self._host.sole
+        if call is not None and client not in (None, call.caller.client):
+            call = None
         if call is None and sole is not None and sole.modern:
             # A modern client can be asked only during a request of its own.
             held: asyncio.Future[Call] = asyncio.get_running_loop().create_future()
@@ -85,5 +112,13 @@ class Questions:
                 "no call is under way, or another client's call is, perhaps waiting for an answer.",
             )
         self.expect_completion(incoming.params, caller)
-        with call.waiting_for_the_user() if call else contextlib.nullcontext():
+        if call is None:
             return await caller.ask(incoming.method, incoming.params)
+        call.carrying += 1
+        try:
+            with call.waiting_for_the_user(), self._calls.waiting_for_the_user(incoming.related):
+                return await caller.ask(incoming.method, incoming.params)
+        except AskElsewhere:
+            return await self._ask(incoming, call.caller.client)
+        finally:
+            call.carrying -= 1

@@ -20,6 +20,10 @@ class ServerFailure(ToolsearchError):
     """A server could not be reached, or gave no answer. The message is fit for a model."""
 
 
+class AskElsewhere(Exception):
+    """The call that was to carry a question has ended, so it was not that call's."""
+
+
 class Caller(Protocol):
     """The client on whose behalf a request is made."""
 
@@ -61,9 +65,10 @@ class Link(Protocol):
 class Host:
     """The proxy, as its connections see it."""
 
-    known: Callable[[ServerSettings], Listing | None]
-    listed: Callable[[ServerSettings, Listing], Awaitable[None]]
-    """Takes a fresh listing, and returns once requests see it."""
+    known: Callable[[ServerSettings, str], Listing | None]
+    """The listing that an identity sees."""
+    listed: Callable[[ServerSettings, str, Listing], Awaitable[None]]
+    """Takes a fresh listing from an identity's connection, and returns once requests see it."""
     failed: Callable[[ServerSettings], None]
     """Told of a start that failed."""
     ancestors: str = ""

@@ -79,7 +79,9 @@ class Session:
         route = self._route(method, params, schema)
         with self.calls.out(request_id, call):
             params = {**params, "_meta": meta}
-            return await self.peer.request(method, params, route=route, request_id=request_id)
+            result = await self.peer.request(method, params, route=route, request_id=request_id)
+        call.begun = True
+        return result
 
     async def ask_for_logs(self, level: str) -> None:
         """A legacy server has one level for all, so with many clients it only ever goes down."""

@@ -133,10 +133,7 @@ class StdioLink(asyncio.SubprocessProtocol):
             return
         if start:
             self._log.write(line[:start] + b"\n")
-        # A server that logs the traffic to its stdout writes lines that only quote a message.
-        if (start and "method" in message) or (
-            isinstance(message, dict) and "jsonrpc" not in message
-        ):
+        if _only_quotes(line[:start], message):
             self._log.write(line[start:] + b"\n")
         else:
             self._peer.feed(message, whole=whole)
@@ -144,3 +141,11 @@ class StdioLink(asyncio.SubprocessProtocol):
     def _on_too_long(self, request_id: RequestId | None) -> None:
         self._log.note(f"dropped a line: {TOO_LARGE}")
         self._peer.fail(request_id, Undelivered(TOO_LARGE))
+
+
+def _only_quotes(before: bytes, message: object) -> bool:
+    """A server that logs its traffic to stdout writes lines that only look like messages."""
+    if not isinstance(message, dict):
+        return False
+    labelled = before.rstrip().endswith((b":", b">", b"<", b"=", b"]"))
+    return "jsonrpc" not in message or (labelled and "method" in message)

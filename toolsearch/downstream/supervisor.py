@@ -19,14 +19,17 @@ from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
 from toolsearch.protocol.peer import Incoming
 
+_HANDOVER_SECONDS = 15
 _RELIST_PAUSE_SECONDS = 0.05
 """A server that announces changes without end must not keep the proxy busy."""
 
 
 class Supervisor:
-    def __init__(self, server: ServerSettings, host: Host, admit: Callable[[], None]) -> None:
+    def __init__(
+        self, server: ServerSettings, identity: str, host: Host, admit: Callable[[], None]
+    ) -> None:
         """`admit` is called before each start, and raises if there is no room for it."""
-        self.server, self._host, self._admit = server, host, admit
+        self.server, self.identity, self._host, self._admit = server, identity, host, admit
         self.session: Session | None = None
         self.fault: str | None = None
         """Why the server is down, or its tools could not be listed."""
@@ -127,10 +130,9 @@ class Supervisor:
         self.close_retired()
         await self._closing.wait()
 
-    async def follow(self) -> None:
-        """Brings the server's subscriptions in line with `watchers`."""
-        if self._watch is not None:
-            await self._watch.follow(self.watchers)
+    async def follow(self) -> dict[str, RpcError]:
+        """Brings the server's subscriptions in line with `watchers`. Returns those it refuses."""
+        return await self._watch.follow(self.watchers) if self._watch else {}
 
     def relist(self, capabilities: Collection[str] = LISTS) -> asyncio.Task[None]:
         self._outdated.update(capabilities)
@@ -143,13 +145,14 @@ class Supervisor:
         return f"{said}\nIts last output:\n{tail}" if (tail := log.tail()) else said
 
     def _era_for(self, modern: bool) -> bool:
-        known = self._host.known(self.server)
+        known = self._host.known(self.server, self.identity)
         return modern and not (known and known.legacy_only)
 
     async def _start(self, modern: bool) -> Session:
         server, log, session = self.server, ServerLog(self.server), None
         try:
-            await self._closing.wait()  # The last process may hold a port or a lock.
+            if server.transport == "stdio":
+                await self._let_the_last_one_end()
             async with asyncio.timeout(server.start_seconds):
                 session = await open_session(
                     server,
@@ -189,21 +192,27 @@ class Supervisor:
             self.relist(())
         return session
 
+    async def _let_the_last_one_end(self) -> None:
+        """It may hold a port or a lock. But one long call must not block all others for good."""
+        if finishing := [session.peer.ended for session in self._retired if session.alive]:
+            await asyncio.wait(finishing, timeout=_HANDOVER_SECONDS)
+        await self._closing.wait()
+
     async def _resubscribe(self, session: Session) -> None:
-        try:
-            await asyncio.wait_for(self.follow(), session.server.start_seconds)
-        except (RpcError, TimeoutError) as error:
-            session.log.note(f"a subscription was not renewed: {error}")
+        refused = await asyncio.wait_for(self.follow(), session.server.start_seconds)
+        for uri, error in refused.items():
+            session.log.note(f"the subscription to {uri} was not renewed: {error}")
 
     async def _list(self, session: Session, capabilities: Collection[str]) -> None:
-        known = self._host.known(session.server)
-        listing, failure = await read_listing(session, known, capabilities)
+        known = self._host.known(session.server, self.identity)
+        with session.questions.not_blocking():
+            listing, failure = await read_listing(session, known, capabilities)
         if session.peer.ended.done():
             return
         if "tools" in capabilities:
             self.fault = failure and self.describe("is not listed in full", failure, session.log)
         if failure is None or listing.tools:
-            await self._host.listed(session.server, listing)
+            await self._host.listed(session.server, self.identity, listing)
 
     async def _relist(self) -> None:
         while self._outdated and self.session is not None:

@@ -24,20 +24,25 @@ class Watch:
         self._reopened = False
         self._turn = asyncio.Lock()
 
-    async def follow(self, uris: Collection[str]) -> None:
-        """Makes the subscriptions those of `uris` as it is once earlier changes are through."""
+    async def follow(self, uris: Collection[str]) -> dict[str, RpcError]:
+        """Subscribes to `uris`, as it is once earlier changes are through. Returns the refusals."""
+        refused = {}
         async with self._turn:
             wanted = frozenset(uris)
             if self._session.greeting.modern:
                 await self._listen(wanted)
-                return
+                return {}
             for uri in self._uris - wanted:
                 self._uris -= {uri}
                 with contextlib.suppress(RpcError):
                     await self._session.request("resources/unsubscribe", {"uri": uri})
             for uri in wanted - self._uris:
-                await self._session.request("resources/subscribe", {"uri": uri})
-                self._uris |= {uri}
+                try:
+                    await self._session.request("resources/subscribe", {"uri": uri})
+                    self._uris |= {uri}
+                except RpcError as error:
+                    refused[uri] = error
+        return refused
 
     def acknowledged(self) -> None:
         self._acknowledged.set()

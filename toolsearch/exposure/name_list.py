@@ -28,8 +28,8 @@ class Group:
 
 
 def listed_name(tool: Tool) -> str:
-    """The server's own name, which calls accept too, unless it could pass for more than a name."""
-    if tool.public.endswith(tool.name) or _PLAIN.fullmatch(tool.name):
+    """The server's own name, which calls accept too, unless it could pass for something else."""
+    if tool.public == tool.unaltered or (_PLAIN.fullmatch(tool.name) and not tool.displaced):
         return tool.name
     return tool.public.removeprefix(tool.prefix + SEPARATOR)
 

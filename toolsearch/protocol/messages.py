@@ -96,7 +96,7 @@ def decode(line: bytes) -> tuple[Any, bool]:
     try:
         return json.loads(text), True
     except RecursionError:
-        return json.loads(_clipped(text)), False
+        return json.loads(clipped(text, MAX_DEPTH)), False
 
 
 def id_at_the_edges(start: bytes, end: bytes) -> RequestId | None:
@@ -107,15 +107,16 @@ def id_at_the_edges(start: bytes, end: bytes) -> RequestId | None:
     return found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
 
 
-def _clipped(text: str) -> str:
+def clipped(text: str, levels: int) -> str:
+    """JSON text with null in place of whatever is nested deeper than `levels`."""
     kept, depth, start = [], 0, 0
     for token in _STRUCTURE.finditer(text):
         if token[0] in "[{":
             depth += 1
-            if depth == MAX_DEPTH + 1:
+            if depth == levels + 1:
                 kept.append(text[start : token.start()] + "null")
         elif token[0] in "]}":
-            if depth == MAX_DEPTH + 1:
+            if depth == levels + 1:
                 start = token.end()
             depth -= 1
-    return "".join(kept) + (text[start:] if depth <= MAX_DEPTH else "")
+    return "".join(kept) + (text[start:] if depth <= levels else "")

@@ -22,6 +22,8 @@ from toolsearch.protocol.messages import (
 )
 
 CANCELLED = "notifications/cancelled"
+EXPENDABLE = ("notifications/message", "notifications/progress")
+"""What is dropped when a client falls far behind in reading."""
 _log = logging.getLogger(__name__)
 
 
@@ -138,6 +140,8 @@ class Peer:
 
     def _take_answer(self, message: Json, whole: bool) -> None:
         key = message.get("id")
+        if key is None and "error" in message and len(self._waiting) == 1:
+            (key,) = self._waiting  # It could not read our request, and so neither its id.
         if isinstance(key, str) and key.isascii() and key.isdigit() and len(key) < 19:
             key = int(key)  # Some servers echo a number as a string.
         if not isinstance(key, int | str) or key not in self._waiting:

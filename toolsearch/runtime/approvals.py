@@ -7,6 +7,7 @@ from typing import Any
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.errors import ToolsearchError
 from toolsearch.store.database import StoreError
 from toolsearch.store.store import Store
 
@@ -53,12 +54,27 @@ def changes(store: Store, server: ServerSettings) -> list[Change]:
     ]
 
 
-def approve(store: Store, accepted: list[Change]) -> None:
-    for change in accepted:
+def note_shown(store: Store, server: str, shown: list[Change]) -> None:
+    store.save_shown(server, [fingerprint(change.after) for change in shown])
+
+
+def approve(store: Store, server: ServerSettings) -> list[Change]:
+    """Accepts the server's changes, unless there are more than the user was last shown."""
+    found, shown = changes(store, server), store.shown(server.name)
+    if shown is not None and any(
+        c.after is not None and fingerprint(c.after) not in shown for c in found
+    ):
+        raise ToolsearchError(
+            f'Server "{server.name}" has changed again since you last looked, so nothing was '
+            "approved. Run `toolsearch changes` once more."
+        )
+    for change in found:
         if change.after is None:
-            store.approve(change.server, {}, withdraw=[change.tool])
+            store.approve(server.name, {}, withdraw=[change.tool])
         else:
-            store.approve(change.server, {change.tool: change.after})
+            store.approve(server.name, {change.tool: change.after})
+    store.save_shown(server.name, [])
+    return found
 
 
 class Approvals:

@@ -47,6 +47,10 @@ class Build:
         return time.monotonic() - self._started
 
     @property
+    def is_due_for_retry(self) -> bool:
+        return self.problem is not None and self.age > _RETRY_SECONDS
+
+    @property
     def patience(self) -> float:
         """How much longer a search may wait for vectors."""
         return max(self._wait - self.age, 0)
@@ -65,33 +69,48 @@ class Build:
 class Indexer:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self.latest: Build | None = None
-        self._snapshot: Snapshot | None = None
+        self._builds: dict[str, tuple[Snapshot, Build]] = {}
+        """By the snapshot's owner."""
         self._embedders: dict[EmbeddingSettings, Embedder] = {}
         self._keyword_turn, self._vector_turn = threading.Lock(), threading.Lock()
         self.progress: Progress | None = None
         """Told the tools embedded so far and those to embed. It may raise to stop the work."""
         self.show_download = False
 
+    @property
+    def latest(self) -> Build | None:
+        """Of what everybody sees."""
+        return self._builds[""][1] if "" in self._builds else None
+
     def build(self, snapshot: Snapshot) -> Build:
         """The build for a snapshot, started if need be. Snapshots of the same texts share one."""
-        latest, settings = self.latest, snapshot.config.settings.embedding
-        retry = latest is not None and latest.problem is not None and latest.age > _RETRY_SECONDS
-        if latest is not None and snapshot is self._snapshot and not retry:
-            return latest
-        self._snapshot, documents, wait = snapshot, _documents(snapshot), _VECTOR_WAIT_SECONDS
-        if latest is not None:
-            if (documents, settings) == (latest.documents, latest.settings) and not retry:
-                return latest
-            latest.superseded = True
-            if settings == latest.settings and (latest.problem or not latest.finished.is_set()):
+        known, last = self._builds.get(snapshot.owner, (None, None))
+        if last is None or snapshot is not known or last.is_due_for_retry:
+            if not snapshot.owner:
+                self._builds = {
+                    o: b for o, b in self._builds.items() if not o or o in snapshot.private
+                }
+            last = self._next(snapshot, last)
+            self._builds[snapshot.owner] = (snapshot, last)
+        return last
+
+    def _next(self, snapshot: Snapshot, last: Build | None) -> Build:
+        documents, settings = _documents(snapshot), snapshot.config.settings.embedding
+        for build in (last, self.latest):
+            same = build is not None and (documents, settings) == (build.documents, build.settings)
+            if build is not None and same and not (build.is_due_for_retry or build.superseded):
+                return build
+        wait = _VECTOR_WAIT_SECONDS
+        if last is not None:
+            last.superseded |= not snapshot.owner
+            if settings == last.settings and (last.problem or not last.finished.is_set()):
                 # No search waits twice for a model that has failed or is still on its way.
-                wait = latest.patience
-        self.latest = Build(documents, settings, wait)
-        work = (self.latest, asyncio.get_running_loop())
+                wait = last.patience
+        build = Build(documents, settings, wait)
+        work = (build, asyncio.get_running_loop())
         # A daemon, so that a download or a long embedding never holds up an exit.
         threading.Thread(target=self._work, args=work, name="indexer", daemon=True).start()
-        return self.latest
+        return build
 
     def _work(self, build: Build, loop: asyncio.AbstractEventLoop) -> None:
         def tell(event: asyncio.Event) -> None:

@@ -11,6 +11,7 @@ from toolsearch.config.text import read_text
 from toolsearch.errors import ConfigError
 from toolsearch.skills.library import skill_files
 
+_CLOCK_SECONDS = 2
 _log = logging.getLogger(__name__)
 
 
@@ -21,6 +22,9 @@ class ConfigWatch:
         self._config = config
         self._extra: tuple[Path, ...] = ()
         self._seen = self._applied = self._stamps()
+        # A file's clock may be coarser than ours, and reading once more does no harm.
+        if _last_written([*config.files, *config.env_files]) > config.read_at - _CLOCK_SECONDS:
+            self._applied = []
 
     def edited(self) -> Config | None:
         """The new config, once an edit has come to rest. A broken one is only logged."""
@@ -56,3 +60,10 @@ def _stamps(files: Iterable[Path]) -> Iterable[object]:
             yield file, None
         else:
             yield file, stat.st_mtime_ns, stat.st_size, stat.st_ino
+
+
+def _last_written(files: Iterable[Path]) -> float:
+    try:
+        return max((os.path.getmtime(file) for file in files if os.path.isfile(file)), default=0)
+    except OSError:
+        return 0

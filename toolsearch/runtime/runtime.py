@@ -27,6 +27,7 @@ from toolsearch.store.store import Store
 MAX_STARTS_AT_ONCE = 32
 _LAST_SAVE_SECONDS = 3
 _LISTING_SECONDS = 10
+_RECHECK_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
 
@@ -39,7 +40,7 @@ class Runtime:
         self.approvals = Approvals(store)
         self.skills = Library()
         self.host = Host(
-            self.listings.listing_of,
+            self._listing_for,
             self._listed,
             self.listings.note_slow,
             ancestors_with(config.files),
@@ -56,6 +57,9 @@ class Runtime:
         self._writing = asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
         """It has not read its inputs yet, so all who publish until it does can share it."""
+        self._private: dict[str, dict[str, Listing]] = {}
+        """By identity and server, what its own connection lists where that differs."""
+        self._rechecking: set[str] = set()
         self._starts = asyncio.Semaphore(MAX_STARTS_AT_ONCE)
 
     async def load(self, capabilities: Json, *, modern: bool = False) -> None:
@@ -88,7 +92,7 @@ class Runtime:
         """Lists a server afresh. If that takes starting it, it is stopped again unless `keep`."""
         async with self._starts:
             with contextlib.suppress(ServerFailure):
-                live = [s for s in self.pool.supervisors(name) if s.session and s.session.alive]
+                live = [s for s in self.pool.supervisors(name, "") if s.session and s.session.alive]
                 if live:
                     await asyncio.shield(live[0].relist())
                     return
@@ -141,15 +145,51 @@ class Runtime:
         self.searcher.close()
         self.storage.close()
 
-    async def _listed(self, server: ServerSettings, listing: Listing) -> None:
+    async def drop_private_listings(self) -> None:
+        """Those whose connection has ended, and its state with it."""
+        gone = [
+            (identity, name)
+            for identity, listings in self._private.items()
+            for name in listings
+            if not any(s.running for s in self.pool.supervisors(name, identity) if s.identity)
+        ]
+        for identity, name in gone:
+            del self._private[identity][name]
+        if gone:
+            await self.publish()
+
+    def _listing_for(self, server: ServerSettings, identity: str) -> Listing | None:
+        return self._private.get(identity, {}).get(server.name) or self.listings.listing_of(server)
+
+    async def _listed(self, server: ServerSettings, identity: str, listing: Listing) -> None:
         current = self.config.servers.get(server.name)
         if current is None or current.launch != server.launch:
             return
-        changed = self.listings.take(server, listing)
+        if identity and not listing.offers_the_same(self.listings.listing_of(server)):
+            await self._listed_privately(server.name, identity, listing)
+            return
+        changed = self._private.get(identity, {}).pop(server.name, None) is not None
+        changed |= self.listings.take(server, listing)
         self.tasks.start(self.storage.flush())
         if changed:
             for problem in listing.problems:
                 _log.warning('Server "%s": %s.', server.name, problem)
+            await self.publish()
+
+    async def _listed_privately(self, name: str, identity: str, listing: Listing) -> None:
+        """It may show one user's state. Only what nobody's connection lists too is for all."""
+
+        async def recheck() -> None:
+            await asyncio.sleep(_RECHECK_SECONDS)
+            self._rechecking.discard(name)
+            await self.list_server(name, keep=False)
+
+        own = self._private.setdefault(identity, {})
+        if own.get(name) != listing:
+            own[name] = listing
+            if name not in self._rechecking:
+                self._rechecking.add(name)
+                self.tasks.start(recheck())
             await self.publish()
 
     async def _write(self) -> None:
@@ -160,11 +200,24 @@ class Runtime:
     async def _swap(self) -> None:
         config, skills, old = self.config, self.skills, self.snapshot
         listings = {name: known.saved.listing for name, known in self.listings.known.items()}
-        audiences = list(old.views)
+        private = {
+            identity: {**listings, **differing}
+            for identity, own in self._private.items()
+            if (differing := {n: own[n] for n in own.keys() & config.servers.keys()})
+        }
+
+        def made(listings: dict[str, Listing], before: Snapshot, owner: str) -> Snapshot:
+            held = self.approvals.held(config, listings)
+            if before.is_made_of(config, listings, skills, held, owner):
+                return before if owner else before.without_private()
+            return Snapshot(config, listings, skills, held, list(before.views), owner)
 
         def build() -> Snapshot:
-            held = self.approvals.held(config, listings)
-            return Snapshot(config, listings, skills, held, audiences)
+            snapshot = made(listings, old, "")
+            for identity, own in private.items():
+                if own != listings:
+                    snapshot.private[identity] = made(own, old.of(identity), identity)
+            return snapshot
 
         self.snapshot = await asyncio.to_thread(build)
         if self.indexer.latest is not None:

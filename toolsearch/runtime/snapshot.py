@@ -1,5 +1,6 @@
 """One consistent state of config and catalog."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -24,9 +25,13 @@ class Snapshot:
         skills: Library,
         held: frozenset[tuple[str, str]],
         audiences: Iterable[Audience] = (),
+        owner: str = "",
     ) -> None:
         """Slow for a large catalog, since the views of `audiences` are made ready here."""
-        self.config, self.skills, self.held = config, skills, held
+        self.config, self.skills, self.held, self.owner = config, skills, held, owner
+        self._listings = listings
+        self.private: dict[str, Snapshot] = {}
+        """For identities whose own connections list something else than everybody sees."""
         self.unlisted = [name for name in config.servers if name not in listings]
         servers, listings = dict(config.servers), dict(listings)
         for server, tool in held:
@@ -40,6 +45,18 @@ class Snapshot:
         self._positions: dict[str, list[int]] = {}
         for audience in audiences:
             _ = self.view(audience).listed
+
+    def is_made_of(self, *inputs: object) -> bool:
+        """So that one identity's change does not rebuild everybody's snapshot."""
+        return inputs == (self.config, self._listings, self.skills, self.held, self.owner)
+
+    def without_private(self) -> "Snapshot":
+        twin = copy.copy(self)
+        twin.private = {}
+        return twin
+
+    def of(self, identity: str) -> "Snapshot":
+        return self.private.get(identity, self)
 
     def view(self, audience: Audience) -> View:
         if audience not in self.views:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from toolsearch.catalog.text import one_line
+from toolsearch.catalog.tool import Tool
 from toolsearch.config.load import find_profile
 from toolsearch.config.settings import Config
 from toolsearch.exposure.client_limits import limits_of
@@ -142,7 +144,7 @@ def _reports(runtime: Runtime, view: View, started: list[str]) -> list[ServerRep
                 tokens=sum(tool.tokens for tool in tools),
                 always_loaded=sum(tool in view.pinned for tool in tools),
                 error=faults.get(name),
-                problems=shelf.listing.problems,
+                problems=(*shelf.listing.problems, *_renamings(tools)),
                 held=tuple(
                     sorted(t or "(instructions)" for s, t in runtime.snapshot.held if s == name)
                 ),
@@ -153,3 +155,9 @@ def _reports(runtime: Runtime, view: View, started: list[str]) -> list[ServerRep
         )
     reports += [ServerReport(name, "invalid", error=text) for name, text in config.problems.items()]
     return reports + [ServerReport(name, "disabled") for name in config.disabled]
+
+
+def _renamings(tools: list[Tool]) -> list[str]:
+    renamed = [one_line(f"{tool.name} as {tool.public}") for tool in tools if tool.displaced]
+    shown = ", ".join(renamed[:5]) + (" and more" if renamed[5:] else "")
+    return [f"names are taken, so it offers {shown}; a prefix would avoid that"] if renamed else []

@@ -38,6 +38,9 @@ class Upkeep:
     async def begin(self) -> None:
         """Returns when a client can be told what there is."""
         runtime = self._runtime
+        # A client may start the proxy long before it speaks.
+        if (edited := await asyncio.to_thread(self._watch.edited)) and edited != runtime.config:
+            await runtime.apply(edited)
         for line in filter(
             None, [runtime.storage.store.database.notice, *runtime.config.problems.values()]
         ):
@@ -66,6 +69,7 @@ class Upkeep:
 
     async def _tick(self) -> None:
         self._runtime.pool.tend()
+        await self._runtime.drop_private_listings()
         if config := await asyncio.to_thread(self._watch.edited):
             await self._apply(config)
 
@@ -116,7 +120,7 @@ class Upkeep:
             if own is not None and own.saved_at >= known.saved.saved_at:
                 continue
             # Another proxy's process may be in another state than ours, so ours has the last word.
-            if live := [s for s in runtime.pool.supervisors(server.name) if s.session]:
+            if live := [s for s in runtime.pool.supervisors(server.name, "") if s.session]:
                 live[0].relist()
             else:
                 changed |= runtime.listings.adopt(known)

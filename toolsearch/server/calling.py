@@ -87,13 +87,13 @@ class Calling:
             record.tool = SEARCH_TOOLS
             return await search_tools(runtime, request, wish.arguments or {})
 
-        view = runtime.snapshot.view(client.audience)
+        view = client.view_in(runtime.snapshot)
         if not view.candidates(wish.name):
             # The tool may be in a listing that is on its way.
             await runtime.await_listings(
                 s.name for s in view.shelves_called(wish.name.partition("__")[0])
             )
-            view = runtime.snapshot.view(client.audience)
+            view = client.view_in(runtime.snapshot)
         tool = await self._resolve(view, wish, client.identity)
         record.server, record.tool = tool.server, tool.public
         _vet(view, tool, wish)
@@ -116,13 +116,13 @@ class Calling:
     async def _forward(
         self, request: Request, caller: Request | Parkable, tool: Tool, wish: _Wish
     ) -> Json:
-        runtime, audience = self._runtime, request.client.audience
-        connection = runtime.pool.connection(tool.server, request.client.identity, request.modern)
+        runtime, client = self._runtime, request.client
+        connection = runtime.pool.connection(tool.server, client.identity, request.modern)
         confirmed = False
 
         def current() -> tuple[Tool, bool]:
             """Starting the server or asking the user takes time, in which a tool may change."""
-            view = runtime.snapshot.view(audience)
+            view = client.view_in(runtime.snapshot)
             _refuse_if_held(view, tool.public)
             now = view.tools.get(tool.public) or view.app_tools.get(tool.public)
             if now is None or (now.server, now.name) != (tool.server, tool.name):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from toolsearch.exposure.view import Audience
+from toolsearch.exposure.view import Audience, View
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     LOG_LEVEL_KEY,
@@ -27,6 +27,7 @@ from toolsearch.protocol.messages import (
     object_at,
 )
 from toolsearch.protocol.peer import Route
+from toolsearch.runtime.snapshot import Snapshot
 
 
 class Channel(Protocol):
@@ -59,6 +60,9 @@ class Client:
     """With `load: "list"`, the found tools that have joined its list."""
     subscriptions: dict[str, Callable[[], None]] = field(default_factory=dict)
     """By URI, what ends each."""
+
+    def view_in(self, snapshot: Snapshot) -> View:
+        return snapshot.of(self.identity).view(self.audience)
 
     @property
     def key(self) -> Hashable:

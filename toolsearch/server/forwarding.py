@@ -132,7 +132,7 @@ class Forwarding:
         return self._view(request)
 
     def _view(self, request: Request) -> View:
-        return self._runtime.snapshot.view(request.client.audience)
+        return request.client.view_in(self._runtime.snapshot)
 
     def _connection(self, request: Request, server: str) -> Connection:
         return self._runtime.pool.connection(server, request.client.identity, request.modern)

@@ -106,7 +106,7 @@ class Front:
                     supervisor.session.roots_changed()
 
     def view(self, client: Client) -> View:
-        return self.runtime.snapshot.view(client.audience)
+        return client.view_in(self.runtime.snapshot)
 
     def _may_ask(self, handler: _Asking) -> _Handler:
         return lambda r: self.parking.run(r, handler) if r.modern else handler(r, r)

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Callable
 
 from toolsearch.errors import ToolsearchError
-from toolsearch.exposure.view import Audience, View
+from toolsearch.exposure.view import View
 from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
 from toolsearch.protocol.messages import INVALID_PARAMS, Json, RpcError, object_at
 from toolsearch.protocol.peer import Route
@@ -26,16 +27,13 @@ class Notices:
         self._ending = asyncio.Event()
 
     def changed(self, old: Snapshot, new: Snapshot) -> None:
-        differing: dict[Audience, list[str]] = {}
+        differing = functools.cache(_differing)
 
         def kinds(client: Client) -> list[str]:
-            audience = client.audience
-            if audience not in differing:
-                differing[audience] = _differing(old.view(audience), new.view(audience))
-            return differing[audience]
+            return differing(client.view_in(old), client.view_in(new))
 
         for client in self.legacy:
-            loaded = [_loaded(client, snapshot.view(client.audience)) for snapshot in (old, new)]
+            loaded = [_loaded(client, client.view_in(snapshot)) for snapshot in (old, new)]
             for kind in dict.fromkeys(
                 [*kinds(client), *(["tools"] if loaded[0] != loaded[1] else [])]
             ):

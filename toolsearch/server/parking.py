@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from toolsearch.downstream.roles import AskElsewhere
 from toolsearch.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, object_at
 from toolsearch.server.client import Request
 
@@ -91,9 +92,11 @@ class Parking:
         except asyncio.CancelledError:
             _abandon(call, task)
             raise
-        # Even a finished call parks: it may carry a question for another call of its client.
-        if call.questions:
+        if not task.done():
             return self._park(call, task)
+        for _, answer in call.questions.values():
+            if not answer.done():
+                answer.set_exception(AskElsewhere())
         if call.unable and (task.exception() or task.result().get("isError")):
             raise call.unable
         return task.result()
@@ -135,7 +138,7 @@ class Parking:
 
 
 def _subject(request: Request) -> tuple[object, ...]:
-    named = (request.params.get(key) for key in ("name", "uri"))
+    named = (request.params.get(key) or None for key in ("name", "uri", "arguments"))
     return (request.client.identity, request.method, *named)
 
 

@@ -21,9 +21,10 @@ from toolsearch.protocol.messages import (
     encode,
     id_at_the_edges,
 )
-from toolsearch.protocol.peer import Peer, Route
+from toolsearch.protocol.peer import EXPENDABLE, Peer, Route
 
 _CHUNK_BYTES = 2**16
+_MAX_BACKLOG_BYTES = 8 * 2**20
 _FLUSH_SECONDS = 2
 
 
@@ -44,6 +45,7 @@ class Pipes:
             with contextlib.suppress(OSError, AttributeError):
                 os.set_blocking(descriptor, True)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queued = self._written = 0
         self._writer = threading.Thread(target=self._write, name="stdout", daemon=True)
         self.closed = asyncio.Event()
         """The client has gone, or will send no more."""
@@ -54,7 +56,14 @@ class Pipes:
         threading.Thread(target=self._read, name="stdin", daemon=True).start()
 
     def send(self, message: Json, route: Route) -> None:
-        self._outbox.put(encode(message) + b"\n")
+        if (
+            message.get("method") in EXPENDABLE
+            and self._queued - self._written > _MAX_BACKLOG_BYTES
+        ):
+            return
+        line = encode(message) + b"\n"
+        self._queued += len(line)
+        self._outbox.put(line)
 
     async def flush(self) -> None:
         self._outbox.put(None)
@@ -74,6 +83,7 @@ class Pipes:
                 rest = memoryview(data)
                 while rest:
                     rest = rest[os.write(self._output, rest) :]
+                self._written += len(data)
         except OSError:
             self._soon(self.closed.set)
 

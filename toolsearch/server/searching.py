@@ -16,7 +16,8 @@ _KEYS = ("query", "limit", "server")
 
 
 async def search_tools(runtime: Runtime, request: Request, arguments: Json) -> Json:
-    client, snapshot = request.client, runtime.snapshot
+    client = request.client
+    snapshot = runtime.snapshot.of(client.identity)
     view = snapshot.view(client.audience)
     query, limit, server = _read(arguments)
     found = await runtime.searcher.find(

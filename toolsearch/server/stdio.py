@@ -7,7 +7,7 @@ from toolsearch.config.settings import Config
 from toolsearch.exposure.client_limits import limits_for_self_declared
 from toolsearch.exposure.view import Audience
 from toolsearch.protocol.eras import CLIENT_KEY, MODERN, VERSION_KEY, bridged
-from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.messages import INTERNAL_ERROR, Json, RpcError, object_at
 from toolsearch.protocol.peer import Incoming, Peer
 from toolsearch.runtime.runtime import Runtime
 from toolsearch.runtime.upkeep import Upkeep
@@ -83,6 +83,11 @@ async def serve_stdio(config: Config, store: Store, audience: Audience) -> None:
         conversation.front.notices.end_streams()
         if peer.handling:
             await asyncio.wait(peer.handling.values(), timeout=_LAST_ANSWERS_SECONDS)
+        for key, task in list(peer.handling.items()):
+            if task.cancel():
+                peer.refuse(
+                    key, RpcError(INTERNAL_ERROR, "The input ended before the answer came.")
+                )
         stop.set()
 
     runtime.tasks.start(until_the_client_is_done())

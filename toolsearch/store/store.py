@@ -150,6 +150,18 @@ class Store:
             )
             _revise(db, APPROVALS)
 
+    def shown(self, server: str) -> set[str] | None:
+        """The changes that a user was last shown and has not approved, if any."""
+        rows = self._read("SELECT value FROM meta WHERE key = ?", (f"shown:{_text(server)}",))
+        return set(rows[0][0].split()) if rows else None
+
+    def save_shown(self, server: str, fingerprints: Collection[str]) -> None:
+        key = f"shown:{_text(server)}"
+        with self.database.transaction(write=True) as db:
+            db.run("DELETE FROM meta WHERE key = ?", (key,))
+            if fingerprints:
+                db.run("INSERT INTO meta VALUES (?, ?)", (key, " ".join(fingerprints)))
+
     def usage(self) -> list[Usage]:
         """Successful calls by tool, over all identities."""
         rows = self._read(

@@ -17,7 +17,7 @@ from starlette.types import Message, Send
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.exposure.view import Audience
 from toolsearch.protocol.messages import Json
-from toolsearch.protocol.peer import Peer, Route
+from toolsearch.protocol.peer import EXPENDABLE, Peer, Route
 from toolsearch.protocol.sdk import from_sdk, to_sdk
 from toolsearch.server.client import Client, Request
 from toolsearch.server.front import Front
@@ -26,6 +26,7 @@ from toolsearch.server.http.replies import refuse
 MAX_SESSIONS = 1000
 """For each identity."""
 _IDLE_SECONDS = 1800
+_MAX_BACKLOG = 1000
 _Job = Callable[[], Awaitable[None]]
 
 
@@ -98,6 +99,8 @@ class LegacySessions:
         outbox: asyncio.Queue[_Job] = asyncio.Queue()
 
         def send(message: Json, route: Route) -> None:
+            if message.get("method") in EXPENDABLE and outbox.qsize() > _MAX_BACKLOG:
+                return
             metadata = ServerMessageMetadata(related_request_id=route.related)
             outbox.put_nowait(partial(outgoing.send, to_sdk(message, metadata)))
 
