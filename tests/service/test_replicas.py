@@ -100,6 +100,13 @@ def test_a_new_tool_is_found_on_both_within_five_seconds_and_embedded_once(fleet
 
 def test_a_server_added_to_the_config_of_both_at_once_is_embedded_once(fleet):
     fleet.start()
+    count_texts = fleet.model.texts.update
+
+    def count_slowly(texts):
+        count_texts(texts)
+        time.sleep(0.3)  # So that the replicas' work overlaps, and only the lock keeps it apart.
+
+    fleet.model.texts.update = count_slowly
     fleet.shop.server("post", [NEW, *(f"task_{n}" for n in range(100))])
     until(lambda: all("post__forward_parcel" in c.found("redirect a package") for c in fleet.own))
     assert {count for text, count in fleet.model.texts.items() if text.endswith(".")} == {1}
