@@ -74,6 +74,8 @@ def _show(found: Survey) -> None:
         say(f"Search: keywords and vectors of {found.search.model}.")
     elif found.search:
         say(f"Search: lexical, by keyword only. {found.search.problem}")
+    if not found.servers:
+        say("The config has no servers. See `toolsearch install` and `toolsearch add`.")
     if view.profile.read_only and not found.tools:
         say("The profile is read-only, and no tool is covered by a server's trustReadOnly.")
     for line in [*(line for server in found.servers for line in remarks(server)), *found.notices]:

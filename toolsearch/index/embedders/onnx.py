@@ -125,12 +125,16 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _tokenizer(path: Path) -> Any:
-    from tokenizers import Tokenizer
+    import tokenizers
 
-    tokenizer = Tokenizer.from_file(str(path))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
-    return tokenizer
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    if not hasattr(tokenizer, "compile"):  # Before 1.0, which `transformers` still asks for.
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(MAX_TOKENS)
+        return tokenizer
+    tokenizer.padding = None
+    tokenizer.truncation = tokenizers.Truncation(max_length=MAX_TOKENS)
+    return tokenizer.compile()
 
 
 def _session(path: Path) -> Any:
