@@ -14,8 +14,6 @@ x-replica: &replica
   depends_on:
     postgres:
       condition: service_healthy
-  # Reaps what servers' processes leave behind.
-  init: true
   # Longer than toolSearch.http.drainSeconds and the time to stop the servers.
   stop_grace_period: 40s
   restart: unless-stopped
