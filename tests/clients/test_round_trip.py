@@ -265,3 +265,55 @@ def test_a_journal_of_the_first_version_is_read_and_a_newer_one_is_refused(home)
     home.write(Journal("cursor").path, {"version": 1, **journal})
     assert home.run("uninstall", "cursor", "--yes").code == 0
     assert home.servers("cursor") == {"a": native}
+
+
+COMMENTED = {
+    "cursor": """{
+\t"mcpServers": {
+\t\t// About a.
+\t\t"a": {
+\t\t\t// Pinned.
+\t\t\t"command": "a",
+\t\t\t"args": ["old"], // Why.
+\t\t\t"env": {"K": "old" /* Yours. */}
+\t\t},
+\t\t"b": {"command": "b"}
+\t}
+}
+""",
+    "codex": """# About a.
+[mcp_servers.a]
+# Pinned.
+command = "a"
+args = ["old"] # Why.
+
+[mcp_servers.a.env]
+K = "old" # Yours.
+
+# About b.
+[mcp_servers.b]
+command = "b"
+""",
+}
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("client", COMMENTED)
+def test_an_edited_server_comes_back_in_its_place_with_its_comments(home, client, newline):
+    text = COMMENTED[client].replace("\n", newline)
+    path = home.write(home.site(client).path, text)
+    home.install(client)
+    home.config.write_text(home.config.read_text().replace('"old"', '"new"'))
+    home.uninstall(client)
+    assert path.read_bytes().decode() == text.replace('"old"', '"new"')
+
+
+@pytest.mark.parametrize("client", COMMENTED)
+def test_comments_outlast_keys_that_were_added_to_a_server_or_taken_from_it(home, client):
+    path = home.write(home.site(client).path, COMMENTED[client])
+    home.install(client)
+    edited = {"command": "a", "args": ["old"], "cwd": "/srv"}
+    edit(home.config, ("mcpServers", "a"), {**edited, "clients": [client]})
+    home.uninstall(client)
+    assert home.servers(client) == {"a": edited, "b": {"command": "b"}}
+    assert all(said in path.read_text() for said in ("About a.", "Pinned.", "Why."))

@@ -57,7 +57,7 @@ def stage(client: Client, places: Places, scope: str | None) -> Undoing | None:
     # The file with the proxy goes last: until then, the proxy has the servers.
     last = {proxy.site.path for installed in chosen for proxy in installed.proxies}
     drafts = sorted(undoer.files.changed(), key=lambda document: document.path in last)
-    files = tuple(_as_it_was(document, journal) for document in drafts)
+    files = tuple(undoer.amend(_as_it_was(document, journal)) for document in drafts)
     configs = undoer.configs.changed()
     made = {backup.path for backup in journal.backups if backup.before is None}
     own = {installed.configs[-1] for installed in chosen if installed.project}
@@ -92,6 +92,7 @@ class _Undoer:
         self.files, self.configs = Drafts(), Drafts()
         self.returned: list[Moved] = []
         self.notes: list[str] = []
+        self._edited: list[tuple[Moved, Table]] = []
 
     def undo(self, installed: Installed) -> None:
         config = self.configs[installed.configs[-1]]
@@ -109,6 +110,17 @@ class _Undoer:
         for_all = [name for name, entry in left.items() if ours.serves(entry, self.client.name)]
         if added := [name for name in for_all if name not in {s.our_name for s in servers}]:
             self.notes.append(f"{', '.join(added)}: never in the client, so only in {config.path}.")
+
+    def amend(self, file: Document) -> Document:
+        """Made last, on the entries as the user wrote them, so that layout and comments stay."""
+        for server, native in self._edited:
+            if server.site.path == file.path:
+                keys = (*server.site.keys, server.name)
+                try:
+                    file = file.amend(keys, native)
+                except ToolsearchError:
+                    file = file.put(keys, native)
+        return file
 
     def _unrecorded(self, installed: Installed, config: Document) -> list[Moved]:
         """Entries that are this client's though the journal lacks them, as after a renaming."""
@@ -135,8 +147,9 @@ class _Undoer:
         if not is_newest or present not in (None, native):
             why_kept = f"{self.client.title} has another server of that name now"
         elif present is None and native:
-            text = server.text if native == server.native else ""
-            self.files[file.path] = _put(file, (*server.site.keys, server.name), native, text)
+            keys = (*server.site.keys, server.name)
+            self.files[file.path] = _put(file, keys, server.native or native, server.text)
+            self._edited.append((server, native))
             self.returned.append(server)
         if why_kept:
             self.notes.append(f"{server.our_name} is kept in {config.path}: {why_kept}.")

@@ -17,6 +17,7 @@ class _Syntax(Protocol):
     def source(self, text: str, keys: Keys) -> str: ...
     def drop(self, text: str, keys: Keys) -> str: ...
     def append(self, text: str, keys: Keys, value: Any, written: str, newline: str) -> str: ...
+    def assign(self, text: str, keys: Keys, value: Any, newline: str) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,28 @@ class Document:
         if len(keys) > 1 and self.table(keys[:-2]).get(keys[-2]) is None:
             return self.put(keys[:-1], {keys[-1]: value})
         text = self.drop(keys).text
-        newline = "\r\n" if "\r\n" in text else "\n"
-        return self._checked(self._syntax.append(text, keys, value, written, newline), keys, value)
+        text = self._syntax.append(text, keys, value, written, self._newline)
+        return self._checked(text, keys, value)
+
+    def amend(self, keys: Keys, value: Table) -> "Document":
+        """Makes the object at `keys` into `value`, member by member, so that its comments stay."""
+        edited, old = self, self.table(keys)
+        for key in old | value:
+            inner, new = (*keys, key), value.get(key)
+            if new == old.get(key):
+                continue
+            if new is None:
+                edited = edited.drop(inner)
+            elif isinstance(new, dict) and isinstance(old.get(key), dict):
+                edited = edited.amend(inner, new)
+            else:
+                text = self._syntax.assign(edited.text, inner, new, self._newline)
+                edited = edited._checked(text, inner, new)
+        return edited
+
+    @property
+    def _newline(self) -> str:
+        return "\r\n" if "\r\n" in self.text else "\n"
 
     def _checked(self, text: str, keys: Keys, value: Any) -> "Document":
         try:

@@ -79,7 +79,15 @@ def append(text: str, keys: Keys, value: Any, written: str, newline: str) -> str
     return text if last is None or trailing else f"{text[: last.end]},{text[last.end :]}"
 
 
-def _dumps(value: Any, step: str) -> str:
+def assign(text: str, keys: Keys, value: Any, newline: str) -> str:
+    """Sets a member where it stands, on one line."""
+    member = _object_at(text, keys[:-1]).find(keys[-1])
+    if member is None:
+        return append(text, keys, value, "", newline)
+    return text[: member.value] + _dumps(value, None) + text[member.end :]
+
+
+def _dumps(value: Any, step: str | None) -> str:
     text = json.dumps(value, indent=step, ensure_ascii=False)
     # Half a surrogate pair has no encoding, and this is its JSON escape.
     return text.encode("utf-8", "backslashreplace").decode()

@@ -1,7 +1,8 @@
 """Edits the text of TOML, statement by statement.
 
 tomlkit counts the comments above a table as part of the table before it, and would delete them
-with that one. So it is used only to write new text, and to reach inside an inline table.
+with that one. So it is used only to write new text, to set a value, and to reach inside an
+inline table.
 """
 
 import re
@@ -49,7 +50,7 @@ def source(text: str, keys: Keys) -> str:
 
 def drop(text: str, keys: Keys) -> str:
     if _is_inline(text, keys):
-        return _edit_inline(text, keys, None)
+        return _edit_in_place(text, keys, None)
     return _split(text, keys)[1]
 
 
@@ -57,12 +58,17 @@ def append(text: str, keys: Keys, value: Any, written: str, newline: str) -> str
     import tomlkit
 
     if _is_inline(text, keys):
-        return _edit_inline(text, keys, value)
+        return _edit_in_place(text, keys, value)
     for key in reversed(keys):
         value = {key: value}
     written = written or tomlkit.dumps(value).replace("\n", newline)
     gap = (newline if text.endswith("\n") else newline * 2) if text.strip() else ""
     return text + gap + written
+
+
+def assign(text: str, keys: Keys, value: Any, newline: str) -> str:
+    """Sets a member where it stands."""
+    return re.sub(r"(?<!\r)\n", newline, _edit_in_place(text, keys, value))
 
 
 def _split(text: str, keys: Keys) -> tuple[str, str]:
@@ -117,7 +123,7 @@ def _is_inline(text: str, keys: Keys) -> bool:
     )
 
 
-def _edit_inline(text: str, keys: Keys, value: Any) -> str:
+def _edit_in_place(text: str, keys: Keys, value: Any) -> str:
     import tomlkit
 
     document = tomlkit.parse(text)
@@ -126,7 +132,9 @@ def _edit_inline(text: str, keys: Keys, value: Any) -> str:
         holder = holder[key]
     if value is None:
         del holder[keys[-1]]
-    else:
+    elif isinstance(value, dict):
         holder[keys[-1]] = tomlkit.inline_table()
         holder[keys[-1]].update(value)
+    else:
+        holder[keys[-1]] = value
     return tomlkit.dumps(document)
