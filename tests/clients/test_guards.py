@@ -64,6 +64,7 @@ def test_an_ask_rule_becomes_confirm_tools_where_the_client_can_be_asked(home):
     ("guarded", "held"),
     [
         (hook("mcp__git__push"), {"git"}),
+        (hook("mcp__git"), {"git"}),
         (hook("Edit|mcp__git__not_yet"), {"git"}),
         (hook("mcp__(git|svn)__.*", "PostToolUse"), {"git"}),
         (hook("mcp__.*__(push|write)"), {"git"}),
@@ -220,3 +221,25 @@ def test_cursor_s_and_vs_code_s_rules_are_carried(home):
         {"git": ["push"]},
         {"web": ["post", "put"]},
     )
+
+
+@pytest.mark.parametrize(
+    "matcher", ["mcp__my-db__.*", "mcp__my_db__.*", "mcp__my-db__query", r"mcp__my\-db__[a-z]+"]
+)
+def test_a_codex_hook_holds_a_server_however_it_spells_a_hyphen(home, matcher):
+    home.give("codex", {"my-db": {"command": "db"}, "git": {"command": "git"}})
+    home.write(".codex/hooks.json", hook(matcher))
+    assert set(reasons(home.install("codex", {"my-db": ["query"], "git": ["log"]}))) == {"my-db"}
+
+
+def test_install_says_that_a_project_s_servers_will_start_without_approval(home):
+    home.give("claude-code", {"theirs": {"command": "no-such-program"}}, project=True)
+    assert "It will not ask about those" in home.run("install", "claude-code", "--dry-run").out
+
+
+def test_uninstall_names_a_rule_that_was_written_for_the_proxy(home):
+    claude(home, {})
+    rules = {"deny": ["mcp__toolsearch__git__push"], "allow": ["mcp__toolsearch"]}
+    home.write(".claude/settings.json", {"permissions": rules})
+    [note] = home.uninstall("claude-code").notes
+    assert "deny rule mcp__toolsearch__git__push" in note

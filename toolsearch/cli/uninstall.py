@@ -46,7 +46,7 @@ def command(
         ]
         conclude(lines, as_json, {"client": name, "applied": False, "returned": [], "notes": []})
         return
-    lines = [f"{client.title}: the proxy is taken out."]
+    lines = [f"{client.title}: the proxy will be taken out."]
     for file in undoing.client_files:
         names = [server.name for server in undoing.returned if server.site.path == file.path]
         lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")

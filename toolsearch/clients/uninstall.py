@@ -13,6 +13,7 @@ from toolsearch.clients.carry_back import with_edits
 from toolsearch.clients.edit import disk
 from toolsearch.clients.edit.document import Document, Table, without_empty
 from toolsearch.clients.edit.revert import revert
+from toolsearch.clients.guards import Effect
 from toolsearch.clients.install import Drafts
 from toolsearch.clients.journal import Installed, Journal, Moved, Registered
 from toolsearch.clients.known.base import PROXY, Client
@@ -72,7 +73,7 @@ def stage(client: Client, places: Places, scope: str | None) -> Undoing | None:
         configs,
         frozenset(to_delete),
         tuple(undoer.returned),
-        tuple(undoer.notes),
+        (*undoer.notes, *_lapsing(client, places)),
     )
 
 
@@ -158,6 +159,21 @@ class _Undoer:
         else:
             config = ours.release(config, server.our_name, self.client.name, keep=bool(why_kept))
         self.configs[config.path] = config
+
+
+def _lapsing(client: Client, places: Places) -> list[str]:
+    """Guards that were written for the proxy's names, which the servers will not answer to."""
+    try:
+        guards = [*client.user_guards(places, ())]
+        guards += [g for at in places.lineage for g in client.project_guards(places, at, ())]
+    except (ToolsearchError, OSError) as problem:
+        return [f"Rules that name the proxy were not looked for: {problem}"]
+    lines = (
+        f"The {guard} names the proxy. Write it again for the server's own name."
+        for guard in guards
+        if PROXY in guard.text and guard.effect not in (Effect.GRANT, Effect.OFF)
+    )
+    return list(dict.fromkeys(lines))
 
 
 def _put(file: Document, keys: tuple[str, ...], native: Table, text: str) -> Document:

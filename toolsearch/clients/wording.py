@@ -73,6 +73,8 @@ def notes(plan: Plan, change: Change) -> list[str]:
             "Where tools are deferred, allowing call_tool for good allows every one of them.",
             plan.request.client.caveat,
         ]
+    if any(part.scope.project and part.moves for part in plan.scopes):
+        general.append(plan.request.client.project_caveat)
     return [*plan.notes, *change.notes, *filter(None, general)]
 
 

@@ -77,6 +77,8 @@ class Client:
     merges_entries: ClassVar[bool] = False
     """Whether entries of one name in two files are merged, rather than one winning whole."""
     caveat: ClassVar[str] = ""
+    project_caveat: ClassVar[str] = ""
+    """What to say when one of a project's servers moves."""
 
     def user_sites(self, places: Places) -> list[Site]:
         """From the lowest precedence to the highest. There is at least one."""

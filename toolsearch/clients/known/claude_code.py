@@ -40,6 +40,10 @@ class ClaudeCode(Client):
     }
     unsupported: ClassVar = {"headersHelper": "the proxy runs no command to get headers"}
     writes_type = True
+    project_caveat = (
+        "Claude Code asks before it first starts a server from .mcp.json. It will not ask about "
+        "those that move, so go ahead only if you trust them."
+    )
 
     def user_sites(self, places: Places) -> list[Site]:
         return [Site(claude_files.state_file(places), ("mcpServers",))]

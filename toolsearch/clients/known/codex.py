@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -139,7 +140,10 @@ def _home(places: Places) -> Path:
 
 def _hooks(folder: Path) -> Iterator[Guard]:
     for path in (folder / "config.toml", folder / "hooks.json"):
-        yield from hook_guards(settings(path).get("hooks"), path)
+        for guard in hook_guards(settings(path).get("hooks"), path):
+            # A matcher may spell a server as its entry does, while `tool_name` has no hyphens.
+            names = re.sub(r"(\[[^]]*\])|\\?-", lambda found: found[1] or "_", guard.names)
+            yield replace(guard, names=names)
 
 
 def _read_approvals(rest: Table, entry: Table) -> list[str]:

@@ -31,7 +31,9 @@ def hook_guards(hooks: Any, source: Path, *, exact_lists: bool = True) -> Iterat
                 yield Guard(Effect.HOLD, kind, matcher, source)
             elif exact_lists and _NAME_LIST.fullmatch(matcher):
                 for name in re.findall(r"[\w-]+", matcher):
-                    yield Guard(Effect.HOLD, kind, name, source, name)
+                    # A server's bare name is meant for all its tools, as in a permission rule.
+                    is_server = name.startswith("mcp__") and "__" not in name[5:]
+                    yield Guard(Effect.HOLD, kind, name, source, name + "__*" * is_server)
             else:
                 yield Guard(Effect.HOLD, kind, matcher, source, matcher, is_regex=True)
             # A hook on every tool may pick one out by name, in its `if` or in its command.
