@@ -103,3 +103,34 @@ def test_a_read_only_file_is_refused_before_anything_is_written(home):
     home.give("cursor", {"a": {"command": "a"}}).chmod(0o444)
     result = home.run("install", "cursor", "--yes")
     assert (result.code, "read-only" in result.err, home.config.exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize("words", [["cursor", "--yes"], ["--print"]])
+@pytest.mark.parametrize("url", ["me:hunter2@127.0.0.1:{}/db", "127.0.0.1:{}/db?password=hunter2"])
+def test_the_password_of_an_index_is_neither_written_nor_shown(
+    home, monkeypatch, refusing_port, words, url
+):
+    monkeypatch.setenv("TOOLSEARCH_INDEX", f"postgresql://{url.format(refusing_port)}")
+    result = home.run("install", *words)
+    assert (result.code, home.files()) == (2, {})
+    assert "hunter2" not in result.out + result.err
+
+
+def test_a_config_that_the_proxy_could_not_read_is_not_written(home):
+    home.give("cursor", {"a": {"command": "a"}})
+    before = home.files()
+    assert home.run("install", "cursor", "--yes", "--config", "ours.toml").code == 2
+    assert home.run("add", "b", "--config", "ours.toml", "--", "b").code == 2
+    assert home.files() == before
+
+
+def test_codex_passes_on_the_network_settings_that_its_remote_servers_had(home, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "company.pem")
+    home.give("codex", {"web": {"url": "https://example.com/mcp"}})
+    home.install("codex")
+    assert home.servers("codex")["toolsearch"]["env_vars"] == ["SSL_CERT_FILE"]
+
+
+def test_the_list_of_clients_names_a_file_that_cannot_be_read(home):
+    home.write(".cursor/mcp.json", '{\n"mcpServers": {"a" {}}}')
+    assert "mcp.json, line 2" in home.run("install").out

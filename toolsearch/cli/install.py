@@ -125,13 +125,16 @@ def _moves(plan: Plan) -> list[object]:
 def _list_clients(places: Places, as_json: bool) -> None:
     rows, lines = [], []
     for name, client in CLIENTS.items():
-        found, file = readable(client, places), client.user_sites(places)[-1].path
-        if found or os.path.exists(file if file.parent == places.home else file.parent):
+        found, problems = readable(client, places)
+        file = client.user_sites(places)[-1].path
+        if found or problems or os.path.exists(file if file.parent == places.home else file.parent):
             outside = direct_names(found)
             installed = any(proxy_arguments(server.native) is not None for server in found)
-            rows.append({"client": name, "file": file, "installed": installed, "outside": outside})
+            row = {"client": name, "file": file, "installed": installed, "outside": outside}
+            rows.append({**row, "problems": problems})
             state = "has the proxy" if installed else "no proxy"
             lines.append(f"{name:<15} {state:<14} {len(outside):>3} servers outside  {file}")
+            lines += [f"  Not counted: {problem}" for problem in problems]
     if rows:
         lines.append("Next: toolsearch install CLIENT")
     else:

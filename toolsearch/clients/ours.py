@@ -14,7 +14,7 @@ from toolsearch.clients.edit.document import Document, Table
 from toolsearch.clients.known import CLIENTS
 from toolsearch.clients.lenient import items, member
 from toolsearch.config.paths import default_config, state_dir
-from toolsearch.errors import ToolsearchError
+from toolsearch.errors import ConfigError, ToolsearchError
 
 SERVERS = "mcpServers"
 CLIENTS_KEY = "clients"
@@ -23,7 +23,11 @@ _LOCK_SECONDS = 30
 
 def config_files(named: Sequence[Path]) -> tuple[Path, ...]:
     """Edits go to the last."""
-    return tuple(Path(os.path.abspath(path.expanduser())) for path in named or [default_config()])
+    paths = tuple(Path(os.path.abspath(path.expanduser())) for path in named or [default_config()])
+    for path in paths:
+        if path.suffix == ".toml":  # It would be edited as TOML, which the proxy cannot read.
+            raise ConfigError(f"{path}: the proxy's config is JSON. Give --config a .json file.")
+    return paths
 
 
 def project_config(user_config: Path, client: str, project: Path) -> Path:

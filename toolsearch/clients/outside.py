@@ -17,20 +17,24 @@ def servers_outside(folder: Path) -> dict[str, list[str]]:
     It only reads, and passes over a file that cannot be read.
     """
     places = Places.here(folder)
-    outside = {name: direct_names(readable(client, places)) for name, client in CLIENTS.items()}
+    outside = {name: direct_names(readable(client, places)[0]) for name, client in CLIENTS.items()}
     return {client: names for client, names in outside.items() if names}
 
 
-def readable(client: Client, places: Places) -> list[Found]:
+def readable(client: Client, places: Places) -> tuple[list[Found], list[str]]:
+    """The client's servers, and what is wrong with each file that could not be read."""
     found: list[Found] = []
+    problems = []
     with contextlib.suppress(OSError):
         sites = client.user_sites(places)
         for folder in places.lineage:
             sites += project_scope(client, places, folder).sites
         for site in sites:
-            with contextlib.suppress(ToolsearchError):
+            try:
                 found += servers_in([site])
-    return found
+            except ToolsearchError as problem:
+                problems.append(str(problem))
+    return found, list(dict.fromkeys(problems))
 
 
 def direct_names(found: list[Found]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -17,12 +18,13 @@ from toolsearch.clients.known.base import Client
 from toolsearch.clients.lenient import member
 from toolsearch.clients.scopes import proxy_arguments
 from toolsearch.config.paths import default_index, state_dir
-from toolsearch.errors import ToolsearchError
+from toolsearch.errors import ConfigError, ToolsearchError
 
 _OPTIONS = ("--client", "--config", "--index")
 # Where the model is cached. A client may filter these out, or never have had them.
 _CACHES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
 _TRIAL_SECONDS = 60
+_PASSWORD = re.compile(r"://[^/@]*:[^@]*@|://.*[?&](ssl)?password=")
 
 
 def index_place(named: str | None) -> str:
@@ -33,6 +35,11 @@ def index_place(named: str | None) -> str:
 
 def launch(client: str | None, configs: Sequence[Path], index: str) -> Table:
     """As an entry of ours."""
+    if _PASSWORD.search(index):
+        raise ConfigError(
+            "The index's URL has a password, which would be written into the client's file. "
+            "Give --index a URL without it, and put the password in ~/.pgpass."
+        )
     words, env = _program()
     args = [*words[1:], "serve", *(["--client", client] if client else [])]
     for config in configs:

@@ -1,5 +1,6 @@
 """Codex."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ _OAUTH = {
     "callback_port": "callbackPort",
     "scopes": "scopes",
 }
+_NETWORK = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)", re.IGNORECASE)
 _START_SECONDS = 30
 """Past the proxy's own wait for servers that it has no saved listing of."""
 _CALL_SECONDS = 300
@@ -85,6 +87,12 @@ class Codex(Client):
             return Loading(f"Codex sends every definition upfront to a model such as {model}")
         basis = "Codex defers tools by itself with its own models, and shows no names"
         return Loading(basis, ALWAYS, shows_names=False, instruction_chars=250)
+
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        """Codex reached remote servers with its own network settings, which it filters out."""
+        is_remote = any(member(entry, "url") for entry in entries)
+        names = sorted(filter(_NETWORK.fullmatch, os.environ)) if is_remote else []
+        return super().forwarded(entries) | {name: f"${{{name}}}" for name in names}
 
     def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
         # Without `required`, the first request waits about a second for a server, then goes.
