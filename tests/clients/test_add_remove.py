@@ -36,6 +36,8 @@ def test_adding_then_removing_leaves_the_bytes(home):
         (["add", "s", "https://example.com", "--env", "A=b"], 2, "use --header"),
         (["add", "s", "--env", "A", "--", "c"], 2, "NAME=VALUE"),
         (["add", "s", "--", "toolsearch", "serve"], 2, "start itself"),
+        (["add", "s", "npx", "-y", "server"], 2, "put -- before the command"),
+        (["add", "s", "--", "--env", "A=b", "c"], 2, "starts with an option"),
         (["add", " ", "--", "c"], 2, "name is empty"),
         (["remove", "gti"], 1, 'Did you mean "git"?'),
     ],
@@ -52,3 +54,26 @@ def test_a_new_variable_reaches_a_client_that_filters_after_the_step_that_add_na
     assert "Run `toolsearch install codex` again, so that it passes on KEY" in said
     home.install("codex")
     assert home.servers("codex")["toolsearch"]["env_vars"] == ["KEY"]
+
+
+def test_files_in_a_command_are_made_absolute_but_folders_and_words_are_not(home):
+    names = ("bin/python", "server.py", "run")
+    program, script, _ = (str(home.write(home.project / name, "")) for name in names)
+    home.run("add", "mine", "--", "bin/python", "run", "server.py", ".", "@scope/name")
+    assert home.entries()["mine"] == {
+        "command": program,
+        "args": ["run", script, ".", "@scope/name"],
+    }
+
+
+def test_add_says_when_a_client_s_proxy_reads_another_config(home):
+    other = home.root / "other.json"
+    home.install("cursor", configs=(other,))
+    assert f"Cursor will not see it: its proxy reads {other}" in home.run("add", "s", "--", "c").out
+
+
+def test_remove_says_which_file_has_a_project_s_server(home):
+    home.give("cursor", {"theirs": {"command": "c"}}, project=True)
+    home.install("cursor")
+    path = home.run("remove", "theirs").err.partition("--config ")[2].strip().removesuffix(".")
+    assert home.run("remove", "theirs", "--config", path).code == 0

@@ -1,5 +1,6 @@
 """`toolsearch add`."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -16,7 +17,17 @@ from toolsearch.errors import ConfigError
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
 
-@click.command()
+class _Add(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            raise click.UsageError(
+                f"{error.format_message()} If it is the server's, put -- before the command.", ctx
+            ) from None
+
+
+@click.command(cls=_Add)
 @click.argument("name")
 @click.argument("words", nargs=-1, required=True, metavar="(URL | -- COMMAND...)")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
@@ -41,7 +52,8 @@ def command(
     notes = add_server(path, name, entry)
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):
-        notes.append(f"{program} was not found here. If it has arguments, leave out the quotes.")
+        hint = "Leave out any quotes around its arguments; a URL starts with https://."
+        notes.append(f"{program} was not found here. {hint}")
     say("\n".join([f"Added {name} to {path}.", *notes]))
 
 
@@ -52,14 +64,25 @@ def _entry(words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...
         entry = {"type": "http", "url": words[0], "headers": _split(headers, ":", "--header")}
     elif headers:
         raise ConfigError("--header is for a URL. For a command, use --env.")
+    elif words[0].startswith("-"):
+        raise ConfigError("The command starts with an option. Put --env and the like before --.")
     else:
-        # A client starts the proxy in some other folder.
-        is_relative = words[0].startswith(("./", "../", ".\\", "..\\"))
-        program = str(Path(words[0]).absolute()) if is_relative else words[0]
-        return ours.plain(
-            {"command": program, "args": [*words[1:]], "env": _split(env, "=", "--env")}
-        )
+        # A bare name is looked for on PATH, even where a file here has it.
+        program = _anchored(words[0]) if os.path.dirname(words[0]) else words[0]
+        args = [_anchored(word) if _is_file_here(word) else word for word in words[1:]]
+        return ours.plain({"command": program, "args": args, "env": _split(env, "=", "--env")})
     return {key: value for key, value in entry.items() if value}
+
+
+def _anchored(word: str) -> str:
+    """A client starts the proxy in some other folder."""
+    is_here = word.startswith(("./", "../", ".\\", "..\\")) or os.path.isfile(word)
+    return str(Path(word).absolute()) if is_here else word
+
+
+def _is_file_here(word: str) -> bool:
+    """As `server.py` is. A folder may mean each project's own, and a plain word a subcommand."""
+    return bool(os.path.dirname(word) or Path(word).suffix) and os.path.isfile(word)
 
 
 def _split(pairs: tuple[str, ...], mark: str, option: str) -> dict[str, str]:

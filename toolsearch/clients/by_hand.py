@@ -1,5 +1,7 @@
 """Adds a server to our config, or removes one, as the user would by hand."""
 
+import contextlib
+import os
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -36,11 +38,16 @@ def add_server(path: Path, name: str, entry: Table) -> list[str]:
             )
         disk.require_writable(path)
         disk.save(ours.admit(config, name, entry, None))
-    return [
-        f"Run `toolsearch install {client.name}` again, so that it passes on {', '.join(passed)}."
-        for client in CLIENTS.values()
-        if Journal(client.name).path.exists() and (passed := client.forwarded([entry]))
-    ]
+    notes = []
+    for client in CLIENTS.values():
+        configs = _configs_of(client.name)
+        if configs and os.path.realpath(path) not in map(os.path.realpath, configs):
+            notes.append(f"{client.title} will not see it: its proxy reads {configs[0]}.")
+        elif configs and (passed := ", ".join(client.forwarded([entry]))):
+            notes.append(
+                f"Run `toolsearch install {client.name}` again, so that it passes on {passed}."
+            )
+    return notes
 
 
 def remove_server(paths: Sequence[Path], name: str) -> list[str]:
@@ -54,6 +61,8 @@ def remove_server(paths: Sequence[Path], name: str) -> list[str]:
             hint = (
                 f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known) or 'none'}."
             )
+            if elsewhere := _installed_config_with(name):
+                hint = f"To remove the one that `install` moved, add --config {elsewhere}."
             raise ToolsearchError(f'{", ".join(map(str, paths))}: no server "{name}". {hint}')
         for config in holders:
             disk.require_writable(config.path)
@@ -64,3 +73,19 @@ def remove_server(paths: Sequence[Path], name: str) -> list[str]:
             if clients := items(ours.entries(config)[name], ours.CLIENTS_KEY):
                 said.append(f"`uninstall` will not give it back to {', '.join(map(str, clients))}.")
     return said
+
+
+def _configs_of(client: str) -> list[Path]:
+    """The files that its proxies read. They are for hints, so a damaged journal has none."""
+    try:
+        return [path for scope in Journal.load(client).scopes for path in scope.configs]
+    except ToolsearchError:
+        return []
+
+
+def _installed_config_with(name: str) -> Path | None:
+    for path in dict.fromkeys(path for client in CLIENTS for path in _configs_of(client)):
+        with contextlib.suppress(ConfigError):
+            if name in ours.entries(Document.read(path)):
+                return path
+    return None
