@@ -317,3 +317,13 @@ def test_comments_outlast_keys_that_were_added_to_a_server_or_taken_from_it(home
     home.uninstall(client)
     assert home.servers(client) == {"a": edited, "b": {"command": "b"}}
     assert all(said in path.read_text() for said in ("About a.", "Pinned.", "Why."))
+
+
+def test_an_edit_deep_in_an_inline_table_keeps_the_comment_beside_it(home):
+    text = '[mcp_servers]\na = { command = "a", env = { K = "k", GONE = "g" } } # Why.\n'
+    path = home.write(home.site("codex").path, text)
+    home.install("codex")
+    edit(home.config, ("mcpServers", "a", "env"), {"K": "k"})
+    home.uninstall("codex")
+    assert home.servers("codex") == {"a": {"command": "a", "env": {"K": "k"}}}
+    assert "# Why." in path.read_text()

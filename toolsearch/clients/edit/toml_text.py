@@ -116,9 +116,10 @@ def _path(nested: Any) -> Keys:
 
 
 def _is_inline(text: str, keys: Keys) -> bool:
-    """Whether the table that holds the member is written `name = { ... }`."""
+    """Whether a table that holds the member, at any depth, is written `name = { ... }`."""
+    holders = [keys[:depth] for depth in range(1, len(keys))]
     return any(
-        statement.keys == keys[:-1] and not statement.text.lstrip().startswith("[")
+        statement.keys in holders and not statement.text.lstrip().startswith("[")
         for statement in _statements(text)
     )
 
