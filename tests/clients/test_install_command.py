@@ -134,3 +134,17 @@ def test_codex_passes_on_the_network_settings_that_its_remote_servers_had(home, 
 def test_the_list_of_clients_names_a_file_that_cannot_be_read(home):
     home.write(".cursor/mcp.json", '{\n"mcpServers": {"a" {}}}')
     assert "mcp.json, line 2" in home.run("install").out
+
+
+def test_with_nothing_to_move_the_config_s_own_servers_are_measured_and_indexed(home):
+    home.write(home.config, {"mcpServers": {"mine": sized_server(home, "mine", 3, 50)}})
+    said = home.run("install", "claude-desktop", "--yes").out
+    assert "Tokens in every request: 0 today" in said
+    assert "Indexed 3 tools" in said
+
+
+def test_with_nothing_to_move_a_proxy_that_could_not_start_is_not_registered(home):
+    assert home.run("install", "cursor", "--yes", "--index", "redis://x").code == 2
+    home.write(home.config, {"toolSearch": {"mode": "never"}})
+    assert home.run("install", "cursor", "--yes").code == 2
+    assert home.files() == {}

@@ -78,16 +78,16 @@ def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> No
     from toolsearch.clients.measure import build_index
 
     outline = make_plan(request, None)
-    install.stage(outline, ())  # What can be refused is refused before any server starts.
+    staged = install.stage(outline, ())  # What can be refused is refused before any server starts.
     theirs = [move for part in outline.scopes if part.scope.project for move in part.moves]
     commands = [(move.found.name, wording.launch_line(move.entry)) for move in theirs]
     consent = yes or not theirs or may_start(commands)
     allowed = [part.scope.project for part in outline.scopes if consent or not part.scope.project]
-    if any(part.moves for part in outline.scopes):
+    if staged.registrations:
         tell(["Starting the servers, to measure them..."], err=True)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         index = scratch if dry_run else outline.scopes[-1].before.index
-        trial = savings.Trial(outline, allowed, index)
+        trial = savings.Trial(outline, staged, allowed, index)
         plan = make_plan(request, trial.tools)
         saved = trial.savings(plan)
     deferring = saved.deferring if saved else frozenset()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from toolsearch.clients.costs import Offer, costs
 from toolsearch.clients.edit.document import Table
+from toolsearch.clients.install import Change
 from toolsearch.clients.journal import Installed
 from toolsearch.clients.measure import Measurement, measure
 from toolsearch.clients.plan import Plan, ScopePlan, Tools
@@ -30,8 +31,13 @@ class Savings:
 class Trial:
     """Starts each server once, and only in the scopes that the user has allowed."""
 
-    def __init__(self, outline: Plan, allowed: Collection[Path | None], index: str) -> None:
+    def __init__(
+        self, outline: Plan, staged: Change, allowed: Collection[Path | None], index: str
+    ) -> None:
         self._client, self._allowed, self._index = outline.request.client, allowed, index
+        sites = {site for site, _ in staged.registrations}
+        self._bare = {p.scope for p in outline.scopes if not p.moves and sites & {*p.scope.sites}}
+        """The scopes that get a proxy although nothing moves. It has to work there too."""
         self.tools: Tools = {}
         self._failures: Mapping[str, str] = {}
         if parts := self.parts(outline):
@@ -49,10 +55,14 @@ class Trial:
 
     def parts(self, plan: Plan) -> list[ScopePlan]:
         allowed = [part for part in plan.scopes if part.scope.project in self._allowed]
-        return [part for part in allowed if part.moves or part.before.proxies]
+        return [
+            part
+            for part in allowed
+            if part.moves or part.before.proxies or part.scope in self._bare
+        ]
 
     def savings(self, plan: Plan) -> Savings | None:
-        """For the working folder. None where no server is or will be behind the proxy."""
+        """For the working folder. None where there is no proxy, and will be none."""
         parts = self.parts(plan)
         if not parts:
             return None
