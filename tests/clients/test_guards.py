@@ -243,3 +243,10 @@ def test_uninstall_names_a_rule_that_was_written_for_the_proxy(home):
     home.write(".claude/settings.json", {"permissions": rules})
     [note] = home.uninstall("claude-code").notes
     assert "deny rule mcp__toolsearch__git__push" in note
+
+
+def test_a_rule_for_a_whole_server_is_carried_even_if_its_name_has_the_separator(home):
+    home.give("claude-code", {"team__db": {"command": "db-server"}})
+    home.write(".claude/settings.json", {"permissions": {"deny": ["mcp__team__db"]}})
+    home.install("claude-code", {"team__db": ["query"]})
+    assert carried(home) == {"team__db": ["*"]}

@@ -53,15 +53,23 @@ class Subject:
     def prefix(self) -> str:
         return self.tool_name(self.name, "")
 
+    def is_named_whole(self, guard: Guard) -> bool:
+        """`mcp__a__b` is a tool of the server `a`, and also all of a server called `a__b`."""
+        return guard.names.startswith("mcp__") and f"{guard.names}__" == self.prefix
+
     def is_covered(self, guard: Guard, tool: str) -> bool:
         if guard.server is not None:
             return _glob(self.name, guard.server) and _glob(tool, guard.names)
+        if self.is_named_whole(guard):
+            return True
         shown = self.tool_name(self.name, tool)
         return _search(guard.names, shown) if guard.is_regex else _glob(shown, guard.names)
 
     def globs(self, guard: Guard) -> list[str]:
         """The guard as globs over the server's own names, tools yet to come included."""
-        if guard.is_regex or (guard.may_be_built_in and self.tools is not None):
+        if self.is_named_whole(guard):
+            globs = ["*"]
+        elif guard.is_regex or (guard.may_be_built_in and self.tools is not None):
             globs = []
         elif guard.server is None:
             globs = _rests(guard.names, self.prefix)

@@ -1,7 +1,6 @@
 """Finds the servers that a client has in the user's files and in a project's."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +10,8 @@ from toolsearch.clients.edit.document import Document
 from toolsearch.clients.known.base import Client
 from toolsearch.clients.lenient import items
 from toolsearch.clients.places import Places, Site
+from toolsearch.config.loops import serve_arguments
 from toolsearch.config.section import is_remark
-
-_PROGRAM = re.compile(r"(.*[/\\])?toolsearch(\.exe|@.*|==.*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,6 @@ def servers_in(sites: Sequence[Site]) -> Iterator[Found]:
 
 def proxy_arguments(native: Any) -> list[str] | None:
     """What follows `serve`, if this entry starts the proxy."""
-    words = [str(word) for key in ("command", "args") for word in items(native, key)]
-    if "serve" in words and any(map(_PROGRAM.fullmatch, words[: words.index("serve")])):
-        return words[words.index("serve") + 1 :]
-    return None
+    return serve_arguments(
+        [str(word) for key in ("command", "args") for word in items(native, key)]
+    )

@@ -14,10 +14,17 @@ ANCESTORS = "TOOLSEARCH_SERVING"
 _PROGRAM = re.compile(r"(.*[/\\])?toolsearch(\.exe|@.*|==.*)?", re.IGNORECASE)
 
 
+def serve_arguments(words: list[str]) -> list[str] | None:
+    """What follows `serve`, if this command line starts the proxy."""
+    if "serve" in words and any(map(_PROGRAM.fullmatch, words[: words.index("serve")])):
+        return words[words.index("serve") + 1 :]
+    return None
+
+
 def starts_itself(server: ServerSettings, files: Collection[Path]) -> bool:
     """A proxy behind a proxy is fine, provided that it names a config of its own."""
-    words = [server.command, *server.args]
-    if "serve" not in words or not any(map(_PROGRAM.fullmatch, words[: words.index("serve")])):
+    words = serve_arguments([server.command, *server.args])
+    if words is None:
         return False
     split = [part for word in words for part in re.split("(?<=^--config)=", word)]
     named = [split[at + 1] for at, word in enumerate(split[:-1]) if word == "--config"]

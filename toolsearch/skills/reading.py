@@ -5,10 +5,11 @@ import mimetypes
 import os
 from pathlib import Path
 
-from toolsearch.config.text import decode, read_text
+from toolsearch.config.text import decode
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.skills.library import SKILL_FILE, split_front_matter
+from toolsearch.skills.front_matter import read_page
+from toolsearch.skills.library import SKILL_FILE
 
 MAX_FILE_BYTES = 10 * 2**20
 _MAX_LISTED = 200
@@ -18,8 +19,7 @@ def read_skill(folder: Path, file: object) -> Json:
     """A tool result: the body with the names of the other files, or one of those files."""
     folder = folder.resolve()
     if file in (None, ""):
-        _, body = split_front_matter(read_text(_inside(folder, SKILL_FILE)))
-        texts = [body.strip()]
+        texts = [read_page(_inside(folder, SKILL_FILE)).body.strip()]
         if others := _other_files(folder):
             texts.append(
                 'Its files, each to be read by calling it with "file": ' + ", ".join(others)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from toolsearch.catalog.text import tokens
 from toolsearch.clients.audit.item import MEMORY, Item
-from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.known import claude_files
 from toolsearch.clients.places import Places
+from toolsearch.skills.front_matter import markdown_files, read_page
 
 _MOST_HOPS = 4
 _LARGEST_BYTES = 4 * 2**20

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from toolsearch.catalog.text import BYTES_PER_TOKEN, ELLIPSIS, tokens
 from toolsearch.clients.audit.item import COMMAND, SKILL, SUBAGENT, Item
-from toolsearch.clients.front_matter import Page, files_under, markdown_files, read_page
 from toolsearch.clients.known.claude_files import Plugin
+from toolsearch.skills.front_matter import Page, files_under, markdown_files, read_page
 
 DESCRIPTION_CHARS = 1536
 _FIRST_LINE_CHARS = 100

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 from toolsearch.clients.dialect import BRACED, Dialect
 from toolsearch.clients.edit.document import Table
-from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
 from toolsearch.clients.known import claude_files
 from toolsearch.clients.known.base import ALWAYS, LAUNCH, NEVER, Client, Loading, read_oauth, take
@@ -17,6 +16,7 @@ from toolsearch.clients.places import Places, Site
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
+from toolsearch.skills.front_matter import markdown_files, read_page
 
 _RULES = {"deny": Effect.DENY, "ask": Effect.ASK, "allow": Effect.GRANT}
 _TOOL_LISTS = {
@@ -155,8 +155,6 @@ def _page_guards(root: Path) -> Iterator[Guard]:
 
 def _rule(rule: str, effect: Effect, kind: str, source: Path) -> Guard:
     names, _, condition = rule.strip().partition("(")
-    if names.startswith("mcp__") and "__" not in names[5:] and "*" not in names:
-        names += "__*"
     if condition not in ("", ")", "*)") and effect is not Effect.GRANT:
         effect = Effect.HOLD
     return Guard(effect, kind, rule, source, names)

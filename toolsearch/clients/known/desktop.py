@@ -8,12 +8,12 @@ from typing import ClassVar
 
 from toolsearch.clients.dialect import EDITOR
 from toolsearch.clients.edit.document import Table
-from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
 from toolsearch.clients.known.base import ALWAYS, LAUNCH, Client, Loading, read_oauth, take
 from toolsearch.clients.lenient import items, member, pairs, settings
 from toolsearch.clients.places import Places, Site
 from toolsearch.config.variables import variables_in
+from toolsearch.skills.front_matter import markdown_files, read_page
 
 _IN_APP = (
     "Servers and tools that you switched off or restricted inside {} are recorded where they "

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 from toolsearch.clients.dialect import BRACED, NAME, Dialect, Unmovable, each_string
 from toolsearch.clients.edit.document import Table
-from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
 from toolsearch.clients.known.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.clients.known.hooks import hook_guards
 from toolsearch.clients.lenient import items, member, settings
 from toolsearch.clients.places import Places, Site
+from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcpServers",)
 _OAUTH = {"enabled": "", **{key: key for key in ("clientId", "clientSecret", "scopes")}}

@@ -32,8 +32,7 @@ def hook_guards(hooks: Any, source: Path, *, exact_lists: bool = True) -> Iterat
             elif exact_lists and _NAME_LIST.fullmatch(matcher):
                 for name in re.findall(r"[\w-]+", matcher):
                     # A server's bare name is meant for all its tools, as in a permission rule.
-                    is_server = name.startswith("mcp__") and "__" not in name[5:]
-                    yield Guard(Effect.HOLD, kind, name, source, name + "__*" * is_server)
+                    yield Guard(Effect.HOLD, kind, name, source, name)
             else:
                 yield Guard(Effect.HOLD, kind, matcher, source, matcher, is_regex=True)
             # A hook on every tool may pick one out by name, in its `if` or in its command.

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 from toolsearch.clients.dialect import NAME, Dialect
 from toolsearch.clients.edit.document import Table
-from toolsearch.clients.front_matter import markdown_files, read_page
 from toolsearch.clients.guards import Effect, Guard
 from toolsearch.clients.known.base import Client, duration, read_oauth, take
 from toolsearch.clients.lenient import items, member, pairs, settings
 from toolsearch.clients.places import Places, Site
+from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcp",)
 _FILES = ("opencode.json", "opencode.jsonc")

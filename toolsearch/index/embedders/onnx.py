@@ -127,13 +127,14 @@ def _read_json(path: Path) -> dict[str, Any]:
 def _tokenizer(path: Path) -> Any:
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    library: Any = tokenizers  # Its two major versions have different types.
+    tokenizer = library.Tokenizer.from_file(str(path))
     if not hasattr(tokenizer, "compile"):  # Before 1.0, which `transformers` still asks for.
         tokenizer.no_padding()
         tokenizer.enable_truncation(MAX_TOKENS)
         return tokenizer
     tokenizer.padding = None
-    tokenizer.truncation = tokenizers.Truncation(max_length=MAX_TOKENS)
+    tokenizer.truncation = library.Truncation(max_length=MAX_TOKENS)
     return tokenizer.compile()
 
 
