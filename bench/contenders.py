@@ -14,6 +14,7 @@ from toolsearch.protocol.messages import Json
 
 SERVER = "catalog"
 _PEERS = Path(__file__).with_name("peers")
+_IDLE_CHECKS, _IDLE_SECONDS, _IDLE_PERCENT = 240, 0.5, 5
 
 # From a tool's own name, the name and the arguments of the request that runs it.
 Route = Callable[[str], tuple[str, Json]]
@@ -82,6 +83,19 @@ def call(probe: Probe, route: Route, tool: str) -> float:
     if f'"tool": "{tool}"' not in reply.text:
         raise ToolsearchError(f"A call of {tool} did not reach the server: {reply.text[:200]}")
     return reply.seconds
+
+
+def wait_until_idle(probe: Probe) -> None:
+    """Wait for work in the background to end.
+
+    Until its vectors are loaded, toolsearch may answer by keyword alone. On a very large catalog
+    that lasts past the first search, and timing it would be timing something else.
+    """
+    process = psutil.Process(probe.pid)
+    for _ in range(_IDLE_CHECKS):
+        if process.cpu_percent(_IDLE_SECONDS) < _IDLE_PERCENT:
+            return
+    raise ToolsearchError("A proxy stayed busy with nothing to answer, so it cannot be timed.")
 
 
 def resident_bytes(probe: Probe) -> int:

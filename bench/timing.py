@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from statistics import median
 
-from bench.contenders import Contender, call, resident_bytes, search
+from bench.contenders import Contender, call, resident_bytes, search, wait_until_idle
 from bench.stage import clean_environment
 
 FIRST_LIST, FIRST_SEARCH, IMPORT = "first list", "first search", "import mcp"
@@ -53,6 +53,7 @@ def time_requests(contenders: Sequence[Contender], queries: Sequence[str], tool:
             probe.open()
             if contender.searches:
                 search(probe, WARM_UP_QUERY)
+                wait_until_idle(probe)
             running.append((contender, probe))
 
         for query in dict.fromkeys(queries):
