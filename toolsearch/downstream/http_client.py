@@ -20,6 +20,8 @@ _TIMEOUT = httpx2.Timeout(30, read=None, pool=None)
 """A quiet stream is no fault: calls have deadlines of their own."""
 _LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=2)
 """Servers commonly drop an idle socket at five seconds, and a call lost to that is not retried."""
+_OURS = "toolsearch.message"
+"""Marks the POST of a message, as against the requests that the OAuth flow makes for it."""
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 
@@ -65,19 +67,29 @@ class HttpClient(httpx2.AsyncClient):
             auth=oauth.auth_for(server),
             timeout=_TIMEOUT,
             limits=_LIMITS,
+            event_hooks={"response": [_note_status]},
         )
         self._on_status = on_status
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         post = current_post.get()
-        with post.droppable() if post else contextlib.nullcontext():
-            response = await super().send(request, **options)
+        request.extensions[_OURS] = request.method == "POST"
+        try:
+            with post.droppable() if post else contextlib.nullcontext():
+                response = await super().send(request, **options)
+        finally:
+            if post is not None:
+                self._on_status(post)
         if not response.is_closed:
             response.stream = _Body(response, post)
-        if post is not None and request.method == "POST":
-            post.status, post.in_session = response.status_code, "mcp-session-id" in request.headers
-            self._on_status(post)
         return response
+
+
+async def _note_status(response: httpx2.Response) -> None:
+    """A hook, since the OAuth flow turns some statuses into errors before `send` returns."""
+    post, headers = current_post.get(), response.request.headers
+    if post is not None and response.request.extensions.get(_OURS):
+        post.status, post.in_session = response.status_code, "mcp-session-id" in headers
 
 
 class _Body(httpx2.AsyncByteStream):
