@@ -92,13 +92,17 @@ def test_nothing_at_import_needs_posix():
 import asyncio, importlib, os, pkgutil, signal, sys
 import click, filelock, httpx, mcp, numpy, rich.console, uvicorn
 import toolsearch
-for name in ("fcntl", "pwd", "grp", "resource", "termios", "tty", "pty"):
+extras = ("psycopg", "sentence_transformers")
+for name in ("fcntl", "pwd", "grp", "resource", "termios", "tty", "pty", *extras):
     sys.modules[name] = None
 for name in ("killpg", "setsid", "getpgid", "getuid", "geteuid", "fork"):
     delattr(os, name)
 del signal.SIGKILL, signal.SIGHUP
 for module in pkgutil.walk_packages(toolsearch.__path__, "toolsearch."):
-    if not module.name.endswith(("__main__", "postgres", "transformer")):
-        importlib.import_module(module.name)
+    try:
+        if module.name != "toolsearch.__main__":
+            importlib.import_module(module.name)
+    except ModuleNotFoundError as error:
+        assert error.name in extras, error
 """
     subprocess.run([sys.executable, "-c", code], check=True)
