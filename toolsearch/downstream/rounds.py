@@ -6,7 +6,7 @@ import contextlib
 from toolsearch.downstream.calls import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
 from toolsearch.downstream.session import Session
-from toolsearch.protocol.eras import MAY_ASK
+from toolsearch.protocol.eras import MAY_ASK, refuse_request_state
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
     RESOURCE_NOT_FOUND,
@@ -28,9 +28,7 @@ async def exchange(session: Session, method: str, params: Json, call: Call, tool
     caller, schema = call.caller, tool.get("inputSchema")
     if session.greeting.modern and caller.relays:
         return await session.forward(method, params, call, schema)
-    if params.get("requestState") is not None:
-        # Starting afresh would run the tool a second time.
-        raise RpcError(INVALID_PARAMS, "This requestState has expired, or was given elsewhere.")
+    refuse_request_state(params)
     first = params = {key: value for key, value in params.items() if key not in _RETRY_FIELDS}
     if method in MAY_ASK and not session.greeting.modern:
         if session.questions.roots_missed:

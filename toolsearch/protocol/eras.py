@@ -67,6 +67,12 @@ def check_envelope(meta: Json) -> None:
         raise RpcError(INVALID_PARAMS, f"{LOG_LEVEL_KEY} must be one of {', '.join(LOG_LEVELS)}.")
 
 
+def refuse_request_state(params: Json) -> None:
+    """For a request that is about to be started afresh: a retry would run its tool again."""
+    if params.get("requestState") is not None:
+        raise RpcError(INVALID_PARAMS, "This requestState has expired, or was given elsewhere.")
+
+
 def result_for(modern: bool, method: str, result: Json) -> Json:
     """A result of either era, as a client of the given era expects it."""
     meta = object_at(result, "_meta")

@@ -15,8 +15,8 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.exposure.access import needs_confirmation
 from toolsearch.exposure.answer import whole
 from toolsearch.exposure.view import READER, SKILLS_TRANSPORT, View
-from toolsearch.protocol.eras import can_answer
-from toolsearch.protocol.messages import INVALID_PARAMS, Json, RpcError
+from toolsearch.protocol.eras import can_answer, refuse_request_state
+from toolsearch.protocol.messages import Json, RpcError
 from toolsearch.runtime.runtime import Runtime
 from toolsearch.server.client import Request
 from toolsearch.server.large_results import LargeResults
@@ -123,9 +123,9 @@ class Calling:
         def current() -> tuple[Tool, bool]:
             """Starting the server or asking the user takes time, in which a tool may change."""
             view = client.view_in(runtime.snapshot)
-            _refuse_if_held(view, tool.public)
             now = view.tools.get(tool.public) or view.app_tools.get(tool.public)
             if now is None or (now.server, now.name) != (tool.server, tool.name):
+                _refuse_if_held(view, tool.public)
                 raise Refusal(f"{tool.public} is no longer offered. Search for another tool.")
             if now is not tool:
                 _vet(view, now, wish)
@@ -204,8 +204,7 @@ async def _confirm(
             f"{tool.public} needs the user's confirmation, and this client cannot ask for it "
             "(it does not support elicitation). It was not run."
         )
-    if request.params.get("requestState") is not None:
-        raise RpcError(INVALID_PARAMS, "This requestState has expired, or was given elsewhere.")
+    refuse_request_state(request.params)
     caller.relays = False  # A retry must come back to this call, or the user is asked again.
     try:
         action = (await caller.ask("elicitation/create", question)).get("action")

@@ -42,9 +42,6 @@ class LegacySessions:
         self._sessions: dict[str, _Session] = {}
         self._tasks = Tasks()
 
-    def __len__(self) -> int:
-        return len(self._sessions)
-
     async def serve(
         self,
         http: HttpRequest,
