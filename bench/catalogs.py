@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bench.sets import INVENTORIES, Labelled, ToolKey, data_folder, load_queries, load_tools
 from bench.stage import SMITHERY
-from toolsearch.exposure.view import View
+from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from toolsearch.measure.charts import Axis, Point, line_chart, svg, text
+from toolsearch.report.charts import Axis, Point, line_chart, svg, text
 
 _PANEL = (430, 320)
 _MARGIN, _GAP, _CAPTION = 8, 24, 68

@@ -9,8 +9,8 @@ import psutil
 
 from bench.stage import REPLAY, Stage, clean_environment, our_environment
 from toolsearch.errors import ToolsearchError
-from toolsearch.measure.probe import Probe, Reply
 from toolsearch.protocol.messages import Json
+from toolsearch.report.probe import Probe, Reply
 
 SERVER = "catalog"
 _PEERS = Path(__file__).with_name("peers")

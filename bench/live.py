@@ -21,10 +21,10 @@ from bench.tables import print_table
 from bench.tokens import DEFERRED, SIZES, UPFRONT
 from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
 from toolsearch.catalog.text import one_line
-from toolsearch.exposure.view import View
-from toolsearch.measure.probe import Probe
-from toolsearch.measure.sections import duration
+from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
+from toolsearch.report.probe import Probe
+from toolsearch.report.sections import duration
 
 MAX_REQUESTS = 6
 MODES = {UPFRONT: "false", DEFERRED: "true"}

@@ -33,7 +33,7 @@ from toolsearch.index.arrays import unit
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.vectors import to_bytes, vector_key, views
-from toolsearch.measure.sections import duration
+from toolsearch.report.sections import duration
 from toolsearch.store.opening import open_store
 
 _STARTS = 3

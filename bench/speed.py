@@ -26,8 +26,8 @@ from bench.timing import (
     time_requests,
     time_starts,
 )
-from toolsearch.measure.sections import duration
 from toolsearch.protocol.messages import Json
+from toolsearch.report.sections import duration
 
 SMALL, USUAL, LARGE = 500, 3000, 12_029
 INDEXED = (100, 1100, 3100)

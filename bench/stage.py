@@ -15,11 +15,11 @@ from typing import Any
 
 from bench.sets import ROOT, data_folder, has_set, read_rows
 from toolsearch.config.load import load_config
+from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
-from toolsearch.exposure.view import View
-from toolsearch.measure.probe import Probe
 from toolsearch.protocol.messages import Json
-from toolsearch.runtime.survey import survey
+from toolsearch.proxy.survey import survey
+from toolsearch.report.probe import Probe
 
 SMITHERY = "catalog-smithery"
 INDEXES = ROOT / "indexes"

@@ -14,11 +14,11 @@ from bench.sets import INVENTORIES
 from bench.stage import INDEXES, SMITHERY, Stage, run
 from bench.tables import print_table
 from toolsearch.catalog.text import compact, tokens
-from toolsearch.exposure.name_list import listed_name
-from toolsearch.exposure.view import View
-from toolsearch.measure.costs import Conversation, Prices, Strategy, bill
-from toolsearch.measure.searches import search
+from toolsearch.deferral.name_list import listed_name
+from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
+from toolsearch.report.costs import Conversation, Prices, Strategy, bill
+from toolsearch.report.searches import search
 
 SIZES = (10, 30, 100, 300, 623, 3000, 12_029)
 UPFRONT, DEFERRED, PINNED = "upfront", "deferred", "alwaysLoad"

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
@@ -23,7 +24,7 @@ def load(tmp_path):
         path = tmp_path / "config.json"
         raw = content if isinstance(content, bytes) else json.dumps(content).encode()
         path.write_bytes(raw)
-        return load_config([path], environ=environ)
+        return load_config([path], environment=Environment(variables=environ))
 
     return load
 
@@ -160,7 +161,7 @@ def test_a_later_file_wins_server_by_server_and_key_by_key(tmp_path):
     files = [tmp_path / f"{n}.json" for n in range(2)]
     for file, document in zip(files, documents, strict=True):
         file.write_text(json.dumps(document))
-    config = load_config(files, environ={})
+    config = load_config(files, environment=Environment(variables={}))
     assert [(s.command, s.args) for s in config.servers.values()] == [("2", ()), ("1", ())]
     assert (config.settings.mode, config.settings.resident_budget) == (Mode("false"), 30)
 

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from tests.harness.catalogs import size, tokens_of
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.names import RESERVED, public_name, valid_prefix
+from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
 from toolsearch.config.text import parse_jsonc
+from toolsearch.deferral.view import Audience
 from toolsearch.errors import ConfigError
-from toolsearch.exposure.view import Audience
-from toolsearch.runtime.snapshot import Snapshot
+from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.skills.library import Library
 
 # A small alphabet, so that collisions are common.
@@ -133,7 +134,7 @@ def test_any_config_is_read_or_refused_by_name(tmp_path, entry, own):
     servers = {"odd": {"command": "x", **entry}, "good": {"command": "x"}}
     path.write_text(json.dumps({"mcpServers": servers, "toolSearch": own}))
     try:
-        config = load_config([path], environ={})
+        config = load_config([path], environment=Environment(variables={}))
     except ConfigError as error:
         assert f"{path}: toolSearch.{next(iter(own))}" in str(error)
     else:

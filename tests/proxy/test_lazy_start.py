@@ -82,7 +82,7 @@ def test_the_opening_imports_nothing_heavy_and_equals_the_one_from_live_servers(
     saved = shop.connect(modern=modern)
     assert json.dumps([saved.opening, saved.tools()]) == answers
 
-    code = "import sys, toolsearch.cli.serve, toolsearch.server.stdio; print(*sys.modules)"
+    code = "import sys, toolsearch.cli.serve, toolsearch.serve.stdio; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"mcp", "pydantic", "numpy", "faiss", "onnxruntime", "httpx", "rich"} & set(loaded)
 

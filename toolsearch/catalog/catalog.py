@@ -11,7 +11,7 @@ from toolsearch.protocol.messages import Json
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf:
+class ServerTools:
     """One server's part of the catalog."""
 
     settings: ServerSettings
@@ -26,7 +26,7 @@ class Shelf:
         return self.settings.name
 
 
-Catalog = Mapping[str, Shelf]
+Catalog = Mapping[str, ServerTools]
 """By server, in the order of their names, so that nothing depends on who answered first."""
 
 
@@ -44,5 +44,5 @@ def build_catalog(
             for raw in listing.tools
         )
         prompts = {prompt_names.claim(name, prefix, raw["name"]): raw for raw in listing.prompts}
-        catalog[name] = Shelf(servers[name], prefix, listing, tools, prompts)
+        catalog[name] = ServerTools(servers[name], prefix, listing, tools, prompts)
     return catalog

@@ -9,10 +9,10 @@ import click
 
 from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option
-from toolsearch.clients import ours
-from toolsearch.clients.by_hand import add_server
-from toolsearch.clients.edit.document import Table
 from toolsearch.errors import ConfigError
+from toolsearch.install import ours
+from toolsearch.install.by_hand import add_server
+from toolsearch.install.edit.document import Table
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 

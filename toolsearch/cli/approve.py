@@ -9,7 +9,7 @@ from toolsearch.cli import options
 from toolsearch.cli.changes import heading
 from toolsearch.cli.common import config_of, say
 from toolsearch.errors import ConfigError
-from toolsearch.runtime.approvals import approve
+from toolsearch.proxy.approvals import approve
 from toolsearch.store.opening import open_store
 
 

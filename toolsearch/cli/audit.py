@@ -7,15 +7,15 @@ from pathlib import Path
 
 import click
 
+from toolsearch.audit.advice import Advice
+from toolsearch.audit.files import file_items
+from toolsearch.audit.item import SURFACES, Item
+from toolsearch.audit.servers import CLIENT, find_servers, server_items
 from toolsearch.catalog.text import one_line
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, may_start, tell
-from toolsearch.clients.audit.advice import Advice
-from toolsearch.clients.audit.files import file_items
-from toolsearch.clients.audit.item import SURFACES, Item
-from toolsearch.clients.audit.servers import CLIENT, find_servers, server_items
-from toolsearch.clients.places import Places
-from toolsearch.clients.wording import launch_line
+from toolsearch.install.places import Places
+from toolsearch.install.wording import launch_line
 
 _WIDTH_IN_A_PIPE = 200
 

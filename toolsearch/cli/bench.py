@@ -12,20 +12,20 @@ import click
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.cli.progress import index_with_progress
-from toolsearch.clients.costs import Offer, costs
-from toolsearch.clients.known import CLIENTS
-from toolsearch.clients.places import Places
+from toolsearch.deferral.client_limits import limits_of
+from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
-from toolsearch.exposure.client_limits import limits_of
-from toolsearch.exposure.view import View
-from toolsearch.measure.costs import Conversation, Prices
-from toolsearch.measure.document import as_document
-from toolsearch.measure.page import as_page
-from toolsearch.measure.queries import read_queries
-from toolsearch.measure.report import measure
-from toolsearch.measure.resident import ClientLoading, Resident, in_mode
-from toolsearch.measure.terminal import as_lines
-from toolsearch.runtime.survey import survey
+from toolsearch.install.costs import Offer, costs
+from toolsearch.install.known import CLIENTS
+from toolsearch.install.places import Places
+from toolsearch.proxy.survey import survey
+from toolsearch.report.costs import Conversation, Prices
+from toolsearch.report.document import as_document
+from toolsearch.report.page import as_page
+from toolsearch.report.queries import read_queries
+from toolsearch.report.report import measure
+from toolsearch.report.resident import ClientLoading, Resident, in_mode
+from toolsearch.report.terminal import as_lines
 
 _MAX_STEPS, _MAX_TOKENS, _MAX_PRICE = 1000, 100_000_000, 1_000_000
 _CACHE_READ_SHARE, _CACHE_WRITE_SHARE = 0.1, 1.25
@@ -145,7 +145,7 @@ def _loading(name: str, view: View) -> ClientLoading:
     """By the reckoning of `install` and `audit`, so that all three give the same figures."""
     client, window = CLIENTS[name], view.settings.context_window
     loading = client.loading(Places.here(Path.cwd()))
-    offers = [Offer.direct(view, server) for server in view.shelves]
+    offers = [Offer.direct(view, server) for server in view.servers]
     whole = costs(client, loading, offers, window)
     tools_only = costs(client, loading, [replace(o, instructions="") for o in offers], window)
     by_server = {offer.name: cost.resident for offer, cost in zip(offers, tools_only, strict=True)}

@@ -49,7 +49,7 @@ def command(
         CALL_TOOL,
         {"name": name, "arguments": parsed},
         yes=yes,
-        needs_listing=lambda runtime: name not in runtime.snapshot.view(audience).tools,
+        needs_listing=lambda core: name not in core.snapshot.view(audience).tools,
     )
     (say_json if as_json else _show)(result)
     sys.exit(1 if result.get("isError") else 0)

@@ -11,8 +11,8 @@ import click
 from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
-from toolsearch.runtime.approvals import Change, changes, note_shown
-from toolsearch.runtime.survey import survey
+from toolsearch.proxy.approvals import Change, changes, note_shown
+from toolsearch.proxy.survey import survey
 from toolsearch.store.opening import open_store
 
 

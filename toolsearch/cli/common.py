@@ -11,8 +11,8 @@ from toolsearch.catalog.text import printable
 from toolsearch.config.load import find_profile, load_config
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Config
-from toolsearch.exposure.client_limits import limits_of
-from toolsearch.exposure.view import Audience
+from toolsearch.deferral.client_limits import limits_of
+from toolsearch.deferral.view import Audience
 
 
 def config_of(

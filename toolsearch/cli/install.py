@@ -17,16 +17,16 @@ from toolsearch.cli.prompts import (
     tell,
     yes_option,
 )
-from toolsearch.clients import ours
-from toolsearch.clients.edit.document import Document
-from toolsearch.clients.known import CLIENTS
-from toolsearch.clients.known.base import PROXY
-from toolsearch.clients.outside import direct_names, readable
-from toolsearch.clients.places import Places
-from toolsearch.clients.plan import Plan, Request, make_plan
-from toolsearch.clients.registration import index_place, launch, registration
-from toolsearch.clients.scopes import proxy_arguments
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install import ours
+from toolsearch.install.edit.document import Document
+from toolsearch.install.known import CLIENTS
+from toolsearch.install.known.base import PROXY
+from toolsearch.install.outside import direct_names, readable
+from toolsearch.install.places import Places
+from toolsearch.install.plan import Plan, Request, make_plan
+from toolsearch.install.registration import index_place, launch, registration
+from toolsearch.install.scopes import proxy_arguments
 
 
 @click.command(epilog=f"Clients: {', '.join(CLIENTS)}.")
@@ -74,8 +74,8 @@ def command(
 
 
 def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from toolsearch.clients import install, savings, wording
-    from toolsearch.clients.measure import build_index
+    from toolsearch.install import install, savings, wording
+    from toolsearch.install.measure import build_index
 
     outline = make_plan(request, None)
     staged = install.stage(outline, ())  # What can be refused is refused before any server starts.

@@ -1,6 +1,7 @@
 """The `toolsearch` program. Only the command that is run gets imported."""
 
 import importlib
+import logging
 import sys
 
 import click
@@ -39,6 +40,8 @@ def main() -> None:
         # A server's text may hold characters that the terminal's encoding lacks.
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    # The SDK logs tracebacks and whole URLs for faults that we report with secrets masked.
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)
     try:
         _program(prog_name="toolsearch")
     except (ToolsearchError, OSError) as error:

@@ -13,7 +13,7 @@ from rich.progress import (
 )
 
 from toolsearch.config.settings import Config
-from toolsearch.runtime.survey import Survey, survey
+from toolsearch.proxy.survey import Survey, survey
 
 
 def index_with_progress(config: Config, index: str | None, start: str = "all") -> Survey:

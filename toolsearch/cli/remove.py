@@ -6,8 +6,8 @@ import click
 
 from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option
-from toolsearch.clients import ours
-from toolsearch.clients.by_hand import remove_server
+from toolsearch.install import ours
+from toolsearch.install.by_hand import remove_server
 
 
 @click.command()

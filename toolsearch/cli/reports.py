@@ -3,7 +3,7 @@
 from toolsearch.catalog.text import one_line
 from toolsearch.downstream.logs import log_path
 from toolsearch.protocol.messages import Json
-from toolsearch.runtime.survey import ServerReport, Survey
+from toolsearch.proxy.survey import ServerReport, Survey
 
 _MAX_NAMED = 10
 

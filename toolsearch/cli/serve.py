@@ -32,15 +32,15 @@ def command(
     """Run the proxy."""
     log_to_stderr(logging.INFO)
     config = config_of(files, mode, client)
-    refuse_to_nest(config.files)
+    refuse_to_nest(config)
     audience = audience_of(config, profile, client)
     if http is None:
-        from toolsearch.server.stdio import serve_stdio
+        from toolsearch.serve.stdio import serve_stdio
 
         serving = serve_stdio(config, open_store(index), audience)
     else:
-        from toolsearch.service.address import Address
-        from toolsearch.service.run import serve_http
+        from toolsearch.serve.http.address import Address
+        from toolsearch.serve.http.run import serve_http
 
         address = Address.parse(http)
         serving = serve_http(config, open_store(index), audience, address)

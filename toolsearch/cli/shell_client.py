@@ -9,15 +9,15 @@ import click
 
 from toolsearch.cli.common import say
 from toolsearch.config.settings import Config
+from toolsearch.deferral.view import Audience
 from toolsearch.errors import ToolsearchError
-from toolsearch.exposure.view import Audience
 from toolsearch.protocol.eras import LEGACY
 from toolsearch.protocol.messages import Json, RpcError, object_at
 from toolsearch.protocol.peer import NO_ROUTE, Route
-from toolsearch.runtime.runtime import Runtime
-from toolsearch.runtime.survey import list_servers
-from toolsearch.server.client import Client, Request
-from toolsearch.server.front import Front
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.survey import list_servers
+from toolsearch.serve.client import Client, Request
+from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.store.opening import open_store
 
 
@@ -64,29 +64,29 @@ def call_through_proxy(
     arguments: Json,
     *,
     yes: bool = False,
-    needs_listing: Callable[[Runtime], bool] = lambda runtime: True,
+    needs_listing: Callable[[ProxyCore], bool] = lambda core: True,
     needs_vectors: bool = False,
 ) -> Json:
     """The result of `tools/call`. Unlike a client, a shell waits for slow servers and the model."""
 
     async def call() -> Json:
-        runtime = Runtime(config, open_store(index))
+        core = ProxyCore(config, open_store(index))
         try:
-            await runtime.load({})
-            if needs_listing(runtime):
-                visible = runtime.snapshot.view(audience).shelves
-                await list_servers(runtime, [n for n in runtime.snapshot.unlisted if n in visible])
+            await core.load({})
+            if needs_listing(core):
+                visible = core.snapshot.view(audience).servers
+                await list_servers(core, [n for n in core.snapshot.unlisted if n in visible])
             if needs_vectors:
-                runtime.indexer.show_download = True
-                await runtime.indexer.build(runtime.snapshot).finished.wait()
+                core.indexer.show_download = True
+                await core.indexer.build(core.snapshot).finished.wait()
             client = Client(_Terminal(yes), audience=audience, version=LEGACY[-1])
             client.capabilities = {"elicitation": {}}
             params = {"name": name, "arguments": arguments}
-            return await Front(runtime).handle(Request(client, "tools/call", params, 1))
+            return await Dispatcher(core).handle(Request(client, "tools/call", params, 1))
         except RpcError as error:
             raise ToolsearchError(f"The server answered error {error.code}: {error}") from None
         finally:
-            await runtime.close()
+            await core.close()
 
     for problem in config.problems.values():
         say(f"toolsearch: {problem}", err=True)

@@ -9,9 +9,9 @@ from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.cli.reports import as_document, remarks
-from toolsearch.clients.outside import servers_outside
 from toolsearch.errors import ToolsearchError
-from toolsearch.runtime.survey import Survey, survey
+from toolsearch.install.outside import servers_outside
+from toolsearch.proxy.survey import Survey, survey
 
 _QUICK_TO_EMBED = 50
 

@@ -13,9 +13,9 @@ from toolsearch.cli.prompts import (
     tell,
     yes_option,
 )
-from toolsearch.clients import ours, uninstall
-from toolsearch.clients.known import CLIENTS
-from toolsearch.clients.places import Places
+from toolsearch.install import ours, uninstall
+from toolsearch.install.known import CLIENTS
+from toolsearch.install.places import Places
 
 
 @click.command()

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.loops import starts_itself
 from toolsearch.config.options import parse_mode, read_settings
-from toolsearch.config.paths import default_config
 from toolsearch.config.section import Section, is_remark
 from toolsearch.config.servers import env_file_of, is_disabled, read_server
 from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
@@ -18,19 +18,21 @@ from toolsearch.errors import ConfigError
 
 
 def load_config(
-    files: Sequence[Path] = (),
+    source: Sequence[str | os.PathLike[str]] | Mapping[str, Any] = (),
     *,
     mode: Mode | None = None,
     client: str | None = None,
-    environ: Mapping[str, str] = os.environ,
+    environment: Environment = PROCESS,
 ) -> Config:
-    """Reads `files`, or the default one. A later file wins, server by server.
+    """Reads files, the default file, or one parsed document. A later file wins, server by server.
 
     A fault in one server's entry goes to `Config.problems`; any other raises `ConfigError`.
     With a `client`, entries whose `clients` do not name it count as disabled.
     """
-    paths = tuple(Path(os.path.expanduser(file)).absolute() for file in files or [default_config()])
-    if not files and not paths[0].exists():
+    document = source if isinstance(source, Mapping) else None
+    files = () if isinstance(source, Mapping) else source or [environment.default_config]
+    paths, environ = tuple(map(environment.path, files)), environment.variables
+    if paths and not source and not paths[0].exists():
         raise ConfigError(
             f"{paths[0]}: there is no config yet. Run `toolsearch install` or "
             "`toolsearch add NAME -- COMMAND`, or name a file with --config."
@@ -40,8 +42,10 @@ def load_config(
 
     entries: dict[str, tuple[Path, str, Any]] = {}
     sections = []
-    for path in paths:
-        root = Section(parse_jsonc(read_text(path), path), path, "", Expander(environ))
+    # Relative paths in a document start from the working folder, as if it were a file there.
+    for path in paths or [environment.path("(the config)")]:
+        data = parse_jsonc(read_text(path), path) if document is None else document
+        root = Section(data, path, "", Expander(environment))
         for key in ("servers", "mcpServers"):  # The first is VS Code's.
             for name, raw in root.section(key).data.items():
                 if not (is_remark(name) and not isinstance(raw, dict)):
@@ -60,7 +64,7 @@ def load_config(
         private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
     for name, (path, where, raw) in entries.items():
         try:
-            entry = Section(raw, path, where, Expander(environ))
+            entry = Section(raw, path, where, Expander(environment))
             if is_disabled(entry, client):
                 disabled.append(name)
                 continue
@@ -78,9 +82,21 @@ def load_config(
         problems=problems,
         disabled=tuple(disabled),
         files=paths,
+        document=document,
+        environment=environment,
         env_files=tuple(env_files),
         mode_override=mode,
         client=client,
+    )
+
+
+def reload_config(config: Config) -> Config:
+    """Reads a config's sources again, with the same overrides."""
+    return load_config(
+        config.files if config.document is None else config.document,
+        mode=config.mode_override,
+        client=config.client,
+        environment=config.environment,
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from toolsearch.config.settings import ServerSettings
+from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.errors import ConfigError
 
 ANCESTORS = "TOOLSEARCH_SERVING"
@@ -29,17 +29,22 @@ def starts_itself(server: ServerSettings, files: Collection[Path]) -> bool:
     split = [part for word in words for part in re.split("(?<=^--config)=", word)]
     named = [split[at + 1] for at, word in enumerate(split[:-1]) if word == "--config"]
     named = named or [path for path in [server.env.get("TOOLSEARCH_CONFIG")] if path]
-    theirs = {os.path.realpath(os.path.join(server.cwd or "", path)) for path in named}
+    theirs = {
+        os.path.realpath(server.environment.folder / (server.cwd or "") / path) for path in named
+    }
     return not theirs or bool(theirs & _real(files))
 
 
-def ancestors_with(files: Collection[Path]) -> str:
-    return os.pathsep.join(filter(None, [os.environ.get(ANCESTORS), *sorted(_real(files))]))
+def ancestors_with(config: Config) -> str:
+    """The value of `ANCESTORS` for the servers of this config."""
+    above = config.environment.variables.get(ANCESTORS)
+    return os.pathsep.join(filter(None, [above, *sorted(_real(config.files))]))
 
 
-def refuse_to_nest(files: Collection[Path]) -> None:
+def refuse_to_nest(config: Config) -> None:
     """Catches a loop that a wrapper script hid from `starts_itself`."""
-    above = set(os.environ.get(ANCESTORS, "").split(os.pathsep))
+    files = config.files
+    above = set(config.environment.variables.get(ANCESTORS, "").split(os.pathsep))
     if files and _real(files) <= above:
         raise ConfigError(
             f"{', '.join(map(str, files))}: lists toolsearch itself as a server. Remove that entry."

@@ -1,6 +1,5 @@
 """Reads the `toolSearch` section."""
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -71,7 +70,8 @@ def _read(section: Section) -> dict[str, Any]:
 
 
 def _read_skills(section: Section) -> tuple[Path, ...]:
-    return tuple(section.file.parent / os.path.expanduser(p) for p in section.texts("skills"))
+    expand = section.expander.environment.expand_home
+    return tuple(section.file.parent / expand(path) for path in section.texts("skills"))
 
 
 def _read_embedding(section: Section) -> EmbeddingSettings:

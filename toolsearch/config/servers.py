@@ -40,9 +40,9 @@ def env_file_of(entry: Section) -> Path | None:
     named = entry.text("envFile")
     if not named:
         return None
-    path = Path(os.path.expanduser(named))
-    beside = entry.file.parent / path
-    return beside if os.path.exists(beside) or not os.path.exists(path) else path.absolute()
+    environment = entry.expander.environment
+    beside, here = entry.file.parent / environment.expand_home(named), environment.path(named)
+    return beside if os.path.exists(beside) or not os.path.exists(here) else here
 
 
 def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings:
@@ -58,6 +58,7 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
     server = ServerSettings(
         name=name,
         source=entry.file,
+        environment=entry.expander.environment,
         **launch,
         oauth=_read_oauth(entry),
         protocol=entry.choice("protocol", ("auto", "legacy", "modern"), "auto"),

@@ -4,6 +4,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from toolsearch.config.environment import PROCESS, Environment
 
 Globs = tuple[str, ...]
 EVERYTHING: Globs = ("*",)
@@ -52,6 +55,7 @@ class ServerSettings:
     stall_seconds: float = 300
     stop_after_idle_seconds: float | None = None
 
+    environment: Environment = field(default=PROCESS, compare=False)
     withheld: frozenset[str] = frozenset()
     """Variables that only other entries name, which this server's process does not get."""
     credential_variables: tuple[str, ...] = ()
@@ -178,6 +182,9 @@ class Config:
     """By server, what is wrong with its entry. Such a server is left out and the rest serve."""
     disabled: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    document: Mapping[str, Any] | None = field(default=None, repr=False)
+    """What a Python program gave in place of files."""
+    environment: Environment = field(default=PROCESS, compare=False)
     env_files: tuple[Path, ...] = ()
     mode_override: Mode | None = None
     """From the command line or the environment; it outlives a reload."""

@@ -4,8 +4,8 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
+from toolsearch.config.environment import Environment
 from toolsearch.errors import ConfigError
 
 _REFERENCE = re.compile(
@@ -35,8 +35,10 @@ def variables_in(value: object) -> list[str]:
 class Expander:
     """Expands one entry's strings, and remembers which variables it used."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self.environ = environ
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        self.environ: Mapping[str, str] = environment.variables
+        """With those of the entry's `envFile`, once that is read."""
         self.substituted: dict[str, str] = {}
 
     def expand(self, text: str) -> str:
@@ -52,7 +54,7 @@ class Expander:
                 f"{match[0]} can be filled in only by the client that defines it. "
                 "Use an environment variable, or envFile"
             )
-        if kind is None and (place := _place(name)) is not None:
+        if kind is None and (place := _place(name, self.environment)) is not None:
             return place
         value = self.environ.get(name.upper() if os.name == "nt" else name, self.environ.get(name))
         if default is not None and not value:
@@ -65,19 +67,14 @@ class Expander:
         return value
 
 
-def _place(name: str) -> str | None:
+def _place(name: str, environment: Environment) -> str | None:
     match name:
         case "userHome":
-            return str(Path.home())
+            return environment.expand_home("~")
         case "workspaceFolder":
-            return str(_workspace())
+            return str(environment.workspace)
         case "workspaceFolderBasename":
-            return _workspace().name
+            return environment.workspace.name
         case "pathSeparator" | "/":
             return os.sep
     return None
-
-
-def _workspace() -> Path:
-    """Cursor starts a user's servers outside the project, and names it in this variable."""
-    return Path(os.environ.get("TOOLSEARCH_WORKSPACE") or Path.cwd())

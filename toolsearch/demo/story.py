@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
-from toolsearch.config.paths import state_dir
+from toolsearch.config.environment import PROCESS
 from toolsearch.demo.functions import SERVERS
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
@@ -28,7 +28,7 @@ _EXAMPLE_CALL = {
 def default_folder() -> Path:
     """In a checkout, its own `indexes/`."""
     indexes = Path(__file__).parents[2] / "indexes"
-    return (indexes if (indexes / "README.md").is_file() else state_dir()) / "demo"
+    return (indexes if (indexes / "README.md").is_file() else PROCESS.state_dir) / "demo"
 
 
 def write_config(folder: Path) -> Path:

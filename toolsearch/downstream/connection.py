@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from toolsearch.downstream.calls import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
 from toolsearch.downstream.rounds import exchange
-from toolsearch.downstream.session import Session
+from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.protocol.messages import Json, RpcError, Undelivered
 
@@ -109,7 +109,7 @@ class Connection:
             )
 
     async def _converse(
-        self, session: Session, method: str, params: Json, caller: Caller, tool: Json
+        self, session: ServerSession, method: str, params: Json, caller: Caller, tool: Json
     ) -> Json:
         server = self.supervisor.server
         try:
@@ -143,7 +143,7 @@ class Connection:
             self.supervisor.last_used = time.monotonic()
 
     @contextlib.contextmanager
-    def _using(self, session: Session) -> Iterator[None]:
+    def _using(self, session: ServerSession) -> Iterator[None]:
         users = self.supervisor.users
         users[session] += 1
         try:

@@ -8,7 +8,7 @@ from typing import Any
 from toolsearch.catalog.listing import ENTRY_KEYS, Listing
 from toolsearch.catalog.repair import repair_entries
 from toolsearch.catalog.text import one_line
-from toolsearch.downstream.session import Session
+from toolsearch.downstream.session import ServerSession
 from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError, Undelivered
 
 MAX_ENTRIES = 50_000
@@ -26,13 +26,13 @@ _LISTS = {
 
 
 async def read_listing(
-    session: Session, previous: Listing | None, capabilities: Collection[str]
+    session: ServerSession, previous: Listing | None, capabilities: Collection[str]
 ) -> tuple[Listing, str | None]:
     """The listing with the lists of `capabilities` read again, and why the tools could not be.
 
     A list that fails keeps its last good state, or else the pages that did arrive.
     """
-    greeting, base = session.greeting, previous or Listing()
+    handshake, base = session.handshake, previous or Listing()
     kinds = [kind for kind in ENTRY_KEYS if _LISTS[kind][0] in capabilities]
     # Tools first and alone, so that a server which answers in turn is not timed out on the rest.
     pages = [await _read_pages(session, "tools")] if "tools" in kinds else []
@@ -51,17 +51,17 @@ async def read_listing(
     listing = replace(
         base,
         **lists,
-        instructions=greeting.instructions,
-        capabilities=greeting.capabilities,
-        legacy_only=not greeting.modern and (session.lacks_other_era or base.legacy_only),
+        instructions=handshake.instructions,
+        capabilities=handshake.capabilities,
+        legacy_only=not handshake.modern and (session.lacks_other_era or base.legacy_only),
         problems=tuple(sorted(problems)),
     )
     return listing.settled_on(base), failure
 
 
-async def _read_pages(session: Session, kind: str) -> tuple[list[Any], str | None]:
+async def _read_pages(session: ServerSession, kind: str) -> tuple[list[Any], str | None]:
     capability, method, field = _LISTS[kind]
-    declared = session.greeting.capabilities
+    declared = session.handshake.capabilities
     entries: list[Any] = []
     if capability not in declared and (declared or kind != "tools"):
         return entries, None
@@ -94,9 +94,11 @@ async def _read_pages(session: Session, kind: str) -> tuple[list[Any], str | Non
     return entries, f"it has more than the limit of {_MAX_PAGES:,} pages"
 
 
-def _vet(session: Session, kind: str, entries: list[Any]) -> tuple[tuple[Json, ...], list[str]]:
+def _vet(
+    session: ServerSession, kind: str, entries: list[Any]
+) -> tuple[tuple[Json, ...], list[str]]:
     sound, problems = repair_entries(kind, entries)
-    if kind != "tools" or not (session.remote and session.greeting.modern):
+    if kind != "tools" or not (session.remote and session.handshake.modern):
         return sound, problems
     from mcp.shared.inbound import find_invalid_x_mcp_header
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.roles import Host, Link
-from toolsearch.downstream.session import Session
+from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.stdio_link import StdioLink
 from toolsearch.protocol.messages import UNSUPPORTED_VERSION, RpcError, Undelivered
 from toolsearch.protocol.peer import Incoming
@@ -19,15 +19,15 @@ async def open_session(
     log: ServerLog,
     *,
     modern: bool,
-    on_event: Callable[[Session, Incoming], None],
-    discard: Callable[[Session], None],
-) -> Session:
+    on_event: Callable[[ServerSession, Incoming], None],
+    discard: Callable[[ServerSession], None],
+) -> ServerSession:
     """Prefers the given era. Sessions that fail, or are interrupted, go to `discard`."""
     insist = server.protocol != "auto"
     modern = server.protocol == "modern" if insist else modern
 
-    async def attempt(link: Link, modern: bool) -> Session:
-        session = Session(server, link, log, host, on_event)
+    async def attempt(link: Link, modern: bool) -> ServerSession:
+        session = ServerSession(server, link, log, host, on_event)
         try:
             await session.open(modern=modern, insist=insist)
         except BaseException:
@@ -35,7 +35,7 @@ async def open_session(
             raise
         return session
 
-    async def attempt_only(link: Link, modern: bool) -> Session:
+    async def attempt_only(link: Link, modern: bool) -> ServerSession:
         """In the one era that is left."""
         session = await attempt(link, modern)
         session.lacks_other_era = True

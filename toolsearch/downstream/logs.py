@@ -9,7 +9,7 @@ from pathlib import Path
 
 from toolsearch.catalog.names import hashed_name, valid_prefix
 from toolsearch.catalog.text import cut, printable
-from toolsearch.config.paths import state_dir
+from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.secrets import Masker
 
@@ -21,9 +21,9 @@ _TAIL_LINES = 8
 _writing = threading.Lock()
 
 
-def log_path(server: str) -> Path:
+def log_path(server: str, environment: Environment = PROCESS) -> Path:
     plain = valid_prefix(server) == server and 0 < len(server) < 100
-    return state_dir() / "logs" / f"{server if plain else hashed_name('', server)}.log"
+    return environment.state_dir / "logs" / f"{server if plain else hashed_name('', server)}.log"
 
 
 class ServerLog:
@@ -31,7 +31,7 @@ class ServerLog:
 
     def __init__(self, server: ServerSettings) -> None:
         self.mask = Masker(server)
-        self._server = server.name
+        self._server = server
         self._pending = bytearray()
         self._skipping = False
         self._last: list[str] = []
@@ -75,8 +75,8 @@ class ServerLog:
         return printable(self.mask(data.decode("utf-8", "replace")))
 
 
-def _append(server: str, data: bytes) -> None:
-    path = log_path(server)
+def _append(server: ServerSettings, data: bytes) -> None:
+    path = log_path(server.name, server.environment)
     with _writing, contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

@@ -5,7 +5,7 @@ import contextlib
 
 from toolsearch.downstream.calls import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
-from toolsearch.downstream.session import Session
+from toolsearch.downstream.session import ServerSession
 from toolsearch.protocol.eras import MAY_ASK, refuse_request_state
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
@@ -23,14 +23,16 @@ _POLL_SECONDS = 0.25
 """A round with no question means "not yet"."""
 
 
-async def exchange(session: Session, method: str, params: Json, call: Call, tool: Json) -> Json:
+async def exchange(
+    session: ServerSession, method: str, params: Json, call: Call, tool: Json
+) -> Json:
     """`tool` is the definition for a tool call, and empty otherwise."""
     caller, schema = call.caller, tool.get("inputSchema")
-    if session.greeting.modern and caller.relays:
+    if session.handshake.modern and caller.relays:
         return await session.forward(method, params, call, schema)
     refuse_request_state(params)
     first = params = {key: value for key, value in params.items() if key not in _RETRY_FIELDS}
-    if method in MAY_ASK and not session.greeting.modern:
+    if method in MAY_ASK and not session.handshake.modern:
         if session.questions.roots_missed:
             session.roots_changed()
             await session.request("ping")
@@ -42,7 +44,7 @@ async def exchange(session: Session, method: str, params: Json, call: Call, tool
         try:
             result = await session.forward(method, params, call, schema)
         except RpcError as error:
-            modern_read = session.greeting.modern and method == "resources/read"
+            modern_read = session.handshake.modern and method == "resources/read"
             if modern_read and error.code == INVALID_PARAMS and not caller.modern:
                 raise RpcError(RESOURCE_NOT_FOUND, error.message, error.data) from None
             if error.code != URL_ELICITATION_REQUIRED:
@@ -77,7 +79,7 @@ async def _ask_all(caller: Caller, questions: Json) -> Json:
     }
 
 
-async def _visit_urls(session: Session, error: RpcError, call: Call) -> list[asyncio.Event]:
+async def _visit_urls(session: ServerSession, error: RpcError, call: Call) -> list[asyncio.Event]:
     """A legacy client handles this error itself. For a modern one it becomes questions.
 
     Returns what is set when the server reports each visit as complete.
@@ -105,12 +107,12 @@ async def _await_visits(visits: list[asyncio.Event], call: Call) -> None:
                 await visit.wait()
 
 
-def _needs_task(session: Session, tool: Json) -> bool:
+def _needs_task(session: ServerSession, tool: Json) -> bool:
     required = object_at(tool, "execution").get("taskSupport") == "required"
-    return required and "tasks" in session.greeting.capabilities
+    return required and "tasks" in session.handshake.capabilities
 
 
-async def _run_as_task(session: Session, params: Json, call: Call) -> Json:
+async def _run_as_task(session: ServerSession, params: Json, call: Call) -> Json:
     """Tasks are not offered to clients, so a tool that runs only as one is waited for here."""
     created = await session.forward("tools/call", {**params, "task": {}}, call, None)
     task = {"taskId": object_at(created, "task").get("taskId")}

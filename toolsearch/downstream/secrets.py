@@ -1,6 +1,5 @@
 """Masks a server's secrets in text that is logged or shown."""
 
-import os
 import re
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -41,7 +40,9 @@ def _secrets(server: ServerSettings) -> list[str]:
         if not is_system_variable(name)
         and (_SECRET_NAME.search(name) or not _PLACE.fullmatch(value))
     ]
-    found += [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    found += [
+        value for name, value in server.environment.variables.items() if _SECRET_NAME.search(name)
+    ]
     found += [word for value in server.headers.values() for word in (value, *value.split()[1:])]
     for before, word in zip(("", *server.args), server.args, strict=False):
         flag, _, value = word.partition("=")

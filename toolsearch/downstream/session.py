@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.calls import Call, Calls
-from toolsearch.downstream.greeting import Greeting, envelope, greet, headers_for
+from toolsearch.downstream.handshake import Handshake, envelope, greet, headers_for
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.questions import Questions
 from toolsearch.downstream.roles import Host, Link
@@ -16,8 +16,8 @@ from toolsearch.protocol.peer import NO_ROUTE, Incoming, Peer, Route
 _SET_LEVEL_SECONDS = 2
 
 
-class Session:
-    greeting: Greeting
+class ServerSession:
+    handshake: Handshake
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class Session:
         link: Link,
         log: ServerLog,
         host: Host,
-        on_event: Callable[["Session", Incoming], None],
+        on_event: Callable[["ServerSession", Incoming], None],
     ) -> None:
         """`on_event` gets the notifications that concern no single call."""
         self.server, self.link, self.log = server, link, log
@@ -49,8 +49,8 @@ class Session:
 
     async def open(self, *, modern: bool, insist: bool) -> None:
         await self.link.open(self.peer)
-        self.greeting = await greet(self.peer, self._declared(), modern=modern, insist=insist)
-        self.lacks_other_era = self.greeting.modern != modern
+        self.handshake = await greet(self.peer, self._declared(), modern=modern, insist=insist)
+        self.lacks_other_era = self.handshake.modern != modern
 
     async def close(self) -> None:
         self.peer.close("it was stopped")
@@ -58,7 +58,7 @@ class Session:
 
     async def request(self, method: str, params: Json | None = None) -> Json:
         """A request of the proxy's own."""
-        if self.greeting.modern:
+        if self.handshake.modern:
             params = {**(params or {}), "_meta": envelope(self._declared())}
         return await self.peer.request(method, params, route=self._route(method, params or {}))
 
@@ -69,7 +69,7 @@ class Session:
         # Always a token, so that a long call can show that it is alive even if nobody watches.
         meta["progressToken"] = request_id
         level = call.caller.log_level
-        if self.greeting.modern:
+        if self.handshake.modern:
             meta |= envelope(bridged(call.caller.capabilities))
             if level or not call.caller.modern:
                 meta[LOG_LEVEL_KEY] = level or "info"
@@ -86,7 +86,7 @@ class Session:
     async def ask_for_logs(self, level: str) -> None:
         """A legacy server has one level for all, so with many clients it only ever goes down."""
         known = self._log_level
-        if self.greeting.modern or "logging" not in self.greeting.capabilities or level == known:
+        if self.handshake.modern or "logging" not in self.handshake.capabilities or level == known:
             return
         if known and not self._host.sole and LOG_LEVELS.index(level) > LOG_LEVELS.index(known):
             return
@@ -100,7 +100,7 @@ class Session:
 
     def roots_changed(self) -> None:
         self.questions.roots_missed = False
-        if not self.greeting.modern and "roots" in self._declared():
+        if not self.handshake.modern and "roots" in self._declared():
             self.peer.notify("notifications/roots/list_changed")
 
     def _declared(self) -> Json:
@@ -111,8 +111,8 @@ class Session:
     def _route(self, method: str, params: Json, schema: Json | None = None) -> Route:
         if not self.remote:
             return NO_ROUTE
-        headers = headers_for(self.greeting.version, method)
-        if self.greeting.modern:
+        headers = headers_for(self.handshake.version, method)
+        if self.handshake.modern:
             from mcp.shared import inbound
 
             if isinstance(name := params.get(inbound.NAME_BEARING_METHODS.get(method, "")), str):

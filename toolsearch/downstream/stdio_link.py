@@ -38,14 +38,14 @@ class StdioLink(asyncio.SubprocessProtocol):
 
     async def open(self, peer: Peer) -> None:
         self._peer = peer
-        server = self._server
-        inherited = {k: v for k, v in os.environ.items() if k not in server.withheld}
+        server, environment = self._server, self._server.environment
+        inherited = {k: v for k, v in environment.variables.items() if k not in server.withheld}
         env = {**inherited, **server.env, ANCESTORS: self._ancestors}
-        cwd = server.cwd and os.path.expanduser(server.cwd)
-        command = os.path.expanduser(server.command)
+        cwd = environment.folder / environment.expand_home(server.cwd or "")
+        command = environment.expand_home(server.command)
         if os.name == "nt":  # Where `npx` is `npx.cmd`.
             command = shutil.which(command, path=env.get("PATH")) or command
-        if cwd and not os.path.isdir(cwd):
+        if not os.path.isdir(cwd):
             raise Undelivered(f"its cwd, {cwd}, is not a folder", sent=False)
         try:
             await asyncio.get_running_loop().subprocess_exec(

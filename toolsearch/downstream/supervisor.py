@@ -12,7 +12,7 @@ from toolsearch.downstream.inventory import read_listing
 from toolsearch.downstream.launch import open_session
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.roles import Host, ServerFailure
-from toolsearch.downstream.session import Session
+from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.watching import Watch
 from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
@@ -30,17 +30,17 @@ class Supervisor:
     ) -> None:
         """`admit` is called before each start, and raises if there is no room for it."""
         self.server, self.identity, self._host, self._admit = server, identity, host, admit
-        self.session: Session | None = None
+        self.session: ServerSession | None = None
         self.fault: str | None = None
         """Why the server is down, or its tools could not be listed."""
-        self.users: Counter[Session] = Counter()
+        self.users: Counter[ServerSession] = Counter()
         self.last_used = time.monotonic()
         self.watchers: dict[str, list[Callable[[Json], None]]] = {}
         self.backoff = Backoff()
         self.tasks = Tasks()
         self._closing = Tasks()
-        self._retired: set[Session] = set()
-        self._starting: asyncio.Task[Session] | None = None
+        self._retired: set[ServerSession] = set()
+        self._starting: asyncio.Task[ServerSession] | None = None
         self._watch: Watch | None = None
         self._login: int | None = None
         self._outdated: set[str] = set()
@@ -68,7 +68,7 @@ class Supervisor:
     def logged_in_since(self) -> bool:
         return self.fault is not None and self._login != _login_stamp(self.server)
 
-    def serves(self, modern: bool) -> Session | None:
+    def serves(self, modern: bool) -> ServerSession | None:
         """The session, if a client of that era can use it as it is.
 
         A server that speaks both eras loses least in the client's own. It is restarted for that
@@ -78,11 +78,11 @@ class Supervisor:
         if session is None or not session.alive:
             return None
         settled = session.used or session.lacks_other_era or self.server.protocol != "auto"
-        if settled or self.users[session] or session.greeting.modern == self._era_for(modern):
+        if settled or self.users[session] or session.handshake.modern == self._era_for(modern):
             return session
         return None
 
-    async def ready(self, modern: bool) -> Session:
+    async def ready(self, modern: bool) -> ServerSession:
         """A live session whose listing is published. Raises `ServerFailure`."""
         while not (session := self.serves(modern)):
             if self._starting is None:
@@ -148,7 +148,7 @@ class Supervisor:
         known = self._host.known(self.server, self.identity)
         return modern and not (known and known.legacy_only)
 
-    async def _start(self, modern: bool) -> Session:
+    async def _start(self, modern: bool) -> ServerSession:
         server, log, session = self.server, ServerLog(self.server), None
         try:
             if server.transport == "stdio":
@@ -184,7 +184,7 @@ class Supervisor:
         finally:
             if self._starting is asyncio.current_task():
                 self._starting = None
-        log.note(f"started, speaking {session.greeting.version}")
+        log.note(f"started, speaking {session.handshake.version}")
         self.session, self.last_used = session, time.monotonic()
         self._login = _login_stamp(server)
         session.peer.ended.add_done_callback(lambda _: self._on_end(session))
@@ -198,12 +198,12 @@ class Supervisor:
             await asyncio.wait(finishing, timeout=_HANDOVER_SECONDS)
         await self._closing.wait()
 
-    async def _resubscribe(self, session: Session) -> None:
+    async def _resubscribe(self, session: ServerSession) -> None:
         refused = await asyncio.wait_for(self.follow(), session.server.start_seconds)
         for uri, error in refused.items():
             session.log.note(f"the subscription to {uri} was not renewed: {error}")
 
-    async def _list(self, session: Session, capabilities: Collection[str]) -> None:
+    async def _list(self, session: ServerSession, capabilities: Collection[str]) -> None:
         known = self._host.known(session.server, self.identity)
         with session.questions.not_blocking():
             listing, failure = await read_listing(session, known, capabilities)
@@ -224,7 +224,7 @@ class Supervisor:
     def _on_gap(self) -> None:
         self.relist()
 
-    def _on_event(self, session: Session, incoming: Incoming) -> None:
+    def _on_event(self, session: ServerSession, incoming: Incoming) -> None:
         kind, _, event = incoming.method.removeprefix("notifications/").partition("/")
         if session in self._retired:
             return
@@ -244,7 +244,7 @@ class Supervisor:
                     for callback in callbacks:
                         callback(params)
 
-    def _on_end(self, session: Session) -> None:
+    def _on_end(self, session: ServerSession) -> None:
         if session is self.session:
             cause = session.peer.ended.result() if session.peer.ended.done() else "it went away"
             session.log.note(f"stopped: {cause}")
@@ -253,7 +253,7 @@ class Supervisor:
                 self.fault = self.describe("keeps failing", cause, session.log)
             self.retire()
 
-    def _discard(self, session: Session) -> None:
+    def _discard(self, session: ServerSession) -> None:
         self._closing.start(session.close())
 
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Collection
 
-from toolsearch.downstream.session import Session
+from toolsearch.downstream.session import ServerSession
 from toolsearch.protocol.eras import LISTS
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
 
@@ -15,7 +15,7 @@ _REOPEN_SECONDS = (0.5, 1, 2, 5, 15, 30)
 class Watch:
     """A legacy server is told each subscription. A modern one gets one stream for all."""
 
-    def __init__(self, session: Session, on_gap: Callable[[], None]) -> None:
+    def __init__(self, session: ServerSession, on_gap: Callable[[], None]) -> None:
         """`on_gap` is called when changes may have been missed."""
         self._session, self._on_gap = session, on_gap
         self._uris: frozenset[str] = frozenset()
@@ -29,7 +29,7 @@ class Watch:
         refused = {}
         async with self._turn:
             wanted = frozenset(uris)
-            if self._session.greeting.modern:
+            if self._session.handshake.modern:
                 await self._listen(wanted)
                 return {}
             for uri in self._uris - wanted:
@@ -57,7 +57,7 @@ class Watch:
     async def _listen(self, uris: frozenset[str]) -> None:
         if self._stream is not None and uris == self._uris:
             return
-        declared = self._session.greeting.capabilities
+        declared = self._session.handshake.capabilities
         wanted: Json = {
             f"{kind}ListChanged": True
             for kind in LISTS

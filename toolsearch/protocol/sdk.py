@@ -1,14 +1,9 @@
 """Converts between our dictionaries and the messages that the SDK's HTTP transports carry."""
 
-import logging
-
 from mcp.shared.message import MessageMetadata, SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from toolsearch.protocol.messages import Json, decode, encode
-
-# The SDK logs tracebacks and whole URLs for faults that we report ourselves, with secrets masked.
-logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 def to_sdk(message: Json, metadata: MessageMetadata = None) -> SessionMessage:

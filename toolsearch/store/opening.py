@@ -4,22 +4,24 @@ import os
 import re
 from pathlib import Path
 
-from toolsearch.config.paths import default_index
+from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.errors import ConfigError
 from toolsearch.store.database import StoreError
 from toolsearch.store.sqlite import SqliteDatabase
 from toolsearch.store.store import Store
 
 
-def open_store(index: str | Path | None = None, *, must_write: bool = False) -> Store:
+def open_store(
+    index: str | Path | None = None, environment: Environment = PROCESS, *, must_write: bool = False
+) -> Store:
     """`index` is a folder, a PostgreSQL URL, or None for the default place.
 
     One that cannot be written or reached is served from memory, unless `must_write`.
     """
-    place = str(index or default_index())
+    place = str(index or environment.default_index)
     if re.match(r"[A-Za-z][\w+.-]+://", place):
         return _open_postgres(place, must_write=must_write)
-    folder = Path(os.path.expanduser(place)).absolute()
+    folder = environment.path(place)
     if os.path.isfile(folder):
         raise ConfigError(f"{folder}: the index must be a directory, and this is a file.")
     database = SqliteDatabase(folder)

@@ -5,7 +5,6 @@ import shutil
 
 from mcp.client.oauth import FileOAuthStore, StoreKey
 
-from toolsearch.config.paths import state_dir
 from toolsearch.config.settings import ServerSettings
 
 _STAMP = "logged-in"
@@ -29,7 +28,7 @@ class Vault:
     def __init__(self, server: ServerSettings) -> None:
         # The name counts, so that two entries for one URL can be two people's accounts.
         identity = hashlib.sha256(f"{server.name}\0{server.url}".encode()).hexdigest()
-        self.folder = state_dir() / "oauth" / identity[:32]
+        self.folder = server.environment.state_dir / "oauth" / identity[:32]
         # A key kept beside the file would protect nothing that the file's mode does not.
         self._store = FileOAuthStore(self.folder, encryption_key=None)
 

@@ -1,0 +1,3 @@
+from tests.install.conftest import home, refusing_port
+
+__all__ = ["home", "refusing_port"]

@@ -1,0 +1,152 @@
+"""Real clients, registered by `install`, against a scripted model. `run.sh` runs these."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+from huggingface_hub.constants import HF_HOME
+
+from tests.install.claude_home import EXTENSIONS, furnish
+from tests.install.inventories import replaying, sized_server
+from tests.install.real_clients import GEMINI, OPENCODE, Session, claude_code, codex, installed
+from tests.install.scripted_model import find_tool, objects, results, text_of
+from toolsearch.catalog.text import compact, tokens
+from toolsearch.install.edit.document import Document
+from toolsearch.install.known import CLIENTS
+
+pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
+
+NETWORK = {k: v for k, v in os.environ.items() if re.match(r"HF_(HUB|ENDPOINT)|SSL_CERT", k)}
+SETUPS = {
+    "claude-code": claude_code(own_search=False),
+    "claude-code with its own search": claude_code(own_search=True),
+    "codex": codex("scripted"),
+    "codex with its own search": codex("gpt-5.5"),
+    "gemini": GEMINI,
+    "opencode": OPENCODE,
+}
+ENTITY = {"name": "Lighthouse", "entityType": "building", "observations": ["stands on a rock"]}
+SCRIPT = {"query": "create entities in the knowledge graph", "arguments": {"entities": [ENTITY]}}
+
+
+def put_servers(home, client, entries, project=False, **native):
+    """In the client's own syntax, beside the settings that are there."""
+    site = home.site(client, project)
+    document = Document.read(site.path)
+    for name, entry in entries.items():
+        document = document.put((*site.keys, name), CLIENTS[client].render(entry, {}) | native)
+    home.write(site.path, document.text)
+
+
+def offered(request):
+    """The definitions of our tools, as the model got them."""
+    loaded = [item.get("tools") for item in objects(request.get("input"))]
+    named = [item for item in objects([request["tools"], loaded]) if "description" in item]
+    ours = {str(item.get("name")): item for item in named}
+    return [ours[name] for name in ours if name.endswith(("search_tools", "call_tool"))]
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("setup", SETUPS)
+def test_a_client_searches_then_calls_a_real_server_behind_sixteen(home, monkeypatch, data, setup):
+    inventories = sorted(data.absolute().glob("inventories/*.json"))
+    client = SETUPS[setup]
+    session, graph = Session(client, home), home.root / "graph.jsonl"
+    # Codex passes on no such variable unasked, and Gemini CLI none with SECRET in its name.
+    variable = "MEMORY_FILE_PATH" if client.name == "codex" else "SECRET_GRAPH"
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    for name, value in {**NETWORK, "HF_HOME": HF_HOME, variable: str(graph)}.items():
+        monkeypatch.setenv(name, value)
+    memory = {
+        "command": shutil.which("node"),
+        "args": [installed("@modelcontextprotocol/server-memory/dist/index.js")],
+        "env": {"MEMORY_FILE_PATH": f"${{{variable}}}"},
+    }
+    put_servers(home, client.name, {p.stem: replaying(p) for p in inventories} | {"memory": memory})
+    done = home.run("install", client.name, "--yes")
+    assert "Indexed 623 tools" in done.out, done
+    assert list(home.servers(client.name)) == ["toolsearch"]
+
+    requests = session.run(SCRIPT, **{variable: str(graph)})
+
+    assert json.loads(graph.read_text())["name"] == "Lighthouse"
+    found, called = results(requests[-1])
+    assert '"name":"memory__create_entities"' in found
+    assert "stands on a rock" in called
+    tools = [t for p in inventories for t in json.loads(p.read_text("utf-8"))["tools"]]
+    tools = [tool for tool in tools if tool["name"] != "poll-system-stats"]  # For an App alone.
+    first = text_of(requests[0])
+    assert [
+        t["name"] for t in tools if len(t["description"]) > 40 and t["description"] in first
+    ] == []
+    assert [item for item in objects(requests[0]) if "entityType" in item] == []
+    if setup == "codex with its own search":
+        # It defers our tools too, and shows the opening of our instructions in their place.
+        assert "623 tools" in first
+        assert find_tool(requests[0], "search_tools") is None
+        requests = requests[1:]
+    else:
+        assert not any(tool.get("defer_loading") for tool in offered(requests[0]))
+    ours = offered(requests[0])
+    assert len(ours) == 2
+    words = set(re.findall(r"[\w.-]+", text_of(ours)))
+    assert (len(tools), [tool["name"] for tool in tools if tool["name"] not in words]) == (623, [])
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("setup", SETUPS)
+def test_the_tokens_that_install_shows_are_those_that_the_client_sends(
+    home, monkeypatch, data, setup
+):
+    client = SETUPS[setup]
+    session = Session(client, home)
+    for name, value in session.env.items():
+        monkeypatch.setenv(name, value)
+
+    def first_request():
+        # Left to themselves, Claude Code and Codex do not wait for sixteen servers.
+        return tokens(compact(session.run(MCP_CONNECTION_NONBLOCKING="0")[0]))
+
+    bare = first_request()
+    inventories = sorted(data.absolute().glob("inventories/*.json"))
+    waiting = {"required": True} if client.name == "codex" else {}
+    put_servers(home, client.name, {p.stem: replaying(p) for p in inventories}, **waiting)
+    sent = {"today": first_request() - bare}
+    shown = home.run("install", client.name, "--yes", "--json").json["tokens"]
+    sent["after"] = first_request() - bare
+    for when in sent:
+        print(f"{setup}, {when}: shown {shown[when]:,.0f}, sent {sent[when]:,.0f}")
+        # Each client wraps and rewrites the definitions in its own way.
+        assert abs(shown[when] - sent[when]) <= 600 + 0.25 * sent[when]
+
+
+@pytest.mark.parametrize("setup", ["claude-code", "codex", "gemini", "opencode"])
+def test_a_client_starts_one_proxy_with_the_user_s_servers_and_the_project_s(home, setup):
+    session = Session(SETUPS[setup], home)
+    if setup == "codex":
+        path = home.site(setup).path
+        trusted = ("projects", str(home.project)), {"trust_level": "trusted"}
+        home.write(path, Document.read(path).put(*trusted).text)
+    put_servers(home, setup, {"mine": sized_server(home, "mine", 1, 50)})
+    put_servers(home, setup, {"theirs": sized_server(home, "theirs", 1, 50)}, project=True)
+    assert home.run("install", setup, "--yes").code == 0
+    names = [str(item.get("name")) for item in objects(session.run()[0]["tools"])]
+    behind = [re.sub(".*toolsearch_+", "", name) for name in names if name.endswith("t00")]
+    assert sorted(behind) == ["mine__t00", "theirs__t00"]
+
+
+def test_claude_code_sends_the_texts_that_the_audit_counts(home):
+    furnish(home)
+    sent = text_of(Session(claude_code(own_search=True), home).run()[0]) + "\n"
+    for extension in EXTENSIONS:
+        if extension.listed is None:
+            continue
+        assert len(extension.listed.encode()) == extension.resident
+        if extension.surface == "CLAUDE.md":
+            assert sent.count(f"):\n\n{extension.listed}\n") == 1
+        else:
+            assert f"\n- {extension.name}: {extension.listed}" in sent
+    for unsent in ("UNSENT", "Deploys", "For src", "Overridden", "Shadowed", "Sometimes\n"):
+        assert unsent not in sent

@@ -1,0 +1,180 @@
+"""Claude Code's MCP servers, started and listed: its own, its plugins', and those behind us."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from toolsearch.audit.advice import Advice, advise
+from toolsearch.audit.item import SERVER, Item
+from toolsearch.config.environment import PROCESS
+from toolsearch.config.settings import Settings
+from toolsearch.errors import ConfigError
+from toolsearch.install.costs import Cost, Offer, costs
+from toolsearch.install.dialect import Unmovable, each_string
+from toolsearch.install.edit.document import Document
+from toolsearch.install.guards import Effect, Subject
+from toolsearch.install.known import CLIENTS, claude_files
+from toolsearch.install.known.base import PROXY, Loading
+from toolsearch.install.lenient import pairs
+from toolsearch.install.measure import Measurement, measure, recorded_usage
+from toolsearch.install.ours import config_files, entries
+from toolsearch.install.places import Places
+from toolsearch.install.registration import index_place, split_options
+from toolsearch.install.scopes import nearest_project, proxy_arguments, servers_in
+from toolsearch.install.verdict import judge
+
+CLIENT = CLIENTS["claude-code"]
+_NO_CONSENT = "a project's server: not started without your consent (--yes)"
+
+
+@dataclass(frozen=True)
+class Server:
+    item: Item
+    """Its row before it is measured. A note there says why it is not loaded."""
+    native: Any = field(repr=False)
+
+    @property
+    def needs_consent(self) -> bool:
+        return self.item.scope == "project" and not self.item.note
+
+
+def find_servers(places: Places) -> list[Server]:
+    """From the lowest precedence to the highest."""
+    scopes = {"user": CLIENT.user_sites(places), "project": nearest_project(CLIENT, places).sites}
+    servers = [*_from_plugins(places)]
+    for scope, sites in scopes.items():
+        servers += [
+            Server(Item(SERVER, s.name, scope, s.site.path), s.native) for s in servers_in(sites)
+        ]
+    off = claude_files.switched_off(places)
+    last = {server.item.name: server for server in servers}
+
+    def noted(server: Server) -> Server:
+        name = server.item.name
+        note = "hidden by another of this name" * (last[name] is not server)
+        return replace(
+            server, item=replace(server.item, note="switched off" if name in off else note)
+        )
+
+    return list(map(noted, servers))
+
+
+def server_items(
+    servers: Sequence[Server],
+    places: Places,
+    consent: bool,
+    files: Sequence[Path],
+    index: str | None,
+) -> tuple[list[Item], Advice]:
+    """`files` and `index` stand in for those that the proxy's registration names."""
+    rows = [server.item for server in servers if server.item.note]
+    wanted = [server for server in servers if not server.item.note]
+    refused = [server for server in wanted if server.needs_consent and not consent]
+    rows += [_unmeasured(server.item, _NO_CONSENT) for server in refused]
+    wanted = [server for server in wanted if server not in refused]
+    proxy = next((s for s in wanted if proxy_arguments(s.native) is not None), None)
+    loaded, failed = _start([server for server in wanted if server is not proxy], places)
+    rows += failed
+
+    options = split_options(proxy and proxy.native)[0]
+    place = index_place(index or next(iter(options["--index"]), None))
+    loading, window, advice = CLIENT.loading(places), Settings.context_window, Advice()
+    if proxy or files:
+        files = config_files(files or [*map(Path, options["--config"])])
+        item = proxy.item if proxy else Item(SERVER, PROXY, "user", files[-1])
+        try:
+            behind = measure(files, {}, place, CLIENT.name, "all")
+        except ConfigError as problem:
+            rows.append(_unmeasured(item, str(problem)))
+        else:
+            loaded.append((replace(item, note="the proxy, "), Offer.proxy(behind.view)))
+            window = behind.view.settings.context_window
+            rows += _behind(behind, item, files, loading)
+            advice = advise(behind.view, recorded_usage(place))
+    elif PROCESS.default_config.exists():
+        # Claude Code does not use the proxy, but another client may have left a record of calls.
+        view = measure([PROCESS.default_config], {}, place, None, "none").view
+        advice = advise(view, recorded_usage(place))
+    found = costs(CLIENT, loading, [offer for _, offer in loaded], window)
+    rows += [_measured(*pair, cost) for pair, cost in zip(loaded, found, strict=True)]
+    return rows, advice
+
+
+def _start(
+    servers: Sequence[Server], places: Places
+) -> tuple[list[tuple[Item, Offer]], list[Item]]:
+    """Those that could be listed, and the rest."""
+    guards = [*CLIENT.user_guards(places, ())]
+    guards += [g for folder in places.lineage for g in CLIENT.project_guards(places, folder, ())]
+    # Claude Code does not send a denied tool.
+    denials = [guard for guard in guards if guard.effect is Effect.DENY]
+    translated, errors = {}, {}
+    for server in servers:
+        subject = Subject(server.item.name, CLIENT.tool_name)
+        try:
+            entry = CLIENT.translate(server.native).entry
+            translated[subject.name] = judge(CLIENT, subject, entry, denials).entry
+        except Unmovable as reason:
+            errors[server.item.name] = f"not measured: {reason}"
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        found = measure((), translated, scratch, CLIENT.name, "all")
+    errors |= found.errors
+    items = [server.item for server in servers]
+    return (
+        [(item, Offer.direct(found.view, item.name)) for item in items if item.name not in errors],
+        [_unmeasured(item, errors[item.name]) for item in items if item.name in errors],
+    )
+
+
+def _behind(
+    behind: Measurement, proxy: Item, files: Sequence[Path], loading: Loading
+) -> Iterator[Item]:
+    """What is resident of these is in the proxy's row."""
+    view = behind.view
+    sources = {name: path for path in files for name in entries(Document.read(path))}
+    for name in dict.fromkeys([*view.servers, *behind.errors]):
+        path = sources.get(name, files[-1])
+        # A project's proxy reads the user's config first, and its own last.
+        item = Item(SERVER, name, proxy.scope if path == files[-1] else "user", path)
+        if name in behind.errors:
+            yield _unmeasured(item, f"behind the proxy: {behind.errors[name]}")
+            continue
+        offer = Offer.direct(view, name)
+        [cost] = costs(CLIENT, loading, [offer], view.settings.context_window)
+        later = [
+            t for t in view.tools.values() if t.server == name and t.public not in view.upfront
+        ]
+        cost = replace(cost, resident=0, on_demand=sum(tool.tokens for tool in later))
+        yield _measured(replace(item, note="behind the proxy, "), offer, cost)
+
+
+def _from_plugins(places: Places) -> Iterator[Server]:
+    for plugin in claude_files.enabled_plugins(places):
+        data = claude_files.config_dir(places) / "plugins" / "data" / plugin.name
+        given = {"PLUGIN_ROOT": plugin.root, "PLUGIN_DATA": data, "PROJECT_DIR": places.folder}
+        variables = {f"CLAUDE_{key}": str(path) for key, path in given.items()}
+        for path, table in plugin.configs("mcpServers", ".mcp.json"):
+            for name, native in pairs(table):
+                item = Item(SERVER, f"plugin:{plugin.name}:{name}", f"plugin {plugin.name}", path)
+                filled = each_string(native, partial(_fill, variables))
+                if isinstance(filled, dict) and "command" in filled:
+                    filled["env"] = variables | dict(pairs(filled, "env"))
+                yield Server(item, filled)
+
+
+def _fill(variables: dict[str, str], text: str) -> str:
+    for name, value in variables.items():
+        text = text.replace(f"${{{name}}}", value)
+    return text
+
+
+def _unmeasured(item: Item, note: str) -> Item:
+    return replace(item, resident=None, on_demand=None, note=note)
+
+
+def _measured(item: Item, offer: Offer, cost: Cost) -> Item:
+    count = len(offer.tools)
+    return replace(item, note=f"{item.note}{count:,} tool{'s' * (count != 1)}", **asdict(cost))

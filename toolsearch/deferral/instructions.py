@@ -1,0 +1,40 @@
+"""The proxy's instructions: what is behind it, then each server's own while they fit."""
+
+from collections.abc import Mapping, Sequence
+
+from toolsearch.catalog.text import counted, cut, printable
+from toolsearch.deferral.name_list import text_tokens
+
+OPENING_CHARACTERS = 250
+"""All that Codex shows of a server before its own tool search has loaded it."""
+
+
+def opening(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
+    count = counted(tools, "tool")
+    how = " Find one with search_tools, run it with call_tool." if searchable else ""
+
+    def naming(shown: int) -> str:
+        named = list(servers[:shown])
+        if shown < len(servers):
+            named.append(f"{len(servers) - shown} {'more' if shown else 'servers'}")
+        return f"Gateway to {count} of: {', '.join(named) or 'no server yet'}.{how}"
+
+    candidates = map(naming, range(min(len(servers), OPENING_CHARACTERS // 3), -1, -1))
+    return next(text for text in candidates if len(text) <= OPENING_CHARACTERS)
+
+
+def section(label: str, text: str) -> str:
+    return f"## {label}\n{cut(printable(text.strip()))}"
+
+
+def fitting(sections: Mapping[str, str], budget: float, characters: float) -> dict[str, str]:
+    """Those that fit both limits. One that does not leaves its room to shorter ones."""
+    kept = {}
+    for server, text in sections.items():
+        cost = text_tokens(f"\n\n{text}")
+        # Claude Code escapes angle brackets before it counts.
+        length = len(text) + 2 + 3 * text.count("<")
+        if cost <= budget and length <= characters:
+            kept[server] = text
+            budget, characters = budget - cost, characters - length
+    return kept

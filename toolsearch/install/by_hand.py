@@ -1,0 +1,92 @@
+"""Adds a server to our config, or removes one, as the user would by hand."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from toolsearch.config.environment import Environment
+from toolsearch.config.loops import starts_itself
+from toolsearch.config.section import Section
+from toolsearch.config.servers import read_server
+from toolsearch.config.settings import Settings
+from toolsearch.config.variables import Expander, variables_in
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install import ours
+from toolsearch.install.dialect import PLACES
+from toolsearch.install.edit import disk
+from toolsearch.install.edit.document import Document, Table
+from toolsearch.install.journal import Journal
+from toolsearch.install.known import CLIENTS
+from toolsearch.install.lenient import items
+
+
+def add_server(path: Path, name: str, entry: Table) -> list[str]:
+    """Returns what else the user has to do."""
+    if not name.strip():
+        raise ConfigError("The server's name is empty. Give one, such as github.")
+    variables = [variable for variable in variables_in(entry) if variable not in PLACES]
+    # The client's environment is not this shell's, so only the entry's own form is checked.
+    stand_ins = Expander(Environment(variables=dict.fromkeys(variables, "1")))
+    if starts_itself(read_server(name, Section(entry, path, name, stand_ins), Settings()), [path]):
+        raise ConfigError("That command is this proxy, which would start itself without end.")
+    with ours.editing():
+        config = Document.read(path)
+        if name in ours.entries(config):
+            raise ToolsearchError(
+                f'{path}: has a server "{name}" already. Choose another name, or remove it first.'
+            )
+        disk.require_writable(path)
+        disk.save(ours.admit(config, name, entry, None))
+    notes = []
+    for client in CLIENTS.values():
+        configs = _configs_of(client.name)
+        if configs and os.path.realpath(path) not in map(os.path.realpath, configs):
+            notes.append(f"{client.title} will not see it: its proxy reads {configs[0]}.")
+        elif configs and (passed := ", ".join(client.forwarded([entry]))):
+            notes.append(
+                f"Run `toolsearch install {client.name}` again, so that it passes on {passed}."
+            )
+    return notes
+
+
+def remove_server(paths: Sequence[Path], name: str) -> list[str]:
+    """From every file that has it, since otherwise an earlier one would take its place."""
+    with ours.editing():
+        configs = [Document.read(path) for path in dict.fromkeys(paths)]
+        holders = [config for config in configs if name in ours.entries(config)]
+        if not holders:
+            known = [other for config in configs for other in ours.entries(config)]
+            near = get_close_matches(name, known, 1)
+            hint = (
+                f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known) or 'none'}."
+            )
+            if elsewhere := _installed_config_with(name):
+                hint = f"To remove the one that `install` moved, add --config {elsewhere}."
+            raise ToolsearchError(f'{", ".join(map(str, paths))}: no server "{name}". {hint}')
+        for config in holders:
+            disk.require_writable(config.path)
+        said = []
+        for config in holders:
+            disk.save(config.drop(ours.keys_of(config, name)))
+            said.append(f"Removed {name} from {config.path}.")
+            if clients := items(ours.entries(config)[name], ours.CLIENTS_KEY):
+                said.append(f"`uninstall` will not give it back to {', '.join(map(str, clients))}.")
+    return said
+
+
+def _configs_of(client: str) -> list[Path]:
+    """The files that its proxies read. They are for hints, so a damaged journal has none."""
+    try:
+        return [path for scope in Journal.load(client).scopes for path in scope.configs]
+    except ToolsearchError:
+        return []
+
+
+def _installed_config_with(name: str) -> Path | None:
+    for path in dict.fromkeys(path for client in CLIENTS for path in _configs_of(client)):
+        with contextlib.suppress(ConfigError):
+            if name in ours.entries(Document.read(path)):
+                return path
+    return None

@@ -1,0 +1,131 @@
+"""A settings file in memory. Every edit is parsed again and checked before it can be saved."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from toolsearch.config.text import decode, detect_encoding
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.edit import json_text, toml_text
+
+Keys = tuple[str, ...]
+Table = dict[str, Any]
+
+
+class _Syntax(Protocol):
+    def parse(self, text: str, path: Path) -> Any: ...
+    def source(self, text: str, keys: Keys) -> str: ...
+    def drop(self, text: str, keys: Keys) -> str: ...
+    def append(self, text: str, keys: Keys, value: Any, written: str, newline: str) -> str: ...
+    def assign(self, text: str, keys: Keys, value: Any, newline: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    original: bytes | None = field(repr=False)
+    """What was read, or None where there was no file."""
+    text: str = field(repr=False)
+    data: Table = field(repr=False)
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        """A missing file is an empty document."""
+        try:
+            raw = path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return cls(path, None, "", {})
+        except OSError as error:
+            raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+        return cls(path, raw, "", {}).with_text(decode(raw, path))
+
+    @property
+    def _syntax(self) -> _Syntax:
+        return toml_text if self.path.suffix == ".toml" else json_text
+
+    def with_text(self, text: str) -> "Document":
+        data = self._syntax.parse(text, self.path)
+        if not isinstance(data, dict):
+            raise ConfigError(f"{self.path}, line 1: the file must hold one object: {{...}}.")
+        return replace(self, text=text, data=data)
+
+    def encode(self) -> bytes:
+        mark, codec = detect_encoding(self.original or b"")
+        return mark + self.text.encode(codec)
+
+    @property
+    def changed(self) -> bool:
+        return self.encode() != (self.original or b"")
+
+    def table(self, keys: Keys) -> Table:
+        """The object at `keys`; an empty one where it is missing or null."""
+        found = self.data
+        for depth, key in enumerate(keys, 1):
+            found = {} if found.get(key) is None else found[key]
+            if not isinstance(found, dict):
+                where = ".".join(keys[:depth])
+                raise ConfigError(f"{self.path}: {where}: must be an object of names. Correct it.")
+        return found
+
+    def source(self, keys: Keys) -> str:
+        return self._syntax.source(self.text, keys)
+
+    def drop(self, keys: Keys) -> "Document":
+        if keys[-1] not in self.table(keys[:-1]):
+            return self
+        return self._checked(self._syntax.drop(self.text, keys), keys, None)
+
+    def put(self, keys: Keys, value: Any, written: str = "") -> "Document":
+        """Sets a member. `written` is its text, where it has one that should be kept."""
+        if self.table(keys[:-1]).get(keys[-1]) == value:
+            return self
+        if len(keys) > 1 and self.table(keys[:-2]).get(keys[-2]) is None:
+            return self.put(keys[:-1], {keys[-1]: value})
+        text = self.drop(keys).text
+        text = self._syntax.append(text, keys, value, written, self._newline)
+        return self._checked(text, keys, value)
+
+    def amend(self, keys: Keys, value: Table) -> "Document":
+        """Makes the object at `keys` into `value`, member by member, so that its comments stay."""
+        edited, old = self, self.table(keys)
+        for key in old | value:
+            inner, new = (*keys, key), value.get(key)
+            if new == old.get(key):
+                continue
+            if new is None:
+                edited = edited.drop(inner)
+            elif isinstance(new, dict) and isinstance(old.get(key), dict):
+                edited = edited.amend(inner, new)
+            else:
+                text = self._syntax.assign(edited.text, inner, new, self._newline)
+                edited = edited._checked(text, inner, new)
+        return edited
+
+    @property
+    def _newline(self) -> str:
+        return "\r\n" if "\r\n" in self.text else "\n"
+
+    def _checked(self, text: str, keys: Keys, value: Any) -> "Document":
+        try:
+            edited = self.with_text(text)
+            if without_empty(edited.data) == without_empty(_with(self.data, keys, value)):
+                return edited
+        except ConfigError:
+            pass
+        raise ToolsearchError(
+            f"{self.path}: {'.'.join(keys)} cannot be changed without disturbing the rest, so the "
+            "file is as it was. Write that entry in the plainest form, and try again."
+        )
+
+
+def without_empty(data: Any) -> Any:
+    """For comparing: an empty or null object says the same as none."""
+    if not isinstance(data, dict):
+        return data
+    pruned = {key: without_empty(value) for key, value in data.items()}
+    return {key: value for key, value in pruned.items() if value not in ({}, None)}
+
+
+def _with(data: Table, keys: Keys, value: Any) -> Table:
+    inner = _with(data.get(keys[0]) or {}, keys[1:], value) if keys[1:] else value
+    return {**data, keys[0]: inner}

@@ -1,0 +1,137 @@
+"""What `install` did to one client, so that it can be undone. `docs/clients.md` has the format."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from toolsearch.config.environment import PROCESS
+from toolsearch.config.text import decode
+from toolsearch.errors import ToolsearchError
+from toolsearch.install.edit import disk
+from toolsearch.install.edit.document import Document, Table
+from toolsearch.install.places import Site
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Moved:
+    name: str
+    site: Site
+    native: Table = field(repr=False)
+    text: str = field(repr=False)
+    """The native entry as it was written, comments and all."""
+    our_name: str
+    entry: Table = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Registered:
+    site: Site
+    replaced: Table | None = field(default=None, repr=False)
+    """A registration that the user had written by hand."""
+
+
+@dataclass(frozen=True)
+class Installed:
+    """One scope."""
+
+    project: Path | None
+    configs: tuple[Path, ...]
+    """What its proxy serves. Its own servers went into the last."""
+    index: str
+    proxies: tuple[Registered, ...] = ()
+    servers: tuple[Moved, ...] = ()
+
+
+@dataclass(frozen=True)
+class Backup:
+    path: Path
+    before: str | None
+    """The name of a copy in the backups folder; None where there was no file."""
+    after: str
+
+
+@dataclass(frozen=True)
+class Journal:
+    client: str
+    scopes: tuple[Installed, ...] = ()
+    backups: tuple[Backup, ...] = ()
+
+    @classmethod
+    def load(cls, client: str) -> "Journal":
+        path = cls(client).path
+        if not path.exists():
+            return cls(client)
+        try:
+            data = json.loads(path.read_bytes())
+            if data["version"] > VERSION:
+                raise ToolsearchError(f"{path}: a newer toolsearch wrote it. Upgrade this one.")
+            backups = (Backup(Path(b["path"]), b["before"], b["after"]) for b in data["backups"])
+            return cls(client, tuple(map(_installed, data["scopes"])), tuple(backups))
+        except (ValueError, KeyError, TypeError) as error:
+            raise ToolsearchError(
+                f"{path}: is damaged ({error}). Move it away; `toolsearch uninstall {client}` "
+                "then rebuilds the servers from the config."
+            ) from None
+
+    @property
+    def path(self) -> Path:
+        return PROCESS.state_dir / "installs" / self.client / "journal.json"
+
+    @property
+    def backup_folder(self) -> Path:
+        return self.path.parent / "backups"
+
+    def scope(self, project: Path | None) -> Installed | None:
+        return next((scope for scope in self.scopes if scope.project == project), None)
+
+    def with_scope(self, scope: Installed) -> "Journal":
+        others = [other for other in self.scopes if other.project != scope.project]
+        return replace(self, scopes=(*others, scope))
+
+    def with_backup(self, document: Document) -> "Journal":
+        """Copies the file as it was read, and as it is about to be written."""
+        for folder in (self.path.parent, self.backup_folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{os.urandom(3).hex()}"
+        before, after = (f"{stamp}-{when}-{document.path.name}" for when in ("before", "after"))
+        if document.original is not None:
+            disk.write(self.backup_folder / before, document.original)
+        disk.write(self.backup_folder / after, document.encode())
+        backup = Backup(document.path, None if document.original is None else before, after)
+        return replace(self, backups=(*self.backups, backup))
+
+    def copy(self, name: str | None) -> str:
+        """The text of a backup. Raises `OSError` or `ConfigError` where it has been spoilt."""
+        return decode((self.backup_folder / name).read_bytes(), Path(name)) if name else ""
+
+    def save(self) -> None:
+        """Once nothing is installed, only the copies of the user's own files are left."""
+        if self.scopes:
+            text = json.dumps({"version": VERSION, **asdict(self)}, indent=2, default=str)
+            disk.write(self.path, text.encode(), private=True)
+            return
+        self.path.unlink(missing_ok=True)
+        for backup in self.backups:
+            (self.backup_folder / backup.after).unlink(missing_ok=True)
+
+
+def _installed(data: Any) -> Installed:
+    return Installed(
+        project=Path(data["project"]) if data["project"] else None,
+        configs=tuple(map(Path, data["configs"])),
+        index=data["index"],
+        proxies=tuple(Registered(_site(p), p["replaced"]) for p in data["proxies"]),
+        servers=tuple(
+            Moved(s["name"], _site(s), s["native"], s["text"], s["our_name"], s["entry"])
+            for s in data["servers"]
+        ),
+    )
+
+
+def _site(holder: Any) -> Site:
+    return Site(Path(holder["site"]["path"]), tuple(holder["site"]["keys"]))

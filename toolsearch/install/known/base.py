@@ -1,0 +1,215 @@
+"""What is particular to one client. The defaults are those of a plain `mcpServers` file."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from toolsearch.config.section import is_remark
+from toolsearch.config.settings import Mode, ServerSettings
+from toolsearch.config.variables import variables_in
+from toolsearch.install.dialect import PLACES, Dialect, Unmovable
+from toolsearch.install.edit.document import Table
+from toolsearch.install.guards import Guard, literal
+from toolsearch.install.places import Places, Site
+
+PROXY = "toolsearch"
+"""The name that the proxy is registered under."""
+
+NEVER, ALWAYS = Mode("false"), Mode("true")
+LAUNCH = {key: key for key in ("command", "args", "env", "url", "headers")}
+
+_SHAPES: dict[str, Any] = {
+    **dict.fromkeys(("command", "url", "cwd", "envFile"), str),
+    **dict.fromkeys(("env", "headers", "oauth"), dict),
+    **dict.fromkeys(("args", "allowTools", "denyTools"), list),
+    "disabled": bool,
+    "confirmTools": list | bool,
+}
+_EXPANDED = ("command", "args", "env", "url", "headers", "cwd", "envFile", "oauth")
+_FILTERS = ("allowTools", "denyTools")
+# A client's file is a valid config of ours, so it may hold our keys already.
+_OURS = (
+    *("alwaysLoad", "description", "prefix", "allowTools", "denyTools", "confirmTools"),
+    *("trustReadOnly", "onChange", "maxResultTokens", "shared", "protocol"),
+    *("startSeconds", "stallSeconds", "stopAfterIdleSeconds"),
+)
+# Labels, and other clients' approvals, which come along with entries copied from a README.
+_IDLE = ("name", "title", "icon", "version", "autoApprove", "alwaysAllow", "transportType")
+_TYPES = {"stdio": "", "local": "", "http": "", "remote": "", "streamablehttp": "", "sse": "sse"}
+
+
+@dataclass(frozen=True)
+class Translation:
+    entry: Table
+    holds: tuple[str, ...]
+    """Settings that would be lost, and that may be guards."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How a client puts tools before its model, by itself."""
+
+    basis: str
+    """The same in words, for the user."""
+    defers: Mode = NEVER
+    shows_names: bool = True
+    instruction_chars: int | None = None
+    """Of each server's instructions, while its tools are deferred."""
+    honours_always_load: bool = False
+
+
+class Client:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    dialect: ClassVar[Dialect] = Dialect()
+    fields: ClassVar[Mapping[str, str]] = LAUNCH
+    """Its keys that mean just what one of ours does."""
+    dropped: ClassVar[Mapping[str, str]] = {}
+    """Its keys that are safe to leave behind, with what the user should know, if anything."""
+    unsupported: ClassVar[Mapping[str, str]] = {}
+    """Its keys without which the server would not work, with the reason."""
+    writes_type: ClassVar[bool] = False
+    can_ask: ClassVar[bool] = True
+    """Whether it takes elicitation, which `confirmTools` needs."""
+    merges_entries: ClassVar[bool] = False
+    """Whether entries of one name in two files are merged, rather than one winning whole."""
+    caveat: ClassVar[str] = ""
+    project_caveat: ClassVar[str] = ""
+    """What to say when one of a project's servers moves."""
+
+    def user_sites(self, places: Places) -> list[Site]:
+        """From the lowest precedence to the highest. There is at least one."""
+        raise NotImplementedError
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        return []
+
+    def other_projects(self, places: Places) -> list[Path]:
+        """The folders that the client remembers, whose rules may name the user's servers."""
+        return []
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        return iter(())
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        return iter(())
+
+    def tool_name(self, server: str, tool: str) -> str:
+        """What the client's rules call a tool."""
+        return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+
+    def loading(self, places: Places) -> Loading:
+        return Loading(f"{self.title} is taken to send every definition upfront")
+
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        """The `env` that brings the proxy the variables that `entries` use.
+
+        Named there, a variable passes the client's filter, and is empty if it is unset.
+        """
+        names = [name for name in variables_in(entries) if name not in PLACES]
+        return {name: f"${{{name}}}" for name in names}
+
+    def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
+        """The native form of the entry that starts the proxy."""
+        return self.render(entry, {})
+
+    def translate(self, native: Any) -> Translation:
+        """Raises `Unmovable` where no entry of ours would start the same server."""
+        if not isinstance(native, dict):
+            raise Unmovable("its entry is not an object")
+        rest = {key: value for key, value in native.items() if value is not None}
+        for key in rest.keys() & self.unsupported.keys():
+            raise Unmovable(f'it has "{key}": {self.unsupported[key]}')
+        named = str(rest.pop("type", "http"))
+        transport = _TYPES.get(re.sub("[-_]", "", named).lower())
+        if transport is None:
+            raise Unmovable(f'the proxy has no transport "{named}"')
+        entry = self._read_fields(rest)
+        holds = self.read_special(rest, entry)
+        for key in _OURS:
+            if key in rest and key not in entry:
+                entry[key] = take(rest, key, _SHAPES.get(key, object))
+        if ("command" in entry) == ("url" in entry):
+            raise Unmovable("it must have either a command or a URL")
+        if "url" in entry:
+            entry = {"type": transport or "http", **entry}
+        notes = [self.dropped[key] for key in rest if rest[key] and self.dropped.get(key)]
+        unknown = [key for key in rest if not (key in (*self.dropped, *_IDLE) or is_remark(key))]
+        holds += [f'the proxy has nothing that stands for its "{key}"' for key in unknown]
+        return Translation(_tidy(entry), tuple(holds), tuple(dict.fromkeys(notes)))
+
+    def render(self, entry: Table, like: Table) -> Table:
+        """The native form of what the client has keys for, spelt as in the entry `like`."""
+        native: Table = {"type": entry.get("type", "stdio")} if self.writes_type else {}
+        for ours, value in entry.items():
+            keys = [key for key, meaning in self.fields.items() if meaning == ours]
+            if not keys:
+                continue
+            if ours in _FILTERS and any(literal(glob) != glob for glob in value):
+                raise Unmovable("the client takes whole names of tools, not patterns")
+            key = next((key for key in keys if key in like), keys[0])
+            native[key] = self.dialect.write(value) if ours in _EXPANDED else value
+        return native
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        """Takes keys with no plain counterpart from `rest` into `entry`. Returns the holds."""
+        return []
+
+    def _read_fields(self, rest: Table) -> Table:
+        entry = {}
+        for key, ours in self.fields.items():
+            if key not in rest:
+                continue
+            value = take(rest, key, _SHAPES.get(ours, object))
+            if ours in _FILTERS:
+                value = [literal(str(tool)) for tool in value]
+            entry[ours] = self.dialect.read(value) if ours in _EXPANDED else value
+        return entry
+
+
+def take(rest: Table, key: str, shape: Any, default: Any = None) -> Any:
+    value = rest.pop(key, default)
+    if value is not None and not isinstance(value, shape):
+        raise Unmovable(f'its "{key}" has the wrong type')
+    return value
+
+
+def duration(value: Any, key: str) -> float:
+    """0 where there is none."""
+    if value is None:
+        return 0
+    if isinstance(value, bool) or not (isinstance(value, int | float) and 0 <= value < 2**40):
+        raise Unmovable(f'its "{key}" is not a length of time')
+    return value
+
+
+def read_oauth(entry: Table, oauth: Table, keys: Mapping[str, str]) -> None:
+    """Renames the keys of a client's OAuth settings; an empty name drops the key."""
+    for key in oauth.keys() - keys.keys():
+        raise Unmovable(f'the proxy has nothing that stands for the OAuth setting "{key}"')
+    entry["oauth"] = {keys[key]: value for key, value in oauth.items() if keys[key]}
+
+
+def _tidy(entry: Table) -> Table:
+    """Leaves out what says nothing, so that one server reads the same from every client."""
+    tidy = {
+        key: value
+        for key, value in entry.items()
+        if key == "allowTools" or not (value is False or value in ([], {}))
+    }
+    timeout = duration(tidy.get("timeout"), "timeout")
+    if timeout > ServerSettings.stall_seconds * 1000:
+        tidy.setdefault("stallSeconds", timeout / 1000)
+    if re.match(r"(?!\$\{|~|[/\\]|[A-Za-z]:).", tidy.get("envFile", "")):
+        # The proxy would look for a relative one beside its own config.
+        tidy["envFile"] = "${workspaceFolder}/" + tidy["envFile"]
+    if not isinstance(tidy.get("command", ""), str):
+        raise Unmovable('its "command" has the wrong type')
+    if not re.match(r"https?://|\$\{", tidy.get("url", "http://"), re.IGNORECASE):
+        raise Unmovable("the proxy reaches only http and https addresses")
+    return tidy

@@ -1,0 +1,160 @@
+"""Claude Code."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from toolsearch.config.options import parse_mode
+from toolsearch.config.settings import Mode
+from toolsearch.errors import ConfigError
+from toolsearch.install.dialect import BRACED, Dialect
+from toolsearch.install.edit.document import Table
+from toolsearch.install.guards import Effect, Guard
+from toolsearch.install.known import claude_files
+from toolsearch.install.known.base import ALWAYS, LAUNCH, NEVER, Client, Loading, read_oauth, take
+from toolsearch.install.known.hooks import hook_guards
+from toolsearch.install.lenient import items, member, pairs, settings
+from toolsearch.install.places import Places, Site
+from toolsearch.skills.front_matter import markdown_files, read_page
+
+_RULES = {"deny": Effect.DENY, "ask": Effect.ASK, "allow": Effect.GRANT}
+_TOOL_LISTS = {
+    "tools": Effect.GRANT,
+    "allowed-tools": Effect.GRANT,
+    "disallowedTools": Effect.HOLD,
+    "disallowed-tools": Effect.HOLD,
+}
+_OAUTH = {key: key for key in ("clientId", "callbackPort", "scopes")}
+_NO = ("0", "false", "no", "off")
+_FIRST_PARTY = re.compile(r"(https://api\.anthropic\.com(/.*)?)?")
+
+
+class ClaudeCode(Client):
+    name = "claude-code"
+    title = "Claude Code"
+    dialect = Dialect(BRACED, "${%s}", has_defaults=True)
+    fields: ClassVar = {**LAUNCH, "timeout": "timeout"}
+    dropped: ClassVar = {
+        key: f'Claude Code ignores its "{key}", so that is left out' for key in ("disabled", "cwd")
+    }
+    unsupported: ClassVar = {"headersHelper": "the proxy runs no command to get headers"}
+    writes_type = True
+    project_caveat = (
+        "Claude Code asks before it first starts a server from .mcp.json. It will not ask about "
+        "those that move, so go ahead only if you trust them."
+    )
+
+    def user_sites(self, places: Places) -> list[Site]:
+        return [Site(claude_files.state_file(places), ("mcpServers",))]
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        local = ("projects", folder.as_posix(), "mcpServers")
+        return [
+            Site(folder / ".mcp.json", ("mcpServers",)),
+            Site(claude_files.state_file(places), local),
+        ]
+
+    def other_projects(self, places: Places) -> list[Path]:
+        return [Path(key) for key, _ in pairs(claude_files.state(places), "projects")]
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        home = claude_files.config_dir(places)
+        for path in (home / "settings.json", *claude_files.managed_files(places)):
+            yield from _settings_guards(path)
+        yield from _page_guards(home)
+        for plugin in claude_files.enabled_plugins(places):
+            for path, hooks in plugin.configs("hooks", "hooks/hooks.json"):
+                yield from hook_guards(hooks, path)
+            yield from _page_guards(plugin.root)
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        for path in claude_files.project_settings(folder):
+            yield from _settings_guards(path)
+        yield from _page_guards(folder / ".claude")
+        source = claude_files.state_file(places)
+        project = member(claude_files.state(places), "projects", folder.as_posix())
+        own = {name for name, _ in pairs(project, "mcpServers")}
+        own |= {name for name, _ in pairs(settings(folder / ".mcp.json"), "mcpServers")}
+        for name in map(str, items(project, "disabledMcpServers")):
+            # The proxy has no switch for one of the user's servers in one project alone.
+            effect = Effect.OFF if name in own and folder in places.lineage else Effect.HOLD
+            yield Guard(effect, "switch", f"that turns it off for {folder}", source, server=name)
+        if folder in places.lineage:
+            yield from _rejections(project, source)
+
+    def loading(self, places: Places) -> Loading:
+        environ = dict(places.environ)
+        for path in claude_files.settings_files(places):
+            environ |= {key: str(value).lower() for key, value in pairs(settings(path), "env")}
+        return Loading(*_own_search(environ), instruction_chars=4096, honours_always_load=True)
+
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        """Claude Code passes on its whole environment."""
+        return {}
+
+    def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
+        # `alwaysLoad` makes the first request wait for us. On a proxy that lists every tool it
+        # would also undo Claude Code's own deferral.
+        return {**self.render(entry, {}), "alwaysLoad": deferring or None}
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        read_oauth(entry, take(rest, "oauth", dict, {}), _OAUTH)
+        return []
+
+
+def _own_search(environ: Mapping[str, str]) -> tuple[str, Mode]:
+    if environ.get("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "") not in ("", *_NO):
+        return "Claude Code's own tool search is off with its experimental betas", NEVER
+    if value := environ.get("ENABLE_TOOL_SEARCH"):
+        basis = f"Claude Code has ENABLE_TOOL_SEARCH={value}"
+        try:
+            return basis, parse_mode(value, "ENABLE_TOOL_SEARCH")
+        except ConfigError:
+            return basis, NEVER if value.lower() in _NO else ALWAYS
+    if not _FIRST_PARTY.fullmatch(environ.get("ANTHROPIC_BASE_URL", "")):
+        return "Claude Code's own tool search is off behind your ANTHROPIC_BASE_URL", NEVER
+    return "Claude Code defers tools by itself, and keeps only names and instructions", ALWAYS
+
+
+def _settings_guards(path: Path) -> Iterator[Guard]:
+    data = settings(path)
+    for key, effect in _RULES.items():
+        for rule in items(data, "permissions", key):
+            yield _rule(str(rule), effect, f"{key} rule", path)
+    yield from hook_guards(data.get("hooks"), path)
+    yield from _rejections(data, path)
+    denied = [member(item, "serverName") for item in items(data, "deniedMcpServers")]
+    for name in filter(None, denied):
+        yield Guard(Effect.OFF, "list", "deniedMcpServers", path, server=str(name))
+    # The proxy would carry any server past a policy on commands and addresses.
+    if "allowedMcpServers" in data or not all(denied):
+        key = "allowedMcpServers" if "allowedMcpServers" in data else "deniedMcpServers"
+        yield Guard(Effect.OFF, "policy", key, path, server="*")
+
+
+def _rejections(data: Any, source: Path) -> Iterator[Guard]:
+    for name in items(data, "disabledMcpjsonServers"):
+        yield Guard(Effect.HOLD, "list", "disabledMcpjsonServers", source, server=str(name))
+
+
+def _page_guards(root: Path) -> Iterator[Guard]:
+    pages = [*markdown_files(root / "agents"), *markdown_files(root / "commands")]
+    for path in (*pages, *sorted(root.glob("skills/*/SKILL.md"))):
+        fields = read_page(path).fields
+        for key, effect in _TOOL_LISTS.items():
+            for rule in re.findall(r"mcp__[^\s,]*", " ".join(map(str, items(fields, key)))):
+                yield _rule(rule, effect, f'"{key}" entry', path)
+        for name in items(fields, "mcpServers"):
+            if isinstance(name, str):
+                yield Guard(Effect.GRANT, '"mcpServers" entry', name, path, server=name)
+        yield from hook_guards(fields.get("hooks"), path)
+
+
+def _rule(rule: str, effect: Effect, kind: str, source: Path) -> Guard:
+    names, _, condition = rule.strip().partition("(")
+    if condition not in ("", ")", "*)") and effect is not Effect.GRANT:
+        effect = Effect.HOLD
+    return Guard(effect, kind, rule, source, names)

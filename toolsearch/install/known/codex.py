@@ -1,0 +1,171 @@
+"""Codex."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from toolsearch.install.dialect import NAME, Unmovable
+from toolsearch.install.edit.document import Table
+from toolsearch.install.guards import Effect, Guard, literal
+from toolsearch.install.known.base import ALWAYS, Client, Loading, duration, read_oauth, take
+from toolsearch.install.known.hooks import hook_guards
+from toolsearch.install.lenient import member, pairs, settings
+from toolsearch.install.places import Places, Site
+
+_KEYS = ("mcp_servers",)
+_WHOLE_VARIABLE = re.compile(rf"(Bearer )?\$\{{(?:env:)?({NAME})(?::-)?\}}")
+_OAUTH = {
+    "client_id": "clientId",
+    "client_secret": "clientSecret",
+    "callback_port": "callbackPort",
+    "scopes": "scopes",
+}
+_NETWORK = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)", re.IGNORECASE)
+_START_SECONDS = 30
+"""Past the proxy's own wait for servers that it has no saved listing of."""
+_CALL_SECONDS = 300
+"""At least, so that one server's short timeout does not become every server's."""
+_LAPSED = "Codex's standing approvals no longer match its tools"
+
+
+class Codex(Client):
+    name = "codex"
+    title = "Codex"
+    fields: ClassVar = {
+        **{key: key for key in ("command", "args", "env", "cwd", "url")},
+        "http_headers": "headers",
+        "enabled_tools": "allowTools",
+        "disabled_tools": "denyTools",
+        "startup_timeout_sec": "startSeconds",
+    }
+    dropped: ClassVar = {
+        "required": "Codex no longer stops when this one server fails to start",
+        "supports_parallel_tool_calls": "",
+        "default_tools_approval_mode": _LAPSED,
+        "tools": _LAPSED,
+    }
+    unsupported: ClassVar = {"http_headers_helper": "the proxy runs no command to get headers"}
+    merges_entries = True
+
+    def user_sites(self, places: Places) -> list[Site]:
+        return [Site(_home(places) / "config.toml", _KEYS)]
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        return [Site(folder / ".codex" / "config.toml", _KEYS)]
+
+    def other_projects(self, places: Places) -> list[Path]:
+        return [Path(key) for key, _ in pairs(settings(_home(places) / "config.toml"), "projects")]
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        yield from _hooks(_home(places))
+        # A profile or a role is laid over the main file, and may change one key of a server.
+        for path in sorted([*_home(places).glob("*.config.toml"), *_home(places).glob("agents/*")]):
+            if path.suffix == ".toml":
+                for name, _ in pairs(settings(path), *_KEYS):
+                    yield Guard(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
+        managed = (
+            places.managed("etc/codex", "etc/codex", "ProgramData/OpenAI/Codex")
+            / "requirements.toml"
+        )
+        if "mcp_servers" in settings(managed):
+            yield Guard(Effect.OFF, "policy", "mcp_servers", managed, server="*")
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        return _hooks(folder / ".codex")
+
+    def tool_name(self, server: str, tool: str) -> str:
+        return super().tool_name(server, tool).replace("-", "_")
+
+    def loading(self, places: Places) -> Loading:
+        model = str(settings(_home(places) / "config.toml").get("model", ""))
+        if model and not re.match(r"gpt-[5-9]|codex", model):
+            return Loading(f"Codex sends every definition upfront to a model such as {model}")
+        basis = "Codex defers tools by itself with its own models, and shows no names"
+        return Loading(basis, ALWAYS, shows_names=False, instruction_chars=250)
+
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        """Codex reached remote servers with its own network settings, which it filters out."""
+        is_remote = any(member(entry, "url") for entry in entries)
+        names = sorted(filter(_NETWORK.fullmatch, os.environ)) if is_remote else []
+        return super().forwarded(entries) | {name: f"${{{name}}}" for name in names}
+
+    def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
+        # Without `required`, the first request waits about a second for a server, then goes.
+        native = {**self.render(entry, {}), "required": True, "startup_timeout_sec": _START_SECONDS}
+        if longest_ms:
+            native["tool_timeout_sec"] = max(longest_ms / 1000, _CALL_SECONDS)
+        return native
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        for name in take(rest, "env_vars", list, []):
+            if not isinstance(name, str):
+                raise Unmovable('its "env_vars" names a source other than the environment')
+            entry["env"] = {name: f"${{{name}:-}}", **entry.get("env", {})}
+        for header, name in take(rest, "env_http_headers", dict, {}).items():
+            entry.setdefault("headers", {})[header] = f"${{{name}:-}}"
+        if name := take(rest, "bearer_token_env_var", str):
+            entry.setdefault("headers", {})["Authorization"] = f"Bearer ${{{name}}}"
+        if seconds := duration(rest.pop("tool_timeout_sec", None), "tool_timeout_sec"):
+            entry["timeout"] = round(seconds * 1000)
+        if milliseconds := duration(rest.pop("startup_timeout_ms", None), "startup_timeout_ms"):
+            entry.setdefault("startSeconds", milliseconds / 1000)
+        entry["disabled"] = not take(rest, "enabled", bool, True)
+        scopes = {"scopes": rest.pop("scopes")} if "scopes" in rest else {}
+        read_oauth(entry, self.dialect.read(take(rest, "oauth", dict, {}) | scopes), _OAUTH)
+        return _read_approvals(rest, entry)
+
+    def render(self, entry: Table, like: Table) -> Table:
+        env, headers = dict(entry.get("env", {})), dict(entry.get("headers", {}))
+        special: Table = {}
+        for name, value in list(env.items()):
+            if (found := _WHOLE_VARIABLE.fullmatch(str(value))) and found.groups() == (None, name):
+                special.setdefault("env_vars", []).append(name)
+                del env[name]
+        for header, value in list(headers.items()):
+            found = _WHOLE_VARIABLE.fullmatch(str(value))
+            if found and not found[1]:
+                special.setdefault("env_http_headers", {})[header] = found[2]
+                del headers[header]
+            elif found and header.lower() == "authorization":
+                special["bearer_token_env_var"] = found[2]
+                del headers[header]
+        if entry.get("disabled"):
+            special["enabled"] = False
+        if entry.get("timeout"):
+            special["tool_timeout_sec"] = entry["timeout"] / 1000
+        native = super().render({**entry, "env": env, "headers": headers}, like) | special
+        return {key: value for key, value in native.items() if value != {}}
+
+
+def _home(places: Places) -> Path:
+    return places.movable("CODEX_HOME", places.home / ".codex")
+
+
+def _hooks(folder: Path) -> Iterator[Guard]:
+    for path in (folder / "config.toml", folder / "hooks.json"):
+        for guard in hook_guards(settings(path).get("hooks"), path):
+            # A matcher may spell a server as its entry does, while `tool_name` has no hyphens.
+            names = re.sub(r"(\[[^]]*\])|\\?-", lambda found: found[1] or "_", guard.names)
+            yield replace(guard, names=names)
+
+
+def _read_approvals(rest: Table, entry: Table) -> list[str]:
+    """Codex keeps its ask rules inside the entry."""
+    modes = {"*": rest.get("default_tools_approval_mode", "auto")}
+    holds = []
+    for tool, options in pairs(rest, "tools"):
+        modes[literal(tool)] = member(options, "approval_mode") or modes["*"]
+        extra = [key for key, _ in pairs(options) if key != "approval_mode"]
+        holds += [f'the proxy has nothing that stands for its "tools.{tool}.{k}"' for k in extra]
+    entry["confirmTools"] = [tool for tool, mode in modes.items() if mode == "prompt"]
+    for mode in sorted(set(map(str, modes.values())) - {"auto", "prompt", "approve"}):
+        holds.append(f'the proxy has nothing that stands for the approval mode "{mode}"')
+    if "approve" not in modes.values():
+        rest.pop("default_tools_approval_mode", None)
+        rest.pop("tools", None)
+    return holds

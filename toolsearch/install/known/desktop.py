@@ -1,0 +1,147 @@
+"""The desktop applications: Claude Desktop, Cursor and VS Code."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from toolsearch.config.variables import variables_in
+from toolsearch.install.dialect import EDITOR
+from toolsearch.install.edit.document import Table
+from toolsearch.install.guards import Effect, Guard
+from toolsearch.install.known.base import ALWAYS, LAUNCH, Client, Loading, read_oauth, take
+from toolsearch.install.lenient import items, member, pairs, settings
+from toolsearch.install.places import Places, Site
+from toolsearch.skills.front_matter import markdown_files, read_page
+
+_IN_APP = (
+    "Servers and tools that you switched off or restricted inside {} are recorded where they "
+    'cannot be read. Give them "disabled", "denyTools" or "confirmTools" in the config.'
+)
+_EDITOR_FIELDS = {**LAUNCH, "cwd": "cwd", "envFile": "envFile", "disabled": "disabled"}
+_CURSOR_OAUTH = {"CLIENT_ID": "clientId", "CLIENT_SECRET": "clientSecret", "scopes": "scopes"}
+
+
+class ClaudeDesktop(Client):
+    name = "claude-desktop"
+    title = "Claude Desktop"
+    fields: ClassVar = {key: key for key in ("command", "args", "env")}
+    unsupported: ClassVar = {"url": "Claude Desktop starts only local servers from this file"}
+    can_ask = False
+    caveat = _IN_APP.format(title)
+
+    def user_sites(self, places: Places) -> list[Site]:
+        file = Path("Claude", "claude_desktop_config.json")
+        paths = [places.app_data / file]
+        if places.platform == "win32":
+            # The packaged app reads its own copy where there is one.
+            local = places.movable("LOCALAPPDATA", places.home / "AppData" / "Local")
+            paths += sorted(local.glob(f"Packages/Claude_*/LocalCache/Roaming/{file.as_posix()}"))
+        return [Site(paths[-1], ("mcpServers",))]
+
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        """Claude Desktop has no way to name a variable."""
+        return {}
+
+
+class Cursor(Client):
+    name = "cursor"
+    title = "Cursor"
+    dialect = EDITOR
+    fields: ClassVar = _EDITOR_FIELDS
+    caveat = _IN_APP.format(title)
+
+    def user_sites(self, places: Places) -> list[Site]:
+        return self.project_sites(places, places.home)
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        return [Site(folder / ".cursor" / "mcp.json", ("mcpServers",))]
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        return self.project_guards(places, places.home, servers)
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        root = folder / ".cursor"
+        for path in (root / "cli-config.json", root / "cli.json"):
+            for key, effect in (("deny", Effect.DENY), ("allow", Effect.GRANT)):
+                for rule in map(str, items(settings(path), "permissions", key)):
+                    if found := re.fullmatch(r"Mcp\(([^:]+)(?::(.+))?\)", rule):
+                        names = found[2] or "*"
+                        yield Guard(effect, f"{key} rule", rule, path, names, server=found[1])
+        path = root / "permissions.json"
+        for rule in map(str, items(settings(path), "mcpAllowlist")):
+            server, _, names = rule.partition(":")
+            yield Guard(Effect.GRANT, "allow rule", rule, path, names or "*", server=server)
+        path = root / "hooks.json"
+        for event, hooks in pairs(settings(path), "hooks"):
+            if re.fullmatch(r".*MCPExecution|(pre|post)ToolUse.*", event):
+                for hook in items(hooks):
+                    matcher = str(member(hook, "matcher") or "*")
+                    regex = ".*" if matcher == "*" else matcher
+                    yield Guard(Effect.HOLD, f"{event} hook", matcher, path, regex, is_regex=True)
+
+    def tool_name(self, server: str, tool: str) -> str:
+        return f"MCP:{tool}"
+
+    def loading(self, places: Places) -> Loading:
+        return Loading("Cursor is reported to defer tools by itself, keeping names", ALWAYS)
+
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        forwarded = super().forwarded(entries)
+        # Cursor does not promise to start a server in the workspace.
+        if {"workspaceFolder", "workspaceFolderBasename"} & set(variables_in(entries)):
+            forwarded["TOOLSEARCH_WORKSPACE"] = "${workspaceFolder}"
+        return forwarded
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        read_oauth(entry, self.dialect.read(take(rest, "auth", dict, {})), _CURSOR_OAUTH)
+        return []
+
+
+class VSCode(Client):
+    name = "vscode"
+    title = "VS Code"
+    dialect = EDITOR
+    fields: ClassVar = _EDITOR_FIELDS
+    dropped: ClassVar = {"gallery": "VS Code's gallery no longer manages it"}
+    writes_type = True
+    caveat = _IN_APP.format(title)
+
+    def user_sites(self, places: Places) -> list[Site]:
+        return [Site(places.app_data / "Code" / "User" / "mcp.json", ("servers",))]
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        return [Site(folder / ".vscode" / "mcp.json", ("servers",))]
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        root = self.user_sites(places)[0].path.parent
+        return _vscode_guards(root / "settings.json", root / "prompts")
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        return _vscode_guards(folder / ".vscode" / "settings.json", folder / ".github" / "agents")
+
+    def tool_name(self, server: str, tool: str) -> str:
+        return f"{server}/{tool}"
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        read_oauth(entry, take(rest, "oauth", dict, {}), {"clientId": "clientId"})
+        if take(rest, "sandboxEnabled", bool):
+            rest.pop("sandbox", None)
+            return ["VS Code runs it in a sandbox, and the proxy would not"]
+        return []
+
+
+def _vscode_guards(path: Path, agents: Path) -> Iterator[Guard]:
+    for tool, eligible in pairs(settings(path), "chat.tools.eligibleForAutoApproval"):
+        if eligible is False:
+            guard = Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool)
+            yield guard if "/" in tool else replace(guard, server="*", may_be_built_in=True)
+    for page in markdown_files(agents):
+        for tool in map(str, items(read_page(page).fields, "tools")):
+            names = tool if "/" in tool else f"{tool}/*"
+            yield Guard(Effect.GRANT, '"tools" entry', tool, page, names)

@@ -1,0 +1,160 @@
+"""Gemini CLI."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
+from toolsearch.install.edit.document import Table
+from toolsearch.install.guards import Effect, Guard
+from toolsearch.install.known.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
+from toolsearch.install.known.hooks import hook_guards
+from toolsearch.install.lenient import items, member, settings
+from toolsearch.install.places import Places, Site
+from toolsearch.skills.front_matter import markdown_files, read_page
+
+_KEYS = ("mcpServers",)
+_OAUTH = {"enabled": "", **{key: key for key in ("clientId", "clientSecret", "scopes")}}
+_DECISIONS = {"deny": Effect.DENY, "ask_user": Effect.ASK, "allow": Effect.GRANT}
+_CONDITIONS = ("argsPattern", "toolAnnotations", "modes", "interactive", "subagent")
+# Gemini CLI ranks these above any rule in a user's policy file.
+_TOOL_LISTS = {
+    "exclude": (Effect.DENY, 1003),
+    "confirmationRequired": (Effect.ASK, 1002),
+    "allowed": (Effect.GRANT, 1001),
+}
+_MANAGED = ("etc/gemini-cli", "Library/Application Support/GeminiCli", "ProgramData/gemini-cli")
+_ADMIN_RANK = 2000
+_OWN_CALL_MS = 600_000
+_LONGEST_NAME = 63
+_GOOGLE = "only Gemini CLI can sign in that way"
+
+
+class Gemini(Client):
+    name = "gemini"
+    title = "Gemini CLI"
+    dialect = Dialect(rf"\$(?P<bare>{NAME})|{BRACED}", "${%s}", has_defaults=True)
+    fields: ClassVar = {
+        **LAUNCH,
+        "httpUrl": "url",
+        "cwd": "cwd",
+        "timeout": "timeout",
+        "includeTools": "allowTools",
+        "excludeTools": "denyTools",
+    }
+    dropped: ClassVar = {"trust": 'its "trust" is left out, so Gemini CLI asks before each call'}
+    unsupported: ClassVar = dict.fromkeys(("targetAudience", "targetServiceAccount"), _GOOGLE)
+    can_ask = False
+
+    def user_sites(self, places: Places) -> list[Site]:
+        return [Site(_home(places) / "settings.json", _KEYS)]
+
+    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+        return [Site(folder / ".gemini" / "settings.json", _KEYS)]
+
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+        managed = places.managed(*_MANAGED)
+        system = places.movable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", managed / "settings.json")
+        yield from _folder_guards(_home(places), servers)
+        yield from _settings_guards(system, servers)
+        yield from _policy_guards(managed, _ADMIN_RANK)
+        path = _home(places) / "mcp-server-enablement.json"
+        for name in (*servers, PROXY):
+            if member(settings(path), name.lower().strip(), "enabled") is False:
+                yield Guard(Effect.OFF, "switch", name, path, server=name)
+
+    def project_guards(
+        self, places: Places, folder: Path, servers: Sequence[str]
+    ) -> Iterator[Guard]:
+        return _folder_guards(folder / ".gemini", servers)
+
+    def tool_name(self, server: str, tool: str) -> str:
+        name = re.sub(r"[^\w.:-]", "_", f"mcp_{server.removeprefix('mcp_')}_{tool}", flags=re.ASCII)
+        return f"{name[:30]}...{name[-30:]}" if tool and len(name) > _LONGEST_NAME else name
+
+    def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
+        timeout = {"timeout": round(longest_ms)} if longest_ms > _OWN_CALL_MS else {}
+        return self.render(entry | timeout, {})
+
+    def translate(self, native: Any) -> Translation:
+        if isinstance(member(native, "args"), list):
+            native = {**native, "args": each_string(native["args"], _keep_unset)}
+        return super().translate(native)
+
+    def read_special(self, rest: Table, entry: Table) -> list[str]:
+        if rest.pop("authProviderType", "dynamic_discovery") != "dynamic_discovery":
+            raise Unmovable(f'it has "authProviderType": {_GOOGLE}')
+        if any(re.search(rf"%{NAME}%", str(value)) for value in entry.get("env", {}).values()):
+            raise Unmovable("%NAME% is a variable only on Windows. Write ${NAME}, and it can move")
+        if "allowTools" in entry:
+            entry["allowTools"] = [tool.partition("(")[0] for tool in entry["allowTools"]]
+        read_oauth(entry, self.dialect.read(take(rest, "oauth", dict, {})), _OAUTH)
+        return []
+
+
+def _keep_unset(argument: str) -> str:
+    """Gemini CLI leaves an unset `$name` in an argument alone, as in a script or a password."""
+    return re.sub(
+        rf"\$\{{[^}}]*\}}|\$({NAME})",
+        lambda found: (
+            f"${{{found[1]}:-{found[0]}}}" if found[1] and found[1] not in os.environ else found[0]
+        ),
+        argument,
+    )
+
+
+def _home(places: Places) -> Path:
+    return places.movable("GEMINI_CLI_HOME", places.home) / ".gemini"
+
+
+def _folder_guards(folder: Path, servers: Sequence[str]) -> Iterator[Guard]:
+    yield from _settings_guards(folder / "settings.json", servers)
+    yield from _policy_guards(folder, 0)
+    for path in markdown_files(folder / "agents"):
+        for tool in map(str, items(read_page(path).fields, "tools")):
+            yield Guard(Effect.GRANT, '"tools" entry', tool, path, tool)
+
+
+def _settings_guards(path: Path, servers: Sequence[str]) -> Iterator[Guard]:
+    data = settings(path)
+    allowed, excluded = (
+        [str(name).lower().strip() for name in items(data, "mcp", key)]
+        for key in ("allowed", "excluded")
+    )
+    for name in (*servers, PROXY):
+        if name.lower() in excluded:
+            yield Guard(Effect.OFF, "list", "mcp.excluded", path, server=name)
+        elif allowed and name.lower() not in allowed:
+            yield Guard(Effect.OFF, "list", "mcp.allowed", path, server=name)
+    for key, (effect, rank) in _TOOL_LISTS.items():
+        for tool in map(str, items(data, "tools", key)):
+            yield Guard(effect, f"tools.{key} entry", tool, path, tool.partition("(")[0], rank=rank)
+    for tool in map(str, items(data, "tools", "exclude")):
+        if re.fullmatch(r"(?!mcp_)[\w.-]+", tool):
+            bare = Guard(Effect.DENY, "tools.exclude entry", tool, path, tool, server="*")
+            yield replace(bare, rank=_TOOL_LISTS["exclude"][1], may_be_built_in=True)
+    yield from hook_guards(data.get("hooks"), path, exact_lists=False)
+
+
+def _policy_guards(folder: Path, tier: int) -> Iterator[Guard]:
+    for path in sorted(folder.glob("policies/*.toml")):
+        for rule in items(settings(path), "rule"):
+            yield from _policy_rule(rule, path, tier)
+
+
+def _policy_rule(rule: Any, path: Path, tier: int) -> Iterator[Guard]:
+    decision, priority = member(rule, "decision"), member(rule, "priority")
+    server = str(member(rule, "mcpName") or "") or None
+    effect = _DECISIONS.get(str(decision))
+    if effect is None:
+        return
+    if effect is not Effect.GRANT and any(key in rule for key in _CONDITIONS):
+        effect = Effect.HOLD
+    rank = tier + (priority if isinstance(priority, int) else 0)
+    for tool in map(str, items(rule, "toolName") or ["*"]):
+        text = f"{server}/{tool}" if server else tool
+        names = tool.removeprefix(f"mcp_{server}_")
+        yield Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)

@@ -1,0 +1,118 @@
+"""Our own config, as `install`, `uninstall`, `add` and `remove` edit it."""
+
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from toolsearch.catalog.names import valid_prefix
+from toolsearch.config.environment import PROCESS
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.edit.document import Document, Table
+from toolsearch.install.known import CLIENTS
+from toolsearch.install.lenient import items, member
+
+SERVERS = "mcpServers"
+CLIENTS_KEY = "clients"
+_LOCK_SECONDS = 30
+
+
+def config_files(named: Sequence[Path]) -> tuple[Path, ...]:
+    """Edits go to the last."""
+    paths = tuple(
+        Path(os.path.abspath(path.expanduser())) for path in named or [PROCESS.default_config]
+    )
+    for path in paths:
+        if path.suffix == ".toml":  # It would be edited as TOML, which the proxy cannot read.
+            raise ConfigError(f"{path}: the proxy's config is JSON. Give --config a .json file.")
+    return paths
+
+
+def project_config(user_config: Path, client: str, project: Path) -> Path:
+    """Outside the project, so that no secret lands where it could be committed."""
+    digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
+    return user_config.parent / "projects" / f"{valid_prefix(project.name)}-{digest}.{client}.json"
+
+
+def entries(config: Document) -> Table:
+    return config.table(("servers",)) | config.table((SERVERS,))
+
+
+def keys_of(config: Document, name: str) -> tuple[str, str]:
+    """A config may be VS Code's file, which says `servers`."""
+    in_other = name in config.table(("servers",)) and name not in config.table((SERVERS,))
+    return ("servers" if in_other else SERVERS, name)
+
+
+def serves(entry: Any, client: str) -> bool:
+    return member(entry, CLIENTS_KEY) is None or client in items(entry, CLIENTS_KEY)
+
+
+def served(configs: Iterable[Document], client: str) -> list[Any]:
+    """All that a client's proxy reads: its servers, and any `toolSearch` section."""
+    found = []
+    for config in configs:
+        found += [entry for entry in entries(config).values() if serves(entry, client)]
+        found += [config.data["toolSearch"]] if config.data.get("toolSearch") else []
+    return found
+
+
+def plain(entry: Any) -> Table:
+    """Without the list of clients, and without what says nothing."""
+    return {
+        key: value
+        for key, value in (entry.items() if isinstance(entry, dict) else ())
+        if key != CLIENTS_KEY
+        and (key, value) not in (("type", "stdio"), ("args", []), ("env", {}), ("disabled", False))
+    }
+
+
+def place(config: Document, name: str, entry: Table, client: str, taken: Collection[str]) -> str:
+    """The name for a server: that of its twin if the config has one, or else a free one."""
+    existing = entries(config)
+    renamed = re.compile(rf"{re.escape(name)}(-({'|'.join(CLIENTS)})\d*)?")
+    for other, twin in existing.items():
+        if renamed.fullmatch(other) and other not in taken and plain(twin) == entry:
+            return other
+    numbered = (f"{name}-{client}{number}" for number in itertools.count(2))
+    names = itertools.chain([name, f"{name}-{client}"], numbered)
+    return next(free for free in names if free not in existing and free not in taken)
+
+
+def admit(config: Document, name: str, entry: Table, client: str | None) -> Document:
+    """Puts a server in, or lets one more client see the one that is there."""
+    keys, twin = keys_of(config, name), entries(config).get(name)
+    if twin is None:
+        return config.put(keys, entry | ({CLIENTS_KEY: [client]} if client else {}))
+    if client is None or serves(twin, client):
+        return config
+    return config.put((*keys, CLIENTS_KEY), [*items(twin, CLIENTS_KEY), client])
+
+
+def release(config: Document, name: str, client: str, *, keep: bool) -> Document:
+    """Takes a server from one client. It goes when no client is left, unless `keep` is set."""
+    keys, entry = keys_of(config, name), entries(config).get(name)
+    if member(entry, CLIENTS_KEY) is None:
+        return config
+    others = [other for other in items(entry, CLIENTS_KEY) if other != client]
+    return config.put((*keys, CLIENTS_KEY), others) if others or keep else config.drop(keys)
+
+
+@contextmanager
+def editing() -> Iterator[None]:
+    """Keeps two of our commands from reading a file and then each writing its own version."""
+    from filelock import FileLock, Timeout
+
+    folder = PROCESS.state_dir / "installs"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / "lock", timeout=_LOCK_SECONDS, mode=0o600):
+            yield
+    except Timeout:
+        raise ToolsearchError(
+            f"{folder / 'lock'}: another toolsearch command is editing. Let it finish first."
+        ) from None

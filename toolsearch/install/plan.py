@@ -1,0 +1,230 @@
+"""Decides which of a client's servers move, under what names, and why the others stay."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from toolsearch.errors import ConfigError
+from toolsearch.install import ours
+from toolsearch.install.dialect import Unmovable
+from toolsearch.install.edit.disk import is_tracked
+from toolsearch.install.edit.document import Document, Table
+from toolsearch.install.journal import Installed, Journal
+from toolsearch.install.known.base import PROXY, Client
+from toolsearch.install.places import Places
+from toolsearch.install.registration import index_place
+from toolsearch.install.rulebook import Rulebook
+from toolsearch.install.scopes import (
+    Found,
+    Scope,
+    nearest_project,
+    proxy_arguments,
+    servers_in,
+    user_scope,
+)
+
+Tools = Mapping[tuple[Path | None, str], Sequence[str]]
+"""The names of each server's tools, by its project and its name in the client."""
+
+
+@dataclass(frozen=True)
+class Request:
+    client: Client
+    places: Places
+    scope: str | None = None
+    """`user` or `project`; None is both."""
+    configs: tuple[Path, ...] = ()
+    index: str | None = None
+    forced: frozenset[str] = frozenset()
+    tracked: bool = False
+    """Whether a file that git tracks may be rewritten."""
+
+
+@dataclass(frozen=True)
+class Move:
+    found: Found
+    name: str
+    """In our config."""
+    entry: Table = field(repr=False)
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stay:
+    found: Found
+    reason: str
+
+
+@dataclass(frozen=True)
+class ScopePlan:
+    scope: Scope
+    before: Installed
+    """What earlier runs did, with the config files and the index of this one."""
+    moves: tuple[Move, ...]
+    stays: tuple[Stay, ...]
+    config: Document = field(repr=False)
+    """Ours, with the servers in it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    scopes: tuple[ScopePlan, ...]
+    notes: tuple[str, ...]
+    blocked: bool
+    """Whether one of the client's rules shuts out the proxy itself."""
+
+
+def make_plan(request: Request, tools: Tools | None) -> Plan:
+    """Without `tools`, only a guard that names a server holds it: the most that could move."""
+    planner = _Planner(request, tools)
+    scopes = [planner.plan(planner.user)] if request.scope != "project" else []
+    if request.scope != "user" and planner.project.sites:
+        scopes.append(planner.plan(planner.project))
+    elif request.scope == "project":
+        raise ConfigError(
+            f"{request.client.title} has no project files in {request.places.folder}. "
+            "Run this in a project's folder, or leave out --scope."
+        )
+    known = {server.name for plan in scopes for server in planner.found[plan.scope]}
+    known |= {server.name for plan in scopes for server in plan.before.servers}
+    for name in sorted(request.forced - known):
+        raise ConfigError(
+            f'--force: there is no server "{name}". Found: {", ".join(sorted(known))}.'
+        )
+    notes = (*planner.notes, *planner.rules.notes())
+    return Plan(request, tuple(scopes), notes, planner.rules.blocker is not None)
+
+
+class _Planner:
+    def __init__(self, request: Request, tools: Tools | None) -> None:
+        self.request, self.client, self.tools = request, request.client, tools
+        self.journal = Journal.load(self.client.name)
+        self.user = user_scope(self.client, request.places)
+        self.project = nearest_project(self.client, request.places)
+        self.found = {scope: list(servers_in(scope.sites)) for scope in (self.user, self.project)}
+        names = [server.name for servers in self.found.values() for server in servers]
+        names += [server.name for scope in self.journal.scopes for server in scope.servers]
+        self.rules = Rulebook(self.client, request.places, list(dict.fromkeys(names)))
+        self.notes: list[str] = []
+        installed = self.journal.scope(None)
+        self.our_names = {s.name: s.our_name for s in installed.servers} if installed else {}
+        """What the user's servers are called in our config."""
+        self.staying = {server.name for server in self.found[self.user]}
+        """The user's servers that the client goes on starting by itself."""
+
+    def plan(self, scope: Scope) -> ScopePlan:
+        before = self._before(scope)
+        config = Document.read(before.configs[-1])
+        # A project's server is meant to take the place of the user's of the same name.
+        below = () if scope.project else before.configs[:-1]
+        taken = {name for path in below for name in ours.entries(Document.read(path))}
+        moves, stays = [], []
+        for found in self.found[scope]:
+            if found.name == PROXY and proxy_arguments(found.native) is not None:
+                continue
+            try:
+                entry, notes = self._entry(scope, found)
+            except Unmovable as reason:
+                stays.append(Stay(found, str(reason)))
+                continue
+            wanted = self.our_names.get(found.name, found.name) if scope.project else found.name
+            name = ours.place(config, wanted, entry, self.client.name, taken)
+            if name in ours.entries(config):
+                notes.append("the config has the same server already, so they are one")
+            for old in before.servers:
+                if old.name == found.name and old.our_name in ours.entries(config).keys() - {name}:
+                    notes.append(f"if it replaces the earlier one, remove {old.our_name}")
+            config = ours.admit(config, name, entry, None if scope.project else self.client.name)
+            taken.add(name)
+            moves.append(Move(found, name, entry, tuple(notes)))
+            if scope is self.user:
+                self.our_names[found.name] = name
+                self.staying.discard(found.name)
+        part = ScopePlan(scope, before, tuple(moves), tuple(stays), config)
+        self._note_the_rest(part)
+        return part
+
+    def _before(self, scope: Scope) -> Installed:
+        user, earlier = self.journal.scope(None), self.journal.scope(scope.project)
+        named = self.request.configs
+        configs = user.configs if user and not named else ours.config_files(named)
+        if scope.project:
+            own = ours.project_config(configs[-1], self.client.name, scope.project)
+            configs = (*configs, earlier.configs[-1] if earlier else own)
+        if user and user.servers and user.configs[-1] not in configs:
+            raise ConfigError(
+                f"{self.client.title}'s servers are in {user.configs[-1]}, which --config would "
+                "leave out. Name that file too, or uninstall first."
+            )
+        if earlier and earlier.servers and earlier.configs[-1] != configs[-1]:
+            raise ConfigError(f"--config: name {earlier.configs[-1]} last, as it has the servers.")
+        sites = {os.path.realpath(site.path) for site in (*self.user.sites, *self.project.sites)}
+        for path in configs:
+            if os.path.realpath(path) in sites:
+                raise ConfigError(f"{path}: is the client's own file. Give --config another one.")
+        last = earlier or user
+        index = index_place(self.request.index or (last.index if last else None))
+        if earlier is None:
+            return Installed(scope.project, configs, index)
+        # The user may have put a backup back by hand.
+        present = {found.site for found in self.found[scope] if found.name == PROXY}
+        proxies = tuple(proxy for proxy in earlier.proxies if proxy.site in present)
+        return Installed(scope.project, configs, index, proxies, earlier.servers)
+
+    def _entry(self, scope: Scope, found: Found) -> tuple[Table, list[str]]:
+        if proxy_arguments(found.native) is not None:
+            raise Unmovable("it is a toolsearch proxy itself")
+        if found.name == PROXY:
+            raise ConfigError(f'{found.site.path}: the proxy needs the name "{PROXY}". Rename it.')
+        if self.rules.blocker:
+            raise Unmovable(f"the {self.rules.blocker} would shut out the proxy")
+        if not self.request.tracked and is_tracked(found.site.path):
+            raise Unmovable(f"git tracks {found.site.path}. To rewrite it, add --tracked")
+        for other in self._nested_with(scope):
+            raise Unmovable(f"{other} has a proxy, and one of the two would hide the other")
+        self._refuse_namesakes(scope, found)
+        translation = self.client.translate(found.native)
+        tools = () if self.tools is None else self.tools.get((scope.project, found.name))
+        verdict = self.rules.judge(scope, found.name, tools, translation.entry)
+        holds = [*translation.holds, *verdict.holds]
+        if holds and found.name not in self.request.forced:
+            raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
+        self.rules.list_later(verdict)
+        forced = [f"forced: {hold}" for hold in holds]
+        return verdict.entry, [*translation.notes, *verdict.carried, *forced]
+
+    def _nested_with(self, scope: Scope) -> list[Path]:
+        """Installed projects of the same repository that hold this one, or that it holds."""
+        places = self.request.places
+        return [
+            other
+            for other in (installed.project for installed in self.journal.scopes)
+            if scope.project and other and other != scope.project
+            if other in places.lineage or scope.project in replace(places, folder=other).lineage
+        ]
+
+    def _refuse_namesakes(self, scope: Scope, found: Found) -> None:
+        if Counter(server.name for server in self.found[scope])[found.name] > 1:
+            raise Unmovable("two entries of one scope have this name. Keep one")
+        if scope.project and found.name in self.staying:
+            raise Unmovable("it overrides the user's server of this name, which stays")
+        if self.client.merges_entries and not scope.project:
+            for path in self.rules.project_files_naming(found.name):
+                raise Unmovable(f"{path} has an entry that {self.client.title} merges with it")
+
+    def _note_the_rest(self, part: ScopePlan) -> None:
+        scope, config, moving = part.scope, part.config, {move.name for move in part.moves}
+        native_names = {server.our_name: server.name for server in part.before.servers}
+        for name, entry in ours.entries(config).items():
+            if name not in moving and ours.serves(entry, self.client.name):
+                known_as = native_names.get(name, name)
+                self.notes += self.rules.unenforced(scope, known_as, ours.plain(entry), config.path)
+        for stay in part.stays:
+            if scope.project and stay.found.name in self.our_names:
+                self.notes.append(
+                    f"In this project, {stay.found.name} no longer hides the user's server of "
+                    "that name, which is behind the proxy."
+                )

@@ -1,0 +1,105 @@
+"""Puts a plan into words. Of an entry it shows only names, since the rest may be secret."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from toolsearch.install.edit.document import Table
+from toolsearch.install.install import Change
+from toolsearch.install.lenient import items, member, pairs
+from toolsearch.install.plan import Plan
+from toolsearch.install.savings import Savings
+
+
+def plan_lines(plan: Plan, change: Change, saved: Savings | None) -> Iterator[str]:
+    title = plan.request.client.title
+    for part in plan.scopes:
+        if part.moves or part.stays:
+            whose = f"project {part.scope.project}" if part.scope.project else "user"
+            yield f"{title}, {whose}:"
+        for path in dict.fromkeys(move.found.site.path for move in part.moves):
+            yield f"  From {path} to {part.config.path}:"
+            for move in (move for move in part.moves if move.found.site.path == path):
+                renamed = f" as {move.name}" * (move.name != move.found.name)
+                yield f"    moves  {move.found.name}{renamed}{' (off)' * _is_off(move.entry)}"
+                yield from (f"             {note}" for note in move.notes)
+        for stay in part.stays:
+            yield f"    stays  {stay.found.name}: {stay.reason}."
+    changed = {document.path for document in change.client_files}
+    for site, native in change.registrations:
+        if site.path in changed:
+            yield f"Registered in {site.path}:"
+            yield f"  {command_line(native)}"
+    if saved:
+        yield from _savings_lines(saved)
+    yield from (f"Note: {note}" for note in notes(plan, change))
+
+
+def plan_json(plan: Plan, change: Change, saved: Savings | None) -> Table:
+    def where(found: Any, project: Any) -> Table:
+        scope = "project" if project else "user"
+        return {"name": found.name, "scope": scope, "file": str(found.site.path)}
+
+    return {
+        "client": plan.request.client.name,
+        "moves": [
+            {**where(move.found, part.scope.project), "as": move.name, "notes": move.notes}
+            for part in plan.scopes
+            for move in part.moves
+        ],
+        "stays": [
+            {**where(stay.found, part.scope.project), "reason": stay.reason}
+            for part in plan.scopes
+            for stay in part.stays
+        ],
+        "files": [str(document.path) for document in (*change.configs, *change.client_files)],
+        "tokens": saved
+        and {
+            "basis": saved.basis,
+            "upfront": saved.upfront,
+            "today": saved.today,
+            "after": saved.after,
+            "saved": saved.today - saved.after,
+        },
+        "failures": dict(saved.failures) if saved else {},
+        "notes": notes(plan, change),
+    }
+
+
+def notes(plan: Plan, change: Change) -> list[str]:
+    general = []
+    if any(part.moves for part in plan.scopes):
+        general = [
+            "Where tools are deferred, allowing call_tool for good allows every one of them.",
+            plan.request.client.caveat,
+        ]
+    if any(part.scope.project and part.moves for part in plan.scopes):
+        general.append(plan.request.client.project_caveat)
+    return [*plan.notes, *change.notes, *filter(None, general)]
+
+
+def command_line(native: Any) -> str:
+    words = [str(word) for key in ("command", "args") for word in items(native, key)]
+    return shlex.join(words) or str(member(native, "url"))
+
+
+def launch_line(entry: Any) -> str:
+    """For consent to a project's server: all that decides what runs, and what it is told."""
+    given = [name for key in ("env", "headers") for name, _ in pairs(entry, key)]
+    return command_line(entry) + (f"  (with {', '.join(given)})" if given else "")
+
+
+def _savings_lines(saved: Savings) -> Iterator[str]:
+    today, after = round(saved.today), round(saved.after)
+    if after < today:
+        outcome = f"saves {today - after:,} ({1 - after / today:.0%})"
+    else:
+        outcome = "saves nothing" + (f", and costs {after - today:,} more" if after > today else "")
+    yield f"Tokens in every request: {today:,} today, {after:,} with the proxy. That {outcome}."
+    yield f"  {saved.basis}. The {saved.tools:,} definitions come to {saved.upfront:,.0f}."
+    for name, cause in saved.failures.items():
+        yield f"  Not counted, and not working behind the proxy yet: {name}: {cause}"
+
+
+def _is_off(entry: Table) -> bool:
+    return bool(entry.get("disabled"))

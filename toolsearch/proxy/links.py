@@ -1,0 +1,52 @@
+"""Knows which server a resource URI belongs to, and keeps the links in results readable."""
+
+from typing import Any
+
+from toolsearch.deferral.resources import qualified
+from toolsearch.deferral.view import View
+from toolsearch.protocol.messages import Json, object_at
+
+_MAX_REMEMBERED = 20_000
+_MAX_URI = 2048
+
+
+class Links:
+    def __init__(self) -> None:
+        self._seen: dict[tuple[str, str], str] = {}
+        """By identity and URI, the server whose result had a link that no listing explains."""
+
+    def owners(self, view: View, identity: str, uri: str) -> list[tuple[str, str]]:
+        """The servers that `uri` is known to lead to, best first, each with its own form of it."""
+        if named := view.resources.named(uri):
+            return [named]
+        if (seen := self._seen.get((identity, uri))) in view.resources.servers:
+            return [(str(seen), uri)]
+        return [(server, uri) for server in view.resources.matching(uri)]
+
+    def public(self, view: View, identity: str, server: str, uri: str) -> str:
+        """A server's URI as the client must ask for it: unchanged, unless that leads elsewhere."""
+        if server not in view.resources.servers:
+            return uri
+        if owners := self.owners(view, identity, uri):
+            return uri if owners[0] == (server, uri) else qualified(server, uri)
+        if len(uri) <= _MAX_URI:
+            self._seen[identity, uri] = server
+            if len(self._seen) > _MAX_REMEMBERED:
+                del self._seen[next(iter(self._seen))]
+        return uri
+
+    def in_result(self, view: View, identity: str, server: str, result: Json) -> Json:
+        """For a tool's or a prompt's result, which is ours to change in place."""
+        blocks = _items(result, "content") + [
+            object_at(m, "content") for m in _items(result, "messages")
+        ]
+        for block in blocks:
+            link = block if block.get("type") == "resource_link" else object_at(block, "resource")
+            if isinstance(link.get("uri"), str):
+                link["uri"] = self.public(view, identity, server, link["uri"])
+        return result
+
+
+def _items(result: Json, key: str) -> list[Json]:
+    items: Any = result.get(key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -1,0 +1,113 @@
+"""The listing that is in force for each server, live or saved."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from toolsearch.catalog.listing import Listing
+from toolsearch.config.settings import ServerSettings
+from toolsearch.protocol.messages import Json
+from toolsearch.proxy.approvals import definitions
+from toolsearch.proxy.storage import Storage
+from toolsearch.store.database import StoreError
+from toolsearch.store.records import ListingKey, SavedListing
+
+STALE_SECONDS = 24 * 3600
+_RESAVE_SECONDS = 3600
+"""An unchanged listing is saved again only to show that it is still fresh."""
+
+
+@dataclass(frozen=True)
+class Known:
+    key: ListingKey
+    saved: SavedListing
+
+
+class Listings:
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._store = storage, storage.store
+        self.known: dict[str, Known] = {}
+        """After an edit of its launch settings, a server's old listing stands in for the new."""
+        self.capabilities: Json = {}
+        self._slow: set[str] = set()
+
+    def key(self, server: ServerSettings) -> ListingKey:
+        digest = self._store.digest
+        folder = ""
+        if server.transport == "stdio":
+            with contextlib.suppress(OSError):  # The folder may have been deleted.
+                folder = os.path.abspath(server.environment.folder / (server.cwd or "."))
+        return ListingKey(
+            server.name, digest(server.launch), digest(folder), digest(self.capabilities)
+        )
+
+    def of(self, server: ServerSettings) -> SavedListing | None:
+        """The listing made with the server's present launch settings."""
+        known = self.known.get(server.name)
+        return known.saved if known and known.key == self.key(server) else None
+
+    def listing_of(self, server: ServerSettings) -> Listing | None:
+        saved = self.of(server)
+        return saved.listing if saved else None
+
+    def is_stale(self, name: str) -> bool:
+        known = self.known.get(name)
+        return known is not None and abs(time.time() - known.saved.saved_at) > STALE_SECONDS
+
+    async def newer(self, servers: Iterable[ServerSettings]) -> list[Known]:
+        """What the store has for these servers that is newer than what is in force."""
+        since = {self.key(s): saved.saved_at if (saved := self.of(s)) else 0 for s in servers}
+
+        def read() -> list[Known]:
+            latest = self._store.listed_at() if any(since.values()) else {}
+            found = {
+                key: self._store.listing(key, saved_at)
+                for key, saved_at in since.items()
+                if latest.get(key.server, math.inf) > saved_at
+            }
+            return [Known(key, saved) for key, saved in found.items() if saved]
+
+        try:
+            return await self._storage.run(read)
+        except StoreError:
+            return []
+
+    def adopt(self, known: Known) -> bool:
+        """Whether that changed the listing."""
+        before, self.known[known.key.server] = self.known.get(known.key.server), known
+        return before is None or before.saved.listing != known.saved.listing
+
+    def take(self, server: ServerSettings, listing: Listing) -> bool:
+        """Takes what a server has just listed. Returns whether it differs from what was known."""
+        key, before, now = self.key(server), self.of(server), time.time()
+        fresh = before and before.exact and 0 <= now - before.saved_at < _RESAVE_SECONDS
+        if key.launch in self._slow:
+            self._slow.discard(key.launch)
+            self._storage.save(key.launch, lambda: None)  # In place of a note that is unsaved.
+        elif before and fresh and before.listing == listing:
+            return False
+        first = before.listing if before else listing
+
+        def write() -> None:
+            self._store.approve(server.name, definitions(first), only_if_first=True)
+            self._store.save_listing(key, listing, now)
+
+        self._storage.save(key, write)
+        return self.adopt(Known(key, SavedListing(listing, now, exact=True)))
+
+    async def read_slow_starts(self) -> None:
+        with contextlib.suppress(StoreError):
+            self._slow = await self._storage.run(self._store.slow_starts)
+
+    def was_slow(self, server: ServerSettings) -> bool:
+        """It failed to start, or kept a client waiting, and has not been listed since."""
+        return bool(self._slow) and self.key(server).launch in self._slow
+
+    def note_slow(self, server: ServerSettings) -> None:
+        key = self.key(server)
+        if key.launch not in self._slow:
+            self._slow.add(key.launch)
+            self._storage.save(key.launch, lambda: self._store.save_slow_start(key.launch))

@@ -1,0 +1,168 @@
+"""What a serving proxy does between requests."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from toolsearch.config.settings import Config
+from toolsearch.deferral.view import Audience
+from toolsearch.downstream.roles import ServerFailure
+from toolsearch.proxy.config_watch import ConfigWatch
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.opening import list_the_unknown
+from toolsearch.store.database import StoreError
+from toolsearch.store.store import APPROVALS, LEARNED, LISTINGS
+
+_TICK_SECONDS = 0.4
+_SYNC_SECONDS = 1
+_REFRESH_SECONDS = 2
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 10, 3600
+_log = logging.getLogger(__name__)
+
+
+class Maintenance:
+    def __init__(self, core: ProxyCore, audience: Audience, *, keep_started: bool = True) -> None:
+        """Only servers that `audience` can see are ever started from here.
+
+        `keep_started` is false where clients have identities, and so processes, of their own.
+        """
+        self._core, self._audience, self._keep = core, audience, keep_started
+        self._watch = ConfigWatch(core.config)
+        self._revisions: dict[str, int] = {}
+        self._retries: dict[str, tuple[float, float]] = {}
+        """By server, when it may be listed again, and the pause that led there."""
+        self._swept = 0.0
+
+    async def begin(self) -> None:
+        """Returns when a client can be told what there is."""
+        core = self._core
+        # A client may start the proxy long before it speaks.
+        if (edited := await asyncio.to_thread(self._watch.edited)) and edited != core.config:
+            await core.apply(edited)
+        for line in filter(
+            None, [core.storage.store.database.notice, *core.config.problems.values()]
+        ):
+            _log.warning("%s", line)
+        unknown = self._unlisted()
+        await list_the_unknown(core, unknown, keep=self._keep)
+        faults = core.pool.faults()
+        for name in unknown:
+            self._tried(name)
+            if name in faults:
+                _log.warning("%s", faults[name])
+        self._start_pinned()
+        core.tasks.start(self._every(_TICK_SECONDS, self._tick))
+        core.tasks.start(self._every(_SYNC_SECONDS, self._sync))
+        core.tasks.start(self._every(_REFRESH_SECONDS, self._refresh))
+
+    async def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                await job()
+            except StoreError:
+                continue  # `Storage` has reported it.
+            except Exception:
+                _log.exception("Maintenance failed unexpectedly, and will be tried again.")
+
+    async def _tick(self) -> None:
+        self._core.pool.tend()
+        await self._core.drop_private_listings()
+        if config := await asyncio.to_thread(self._watch.edited):
+            await self._apply(config)
+
+    async def _apply(self, config: Config) -> None:
+        core, old = self._core, self._core.config.servers
+        running = {s.server.name for s in core.pool.supervisors() if s.running}
+        await core.apply(config)
+        _log.info("The edited config was applied.")
+        unlisted = self._unlisted()
+        for name, server in config.servers.items():
+            changed = name not in old or old[name].launch != server.launch
+            if changed and (name in unlisted or name in running):
+                self._retries.pop(name, None)
+                self._tried(name)
+                core.tasks.start(core.list_server(name, keep=self._keep and name in running))
+        self._start_pinned()
+
+    async def _sync(self) -> None:
+        """Saves what is unsaved, and takes in what other processes have saved."""
+        core, storage = self._core, self._core.storage
+        revisions = await storage.run(storage.store.revisions)
+        if await storage.flush():
+            storage.recovered()
+        if core.approvals.unread:
+            await core.publish()
+        for topic, number in revisions.items():
+            if self._revisions.get(topic) == number:
+                continue
+            if topic == LISTINGS:
+                await self._adopt_listings()
+            elif topic == APPROVALS and await storage.run(core.approvals.reload):
+                await core.publish()
+            elif topic.startswith(LEARNED):
+                await core.learning.reload(topic.removeprefix(LEARNED))
+            self._revisions[topic] = number
+        if time.monotonic() - self._swept > 60:
+            self._swept = time.monotonic()
+            await storage.run(storage.store.drop_expired_results)
+
+    async def _adopt_listings(self) -> None:
+        core, changed = self._core, False
+        await core.listings.read_slow_starts()
+        for known in await core.listings.newer(core.config.servers.values()):
+            server = core.config.servers.get(known.key.server)
+            if server is None or core.listings.key(server) != known.key:
+                continue
+            own = core.listings.of(server)
+            if own is not None and own.saved_at >= known.saved.saved_at:
+                continue
+            # Another proxy's process may be in another state than ours, so ours has the last word.
+            if live := [s for s in core.pool.supervisors(server.name, "") if s.session]:
+                live[0].relist()
+            else:
+                changed |= core.listings.adopt(known)
+        if changed:
+            await core.publish()
+
+    async def _refresh(self) -> None:
+        """One server at a time: those with a listing a day old, or with none."""
+        core = self._core
+        for name in self._visible():
+            supervisors = core.pool.supervisors(name)
+            if any(supervisor.starting for supervisor in supervisors):
+                continue
+            server = core.config.servers.get(name)
+            due = server and (core.listings.is_stale(name) or not core.listings.of(server))
+            if not due:
+                self._retries.pop(name, None)
+            elif time.monotonic() >= self._retries.get(name, (0, 0))[0] or any(
+                supervisor.logged_in_since() for supervisor in supervisors
+            ):
+                await core.list_server(name, keep=False)
+                self._tried(name)
+
+    def _tried(self, name: str) -> None:
+        pause = min(
+            self._retries.get(name, (0, 0))[1] * 2 or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS
+        )
+        self._retries[name] = (time.monotonic() + pause, pause)
+
+    def _visible(self) -> list[str]:
+        servers = self._core.snapshot.view(self._audience).servers
+        return [name for name in self._core.config.servers if name in servers]
+
+    def _unlisted(self) -> list[str]:
+        servers, listings = self._core.config.servers, self._core.listings
+        return [name for name in self._visible() if listings.of(servers[name]) is None]
+
+    def _start_pinned(self) -> None:
+        core = self._core
+        for name in {tool.server for tool in core.snapshot.view(self._audience).pinned}:
+            server = core.config.servers.get(name)
+            if server is not None and (self._keep or server.shared):
+                with contextlib.suppress(ServerFailure):
+                    supervisor = core.pool.connection(name, modern=core.modern).supervisor
+                    core.tasks.start(supervisor.ready(core.modern))

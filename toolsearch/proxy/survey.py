@@ -1,0 +1,163 @@
+"""One look at a config's servers, for commands that report and exit."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolsearch.catalog.text import one_line
+from toolsearch.catalog.tool import Tool
+from toolsearch.config.load import find_profile
+from toolsearch.config.settings import Config
+from toolsearch.deferral.client_limits import limits_of
+from toolsearch.deferral.threshold import reason
+from toolsearch.deferral.view import Audience, View
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.indexer import Progress
+from toolsearch.store.opening import open_store
+
+
+@dataclass(frozen=True)
+class ServerReport:
+    name: str
+    state: str
+    """`ok`, `saved` (not started), `unlisted`, `failed`, `invalid` (its entry) or `disabled`."""
+    tools: int = 0
+    tokens: float = 0
+    always_loaded: int = 0
+    error: str | None = None
+    problems: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    asks_to_be_loaded: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SearchReport:
+    semantic: bool
+    model: str | None
+    embedded: int
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    servers: list[ServerReport]
+    view: View
+    """What the client would see."""
+    search: SearchReport | None
+    notices: list[str]
+    unsaved: bool
+
+    @property
+    def tools(self) -> int:
+        return sum(server.tools for server in self.servers)
+
+    @property
+    def upfront_tokens(self) -> float:
+        return sum(server.tokens for server in self.servers)
+
+    @property
+    def reason(self) -> str:
+        return reason(self.view.settings, sum(tool.tokens for tool in self.view.deferrable))
+
+
+def survey(
+    config: Config,
+    index: str | Path | None = None,
+    *,
+    start: str = "all",
+    embed: bool = True,
+    profile: str | None = None,
+    client: str | None = None,
+    on_listed: Callable[[int, int], None] | None = None,
+    on_embedded: Progress | None = None,
+    show_download: bool = False,
+) -> Survey:
+    """Lists servers, saves their listings and, with `embed`, brings the index up to date.
+
+    `start` is `all`, `unlisted` or `none`. No server is left running.
+    """
+    audience = Audience(find_profile(config, profile).name, limits_of(client))
+
+    async def look() -> Survey:
+        core = ProxyCore(config, open_store(index))
+        try:
+            await core.load({})
+            visible = [n for n in config.servers if n in core.snapshot.view(audience).servers]
+            names = {
+                "all": visible,
+                "unlisted": [n for n in visible if n in core.snapshot.unlisted],
+            }
+            started = names.get(start, [])
+            await list_servers(core, started, on_listed)
+            core.indexer.progress = on_embedded or (lambda done, total: None)
+            core.indexer.show_download = show_download
+            search = await _embed(core) if embed else None
+            await core.storage.flush()
+            database, problem = core.storage.store.database, core.storage.problem
+            view = core.snapshot.view(audience)
+            return Survey(
+                _reports(core, view, started),
+                view,
+                search,
+                notices=list(filter(None, [database.notice, problem])),
+                unsaved=problem is not None or not database.durable,
+            )
+        finally:
+            await core.close()
+
+    return asyncio.run(look())
+
+
+async def list_servers(
+    core: ProxyCore, names: list[str], on_listed: Callable[[int, int], None] | None = None
+) -> None:
+    """Waits for each for as long as its `startSeconds` allow."""
+    tasks = [core.tasks.start(core.list_server(name, keep=False)) for name in names]
+    for done, task in enumerate(asyncio.as_completed(tasks)):
+        if on_listed is not None:
+            on_listed(done, len(tasks))
+        await task
+    if on_listed is not None:
+        on_listed(len(tasks), len(tasks))
+
+
+async def _embed(core: ProxyCore) -> SearchReport:
+    build = core.indexer.build(core.snapshot)
+    await build.finished.wait()
+    ranker = await build.best()
+    return SearchReport(ranker.semantic, ranker.model, ranker.embedded, build.problem)
+
+
+def _reports(core: ProxyCore, view: View, started: list[str]) -> list[ServerReport]:
+    config, faults = core.config, core.pool.faults()
+    reports = []
+    for name, shelf in view.servers.items():
+        tools = [t for t in shelf.tools if view.tools.get(t.public) is t]
+        state = "ok" if name in started or name not in config.servers else "saved"
+        state = "unlisted" if name in core.snapshot.unlisted else state
+        reports.append(
+            ServerReport(
+                name,
+                "failed" if name in faults else state,
+                tools=len(tools),
+                tokens=sum(tool.tokens for tool in tools),
+                always_loaded=sum(tool in view.pinned for tool in tools),
+                error=faults.get(name),
+                problems=(*shelf.listing.problems, *_renamings(tools)),
+                held=tuple(
+                    sorted(t or "(instructions)" for s, t in core.snapshot.held if s == name)
+                ),
+                asks_to_be_loaded=tuple(
+                    t.name for t in tools if t.asks_to_be_loaded and t not in view.pinned
+                ),
+            )
+        )
+    reports += [ServerReport(name, "invalid", error=text) for name, text in config.problems.items()]
+    return reports + [ServerReport(name, "disabled") for name in config.disabled]
+
+
+def _renamings(tools: list[Tool]) -> list[str]:
+    renamed = [one_line(f"{tool.name} as {tool.public}") for tool in tools if tool.displaced]
+    shown = ", ".join(renamed[:5]) + (" and more" if renamed[5:] else "")
+    return [f"names are taken, so it offers {shown}; a prefix would avoid that"] if renamed else []

@@ -1,0 +1,100 @@
+"""Times real proxies over stdio. None of the user's tools is called."""
+
+import json
+import math
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.config.settings import Config
+from toolsearch.report.probe import Probe
+from toolsearch.report.queries import Query
+from toolsearch.report.searches import WARM_UP_QUERY, Answer, search
+
+# With -P, a folder named toolsearch in the user's project is not taken for this package.
+_MODULE = (sys.executable, "-P", "-m")
+_STAND_IN = (*_MODULE, "toolsearch.demo.stdlib_server", "html")
+_STAND_IN_TOOL, _STAND_IN_ARGUMENTS = "escape", {"s": "<b>"}
+_CALLS = 200
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds."""
+
+    median: float
+    p95: float
+    samples: int
+
+    @classmethod
+    def of(cls, seconds: Sequence[float]) -> "Timing":
+        return cls(
+            median(seconds), sorted(seconds)[math.ceil(len(seconds) * 0.95) - 1], len(seconds)
+        )
+
+
+@dataclass(frozen=True)
+class Searching:
+    """The two times count from the spawn."""
+
+    first_list: float
+    first_search: float
+    answers: Sequence[Answer]
+
+
+@dataclass(frozen=True)
+class CallPath:
+    direct: Timing
+    proxied: Timing
+
+
+def time_searches(
+    config: Config, index: str | None, profile: str, queries: Sequence[Query]
+) -> Searching:
+    """Through a proxy on the user's own config and index.
+
+    The index learns and counts only when a call succeeds, and this proxy gets searches alone.
+    """
+    command = [*_MODULE, "toolsearch", "serve", "--mode=true"]
+    command += [f"--config={file}" for file in config.files]
+    command += [f"--profile={profile}"] if profile else []
+    command += [f"--client={config.client}"] if config.client else []
+    # Not an argument, which every user of the machine can read: a URL may hold a password.
+    environment = {**os.environ, **({"TOOLSEARCH_INDEX": index} if index else {})}
+    with Probe("The proxy", command, environment) as proxy:
+        proxy.open()
+        first_list = proxy.age
+        search(proxy, WARM_UP_QUERY)
+        first_search = proxy.age
+        return Searching(first_list, first_search, [search(proxy, q.text) for q in queries])
+
+
+def time_call_path() -> CallPath:
+    """One of the demo's servers, called in turn directly and through a throw-away proxy."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        config = Path(folder, "config.json")
+        entry = {"command": _STAND_IN[0], "args": _STAND_IN[1:]}
+        config.write_text(json.dumps({"mcpServers": {"stand-in": entry}}), encoding="utf-8")
+        # Upfront, so that no model is loaded meanwhile. `call_tool` answers in either mode.
+        command = [*_MODULE, "toolsearch", "serve", "--mode=false", f"--config={config}"]
+        places = {f"TOOLSEARCH_{name}": str(Path(folder, name)) for name in ("INDEX", "STATE")}
+        wrapped = {"name": _STAND_IN_TOOL, "arguments": _STAND_IN_ARGUMENTS}
+        with (
+            Probe("The stand-in server", _STAND_IN) as server,
+            Probe("The proxy", command, {**os.environ, **places}) as proxy,
+        ):
+            server.open()
+            proxy.open()
+            pairs = [
+                (server.call(_STAND_IN_TOOL, _STAND_IN_ARGUMENTS), proxy.call(CALL_TOOL, wrapped))
+                for _ in range(_CALLS + 1)
+            ][1:]
+    return CallPath(
+        Timing.of([direct.seconds for direct, _ in pairs]),
+        Timing.of([proxied.seconds for _, proxied in pairs]),
+    )

@@ -1,0 +1,68 @@
+"""What stands in every request, and which server it is for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from toolsearch.catalog.text import tokens
+from toolsearch.config.settings import Mode
+from toolsearch.deferral.client_limits import ClientLimits
+from toolsearch.deferral.name_list import text_tokens
+from toolsearch.deferral.view import READER, View
+
+
+@dataclass(frozen=True)
+class Resident:
+    """Tokens in every request under one strategy."""
+
+    by_server: Mapping[str, float]
+    """Its tools' definitions, or what stands for them."""
+    instructions: float
+    own: float = 0
+    """The proxy's own tools, and the parts of the name list that are no single server's."""
+
+    @property
+    def total(self) -> float:
+        return sum(self.by_server.values()) + self.instructions + self.own
+
+
+@dataclass(frozen=True)
+class ClientLoading:
+    """What a client sends its model, given that it may defer tools by itself."""
+
+    name: str
+    title: str
+    basis: str
+    """How it is taken to load tools, in words."""
+    alone: Resident
+    """With the servers in its own config, and no proxy."""
+    deferred_tools: int
+    proxied: float
+    """Resident tokens in front of a proxy that defers."""
+    unlocking: float
+    """Tokens of the proxy's own tools that it defers in turn."""
+
+
+def in_mode(view: View, kind: str, limits: ClientLimits) -> View:
+    """The same tools and rules under another mode."""
+    held = frozenset((tool.server, tool.name) for tool in view.held.values())
+    return View(view.servers, replace(view.settings, mode=Mode(kind)), view.profile, limits, held)
+
+
+def tools_by_server(view: View) -> Counter[str]:
+    return Counter(tool.server for tool in view.tools.values() if tool is not READER)
+
+
+def resident_in(view: View) -> Resident:
+    by_server: dict[str, float] = defaultdict(float)
+    for tool in view.upfront.values():
+        if tool is not READER:
+            by_server[tool.server] += tool.tokens
+    labelled = {view.label(server): server for server in view.servers}
+    # Below its heading, a name list has a line for each server that begins with the label.
+    for line in view.names.split("\n")[1:] if view.searchable else ():
+        label = line.partition(" ")[0].removesuffix(":")
+        by_server[labelled[label]] += text_tokens(f"\n{line}")
+    instructions = tokens(view.instructions)
+    own = view.resident_tokens - instructions - sum(by_server.values())
+    return Resident(dict(by_server), instructions, own)

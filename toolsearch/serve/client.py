@@ -1,0 +1,145 @@
+"""A connected client, and one request of it."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from toolsearch.deferral.view import Audience, View
+from toolsearch.protocol.eras import (
+    CAPABILITIES_KEY,
+    LOG_LEVEL_KEY,
+    QUESTIONS,
+    VERSION_KEY,
+    can_answer,
+    is_wanted,
+    question_for,
+)
+from toolsearch.protocol.messages import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    MISSING_CAPABILITY,
+    Json,
+    RequestId,
+    RpcError,
+    Undelivered,
+    object_at,
+)
+from toolsearch.protocol.peer import Route
+from toolsearch.proxy.snapshot import Snapshot
+
+
+class Channel(Protocol):
+    """The way back to a client. A `Peer` is one."""
+
+    def notify(self, method: str, params: Json | None = None, route: Route = ...) -> None: ...
+
+    async def request(
+        self, method: str, params: Json | None = None, *, route: Route = ...
+    ) -> Json: ...
+
+
+@dataclass(eq=False)
+class Client:
+    """A stdio connection, a legacy HTTP session, or a single modern HTTP request."""
+
+    channel: Channel
+    identity: str = ""
+    audience: Audience = field(default_factory=Audience)
+    lasting: bool = True
+    """False where the next request cannot be told to come from the same client."""
+    # The rest is a legacy session's state.
+    version: str | None = None
+    capabilities: Json = field(default_factory=dict)
+    log_level: str | None = None
+    initialized: asyncio.Event = field(default_factory=asyncio.Event)
+    instructed: frozenset[str] | None = None
+    """The servers whose instructions it got at its opening."""
+    loaded: dict[str, None] = field(default_factory=dict)
+    """With `load: "list"`, the found tools that have joined its list."""
+    subscriptions: dict[str, Callable[[], None]] = field(default_factory=dict)
+    """By URI, what ends each."""
+
+    def view_in(self, snapshot: Snapshot) -> View:
+        return snapshot.of(self.identity).view(self.audience)
+
+    @property
+    def key(self) -> Hashable:
+        """What its searches and calls are matched up by."""
+        return self if self.lasting else self.identity
+
+
+class Request:
+    """It is also the `Caller` that servers see, except while a modern client's call may park."""
+
+    relays = False
+
+    def __init__(
+        self, client: Client, method: str, params: Json, request_id: RequestId | None
+    ) -> None:
+        self.client, self.method, self.params, self.id = client, method, params, request_id
+        self.meta = object_at(params, "_meta")
+        self.modern = VERSION_KEY in self.meta
+        self.answered = request_id is None
+
+    @property
+    def capabilities(self) -> Json:
+        return object_at(self.meta, CAPABILITIES_KEY) if self.modern else self.client.capabilities
+
+    @property
+    def log_level(self) -> str | None:
+        return self.meta.get(LOG_LEVEL_KEY) if self.modern else self.client.log_level
+
+    def text(self, key: str) -> str:
+        value = self.params.get(key)
+        if not isinstance(value, str):
+            raise RpcError(INVALID_PARAMS, f'{self.method} needs "{key}", a string.')
+        return value
+
+    def notify(self, method: str, params: Json) -> None:
+        if method == "notifications/progress":
+            if self.answered or self.meta.get("progressToken") is None:
+                return
+            params = {**params, "progressToken": self.meta["progressToken"]}
+        elif method == "notifications/message":
+            # A modern client gets logs only during a request that asks for them.
+            level = self.log_level or (None if self.modern else "debug")
+            if (
+                not level
+                or not is_wanted(params.get("level"), level)
+                or (self.modern and self.answered)
+            ):
+                return
+        elif self.modern:
+            return
+        self.client.channel.notify(method, params, self._route())
+
+    def vet_question(self, method: str, params: Json) -> Json:
+        """The question in this client's era. Raises if it did not say that it can answer."""
+        if can_answer(self.capabilities, method, params):
+            return question_for(self.modern, method, params)
+        needed = QUESTIONS.get(method, method)
+        message = f"The client does not support this kind of {needed}."
+        if not self.modern:
+            raise RpcError(METHOD_NOT_FOUND, message)
+        detail: Json = {"tools": {}} if params.get("tools") else {}
+        if needed == "elicitation" and (params.get("mode") == "url" or needed in self.capabilities):
+            detail = {str(params.get("mode", "form")): {}}
+        raise RpcError(MISSING_CAPABILITY, message, {"requiredCapabilities": {needed: detail}})
+
+    async def ask(self, method: str, params: Json) -> Json:
+        if self.modern:
+            raise RpcError(
+                INTERNAL_ERROR, f"A client cannot be asked anything during {self.method}."
+            )
+        if self.id is None:
+            await self.client.initialized.wait()
+        question = self.vet_question(method, params)
+        try:
+            return await self.client.channel.request(method, question or None, route=self._route())
+        except Undelivered as error:
+            raise RpcError(INTERNAL_ERROR, f"The client gave no answer: {error}.") from None
+
+    def _route(self) -> Route:
+        return Route(related=None if self.answered else self.id)

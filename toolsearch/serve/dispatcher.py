@@ -1,0 +1,157 @@
+"""Answers a client's requests, in either era, whatever carried them."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from toolsearch.deferral.own_tools import always_loaded
+from toolsearch.deferral.view import View
+from toolsearch.protocol.eras import (
+    CAPABILITIES_KEY,
+    LEGACY,
+    LOG_LEVELS,
+    MODERN,
+    OURSELVES,
+    VERSION_KEY,
+    check_envelope,
+    error_for,
+    result_for,
+    tool_for,
+)
+from toolsearch.protocol.messages import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    Json,
+    RpcError,
+    object_at,
+)
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.links import Links
+from toolsearch.proxy.pipeline import Calling
+from toolsearch.serve.client import Client, Request
+from toolsearch.serve.forwarding import Forwarding
+from toolsearch.serve.notifications import Notifications
+from toolsearch.serve.parking import Parkable, Parking
+
+# Always all of them: a server with prompts may join after a client has opened.
+_CAPABILITIES = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+_Handler = Callable[[Request], Awaitable[Json]]
+_Asking = Callable[[Request, Request | Parkable], Coroutine[Any, Any, Json]]
+
+
+class Dispatcher:
+    def __init__(self, core: ProxyCore) -> None:
+        self.core = core
+        links = Links()
+        forwarding = Forwarding(core, links)
+        self.calling = Calling(core, links)
+        self.notifications = Notifications(forwarding)
+        self.parking = Parking()
+        core.on_snapshot.append(self.notifications.changed)
+        both: dict[str, _Handler] = {
+            "tools/list": self._list_tools,
+            "tools/call": self._may_ask(self.calling.call),
+            "prompts/list": forwarding.list_prompts,
+            "prompts/get": self._may_ask(forwarding.get_prompt),
+            "resources/list": forwarding.list_resources,
+            "resources/templates/list": forwarding.list_templates,
+            "resources/read": self._may_ask(forwarding.read_resource),
+            "completion/complete": forwarding.complete,
+        }
+        self._modern = both | {
+            "server/discover": self._discover,
+            "subscriptions/listen": self.notifications.listen,
+        }
+        self._legacy = both | {
+            "initialize": self._initialize,
+            "ping": self._ping,
+            "logging/setLevel": self._set_level,
+            "resources/subscribe": self.notifications.subscribe,
+            "resources/unsubscribe": self.notifications.unsubscribe,
+        }
+
+    async def handle(self, request: Request) -> Json:
+        """The result. Raises `RpcError`, or `ToolsearchError` for a server that failed."""
+        try:
+            if request.modern or (
+                request.client.version is None and CAPABILITIES_KEY in request.meta
+            ):
+                check_envelope(request.meta)
+            handler = (self._modern if request.modern else self._legacy).get(request.method)
+            if handler is None:
+                raise RpcError(METHOD_NOT_FOUND, "Method not found", request.method)
+            if not (
+                request.modern or request.client.version or request.method in ("initialize", "ping")
+            ):
+                raise RpcError(INVALID_PARAMS, f"Send initialize first, or {VERSION_KEY} in _meta.")
+            if request.method.endswith("/list") and request.params.get("cursor"):
+                raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes in one page.")
+            return result_for(request.modern, request.method, await handler(request))
+        except RpcError as error:
+            raise error_for(request.modern, error) from None
+        finally:
+            request.answered = True
+
+    def notified(self, client: Client, method: str) -> None:
+        if method == "notifications/initialized":
+            client.initialized.set()
+        elif method == "notifications/roots/list_changed":
+            for supervisor in self.core.pool.supervisors(None, client.identity):
+                if supervisor.session is not None:
+                    supervisor.session.roots_changed()
+
+    def view(self, client: Client) -> View:
+        return client.view_in(self.core.snapshot)
+
+    def _may_ask(self, handler: _Asking) -> _Handler:
+        return lambda r: self.parking.run(r, handler) if r.modern else handler(r, r)
+
+    async def _initialize(self, request: Request) -> Json:
+        client, view = request.client, self.view(request.client)
+        asked = request.params.get("protocolVersion")
+        client.version = asked if asked in LEGACY else LEGACY[-1]
+        client.capabilities = object_at(request.params, "capabilities")
+        client.instructed = frozenset(view.resident_instructions)
+        self.notifications.legacy.add(client)
+        return {
+            "protocolVersion": client.version,
+            "capabilities": _CAPABILITIES,
+            "serverInfo": OURSELVES,
+            "instructions": view.instructions,
+        }
+
+    async def _discover(self, request: Request) -> Json:
+        view = self.view(request.client)
+        request.client.instructed = frozenset(view.resident_instructions)
+        return {
+            "supportedVersions": [MODERN],
+            "capabilities": _CAPABILITIES,
+            "instructions": view.instructions,
+        }
+
+    async def _ping(self, request: Request) -> Json:
+        return {}
+
+    async def _list_tools(self, request: Request) -> Json:
+        view = self.view(request.client)
+        found = [
+            always_loaded(view.definition(view.tools[name]))
+            for name in (() if request.modern else request.client.loaded)
+            if name in view.tools and name not in view.upfront
+        ]
+        return {"tools": [tool_for(request.modern, tool) for tool in (*view.listed, *found)]}
+
+    async def _set_level(self, request: Request) -> Json:
+        level = request.text("level")
+        if level not in LOG_LEVELS:
+            raise RpcError(INVALID_PARAMS, f'"level" must be one of {", ".join(LOG_LEVELS)}.')
+        request.client.log_level = level
+        for supervisor in self.core.pool.supervisors(None, request.client.identity):
+            if supervisor.session is not None:
+                supervisor.tasks.start(supervisor.session.ask_for_logs(level))
+        return {}

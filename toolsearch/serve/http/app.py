@@ -1,0 +1,148 @@
+"""The ASGI application: the pages for operators, and the checks that come before `/mcp`."""
+
+import asyncio
+import logging
+from urllib.parse import urlsplit
+
+from starlette.requests import Request as HttpRequest
+from starlette.responses import JSONResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from toolsearch.deferral.view import Audience
+from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER
+from toolsearch.proxy.snapshot import Snapshot
+from toolsearch.serve.dispatcher import Dispatcher
+from toolsearch.serve.http import oidc
+from toolsearch.serve.http.address import Address
+from toolsearch.serve.http.auth import Gate, Principal
+from toolsearch.serve.http.denial import Denial
+from toolsearch.serve.http.endpoint import Endpoint
+from toolsearch.serve.http.hosts import check_hosts
+from toolsearch.serve.http.issuer_keys import well_known
+from toolsearch.serve.http.limits import Rates, read_body
+from toolsearch.serve.http.logs import log_call, log_denial
+from toolsearch.serve.http.metrics import Metrics
+from toolsearch.serve.http.open_requests import Visits
+from toolsearch.serve.http.replies import refuse
+
+_log = logging.getLogger(__name__)
+
+
+class _Reply:
+    """A `Send` that knows how far the response has got."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self.status: int | None = None
+        self._ended = False
+
+    async def __call__(self, message: Message) -> None:
+        await self._send(message)
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+        else:
+            self._ended = not message.get("more_body")
+
+    async def deny(self, denial: Denial) -> None:
+        if self.status is None:
+            await refuse(self, denial.status, str(denial), denial.headers)
+        elif not self._ended:
+            await self({"type": "http.response.body"})
+
+
+class App:
+    def __init__(self, dispatcher: Dispatcher, address: Address, audience: Audience) -> None:
+        self.dispatcher, self._address = dispatcher, address
+        self.endpoint, self.visits = Endpoint(dispatcher), Visits()
+        self.gate = Gate(dispatcher.core.config.settings.service, audience)
+        self.ready = asyncio.Event()
+        self.draining = False
+        self._rates, self._metrics = Rates(), Metrics(dispatcher.core, self.visits)
+        self._admitted: dict[tuple[str, Audience], Principal] = {}
+        """The latest principal of each who may have left sessions and processes behind."""
+        dispatcher.calling.observers += [log_call, self._metrics.count_call]
+        dispatcher.core.on_snapshot.append(self._follow)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"].rstrip("/")
+        if path == "/mcp":
+            return await self._serve(HttpRequest(scope, receive), _Reply(send))
+        if (page := self._page(path)) is None:
+            return await refuse(send, 404, "The MCP endpoint is /mcp.")
+        if scope["method"] not in ("GET", "HEAD"):
+            return await refuse(send, 405, "This page takes only GET.", {"allow": "GET, HEAD"})
+        return await page(scope, receive, send)
+
+    def _page(self, path: str) -> Response | None:
+        if path == "/healthz":
+            return JSONResponse({"status": "ok"})
+        if path == "/readyz":
+            # Not the database: with it down every replica would leave, though all can serve.
+            state = "draining" if self.draining else "ok" if self.ready.is_set() else "starting"
+            return JSONResponse({"status": state}, 200 if state == "ok" else 503)
+        if path == "/metrics":
+            return self._metrics.page()
+        if issuer := self.gate.settings.oidc:
+            own = urlsplit(well_known(issuer.resource, oidc.METADATA)).path
+            if path in (own, f"/.well-known/{oidc.METADATA}"):
+                return JSONResponse(oidc.metadata(issuer))
+        return None
+
+    async def _serve(self, http: HttpRequest, reply: _Reply) -> None:
+        gate, identity = self.gate, ""
+        try:
+            if http.headers.get(INSTANCE_HEADER) == INSTANCE:
+                raise Denial(508, "This proxy lists itself as a server.")
+            check_hosts(http.headers, self._address, gate.settings, guarded=gate.guarded)
+            principal = await gate.admit(http.headers)
+            identity = principal.identity
+            self._admitted[identity, principal.audience] = principal
+            self._rates.spend(identity, gate.settings.requests_per_minute)
+            # A modern request whose header and body differ on the method is refused further in.
+            listens = (
+                http.method == "GET" or http.headers.get("mcp-method") == "subscriptions/listen"
+            )
+            async with self.visits.open(principal, gate.invalid("has expired"), is_stream=listens):
+                await self._pass_on(http, reply, principal)
+        except Denial as denial:
+            log_denial(denial, identity)
+            await reply.deny(denial)
+        finally:
+            if reply.status is not None:
+                self._metrics.count_response(reply.status)
+
+    async def _pass_on(self, http: HttpRequest, reply: _Reply, principal: Principal) -> None:
+        kind = http.headers.get("content-type", "").lower()
+        if http.method == "POST" and not kind.startswith("application/json"):
+            raise Denial(400, "Invalid Content-Type header. Send application/json.")
+        body = await read_body(http, self.gate.settings, guarded=self.gate.guarded)
+        await self.ready.wait()
+        await self.endpoint.serve(http, body, reply, principal.identity, principal.audience)
+
+    def _follow(self, _: Snapshot, new: Snapshot) -> None:
+        """Tokens change in the same step as the profiles that they name."""
+        gate, settings = self.gate, new.config.settings.service
+        if settings == gate.settings:
+            return
+        gate.reconfigure(settings)
+        for problem in settings.problems:
+            _log.warning("Left out: %s", problem)
+        if gate.guarded and not (settings.tokens or settings.oidc):
+            _log.warning("The config has no token and no issuer, so every request is refused.")
+        for visit in self.visits:
+            if not gate.honours(visit.principal):
+                visit.cut(gate.invalid("was withdrawn, or given another profile"))
+        before = {identity for identity, _ in self._admitted}
+        self._admitted = {
+            k: principal for k, principal in self._admitted.items() if gate.honours(principal)
+        }
+        for identity in before - {identity for identity, _ in self._admitted}:
+            self._dismiss(identity)
+
+    def _dismiss(self, identity: str) -> None:
+        """Its sessions may still have calls running, and its processes count against the cap."""
+        core = self.dispatcher.core
+        core.tasks.start(self.endpoint.sessions.end(identity))
+        for supervisor in core.pool.supervisors(identity=identity):
+            if not supervisor.server.shared:
+                supervisor.retire()

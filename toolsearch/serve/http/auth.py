@@ -1,0 +1,130 @@
+"""Who is asking, and with which profile."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass, field, replace
+
+from starlette.datastructures import Headers
+
+from toolsearch.config.settings import ServiceSettings
+from toolsearch.deferral.view import Audience
+from toolsearch.protocol.messages import Json
+from toolsearch.serve.http import oidc
+from toolsearch.serve.http.denial import Denial
+from toolsearch.serve.http.issuer_keys import IssuerKeys
+
+
+@dataclass(frozen=True)
+class _Signed:
+    """A JWT's claims, and the audience that they were checked for."""
+
+    claims: Json
+    audience: str
+
+
+@dataclass(frozen=True)
+class Principal:
+    identity: str
+    """`token:NAME`, `oidc:ISSUER#SUBJECT`, or empty. The prefixes keep the three apart."""
+    audience: Audience
+    proof: bytes | _Signed | None = field(repr=False)
+    """What it was given for, so that it can be judged again: never the token itself."""
+
+    @property
+    def expires_at(self) -> float | None:
+        return self.proof.claims["exp"] if isinstance(self.proof, _Signed) else None
+
+
+class Gate:
+    def __init__(self, settings: ServiceSettings, audience: Audience) -> None:
+        """`audience` is what the command line chose. No identity is given more."""
+        self._audience = audience
+        self._keys: IssuerKeys | None = None
+        self.guarded = False
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: ServiceSettings) -> None:
+        # For good, even on loopback: a reverse proxy may be passing the whole network in.
+        self.guarded = self.guarded or settings.guarded
+        self.settings = settings
+        self._tokens = [(_digest(token.secret), token) for token in settings.tokens]
+        issuer = settings.oidc.issuer if settings.oidc else None
+        if issuer != (self._keys.issuer if self._keys else None):
+            self._keys = IssuerKeys(issuer) if issuer else None
+
+    @property
+    def audiences(self) -> set[Audience]:
+        """All that a client could be given."""
+        if not self.guarded or self._audience.profile:
+            return {self._audience}
+        names: set[str | None] = {token.profile for token in self.settings.tokens}
+        if issuer := self.settings.oidc:
+            names |= {issuer.profile, *(name for _, name in issuer.profiles)}
+        return {replace(self._audience, profile=name) for name in names if name is not None}
+
+    async def admit(self, headers: Headers) -> Principal:
+        """Raises `Denial`."""
+        given = headers.getlist("authorization")
+        scheme, _, token = (given[0] if len(given) == 1 else "").partition(" ")
+        token, settings, keys = token.strip(), self.settings.oidc, self._keys
+        if not self.guarded or scheme.lower() != "bearer" or not token:
+            return self._principal(None)
+        try:
+            return self._principal(_digest(token))
+        except Denial as denial:
+            if denial.status != 401 or settings is None or keys is None:
+                raise
+        try:
+            return self._principal(
+                _Signed(await oidc.verify(token, settings, keys), settings.audience)
+            )
+        except oidc.BadToken as fault:
+            raise self.invalid(str(fault)) from None
+
+    def honours(self, principal: Principal) -> bool:
+        """Whether the config that is now in force would give the same principal."""
+        try:
+            return self._principal(principal.proof) == principal
+        except Denial:
+            return False
+
+    def invalid(self, fault: str) -> Denial:
+        said = f"The token {fault}."
+        challenge = self._challenge(error="invalid_token", error_description=said)
+        return Denial(401, f"{said} Get a new one.", challenge)
+
+    def _principal(self, proof: bytes | _Signed | None) -> Principal:
+        if not self.guarded:
+            return Principal("", self._audience, None)
+        if proof is None:
+            cause = "This service needs a token. Send it as `Authorization: Bearer TOKEN`."
+            raise Denial(401, cause, self._challenge())
+        identity, profile = self._holder(proof)
+        if profile is None:
+            raise Denial(403, "No profile is given to you. Ask whoever runs this service for one.")
+        if self._audience.profile and profile not in ("", self._audience.profile):
+            raise Denial(
+                403, "This service was started for another profile than yours (--profile)."
+            )
+        audience = replace(self._audience, profile=profile or self._audience.profile)
+        return Principal(identity, audience, proof)
+
+    def _holder(self, proof: bytes | _Signed) -> tuple[str, str | None]:
+        issuer = self.settings.oidc
+        if isinstance(proof, bytes):
+            # Digests are of one length, and all are compared, so the time taken tells nothing.
+            for token in [t for known, t in self._tokens if hmac.compare_digest(known, proof)]:
+                return f"token:{token.name}", token.profile
+        elif issuer and (issuer.issuer, issuer.audience) == (proof.claims["iss"], proof.audience):
+            identity = f"oidc:{issuer.issuer}#{proof.claims['sub']}"
+            return identity, oidc.profile_of(proof.claims, issuer)
+        raise self.invalid(oidc.UNKNOWN)
+
+    def _challenge(self, **parameters: str) -> dict[str, str]:
+        issuer = self.settings.oidc
+        pairs = {"realm": "toolsearch", **parameters, **(oidc.hints(issuer) if issuer else {})}
+        return {"www-authenticate": "Bearer " + ", ".join(f'{k}="{v}"' for k, v in pairs.items())}
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()

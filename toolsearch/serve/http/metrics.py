@@ -1,0 +1,70 @@
+"""`/metrics`. It needs no token, so it names no identity, server or tool: the log does that."""
+
+from collections.abc import Callable
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from starlette.responses import Response
+
+from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.pipeline import CallRecord
+from toolsearch.serve.http.open_requests import Visits
+
+_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+class Metrics:
+    def __init__(self, core: ProxyCore, visits: Visits) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._responses = Counter(
+            "toolsearch_http_responses", "Responses of /mcp.", ["status"], registry=registry
+        )
+        self._calls = Counter(
+            "toolsearch_calls", "Searches and calls.", ["kind", "outcome"], registry=registry
+        )
+        self._seconds = Histogram(
+            "toolsearch_call_seconds",
+            "The time that searches and calls took.",
+            ["kind"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+
+        def is_semantic() -> bool:
+            build = core.indexer.latest
+            return bool(build and build.ranker and build.ranker.semantic)
+
+        def failing() -> int:
+            return len({s.server.name for s in core.pool.supervisors() if s.fault})
+
+        database = core.storage.store.database
+        gauges: dict[str, tuple[str, Callable[[], float]]] = {
+            "open_requests": ("Calls and streams that are open.", lambda: len(visits)),
+            "tools": ("Tools in the catalog.", lambda: len(core.snapshot.indexed)),
+            "server_processes": ("Running stdio servers.", lambda: core.pool.processes),
+            "failing_servers": ("Servers that are down for some identity.", failing),
+            "semantic_search": ("1 while search uses vectors, not only keywords.", is_semantic),
+            "store_up": ("1 while the index's database is in use.", lambda: database.durable),
+        }
+        for name, (meaning, read) in gauges.items():
+            Gauge(f"toolsearch_{name}", meaning, registry=registry).set_function(read)
+
+    def count_response(self, status: int) -> None:
+        self._responses.labels(status).inc()
+
+    def count_call(self, call: CallRecord) -> None:
+        kind = "search" if call.tool == SEARCH_TOOLS else "call"
+        self._calls.labels(kind, call.outcome).inc()
+        self._seconds.labels(kind).observe(call.seconds)
+
+    def page(self) -> Response:
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

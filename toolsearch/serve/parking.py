@@ -1,0 +1,149 @@
+"""Asks a modern client a question in mid-call.
+
+Such a client cannot be sent a request. So the call is *parked*: it keeps running here, the client
+gets `input_required`, and its retry brings the answers and picks the call up again.
+"""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from toolsearch.downstream.roles import AskElsewhere
+from toolsearch.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, object_at
+from toolsearch.serve.client import Request
+
+PARK_SECONDS = 900
+MAX_PARKED = 100
+"""For each identity."""
+_SIBLING_SECONDS = 0.02
+"""Questions that a server asks together should reach the user together."""
+
+
+class Parkable:
+    """The `Caller` of a modern client's call. It follows the call from request to request."""
+
+    modern = True
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.client = request, request.client
+        self.relays = True
+        self.questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
+        self.changed = asyncio.Event()
+        self.unable: RpcError | None = None
+        """The server asked for something that the client did not declare."""
+        self._numbers = itertools.count(1)
+
+    @property
+    def capabilities(self) -> Json:
+        return self.request.capabilities
+
+    @property
+    def log_level(self) -> str | None:
+        return self.request.log_level
+
+    def notify(self, method: str, params: Json) -> None:
+        self.request.notify(method, params)
+
+    def finished(self, task: asyncio.Task[Json]) -> None:
+        if not task.cancelled():
+            task.exception()  # Marks it as seen, in case the client never comes back for it.
+        self.changed.set()
+
+    async def ask(self, method: str, params: Json) -> Json:
+        try:
+            question = {"method": method, "params": self.request.vet_question(method, params)}
+        except RpcError as error:
+            self.unable = error
+            raise
+        key = f"question-{next(self._numbers)}"
+        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self.questions[key] = (question, answer)
+        self.changed.set()
+        try:
+            return await answer
+        finally:
+            self.questions.pop(key, None)
+
+
+class Parking:
+    def __init__(self) -> None:
+        self._mark = f"toolsearch.{secrets.token_urlsafe(6)}."
+        """Tells our states from those of a server, or of another proxy."""
+        self._parked: dict[str, tuple[Parkable, asyncio.Task[Json], asyncio.TimerHandle]] = {}
+
+    async def run(
+        self, request: Request, handler: Callable[[Request, Parkable], Coroutine[Any, Any, Json]]
+    ) -> Json:
+        state = request.params.get("requestState")
+        if isinstance(state, str) and state.startswith(self._mark):
+            call, task = self._resume(state, request)
+        else:
+            call = Parkable(request)
+            task = asyncio.create_task(handler(request, call))
+            task.add_done_callback(call.finished)
+        try:
+            while not task.done() and not call.questions:
+                call.changed.clear()
+                await call.changed.wait()
+                if call.questions:
+                    await asyncio.sleep(_SIBLING_SECONDS)
+        except asyncio.CancelledError:
+            _abandon(call, task)
+            raise
+        if not task.done():
+            return self._park(call, task)
+        for _, answer in call.questions.values():
+            if not answer.done():
+                answer.set_exception(AskElsewhere())
+        if call.unable and (task.exception() or task.result().get("isError")):
+            raise call.unable
+        return task.result()
+
+    def close(self) -> None:
+        for state in list(self._parked):
+            self._expire(state)
+
+    def _park(self, call: Parkable, task: asyncio.Task[Json]) -> Json:
+        own = [
+            s for s, (c, _, _) in self._parked.items() if c.client.identity == call.client.identity
+        ]
+        if len(own) >= MAX_PARKED:
+            self._expire(own[0])
+        state = self._mark + secrets.token_urlsafe(24)
+        timer = asyncio.get_running_loop().call_later(PARK_SECONDS, self._expire, state)
+        self._parked[state] = (call, task, timer)
+        asked = {key: question for key, (question, _) in call.questions.items()}
+        return {"resultType": "input_required", "inputRequests": asked, "requestState": state}
+
+    def _resume(self, state: str, request: Request) -> tuple[Parkable, asyncio.Task[Json]]:
+        parked = self._parked.get(state)
+        if parked is None or _subject(parked[0].request) != _subject(request):
+            raise RpcError(INVALID_PARAMS, "This requestState has expired, or is not this call's.")
+        call, task, timer = self._parked.pop(state)
+        timer.cancel()
+        call.request = request
+        for key, answer in object_at(request.params, "inputResponses").items():
+            if key in call.questions and isinstance(answer, dict):
+                waiting = call.questions.pop(key)[1]
+                if not waiting.done():
+                    waiting.set_result(answer)
+        return call, task
+
+    def _expire(self, state: str) -> None:
+        call, task, timer = self._parked.pop(state)
+        timer.cancel()
+        _abandon(call, task)
+
+
+def _subject(request: Request) -> tuple[object, ...]:
+    named = (request.params.get(key) or None for key in ("name", "uri", "arguments"))
+    return (request.client.identity, request.method, *named)
+
+
+def _abandon(call: Parkable, task: asyncio.Task[Json]) -> None:
+    task.cancel()
+    for _, answer in call.questions.values():
+        if not answer.done():
+            answer.set_exception(RpcError(INTERNAL_ERROR, "The client gave no answer."))

@@ -1,1 +1,0 @@
-"""The MCP server that clients see. `Front` answers requests; `stdio` and `http` carry them."""
