@@ -3,10 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from toolsearch.report.charts import Axis, Point, line_chart, svg, text
+from toolsearch.report.charts import TEMPLATES, Axis, Point, line_chart
 
 _PANEL = (430, 320)
-_MARGIN, _GAP, _CAPTION = 8, 24, 68
+_LAYOUT = """\
+{% from "charts.svg.jinja" import svg, text %}
+{% call svg(title, 2 * width + 40, height + 25 + 17 * captions | length) %}
+{% for panel in panels %}
+<g transform="translate({{ 8 + loop.index0 * (width + 24) }} 8)">{{ panel }}</g>
+{% endfor %}
+{% for caption in captions %}
+{{ text(8, height + 13 + 17 * loop.index, caption, **{"font-size": 12}) }}
+{% endfor %}
+{% endcall %}"""
 _CAPTIONS = (
     "Tools of 16 published servers; past 623, Smithery's too. alwaysLoad keeps filesystem and git.",
     "Found: listed, or in the five hits of one search for the task's own words. "
@@ -33,16 +42,9 @@ def draw(resident: Series, found: Series) -> str:
         line_chart("Tasks whose tool is found", found, (tools, share), "tools", _PANEL),
     )
     width, height = _PANEL
-    parts = [
-        f'<g transform="translate({_MARGIN + number * (width + _GAP)} {_MARGIN})">{panel}</g>'
-        for number, panel in enumerate(panels)
-    ]
-    parts += [
-        text(_MARGIN, height + 30 + 17 * number, caption, style=' font-size="12"')
-        for number, caption in enumerate(_CAPTIONS)
-    ]
     title = "Tokens in every request, and tasks whose tool is found, by the number of tools"
-    return svg(title, 2 * (width + _MARGIN) + _GAP, height + _MARGIN + _CAPTION, parts) + "\n"
+    layout = TEMPLATES.from_string(_LAYOUT, {"width": width, "height": height})
+    return layout.render(title=title, panels=panels, captions=_CAPTIONS) + "\n"
 
 
 def _powers(values: Sequence[float]) -> list[float]:

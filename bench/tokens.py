@@ -18,7 +18,7 @@ from toolsearch.deferral.name_list import listed_name
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
 from toolsearch.report.costs import Conversation, Prices, Strategy, bill
-from toolsearch.report.searches import search
+from toolsearch.report.queries import search
 
 SIZES = (10, 30, 100, 300, 623, 3000, 12_029)
 UPFRONT, DEFERRED, PINNED = "upfront", "deferred", "alwaysLoad"

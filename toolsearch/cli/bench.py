@@ -20,12 +20,12 @@ from toolsearch.install.known import CLIENTS
 from toolsearch.install.places import Places
 from toolsearch.proxy.survey import survey
 from toolsearch.report.costs import Conversation, Prices
-from toolsearch.report.document import as_document
-from toolsearch.report.page import as_page
+from toolsearch.report.html_output import as_page
+from toolsearch.report.json_output import as_document
 from toolsearch.report.queries import read_queries
 from toolsearch.report.report import measure
 from toolsearch.report.resident import ClientLoading, Resident, in_mode
-from toolsearch.report.terminal import as_lines
+from toolsearch.report.sections import as_lines
 
 _MAX_STEPS, _MAX_TOKENS, _MAX_PRICE = 1000, 100_000_000, 1_000_000
 _CACHE_READ_SHARE, _CACHE_WRITE_SHARE = 0.1, 1.25

@@ -18,7 +18,7 @@ _MILLION = 1_000_000
 
 @dataclass(frozen=True)
 class Prices:
-    """For a million tokens."""
+    """A model's prices, in dollars for a million tokens."""
 
     input: float = 3
     output: float = 15
@@ -32,6 +32,8 @@ class Prices:
 
 @dataclass(frozen=True)
 class Conversation:
+    """What the user and the model do, which is the same under every strategy."""
+
     turns: int = 20
     tools_used: int = 3
     """Different tools. Each is called once, and they are spread evenly from the first turn on."""
@@ -43,6 +45,8 @@ class Conversation:
 
 @dataclass(frozen=True)
 class Strategy:
+    """One way to put tools before a model, such as upfront or deferred."""
+
     name: str
     resident: float
     deferred_tools: int = 0
@@ -53,7 +57,9 @@ class Strategy:
     """For a client that defers even our own tools: what it loads, in one more search, at first."""
 
 
-class Request(NamedTuple):
+class ModelRequest(NamedTuple):
+    """The tokens that one request sends to the model, and those that the model writes."""
+
     turn: int
     sent: float
     written: float
@@ -61,11 +67,12 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Bill:
+    """A conversation's total tokens. `largest` is its last request, which holds all the others."""
+
     requests: int
     sent: float
     written: float
     largest: float
-    """The last request, which holds all the others."""
 
     def cost(self, prices: Prices) -> float:
         """Each token goes into the cache once, and is read from it in every later request."""
@@ -76,7 +83,7 @@ class Bill:
 
 @dataclass(frozen=True)
 class BreakEven:
-    """Each moves one thing and keeps the rest of the conversation. None where there is no point."""
+    """Where deferral starts or stops paying as one thing changes; None if it never does."""
 
     tokens_kept_out: float | None
     """Deferral is cheaper if it keeps more than this many tokens out of each request."""
@@ -86,7 +93,7 @@ class BreakEven:
     """The fewest turns with which deferral is cheaper."""
 
 
-def requests(strategy: Strategy, conversation: Conversation) -> Iterator[Request]:
+def requests(strategy: Strategy, conversation: Conversation) -> Iterator[ModelRequest]:
     used, turns = conversation.tools_used, conversation.turns
     calls = Counter(number * turns // used + 1 for number in range(used))
     context, searches = conversation.prompt_tokens + strategy.resident, 0
@@ -101,7 +108,7 @@ def requests(strategy: Strategy, conversation: Conversation) -> Iterator[Request
                 searches += 1
             steps.append((CALL_TOKENS, RESULT_TOKENS))
         for written, returned in (*steps, (REPLY_TOKENS, 0)):
-            yield Request(turn, context, written)
+            yield ModelRequest(turn, context, written)
             context += written + returned
 
 
@@ -123,7 +130,7 @@ def bill(strategy: Strategy, conversation: Conversation) -> Bill:
 def break_even(
     baseline: Strategy, deferred: Strategy, conversation: Conversation, prices: Prices, tools: int
 ) -> BreakEven:
-    """`tools` is how many there are to use."""
+    """Compare two strategies, for a catalog of that many `tools`."""
 
     def saving(case: Conversation, other: Strategy = baseline) -> float:
         return bill(other, case).cost(prices) - bill(deferred, case).cost(prices)

@@ -13,8 +13,7 @@ from statistics import median
 from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.config.settings import Config
 from toolsearch.report.probe import Probe
-from toolsearch.report.queries import Query
-from toolsearch.report.searches import WARM_UP_QUERY, Answer, search
+from toolsearch.report.queries import WARM_UP_QUERY, Answer, Query, search
 
 # With -P, a folder named toolsearch in the user's project is not taken for this package.
 _MODULE = (sys.executable, "-P", "-m")
@@ -25,7 +24,7 @@ _CALLS = 200
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds."""
+    """The median and the 95th percentile of some durations, in seconds."""
 
     median: float
     p95: float
@@ -33,30 +32,23 @@ class Timing:
 
     @classmethod
     def of(cls, seconds: Sequence[float]) -> "Timing":
-        return cls(
-            median(seconds), sorted(seconds)[math.ceil(len(seconds) * 0.95) - 1], len(seconds)
-        )
+        p95 = sorted(seconds)[math.ceil(len(seconds) * 0.95) - 1]
+        return cls(median(seconds), p95, len(seconds))
 
 
 @dataclass(frozen=True)
-class Searching:
-    """The two times count from the spawn."""
+class SearchRun:
+    """One proxy's seconds from its spawn to its first answers, and its answer to each query."""
 
     first_list: float
     first_search: float
     answers: Sequence[Answer]
 
 
-@dataclass(frozen=True)
-class CallPath:
-    direct: Timing
-    proxied: Timing
-
-
 def time_searches(
     config: Config, index: str | None, profile: str, queries: Sequence[Query]
-) -> Searching:
-    """Through a proxy on the user's own config and index.
+) -> SearchRun:
+    """Search through a proxy on the user's own config and index.
 
     The index learns and counts only when a call succeeds, and this proxy gets searches alone.
     """
@@ -71,11 +63,11 @@ def time_searches(
         first_list = proxy.age
         search(proxy, WARM_UP_QUERY)
         first_search = proxy.age
-        return Searching(first_list, first_search, [search(proxy, q.text) for q in queries])
+        return SearchRun(first_list, first_search, [search(proxy, q.text) for q in queries])
 
 
-def time_call_path() -> CallPath:
-    """One of the demo's servers, called in turn directly and through a throw-away proxy."""
+def time_calls() -> tuple[Timing, Timing]:
+    """Time one of the demo's servers in turns: directly, then through a throw-away proxy."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         config = Path(folder, "config.json")
         entry = {"command": _STAND_IN[0], "args": _STAND_IN[1:]}
@@ -94,7 +86,4 @@ def time_call_path() -> CallPath:
                 (server.call(_STAND_IN_TOOL, _STAND_IN_ARGUMENTS), proxy.call(CALL_TOOL, wrapped))
                 for _ in range(_CALLS + 1)
             ][1:]
-    return CallPath(
-        Timing.of([direct.seconds for direct, _ in pairs]),
-        Timing.of([proxied.seconds for _, proxied in pairs]),
-    )
+    return Timing.of([d.seconds for d, _ in pairs]), Timing.of([p.seconds for _, p in pairs])

@@ -23,6 +23,8 @@ _EXIT_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Reply:
+    """The result of one request, and how long it took."""
+
     result: Json
     seconds: float
 
@@ -32,7 +34,7 @@ class Reply:
 
 
 class Probe:
-    """Starts a program, and ends it on leaving the `with` block. Fails as `ToolsearchError`."""
+    """A client of one child process, which it ends on exit. It raises `ToolsearchError`."""
 
     def __init__(
         self,
@@ -79,8 +81,8 @@ class Probe:
     def open(self) -> tuple[list[Json], str]:
         """The handshake and `tools/list`. Returns the tools and the instructions."""
         info = {"name": "toolsearch-bench", "version": __version__}
-        greeting = {"protocolVersion": LEGACY[-1], "capabilities": {}, "clientInfo": info}
-        welcome = self.request("initialize", greeting).result
+        handshake = {"protocolVersion": LEGACY[-1], "capabilities": {}, "clientInfo": info}
+        welcome = self.request("initialize", handshake).result
         self._send({"method": "notifications/initialized"})
         return self.request("tools/list", {}).result["tools"], welcome.get("instructions") or ""
 

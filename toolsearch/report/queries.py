@@ -1,4 +1,4 @@
-"""The queries that `bench` searches for: read from the user's file, or made from the tools."""
+"""The queries of `bench`: read from a file or made from the tools, searched for, and scored."""
 
 import json
 import re
@@ -7,21 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from toolsearch.catalog.names import unaltered_name
+from toolsearch.catalog.names import SEARCH_TOOLS, unaltered_name
 from toolsearch.catalog.text import one_line, summary
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.text import blank_comments, read_text
 from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.search import MAX_QUERY_CHARACTERS
+from toolsearch.report.probe import Probe
 
 SAMPLE_SIZE = 40
+WARM_UP_QUERY = "what can be done here"
 _EXAMPLE = '{"query": "show recent commits", "relevant": ["git__git_log"]}'
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
 
 
 @dataclass(frozen=True)
 class Label:
+    """A tool that the user's file names as a right answer."""
+
     name: str
     server: str | None = None
 
@@ -29,19 +33,42 @@ class Label:
         return unaltered_name(self.server or "", self.name)
 
     def tools(self, view: View) -> Sequence[Tool]:
-        """A name alone is read as `call_tool` reads it."""
+        """The tools that it means. A name alone is read as `call_tool` reads it."""
         if self.server is None:
             return view.candidates(self.name)
-        servers = [shelf.name for shelf in view.servers_named(self.server)]
+        servers = [server.name for server in view.servers_named(self.server)]
         return [tool for tool in view.candidates(self.name) if tool.server in servers]
 
 
 @dataclass(frozen=True)
 class Query:
+    """One search to run. Any of `relevant` is a right answer; with none, it is only timed."""
+
     text: str
     relevant: tuple[Label, ...] = ()
-    """Any one of them is a right answer. Without any, the query is timed and not scored."""
     line: int = 0
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one search returned: public names, best first, of which `whole` came with a schema."""
+
+    seconds: float
+    text: str
+    hits: Sequence[str]
+    whole: int
+
+
+@dataclass(frozen=True)
+class Score:
+    """How many labelled queries had a right tool first, among the hits, and with its schema."""
+
+    queries: int
+    first: int
+    found: int
+    whole: int
+    misses: Sequence[tuple[Query, Answer]]
+    unknown_labels: Sequence[str]
 
 
 def read_queries(path: Path) -> list[Query]:
@@ -59,6 +86,34 @@ def sample_queries(tools: Sequence[Tool]) -> list[Query]:
     # Words only, so that nothing in a description is read as `select:` or `+word`.
     texts = (" ".join(re.findall(r"\w+", summary(t.description))) or t.public for t in chosen)
     return [Query(text) for text in dict.fromkeys(texts)]
+
+
+def search(proxy: Probe, query: str) -> Answer:
+    reply = proxy.call(SEARCH_TOOLS, {"query": query})
+    answer = json.loads(reply.text)
+    hits = [hit["name"] for hit in (*answer["tools"], *answer["more"])]
+    return Answer(reply.seconds, reply.text, hits, len(answer["tools"]))
+
+
+def score(queries: Sequence[Query], answers: Sequence[Answer], view: View) -> Score | None:
+    first = found = whole = 0
+    misses = []
+    for query, answer in zip(queries, answers, strict=True):
+        right = {tool.public for label in query.relevant for tool in label.tools(view)}
+        rank = next((at for at, name in enumerate(answer.hits) if name in right), None)
+        if rank is not None:
+            first, found, whole = first + (rank == 0), found + 1, whole + (rank < answer.whole)
+        elif query.relevant:
+            misses.append((query, answer))
+    if not found and not misses:
+        return None
+    unknown = [
+        f"line {query.line}: {one_line(str(label))}"
+        for query in queries
+        for label in query.relevant
+        if not label.tools(view)
+    ]
+    return Score(found + len(misses), first, found, whole, misses, unknown)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, Any]]:
@@ -102,12 +157,3 @@ def _label(item: Any) -> Label | None:
     if isinstance(name, str) and name.strip() and isinstance(server, str | None):
         return Label(name.strip(), server)
     return None
-
-
-def unknown_labels(queries: Sequence[Query], view: View) -> list[str]:
-    return [
-        f"line {query.line}: {one_line(str(label))}"
-        for query in queries
-        for label in query.relevant
-        if not label.tools(view)
-    ]

@@ -1,5 +1,6 @@
 """Everything that `toolsearch bench` finds, before it is put into words."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -9,20 +10,15 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import READER, View
 from toolsearch.report.costs import BreakEven, Conversation, Prices, Strategy, break_even
-from toolsearch.report.latency import CallPath, Searching, Timing, time_call_path, time_searches
-from toolsearch.report.queries import Query, sample_queries
-from toolsearch.report.resident import (
-    ClientLoading,
-    Resident,
-    in_mode,
-    resident_in,
-    tools_by_server,
-)
-from toolsearch.report.searches import Score, score
+from toolsearch.report.latency import SearchRun, Timing, time_calls, time_searches
+from toolsearch.report.queries import Query, Score, sample_queries, score
+from toolsearch.report.resident import ClientLoading, Resident, in_mode, resident_in
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two strategies, and where deferral breaks even with and without prompt caching."""
+
     baseline: Strategy
     deferred: Strategy
     cached: BreakEven
@@ -31,10 +27,11 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Report:
+    """The figures of one run. `view` is the catalog under the config's own mode."""
+
     view: View
-    """Under the config's own mode."""
     tools: Mapping[str, int]
-    """By server, the costliest first."""
+    """How many each server has, the costliest server first."""
     upfront: Resident
     deferred: Resident
     client: ClientLoading | None
@@ -42,14 +39,15 @@ class Report:
     prices: Prices
     comparisons: Sequence[Comparison]
     """Deferred against upfront; then, for a client, the proxy against that client alone."""
-    searching: Searching
-    calls: CallPath
+    searching: SearchRun
+    direct_call: Timing
+    proxied_call: Timing
     score: Score | None
     notices: Sequence[str]
 
     @property
     def residents(self) -> dict[str, Resident]:
-        """By the name of the strategy, those that are known server by server."""
+        """The resident tokens of each strategy for which they are known server by server."""
         alone = {self.comparisons[1].baseline.name: self.client.alone} if self.client else {}
         return {"upfront": self.upfront, "deferred": self.deferred} | alone
 
@@ -73,33 +71,34 @@ def measure(
     client: ClientLoading | None = None,
     notices: Sequence[str] = (),
 ) -> Report:
-    """`view` is that of a survey with at least one tool."""
+    """Run the searches and calls, and work out the costs. `view` must have a tool."""
     limits = limits_of(config.client)
     deferring = in_mode(view, "true", limits)
     upfront, deferred = resident_in(in_mode(view, "false", limits)), resident_in(deferring)
-    counts = tools_by_server(view)
+    counts = Counter(tool.server for tool in view.tools.values() if tool is not READER)
     conversation = replace(conversation, tools_used=min(conversation.tools_used, counts.total()))
 
     served = [tool for tool in deferring.tools.values() if tool is not READER]
     hidden = [tool for tool in served if tool.public not in deferring.upfront]
     queries = queries or sample_queries(hidden or served)
     searching = time_searches(config, index, view.profile.name, queries)
+    direct_call, proxied_call = time_calls()
     answer = fmean(tokens(answer.text) for answer in searching.answers)
 
-    def compare(baseline: Strategy, ours: Strategy) -> Comparison:
+    def compare(baseline: Strategy, deferral: Strategy) -> Comparison:
         cached, uncached = (
-            break_even(baseline, ours, conversation, charged, counts.total())
+            break_even(baseline, deferral, conversation, charged, counts.total())
             for charged in (prices, prices.uncached)
         )
-        return Comparison(baseline, ours, cached, uncached)
+        return Comparison(baseline, deferral, cached, uncached)
 
-    ours = Strategy("deferred", deferred.total, len(hidden), answer)
-    comparisons = [compare(Strategy("upfront", upfront.total), ours)]
+    deferral = Strategy("deferred", deferred.total, len(hidden), answer)
+    comparisons = [compare(Strategy("upfront", upfront.total), deferral)]
     if client is not None:
-        # A client's own search cannot be run from here, so its answers count as large as ours.
+        # A client's own search cannot be run from here, so its answers count as large as deferral.
         alone = Strategy(f"{client.title} alone", client.alone.total, client.deferred_tools, answer)
         proxied = replace(
-            ours,
+            deferral,
             name=f"{client.title} with toolsearch",
             resident=client.proxied,
             unlocking=client.unlocking,
@@ -116,7 +115,8 @@ def measure(
         prices=prices,
         comparisons=comparisons,
         searching=searching,
-        calls=time_call_path(),
+        direct_call=direct_call,
+        proxied_call=proxied_call,
         score=score(queries, searching.answers, view),
         notices=notices,
     )

@@ -1,6 +1,6 @@
-"""What stands in every request, and which server it is for."""
+"""The tokens that are sent with every request, and which server each is for."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ class Resident:
     """Tokens in every request under one strategy."""
 
     by_server: Mapping[str, float]
-    """Its tools' definitions, or what stands for them."""
+    """For a server's definitions, or for its line in the list of deferred names."""
     instructions: float
     own: float = 0
     """The proxy's own tools, and the parts of the name list that are no single server's."""
@@ -47,10 +47,6 @@ def in_mode(view: View, kind: str, limits: ClientLimits) -> View:
     """The same tools and rules under another mode."""
     held = frozenset((tool.server, tool.name) for tool in view.held.values())
     return View(view.servers, replace(view.settings, mode=Mode(kind)), view.profile, limits, held)
-
-
-def tools_by_server(view: View) -> Counter[str]:
-    return Counter(tool.server for tool in view.tools.values() if tool is not READER)
 
 
 def resident_in(view: View) -> Resident:

@@ -1,23 +1,25 @@
-"""A report in words and tables, which the terminal and the page both show."""
+"""A report in words and tables, as the terminal prints it and the HTML page shows it."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+from rich.cells import cell_len
 
 from toolsearch.catalog.text import one_line
 from toolsearch.deferral.threshold import reason
 from toolsearch.report.costs import HORIZON, BreakEven, Prices, bill
 from toolsearch.report.latency import Timing
+from toolsearch.report.queries import Score
 from toolsearch.report.report import Comparison, Report
-from toolsearch.report.searches import Score
 
 RESIDENT, CONVERSATION = "Tokens in every request", "One conversation"
-_MAX_NAME = 48
-_MAX_SHOWN = 10
+_WIDTH, _MAX_NAME, _MAX_SHOWN = 100, 48, 10
 
 
 @dataclass(frozen=True)
 class Section:
-    """All of it is plain text, which may hold a server's words."""
+    """A titled table with remarks. All of it is plain text, which may hold a server's words."""
 
     title: str
     table: Sequence[Sequence[str]]
@@ -46,8 +48,23 @@ def verdicts(report: Report) -> Iterator[str]:
     yield f"Your config {'defers' if view.deferred else 'loads tools upfront'}, as {why}."
 
 
-def server_label(server: str) -> str:
-    return one_line(server, _MAX_NAME)
+def as_lines(report: Report) -> Iterator[str]:
+    """The report for a terminal. The verdict comes last, where the user looks first."""
+    for section in sections(report):
+        yield section.title
+        yield from _aligned(section.table)
+        for remark in section.remarks:
+            yield textwrap.fill(remark, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        yield ""
+    for verdict in verdicts(report):
+        yield textwrap.fill(verdict, _WIDTH)
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for name, *figures in table:
+        cells = [f"{figure:>{width}}" for figure, width in zip(figures, widths[1:], strict=True)]
+        yield "  ".join(["", name + " " * (widths[0] - cell_len(name)), *cells]).rstrip()
 
 
 def duration(seconds: float) -> str:
@@ -74,8 +91,8 @@ def _resident(report: Report) -> Section:
     each = report.residents.values()
     table = [["server", "tools", *report.residents]]
     table += [
-        [server_label(server), *_counts(count, *(r.by_server.get(server, 0) for r in each))]
-        for server, count in report.tools.items()
+        [one_line(name, _MAX_NAME), *_counts(count, *(r.by_server.get(name, 0) for r in each))]
+        for name, count in report.tools.items()
     ]
     table += [
         ["(instructions)", "", *_counts(*(r.instructions for r in each))],
@@ -146,8 +163,8 @@ def _latency(report: Report) -> Section:
         ["start to the tool list", duration(report.searching.first_list), "", "1"],
         ["start to the first search", duration(report.searching.first_search), "", "1"],
         row("a search", report.search_time),
-        row("a call, direct", report.calls.direct),
-        row("a call, through the proxy", report.calls.proxied),
+        row("a call, direct", report.direct_call),
+        row("a call, through the proxy", report.proxied_call),
     ]
     remarks = [
         "Calls go to a built-in stand-in server; none of your tools was called.",
@@ -167,12 +184,12 @@ def _queries(score: Score) -> Section:
         [title, f"{count:,} of {score.queries:,}", f"{count / score.queries:.1%}"]
         for title, count in counts.items()
     ]
-    missed = [f"Missed, line {m.query.line}: {one_line(m.query.text, 80)}" for m in score.misses]
+    missed = [f"Missed, line {q.line}: {one_line(q.text, 80)}" for q, _ in score.misses]
     unknown = [f"No such tool, so it cannot be hit, {label}" for label in score.unknown_labels]
-    return Section("Your queries", table, [*_some(missed), *_some(unknown)])
+    return Section("Your queries", table, [*_first_few(missed), *_first_few(unknown)])
 
 
-def _some(lines: Sequence[str]) -> list[str]:
+def _first_few(lines: Sequence[str]) -> list[str]:
     rest = len(lines) - _MAX_SHOWN
     return [*lines[:_MAX_SHOWN], *([f"And {rest:,} more; --json has all."] if rest > 0 else [])]
 

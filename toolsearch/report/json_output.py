@@ -4,9 +4,9 @@ from toolsearch.protocol.messages import Json
 from toolsearch.report import costs
 from toolsearch.report.costs import BreakEven, Strategy, bill
 from toolsearch.report.latency import Timing
+from toolsearch.report.queries import Score
 from toolsearch.report.report import Comparison, Report
 from toolsearch.report.resident import Resident
-from toolsearch.report.searches import Score
 
 
 def as_document(report: Report) -> Json:
@@ -49,8 +49,8 @@ def as_document(report: Report) -> Json:
             "firstListMs": _milliseconds(report.searching.first_list),
             "firstSearchMs": _milliseconds(report.searching.first_search),
             "search": _timing(report.search_time),
-            "callDirect": _timing(report.calls.direct),
-            "callThroughProxy": _timing(report.calls.proxied),
+            "callDirect": _timing(report.direct_call),
+            "callThroughProxy": _timing(report.proxied_call),
         },
         "queries": report.score and _score(report.score),
         "notices": report.notices,
@@ -115,8 +115,8 @@ def _score(score: Score) -> Json:
         "hitAt5": round(score.found / score.queries, 4),
         "withSchema": round(score.whole / score.queries, 4),
         "misses": [
-            {"line": miss.query.line, "query": miss.query.text, "hits": miss.hits}
-            for miss in score.misses
+            {"line": query.line, "query": query.text, "hits": answer.hits}
+            for query, answer in score.misses
         ],
         "unknownLabels": score.unknown_labels,
     }
