@@ -22,6 +22,6 @@ def home(tmp_path, monkeypatch, refusing_port):
         monkeypatch.delenv(name)
     for name, value in home.environ.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("toolsearch.install.places.SYSTEM", tmp_path)
+    monkeypatch.setattr("toolsearch.install.client_files.SYSTEM", tmp_path)
     monkeypatch.chdir(home.project)
     return home

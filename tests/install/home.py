@@ -12,11 +12,11 @@ from click.testing import CliRunner
 
 from tests.install.samples import SAMPLES
 from toolsearch.cli.main import main
-from toolsearch.install import install, ours, uninstall
+from toolsearch.install import install, proxy_config, uninstall
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients import CLIENTS
 from toolsearch.install.edit.document import Document
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.places import Places
-from toolsearch.install.plan import Request, make_plan
+from toolsearch.install.plan import InstallOptions, make_plan
 
 _KEPT = ("PATH", "SYSTEMROOT", "PYTEST_CURRENT_TEST")
 
@@ -82,7 +82,7 @@ class Home:
         return Document.read(site.path).table(site.keys)
 
     def entries(self):
-        return ours.entries(Document.read(self.config))
+        return proxy_config.entries(Document.read(self.config))
 
     def files(self):
         """All that is the clients'."""
@@ -106,17 +106,17 @@ class Home:
     def install(self, client, tools=None, **options):
         """As the command does it, but with `tools` in place of starting the servers."""
         listed = {(None, name): names for name, names in (tools or {}).items()}
-        plan = make_plan(Request(CLIENTS[client], self.places, **options), listed)
-        with ours.editing():
+        plan = make_plan(InstallOptions(CLIENTS[client], self.places, **options), listed)
+        with proxy_config.edit_lock():
             install.apply(install.stage(plan, ()))
         return plan
 
     def uninstall(self, client, scope=None):
-        with ours.editing():
-            undoing = uninstall.stage(CLIENTS[client], self.places, scope)
-            if undoing:
-                uninstall.apply(undoing)
-        return undoing
+        with proxy_config.edit_lock():
+            staged = uninstall.stage(CLIENTS[client], self.places, scope)
+            if staged:
+                uninstall.apply(staged)
+        return staged
 
 
 def reasons(plan):

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document
-from toolsearch.install.edit.revert import revert
+from toolsearch.install.edit.document import Document, revert
 
 
 def document(text, name="file.json"):

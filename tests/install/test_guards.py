@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.install.home import reasons
-from toolsearch.install.guards import Effect, Guard, Subject
-from toolsearch.install.known.claude_files import managed_dir
+from toolsearch.install.clients.claude_files import managed_dir
+from toolsearch.install.guards import Effect, Guard, GuardedServer
 
 SERVERS = {"git": {"command": "git-server"}, "my.db": {"command": "db-server"}}
 LOCAL = {name: {"type": "local", "command": [name]} for name in SERVERS}
@@ -34,7 +34,7 @@ def carried(home, key="denyTools"):
 @given(st.text("ab_*?", max_size=7), st.text("ab_", max_size=3), st.text("ab_", min_size=1))
 @settings(max_examples=400, deadline=None)
 def test_a_carried_pattern_covers_exactly_what_the_rule_did(pattern, server, tool):
-    globs = Subject(server, "{}_{}".format).globs(Guard(Effect.DENY, "", "", Path(), pattern))
+    globs = GuardedServer(server, "{}_{}".format).globs(Guard(Effect.DENY, "", "", Path(), pattern))
     assert any(fnmatchcase(tool, g) for g in globs) == fnmatchcase(f"{server}_{tool}", pattern)
 
 

@@ -13,8 +13,8 @@ from tests.install.inventories import replaying, sized_server
 from tests.install.real_clients import GEMINI, OPENCODE, Session, claude_code, codex, installed
 from tests.install.scripted_model import find_tool, objects, results, text_of
 from toolsearch.catalog.text import compact, tokens
+from toolsearch.install.clients import CLIENTS
 from toolsearch.install.edit.document import Document
-from toolsearch.install.known import CLIENTS
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
 
@@ -44,8 +44,8 @@ def offered(request):
     """The definitions of our tools, as the model got them."""
     loaded = [item.get("tools") for item in objects(request.get("input"))]
     named = [item for item in objects([request["tools"], loaded]) if "description" in item]
-    ours = {str(item.get("name")): item for item in named}
-    return [ours[name] for name in ours if name.endswith(("search_tools", "call_tool"))]
+    by_name = {str(item.get("name")): item for item in named}
+    return [by_name[name] for name in by_name if name.endswith(("search_tools", "call_tool"))]
 
 
 @pytest.mark.data
@@ -89,9 +89,9 @@ def test_a_client_searches_then_calls_a_real_server_behind_sixteen(home, monkeyp
         requests = requests[1:]
     else:
         assert not any(tool.get("defer_loading") for tool in offered(requests[0]))
-    ours = offered(requests[0])
-    assert len(ours) == 2
-    words = set(re.findall(r"[\w.-]+", text_of(ours)))
+    by_name = offered(requests[0])
+    assert len(by_name) == 2
+    words = set(re.findall(r"[\w.-]+", text_of(by_name)))
     assert (len(tools), [tool["name"] for tool in tools if tool["name"] not in words]) == (623, [])
 
 

@@ -6,8 +6,8 @@ from tests.install.home import reasons
 from toolsearch.config.load import load_config
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.edit.document import Document
-from toolsearch.install.outside import servers_outside
 from toolsearch.install.registration import split_options
+from toolsearch.install.scopes import servers_outside
 
 A, B, C = ({"command": name} for name in "abc")
 

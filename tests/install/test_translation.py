@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.install.home import reasons
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients import CLIENTS
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.places import Places
 
 URL = "https://example.com/mcp"
 HTTP = {"type": "http", "url": URL}
@@ -116,12 +116,8 @@ def test_an_entry_is_translated_into_one_that_the_proxy_accepts(home, case):
     home.give(client, {"s": native})
     home.install(client)
     assert home.entries() == {"s": {**expected, "clients": [client]}}
-    assert (
-        load_config(
-            environment=Environment(variables=dict.fromkeys([*"AIT", "HOME"], "x"))
-        ).problems
-        == {}
-    )
+    environment = Environment(variables=dict.fromkeys([*"AIT", "HOME"], "x"))
+    assert load_config([home.config], environment=environment).problems == {}
 
 
 @pytest.mark.parametrize("case", STAYS)
@@ -166,9 +162,8 @@ def test_gemini_s_unset_variable_in_an_argument_stays_as_written(home):
     home.give("gemini", {"s": {"command": "c", "args": ["pa$word"]}})
     home.install("gemini")
     for value, expected in (("", "pa$word"), ("ss", "pass")):
-        assert load_config(
-            [home.config], environment=Environment(variables={"word": value})
-        ).servers["s"].args == (expected,)
+        config = load_config([home.config], environment=Environment(variables={"word": value}))
+        assert config.servers["s"].args == (expected,)
 
 
 @pytest.mark.parametrize(

@@ -7,31 +7,32 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from toolsearch.audit.advice import Advice, advise
-from toolsearch.audit.item import SERVER, Item
+from toolsearch.audit.extensions import SERVER, Item
+from toolsearch.audit.usage import Advice, advise
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.settings import Settings
 from toolsearch.errors import ConfigError
-from toolsearch.install.costs import Cost, Offer, costs
+from toolsearch.install.client_files import Places, pairs_at
+from toolsearch.install.clients import CLIENTS, claude_files
+from toolsearch.install.clients.base import PROXY, ToolLoading
+from toolsearch.install.costs import Cost, ToolSet, costs
 from toolsearch.install.dialect import Unmovable, each_string
 from toolsearch.install.edit.document import Document
-from toolsearch.install.guards import Effect, Subject
-from toolsearch.install.known import CLIENTS, claude_files
-from toolsearch.install.known.base import PROXY, Loading
-from toolsearch.install.lenient import pairs
+from toolsearch.install.guards import Effect, GuardedServer
 from toolsearch.install.measure import Measurement, measure, recorded_usage
-from toolsearch.install.ours import config_files, entries
-from toolsearch.install.places import Places
+from toolsearch.install.proxy_config import config_files, entries
 from toolsearch.install.registration import index_place, split_options
-from toolsearch.install.scopes import nearest_project, proxy_arguments, servers_in
-from toolsearch.install.verdict import judge
+from toolsearch.install.rulebook import carry_guards
+from toolsearch.install.scopes import nearest_scope, proxy_arguments, servers_in
 
 CLIENT = CLIENTS["claude-code"]
 _NO_CONSENT = "a project's server: not started without your consent (--yes)"
 
 
 @dataclass(frozen=True)
-class Server:
+class AuditedServer:
+    """A server in Claude Code's files, not yet started."""
+
     item: Item
     """Its row before it is measured. A note there says why it is not loaded."""
     native: Any = field(repr=False)
@@ -41,18 +42,19 @@ class Server:
         return self.item.scope == "project" and not self.item.note
 
 
-def find_servers(places: Places) -> list[Server]:
+def find_servers(places: Places) -> list[AuditedServer]:
     """From the lowest precedence to the highest."""
-    scopes = {"user": CLIENT.user_sites(places), "project": nearest_project(CLIENT, places).sites}
+    scopes = {"user": CLIENT.user_sites(places), "project": nearest_scope(CLIENT, places).sites}
     servers = [*_from_plugins(places)]
     for scope, sites in scopes.items():
         servers += [
-            Server(Item(SERVER, s.name, scope, s.site.path), s.native) for s in servers_in(sites)
+            AuditedServer(Item(SERVER, s.name, scope, s.site.path), s.native)
+            for s in servers_in(sites)
         ]
     off = claude_files.switched_off(places)
     last = {server.item.name: server for server in servers}
 
-    def noted(server: Server) -> Server:
+    def noted(server: AuditedServer) -> AuditedServer:
         name = server.item.name
         note = "hidden by another of this name" * (last[name] is not server)
         return replace(
@@ -63,7 +65,7 @@ def find_servers(places: Places) -> list[Server]:
 
 
 def server_items(
-    servers: Sequence[Server],
+    servers: Sequence[AuditedServer],
     places: Places,
     consent: bool,
     files: Sequence[Path],
@@ -90,7 +92,7 @@ def server_items(
         except ConfigError as problem:
             rows.append(_unmeasured(item, str(problem)))
         else:
-            loaded.append((replace(item, note="the proxy, "), Offer.proxy(behind.view)))
+            loaded.append((replace(item, note="the proxy, "), ToolSet.proxy(behind.view)))
             window = behind.view.settings.context_window
             rows += _behind(behind, item, files, loading)
             advice = advise(behind.view, recorded_usage(place))
@@ -104,33 +106,31 @@ def server_items(
 
 
 def _start(
-    servers: Sequence[Server], places: Places
-) -> tuple[list[tuple[Item, Offer]], list[Item]]:
+    servers: Sequence[AuditedServer], places: Places
+) -> tuple[list[tuple[Item, ToolSet]], list[Item]]:
     """Those that could be listed, and the rest."""
-    guards = [*CLIENT.user_guards(places, ())]
-    guards += [g for folder in places.lineage for g in CLIENT.project_guards(places, folder, ())]
     # Claude Code does not send a denied tool.
-    denials = [guard for guard in guards if guard.effect is Effect.DENY]
+    denials = [guard for guard in CLIENT.guards_here(places) if guard.effect is Effect.DENY]
     translated, errors = {}, {}
     for server in servers:
-        subject = Subject(server.item.name, CLIENT.tool_name)
+        subject = GuardedServer(server.item.name, CLIENT.tool_name)
         try:
             entry = CLIENT.translate(server.native).entry
-            translated[subject.name] = judge(CLIENT, subject, entry, denials).entry
+            translated[subject.name] = carry_guards(CLIENT, subject, entry, denials).entry
         except Unmovable as reason:
             errors[server.item.name] = f"not measured: {reason}"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         found = measure((), translated, scratch, CLIENT.name, "all")
     errors |= found.errors
-    items = [server.item for server in servers]
+    rows = [server.item for server in servers]
     return (
-        [(item, Offer.direct(found.view, item.name)) for item in items if item.name not in errors],
-        [_unmeasured(item, errors[item.name]) for item in items if item.name in errors],
+        [(item, ToolSet.direct(found.view, item.name)) for item in rows if item.name not in errors],
+        [_unmeasured(item, errors[item.name]) for item in rows if item.name in errors],
     )
 
 
 def _behind(
-    behind: Measurement, proxy: Item, files: Sequence[Path], loading: Loading
+    behind: Measurement, proxy: Item, files: Sequence[Path], loading: ToolLoading
 ) -> Iterator[Item]:
     """What is resident of these is in the proxy's row."""
     view = behind.view
@@ -142,7 +142,7 @@ def _behind(
         if name in behind.errors:
             yield _unmeasured(item, f"behind the proxy: {behind.errors[name]}")
             continue
-        offer = Offer.direct(view, name)
+        offer = ToolSet.direct(view, name)
         [cost] = costs(CLIENT, loading, [offer], view.settings.context_window)
         later = [
             t for t in view.tools.values() if t.server == name and t.public not in view.upfront
@@ -151,18 +151,18 @@ def _behind(
         yield _measured(replace(item, note="behind the proxy, "), offer, cost)
 
 
-def _from_plugins(places: Places) -> Iterator[Server]:
+def _from_plugins(places: Places) -> Iterator[AuditedServer]:
     for plugin in claude_files.enabled_plugins(places):
         data = claude_files.config_dir(places) / "plugins" / "data" / plugin.name
         given = {"PLUGIN_ROOT": plugin.root, "PLUGIN_DATA": data, "PROJECT_DIR": places.folder}
         variables = {f"CLAUDE_{key}": str(path) for key, path in given.items()}
         for path, table in plugin.configs("mcpServers", ".mcp.json"):
-            for name, native in pairs(table):
+            for name, native in pairs_at(table):
                 item = Item(SERVER, f"plugin:{plugin.name}:{name}", f"plugin {plugin.name}", path)
                 filled = each_string(native, partial(_fill, variables))
                 if isinstance(filled, dict) and "command" in filled:
-                    filled["env"] = variables | dict(pairs(filled, "env"))
-                yield Server(item, filled)
+                    filled["env"] = variables | dict(pairs_at(filled, "env"))
+                yield AuditedServer(item, filled)
 
 
 def _fill(variables: dict[str, str], text: str) -> str:
@@ -175,6 +175,6 @@ def _unmeasured(item: Item, note: str) -> Item:
     return replace(item, resident=None, on_demand=None, note=note)
 
 
-def _measured(item: Item, offer: Offer, cost: Cost) -> Item:
+def _measured(item: Item, offer: ToolSet, cost: Cost) -> Item:
     count = len(offer.tools)
     return replace(item, note=f"{item.note}{count:,} tool{'s' * (count != 1)}", **asdict(cost))

@@ -10,14 +10,16 @@ import click
 from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option
 from toolsearch.errors import ConfigError
-from toolsearch.install import ours
-from toolsearch.install.by_hand import add_server
+from toolsearch.install.add_remove import add_server
 from toolsearch.install.edit.document import Table
+from toolsearch.install.proxy_config import config_files, normalized
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
 
 class _Add(click.Command):
+    """A command whose error for an unknown option explains `--`."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args)
@@ -48,7 +50,7 @@ def command(
     """
     del index  # A running proxy indexes the new server by itself.
     entry = _entry(words, env, header)
-    path = ours.config_files(files)[-1]
+    path = config_files(files)[-1]
     notes = add_server(path, name, entry)
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):
@@ -70,7 +72,7 @@ def _entry(words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...
         # A bare name is looked for on PATH, even where a file here has it.
         program = _anchored(words[0]) if os.path.dirname(words[0]) else words[0]
         args = [_anchored(word) if _is_file_here(word) else word for word in words[1:]]
-        return ours.plain({"command": program, "args": args, "env": _split(env, "=", "--env")})
+        return normalized({"command": program, "args": args, "env": _split(env, "=", "--env")})
     return {key: value for key, value in entry.items() if value}
 
 

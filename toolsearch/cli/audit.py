@@ -7,15 +7,14 @@ from pathlib import Path
 
 import click
 
-from toolsearch.audit.advice import Advice
-from toolsearch.audit.files import file_items
-from toolsearch.audit.item import SURFACES, Item
+from toolsearch.audit.extensions import SURFACES, Item, file_items
 from toolsearch.audit.servers import CLIENT, find_servers, server_items
+from toolsearch.audit.usage import Advice
 from toolsearch.catalog.text import one_line
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, may_start, tell
-from toolsearch.install.places import Places
-from toolsearch.install.wording import launch_line
+from toolsearch.install.client_files import Places
+from toolsearch.install.summary import launch_line
 
 _WIDTH_IN_A_PIPE = 200
 
@@ -30,8 +29,8 @@ def command(yes: bool, files: tuple[Path, ...], index: str | None, as_json: bool
     places = Places.here(Path.cwd())
     items = file_items(places)
     servers = find_servers(places)
-    theirs = [(s.item.name, launch_line(s.native)) for s in servers if s.needs_consent]
-    consent = yes or not theirs or may_start(theirs)
+    project_servers = [(s.item.name, launch_line(s.native)) for s in servers if s.needs_consent]
+    consent = yes or not project_servers or may_start(project_servers)
     measured, advice = server_items(servers, places, consent, files, index)
     items = sorted(
         [*items, *measured], key=lambda i: (SURFACES.index(i.surface), -(i.resident or 0))

@@ -15,9 +15,9 @@ from toolsearch.cli.progress import index_with_progress
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.costs import Offer, costs
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.places import Places
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients import CLIENTS
+from toolsearch.install.costs import ToolSet, costs
 from toolsearch.proxy.survey import survey
 from toolsearch.report.costs import Conversation, Prices
 from toolsearch.report.html_output import as_page
@@ -145,7 +145,7 @@ def _loading(name: str, view: View) -> ClientLoading:
     """By the reckoning of `install` and `audit`, so that all three give the same figures."""
     client, window = CLIENTS[name], view.settings.context_window
     loading = client.loading(Places.here(Path.cwd()))
-    offers = [Offer.direct(view, server) for server in view.servers]
+    offers = [ToolSet.direct(view, server) for server in view.servers]
     whole = costs(client, loading, offers, window)
     tools_only = costs(client, loading, [replace(o, instructions="") for o in offers], window)
     by_server = {offer.name: cost.resident for offer, cost in zip(offers, tools_only, strict=True)}
@@ -156,7 +156,7 @@ def _loading(name: str, view: View) -> ClientLoading:
         if cost.on_demand
         for _, _, marked in offer.tools
     )
-    proxy = Offer.proxy(in_mode(view, "true", limits_of(name)))
+    proxy = ToolSet.proxy(in_mode(view, "true", limits_of(name)))
     (proxied,) = costs(client, loading, [proxy], window)
     return ClientLoading(
         name=name,

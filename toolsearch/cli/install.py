@@ -7,33 +7,25 @@ from pathlib import Path
 
 import click
 
+from toolsearch.cli import prompts
 from toolsearch.cli.options import config_option, index_option, json_option
-from toolsearch.cli.prompts import (
-    conclude,
-    dry_run_option,
-    may_start,
-    require_yes,
-    scope_option,
-    tell,
-    yes_option,
-)
+from toolsearch.cli.prompts import conclude, tell
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install import ours
+from toolsearch.install import proxy_config
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients import CLIENTS
+from toolsearch.install.clients.base import PROXY
 from toolsearch.install.edit.document import Document
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.known.base import PROXY
-from toolsearch.install.outside import direct_names, readable
-from toolsearch.install.places import Places
-from toolsearch.install.plan import Plan, Request, make_plan
+from toolsearch.install.plan import InstallOptions, Plan, make_plan
 from toolsearch.install.registration import index_place, launch, registration
-from toolsearch.install.scopes import proxy_arguments
+from toolsearch.install.scopes import direct_names, readable_servers
 
 
 @click.command(epilog=f"Clients: {', '.join(CLIENTS)}.")
 @click.argument("name", metavar="[CLIENT]", required=False)
-@scope_option
-@yes_option
-@dry_run_option
+@prompts.scope_option
+@prompts.yes_option
+@prompts.dry_run_option
 @click.option(
     "--force",
     multiple=True,
@@ -63,8 +55,8 @@ def command(
         click.echo(_snippet(name, places, files, index))
     elif name is None:
         _list_clients(places, as_json)
-    elif name in CLIENTS:
-        request = Request(CLIENTS[name], places, scope, files, index, frozenset(force), tracked)
+    elif client := CLIENTS.get(name):
+        request = InstallOptions(client, places, scope, files, index, frozenset(force), tracked)
         _install(request, yes=yes, dry_run=dry_run, as_json=as_json)
     else:
         raise ConfigError(
@@ -73,33 +65,33 @@ def command(
         )
 
 
-def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> None:
-    from toolsearch.install import install, savings, wording
+def _install(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+    from toolsearch.install import install, measure, summary
     from toolsearch.install.measure import build_index
 
     outline = make_plan(request, None)
     staged = install.stage(outline, ())  # What can be refused is refused before any server starts.
-    theirs = [move for part in outline.scopes if part.scope.project for move in part.moves]
-    commands = [(move.found.name, wording.launch_line(move.entry)) for move in theirs]
-    consent = yes or not theirs or may_start(commands)
+    project_servers = [move for part in outline.scopes if part.scope.project for move in part.moves]
+    commands = [(move.found.name, summary.launch_line(move.entry)) for move in project_servers]
+    consent = yes or not project_servers or prompts.may_start(commands)
     allowed = [part.scope.project for part in outline.scopes if consent or not part.scope.project]
     if staged.registrations:
         tell(["Starting the servers, to measure them..."], err=True)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         index = scratch if dry_run else outline.scopes[-1].before.index
-        trial = savings.Trial(outline, staged, allowed, index)
+        trial = measure.TrialRun(outline, staged, allowed, index)
         plan = make_plan(request, trial.tools)
         saved = trial.savings(plan)
     deferring = saved.deferring if saved else frozenset()
     change = install.stage(plan, deferring)
-    tell(wording.plan_lines(plan, change, saved), err=as_json)
+    tell(summary.plan_lines(plan, change, saved), err=as_json)
     if not consent:
         tell(["This project's servers were not started, and are not counted."], err=as_json)
     applied = not (dry_run or change.is_empty)
     ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
     if applied:
-        require_yes(yes)
-        with ours.editing():
+        prompts.require_yes(yes)
+        with proxy_config.edit_lock():
             # The client may have written its files while the servers started.
             fresh = make_plan(request, trial.tools)
             if _moves(fresh) != _moves(plan):
@@ -113,7 +105,7 @@ def _install(request: Request, *, yes: bool, dry_run: bool, as_json: bool) -> No
         )
         if change.journal.backup_folder.exists():
             ending.append(f"Backups are in {change.journal.backup_folder}.")
-    conclude(ending, as_json, {**wording.plan_json(plan, change, saved), "applied": applied})
+    conclude(ending, as_json, {**summary.plan_json(plan, change, saved), "applied": applied})
     if not (dry_run or change.registrations) and any(part.stays for part in plan.scopes):
         raise ToolsearchError("No server could move, so the proxy was not registered.")
 
@@ -125,11 +117,11 @@ def _moves(plan: Plan) -> list[object]:
 def _list_clients(places: Places, as_json: bool) -> None:
     rows, lines = [], []
     for name, client in CLIENTS.items():
-        found, problems = readable(client, places)
+        found, problems = readable_servers(client, places)
         file = client.user_sites(places)[-1].path
         if found or problems or os.path.exists(file if file.parent == places.home else file.parent):
             outside = direct_names(found)
-            installed = any(proxy_arguments(server.native) is not None for server in found)
+            installed = any(server.is_proxy for server in found)
             row = {"client": name, "file": file, "installed": installed, "outside": outside}
             rows.append({**row, "problems": problems})
             state = "has the proxy" if installed else "no proxy"
@@ -144,11 +136,11 @@ def _list_clients(places: Places, as_json: bool) -> None:
 
 
 def _snippet(name: str | None, places: Places, files: tuple[Path, ...], index: str | None) -> str:
-    client, configs = CLIENTS.get(name or ""), ours.config_files(files)
+    client, configs = CLIENTS.get(name or ""), proxy_config.config_files(files)
     entry = launch(client.name if client else None, configs, index_place(index))
     if client is None:
-        return json.dumps({ours.SERVERS: {PROXY: entry}}, indent=2)
-    served = ours.served(map(Document.read, configs), client.name)
+        return json.dumps({proxy_config.SERVERS: {PROXY: entry}}, indent=2)
+    served = proxy_config.served(map(Document.read, configs), client.name)
     site = client.user_sites(places)[-1]
     native = registration(client, entry, served, None, deferring=False)
     return Document(site.path, None, "", {}).put((*site.keys, PROXY), native).text.rstrip()

@@ -6,8 +6,8 @@ import click
 
 from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option
-from toolsearch.install import ours
-from toolsearch.install.by_hand import remove_server
+from toolsearch.install.add_remove import remove_server
+from toolsearch.install.proxy_config import config_files
 
 
 @click.command()
@@ -17,5 +17,5 @@ from toolsearch.install.by_hand import remove_server
 def command(name: str, files: tuple[Path, ...], index: str | None) -> None:
     """Remove a server from the config."""
     del index  # Another config may have the same server, so its vectors stay.
-    for line in remove_server(ours.config_files(files), name):
+    for line in remove_server(config_files(files), name):
         say(line)

@@ -10,7 +10,7 @@ from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.cli.reports import as_document, remarks
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.outside import servers_outside
+from toolsearch.install.scopes import servers_outside
 from toolsearch.proxy.survey import Survey, survey
 
 _QUICK_TO_EMBED = 50

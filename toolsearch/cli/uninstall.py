@@ -4,25 +4,20 @@ from pathlib import Path
 
 import click
 
+from toolsearch.cli import prompts
 from toolsearch.cli.options import config_option, index_option, json_option
-from toolsearch.cli.prompts import (
-    conclude,
-    dry_run_option,
-    require_yes,
-    scope_option,
-    tell,
-    yes_option,
-)
-from toolsearch.install import ours, uninstall
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.places import Places
+from toolsearch.cli.prompts import conclude, tell
+from toolsearch.install import uninstall
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients import CLIENTS
+from toolsearch.install.proxy_config import edit_lock
 
 
 @click.command()
 @click.argument("name", metavar="CLIENT", type=click.Choice(list(CLIENTS)))
-@scope_option
-@yes_option
-@dry_run_option
+@prompts.scope_option
+@prompts.yes_option
+@prompts.dry_run_option
 @config_option
 @index_option
 @json_option
@@ -38,8 +33,8 @@ def command(
     """Give a client back its servers, and take the proxy out."""
     del files, index  # The journal knows where the servers went.
     client, places = CLIENTS[name], Places.here(Path.cwd())
-    undoing = uninstall.stage(client, places, scope)
-    if undoing is None:
+    staged = uninstall.stage(client, places, scope)
+    if staged is None:
         where = f" in the {scope} scope" if scope else ""
         lines = [
             f"The proxy is not installed in {client.title}{where}, so there is nothing to undo."
@@ -47,19 +42,19 @@ def command(
         conclude(lines, as_json, {"client": name, "applied": False, "returned": [], "notes": []})
         return
     lines = [f"{client.title}: the proxy will be taken out."]
-    for file in undoing.client_files:
-        names = [server.name for server in undoing.returned if server.site.path == file.path]
+    for file in staged.client_files:
+        names = [server.name for server in staged.returned if server.site.path == file.path]
         lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")
-    tell([*lines, *undoing.notes], err=as_json)
+    tell([*lines, *staged.notes], err=as_json)
     if not dry_run:
-        require_yes(yes)
-        with ours.editing():
+        prompts.require_yes(yes)
+        with edit_lock():
             # The client may have written its file while the question stood.
-            undoing = uninstall.stage(client, places, scope) or undoing
-            uninstall.apply(undoing)
-    returned = [{"name": s.name, "file": str(s.site.path)} for s in undoing.returned]
+            staged = uninstall.stage(client, places, scope) or staged
+            uninstall.apply(staged)
+    returned = [{"name": s.name, "file": str(s.site.path)} for s in staged.returned]
     conclude(
         ["Nothing was changed." if dry_run else f"Done. Restart {client.title}."],
         as_json,
-        {"client": name, "applied": not dry_run, "returned": returned, "notes": undoing.notes},
+        {"client": name, "applied": not dry_run, "returned": returned, "notes": staged.notes},
     )

@@ -8,13 +8,13 @@ from toolsearch.catalog.tool import ALWAYS_LOAD_KEY, definition_tokens
 from toolsearch.config.settings import EVERYTHING, Settings
 from toolsearch.deferral.threshold import defers
 from toolsearch.deferral.view import View
-from toolsearch.install.known.base import PROXY, Client, Loading
-from toolsearch.install.lenient import member
+from toolsearch.install.client_files import value_at
+from toolsearch.install.clients.base import PROXY, Client, ToolLoading
 
 
 @dataclass(frozen=True)
-class Offer:
-    """One server, as a client that starts it sees it."""
+class ToolSet:
+    """The tools and instructions that one server gives a client."""
 
     name: str
     tools: Sequence[tuple[str, float, bool]]
@@ -22,17 +22,21 @@ class Offer:
     instructions: str
 
     @classmethod
-    def direct(cls, view: View, server: str) -> "Offer":
-        shelf = view.servers[server]
-        whole = shelf.settings.always_load == EVERYTHING
+    def direct(cls, view: View, server: str) -> "ToolSet":
+        listed = view.servers[server]
+        whole = listed.settings.always_load == EVERYTHING
         tools = [tool for tool in view.tools.values() if tool.server == server]
         marked = [(tool.name, tool.tokens, whole or tool.asks_to_be_loaded) for tool in tools]
-        return cls(server, marked, shelf.listing.instructions)
+        return cls(server, marked, listed.listing.instructions)
 
     @classmethod
-    def proxy(cls, view: View) -> "Offer":
+    def proxy(cls, view: View) -> "ToolSet":
         marked = [
-            (tool["name"], definition_tokens(tool), member(tool, "_meta", ALWAYS_LOAD_KEY) is True)
+            (
+                tool["name"],
+                definition_tokens(tool),
+                value_at(tool, "_meta", ALWAYS_LOAD_KEY) is True,
+            )
             for tool in view.listed
         ]
         return cls(PROXY, marked, view.instructions)
@@ -40,14 +44,17 @@ class Offer:
 
 @dataclass(frozen=True)
 class Cost:
+    """One server's tokens in a request: with every definition, deferred, and as it really is."""
+
     upfront: float
     deferred: float
     resident: float
-    """Whichever of the two the client does."""
     on_demand: float
 
 
-def costs(client: Client, loading: Loading, offers: Sequence[Offer], window: int) -> list[Cost]:
+def costs(
+    client: Client, loading: ToolLoading, offers: Sequence[ToolSet], window: int
+) -> list[Cost]:
     """In the order of `offers`, which count together towards the client's own threshold."""
 
     def is_kept(marked: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Rewrites the variables in a string between a client's syntax and ours."""
+"""Rewrites the variables in a string between a client's syntax and the proxy's."""
 
 import re
 from collections.abc import Callable
@@ -18,12 +18,12 @@ _OURS = re.compile(
 
 
 class Unmovable(Exception):
-    """The other side has no way to say this. The message is the bare reason."""
+    """An entry cannot be translated faithfully. The message is the bare reason."""
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The default is a client that expands nothing."""
+    """How one client writes variables. The default is a client that expands nothing."""
 
     pattern: str = "(?!)"
     """A reference. Its groups: `name` or `bare` with `default`, or `place`. One with none of

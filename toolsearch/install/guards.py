@@ -1,16 +1,25 @@
 """Works out which of a server's tools a rule in a client speaks of."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
+
+from toolsearch.install.client_files import list_at, pairs_at, value_at
+
+_TOOL_EVENTS = re.compile(r"(Pre|Post)ToolUse.*|Permission.*|(Before|After)Tool")
+_NAME_LIST = re.compile(r"[\w\s,|-]+", re.ASCII)
+_MENTION = re.compile(r"\bmcp__?[A-Za-z0-9][\w-]*", re.ASCII)
 
 
 class Effect(Enum):
+    """What a guard does to the tools that it matches."""
+
     OFF = auto()
-    """The server is switched off."""
     DENY = auto()
     ASK = auto()
     HOLD = auto()
@@ -21,6 +30,8 @@ class Effect(Enum):
 
 @dataclass(frozen=True)
 class Guard:
+    """One rule, hook matcher or switch in a client's settings."""
+
     effect: Effect
     kind: str
     """What the client calls it, such as `deny rule`."""
@@ -40,8 +51,11 @@ class Guard:
         return f"{self.kind} {self.text} in {self.source}"
 
 
+Guards = Iterator[Guard]
+
+
 @dataclass(frozen=True)
-class Subject:
+class GuardedServer:
     """A server as a client's rules see it."""
 
     name: str
@@ -72,7 +86,7 @@ class Subject:
         elif guard.is_regex or (guard.may_be_built_in and self.tools is not None):
             globs = []
         elif guard.server is None:
-            globs = _rests(guard.names, self.prefix)
+            globs = _globs_after(guard.names, self.prefix)
         else:
             globs = [guard.names] if _glob(self.name, guard.server) else []
         # A client respells `files.delete` as `files_delete`, and its rules follow that spelling.
@@ -83,17 +97,19 @@ class Subject:
         ]
         return [glob.replace("[", "[[]") for glob in globs] + respelt
 
-    def could_meet(self, guard: Guard) -> bool:
+    def could_apply(self, guard: Guard) -> bool:
         """Whether it covers a tool that the server has, or might come to have."""
-        return bool(self.globs(guard)) or (guard.is_regex and _may_follow(guard.names, self.prefix))
+        return bool(self.globs(guard)) or (
+            guard.is_regex and _fits_prefix(guard.names, self.prefix)
+        )
 
-    def meets(self, guard: Guard) -> bool:
-        """As `could_meet`, but a pattern over all servers must fit a tool that exists."""
+    def applies(self, guard: Guard) -> bool:
+        """As `could_apply`, but a pattern over all servers must fit a tool that exists."""
         if self.tools is not None and any(self.is_covered(guard, tool) for tool in self.tools):
             return True
         has_own_prefix = self.prefix != self.tool_name("", "")
         named = guard.server == self.name or (has_own_prefix and self.prefix[:-1] in guard.names)
-        return (named or self.tools is None) and self.could_meet(guard)
+        return (named or self.tools is None) and self.could_apply(guard)
 
 
 def literal(name: str) -> str:
@@ -106,7 +122,7 @@ def _glob(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
-def _rests(pattern: str, prefix: str) -> list[str]:
+def _globs_after(pattern: str, prefix: str) -> list[str]:
     """The globs that a name must match after `prefix`, for the whole to match `pattern`."""
 
     def past_stars(positions: set[int]) -> set[int]:
@@ -134,7 +150,7 @@ def _search(regex: str, name: str) -> bool:
     return bool(compiled.search(name)) if compiled else regex == name
 
 
-def _may_follow(regex: str, prefix: str) -> bool:
+def _fits_prefix(regex: str, prefix: str) -> bool:
     """Whether some beginning of `regex` matches the end of `prefix`."""
     for end in range(1, len(regex) + 1):
         piece = regex[:end]
@@ -142,3 +158,29 @@ def _may_follow(regex: str, prefix: str) -> bool:
         if compiled and (found := compiled.search(prefix)) and found[0]:
             return True
     return _search(regex, prefix)
+
+
+def hook_guards(hooks: Any, source: Path, *, exact_lists: bool = True) -> Guards:
+    """With `exact_lists`, a matcher such as `Edit|Write` is whole names, not an expression."""
+    for event, groups in pairs_at(hooks):
+        kind = f"{event} hook"
+        for group in list_at(groups):
+            handlers = list_at(group, "hooks")
+            for handler in handlers:
+                if value_at(handler, "type") == "mcp_tool":
+                    server = str(value_at(handler, "server"))
+                    yield Guard(Effect.HOLD, kind, f"that calls {server}", source, server=server)
+            if not _TOOL_EVENTS.fullmatch(event):
+                continue
+            matcher = str(value_at(group, "matcher") or "*")
+            if matcher == "*":
+                yield Guard(Effect.HOLD, kind, matcher, source)
+            elif exact_lists and _NAME_LIST.fullmatch(matcher):
+                for name in re.findall(r"[\w-]+", matcher):
+                    # A server's bare name is meant for all its tools, as in a permission rule.
+                    yield Guard(Effect.HOLD, kind, name, source, name)
+            else:
+                yield Guard(Effect.HOLD, kind, matcher, source, matcher, is_regex=True)
+            # A hook on every tool may pick one out by name, in its `if` or in its command.
+            for name in _MENTION.findall(json.dumps(handlers, default=str)):
+                yield Guard(Effect.HOLD, kind, f"that names {name}", source, f"{name}*")

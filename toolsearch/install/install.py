@@ -12,19 +12,21 @@ from typing import Any
 
 from toolsearch.config.environment import PROCESS
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install import ours
+from toolsearch.install.client_files import Site
+from toolsearch.install.clients.base import PROXY
 from toolsearch.install.edit import disk
 from toolsearch.install.edit.document import Document, Table
-from toolsearch.install.journal import Installed, Journal, Moved, Registered
-from toolsearch.install.known.base import PROXY
-from toolsearch.install.places import Site
+from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.plan import Plan, ScopePlan
+from toolsearch.install.proxy_config import SERVERS, served
 from toolsearch.install.registration import is_temporary, launch, registration, split_options
 from toolsearch.install.scopes import servers_in
 
 
 @dataclass(frozen=True)
-class Change:
+class StagedInstall:
+    """Every file that an install will write, edited in memory."""
+
     journal: Journal
     configs: tuple[Document, ...]
     client_files: tuple[Document, ...]
@@ -48,27 +50,27 @@ class Drafts(dict[Path, Document]):
         return tuple(document for document in self.values() if document.changed)
 
 
-def stage(plan: Plan, deferring: Collection[Path | None]) -> Change:
+def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
     """Writes nothing. `deferring` has the scopes whose proxy was measured to defer."""
     client = plan.request.client
     journal = Journal.load(client.name)
     configs, files = Drafts({part.config.path: part.config for part in plan.scopes}), Drafts()
     registrations, notes = [], []
     for part in plan.scopes:
-        served = ours.served((configs[path] for path in part.before.configs), client.name)
-        site = _proxy_site(plan, part, has_servers=bool(served))
+        servers = served((configs[path] for path in part.before.configs), client.name)
+        site = _proxy_site(plan, part, has_servers=bool(servers))
         if site is None:
             continue
         existing = files[site.path].table(site.keys).get(PROXY)
         installed = _with_proxy(part.before, site, existing)
         entry = launch(client.name, installed.configs, installed.index)
         native = registration(
-            client, entry, served, existing, deferring=part.scope.project in deferring
+            client, entry, servers, existing, deferring=part.scope.project in deferring
         )
         for move in part.moves:
             file, keys = files[move.found.site.path], (*move.found.site.keys, move.found.name)
             found = move.found
-            moved = Moved(
+            moved = MovedServer(
                 found.name, found.site, found.native, file.source(keys), move.name, move.entry
             )
             others = [other for other in installed.servers if other.our_name != move.name]
@@ -77,19 +79,19 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> Change:
         files[site.path] = files[site.path].put((*site.keys, PROXY), native)
         for path in installed.configs:
             if not configs[path].text.strip():
-                configs[path] = configs[path].put((ours.SERVERS,), {})
+                configs[path] = configs[path].put((SERVERS,), {})
         journal = journal.with_scope(installed)
         registrations.append((site, native))
         if is_temporary(entry["command"]):
             notes = [
                 f"{entry['command']} is in a cache. Install toolsearch to stay, and rerun this."
             ]
-    change = Change(journal, configs.changed(), files.changed(), tuple(registrations), ())
+    change = StagedInstall(journal, configs.changed(), files.changed(), tuple(registrations), ())
     return replace(change, notes=(*notes, *_check(plan, change)))
 
 
-def apply(change: Change) -> None:
-    """Call it inside `ours.editing`, with a change that was staged there."""
+def apply(change: StagedInstall) -> None:
+    """Call it inside `edit_lock`, with a change that was staged there."""
     journal = change.journal
     for document in change.client_files:
         journal = journal.with_backup(document)
@@ -117,7 +119,7 @@ def _proxy_site(plan: Plan, part: ScopePlan, *, has_servers: bool) -> Site | Non
     return None
 
 
-def _with_proxy(installed: Installed, site: Site, existing: Any) -> Installed:
+def _with_proxy(installed: InstalledScope, site: Site, existing: Any) -> InstalledScope:
     if any(proxy.site == site for proxy in installed.proxies):
         return installed
     if existing is not None:
@@ -129,10 +131,10 @@ def _with_proxy(installed: Installed, site: Site, existing: Any) -> Installed:
                     f"{site.path}: the proxy is registered there already, and serves {path}. "
                     f"To keep those servers, add --config {path}."
                 )
-    return replace(installed, proxies=(*installed.proxies, Registered(site, existing)))
+    return replace(installed, proxies=(*installed.proxies, ProxyEntry(site, existing)))
 
 
-def _check(plan: Plan, change: Change) -> Sequence[str]:
+def _check(plan: Plan, change: StagedInstall) -> Sequence[str]:
     """Refuses now what would otherwise stop the writing halfway."""
     notes = []
     for document in (*change.configs, *change.client_files):

@@ -10,15 +10,17 @@ from typing import Any
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.text import decode
 from toolsearch.errors import ToolsearchError
+from toolsearch.install.client_files import Site
 from toolsearch.install.edit import disk
 from toolsearch.install.edit.document import Document, Table
-from toolsearch.install.places import Site
 
 VERSION = 1
 
 
 @dataclass(frozen=True)
-class Moved:
+class MovedServer:
+    """A server that left the client: its native entry, and the entry that it became."""
+
     name: str
     site: Site
     native: Table = field(repr=False)
@@ -29,26 +31,29 @@ class Moved:
 
 
 @dataclass(frozen=True)
-class Registered:
+class ProxyEntry:
+    """Where the proxy is registered, and any hand-written registration that it replaced."""
+
     site: Site
     replaced: Table | None = field(default=None, repr=False)
-    """A registration that the user had written by hand."""
 
 
 @dataclass(frozen=True)
-class Installed:
-    """One scope."""
+class InstalledScope:
+    """What `install` did in the user's scope, or in one project's."""
 
     project: Path | None
     configs: tuple[Path, ...]
     """What its proxy serves. Its own servers went into the last."""
     index: str
-    proxies: tuple[Registered, ...] = ()
-    servers: tuple[Moved, ...] = ()
+    proxies: tuple[ProxyEntry, ...] = ()
+    servers: tuple[MovedServer, ...] = ()
 
 
 @dataclass(frozen=True)
 class Backup:
+    """Copies of one client file, from before and after an install."""
+
     path: Path
     before: str | None
     """The name of a copy in the backups folder; None where there was no file."""
@@ -57,8 +62,10 @@ class Backup:
 
 @dataclass(frozen=True)
 class Journal:
+    """The record of one client's installs. Its field names are the keys of the stored file."""
+
     client: str
-    scopes: tuple[Installed, ...] = ()
+    scopes: tuple[InstalledScope, ...] = ()
     backups: tuple[Backup, ...] = ()
 
     @classmethod
@@ -86,10 +93,10 @@ class Journal:
     def backup_folder(self) -> Path:
         return self.path.parent / "backups"
 
-    def scope(self, project: Path | None) -> Installed | None:
+    def scope(self, project: Path | None) -> InstalledScope | None:
         return next((scope for scope in self.scopes if scope.project == project), None)
 
-    def with_scope(self, scope: Installed) -> "Journal":
+    def with_scope(self, scope: InstalledScope) -> "Journal":
         others = [other for other in self.scopes if other.project != scope.project]
         return replace(self, scopes=(*others, scope))
 
@@ -120,14 +127,14 @@ class Journal:
             (self.backup_folder / backup.after).unlink(missing_ok=True)
 
 
-def _installed(data: Any) -> Installed:
-    return Installed(
+def _installed(data: Any) -> InstalledScope:
+    return InstalledScope(
         project=Path(data["project"]) if data["project"] else None,
         configs=tuple(map(Path, data["configs"])),
         index=data["index"],
-        proxies=tuple(Registered(_site(p), p["replaced"]) for p in data["proxies"]),
+        proxies=tuple(ProxyEntry(_site(p), p["replaced"]) for p in data["proxies"]),
         servers=tuple(
-            Moved(s["name"], _site(s), s["native"], s["text"], s["our_name"], s["entry"])
+            MovedServer(s["name"], _site(s), s["native"], s["text"], s["our_name"], s["entry"])
             for s in data["servers"]
         ),
     )

@@ -1,36 +1,30 @@
 """Decides which of a client's servers move, under what names, and why the others stay."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from toolsearch.errors import ConfigError
-from toolsearch.install import ours
+from toolsearch.install import proxy_config
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.edit.disk import is_tracked
 from toolsearch.install.edit.document import Document, Table
-from toolsearch.install.journal import Installed, Journal
-from toolsearch.install.known.base import PROXY, Client
-from toolsearch.install.places import Places
+from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.registration import index_place
 from toolsearch.install.rulebook import Rulebook
-from toolsearch.install.scopes import (
-    Found,
-    Scope,
-    nearest_project,
-    proxy_arguments,
-    servers_in,
-    user_scope,
-)
+from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
 
 Tools = Mapping[tuple[Path | None, str], Sequence[str]]
 """The names of each server's tools, by its project and its name in the client."""
 
 
 @dataclass(frozen=True)
-class Request:
+class InstallOptions:
+    """What the user asked `install` to do."""
+
     client: Client
     places: Places
     scope: str | None = None
@@ -44,40 +38,46 @@ class Request:
 
 @dataclass(frozen=True)
 class Move:
-    found: Found
+    """A server that will move, with its name and entry in the proxy's config."""
+
+    found: ClientServer
     name: str
-    """In our config."""
     entry: Table = field(repr=False)
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Stay:
-    found: Found
+    """A server that stays in the client, and why."""
+
+    found: ClientServer
     reason: str
 
 
 @dataclass(frozen=True)
 class ScopePlan:
+    """The moves of one scope, and the proxy's config after its servers are added."""
+
     scope: Scope
-    before: Installed
+    before: InstalledScope
     """What earlier runs did, with the config files and the index of this one."""
     moves: tuple[Move, ...]
     stays: tuple[Stay, ...]
     config: Document = field(repr=False)
-    """Ours, with the servers in it."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    request: Request
+    """What `install` will do in each scope."""
+
+    request: InstallOptions
     scopes: tuple[ScopePlan, ...]
     notes: tuple[str, ...]
     blocked: bool
     """Whether one of the client's rules shuts out the proxy itself."""
 
 
-def make_plan(request: Request, tools: Tools | None) -> Plan:
+def make_plan(request: InstallOptions, tools: Tools | None) -> Plan:
     """Without `tools`, only a guard that names a server holds it: the most that could move."""
     planner = _Planner(request, tools)
     scopes = [planner.plan(planner.user)] if request.scope != "project" else []
@@ -95,15 +95,17 @@ def make_plan(request: Request, tools: Tools | None) -> Plan:
             f'--force: there is no server "{name}". Found: {", ".join(sorted(known))}.'
         )
     notes = (*planner.notes, *planner.rules.notes())
-    return Plan(request, tuple(scopes), notes, planner.rules.blocker is not None)
+    return Plan(request, tuple(scopes), notes, planner.rules.blocking_guard is not None)
 
 
 class _Planner:
-    def __init__(self, request: Request, tools: Tools | None) -> None:
+    """Plans the user's scope and then the project's, which depends on it."""
+
+    def __init__(self, request: InstallOptions, tools: Tools | None) -> None:
         self.request, self.client, self.tools = request, request.client, tools
         self.journal = Journal.load(self.client.name)
         self.user = user_scope(self.client, request.places)
-        self.project = nearest_project(self.client, request.places)
+        self.project = nearest_scope(self.client, request.places)
         self.found = {scope: list(servers_in(scope.sites)) for scope in (self.user, self.project)}
         names = [server.name for servers in self.found.values() for server in servers]
         names += [server.name for scope in self.journal.scopes for server in scope.servers]
@@ -111,7 +113,7 @@ class _Planner:
         self.notes: list[str] = []
         installed = self.journal.scope(None)
         self.our_names = {s.name: s.our_name for s in installed.servers} if installed else {}
-        """What the user's servers are called in our config."""
+        """What the user's servers are called in the proxy's config."""
         self.staying = {server.name for server in self.found[self.user]}
         """The user's servers that the client goes on starting by itself."""
 
@@ -120,10 +122,10 @@ class _Planner:
         config = Document.read(before.configs[-1])
         # A project's server is meant to take the place of the user's of the same name.
         below = () if scope.project else before.configs[:-1]
-        taken = {name for path in below for name in ours.entries(Document.read(path))}
-        moves, stays = [], []
+        taken = {name for path in below for name in proxy_config.entries(Document.read(path))}
+        moves, stays, only_for = [], [], None if scope.project else self.client.name
         for found in self.found[scope]:
-            if found.name == PROXY and proxy_arguments(found.native) is not None:
+            if found.name == PROXY and found.is_proxy:
                 continue
             try:
                 entry, notes = self._entry(scope, found)
@@ -131,28 +133,28 @@ class _Planner:
                 stays.append(Stay(found, str(reason)))
                 continue
             wanted = self.our_names.get(found.name, found.name) if scope.project else found.name
-            name = ours.place(config, wanted, entry, self.client.name, taken)
-            if name in ours.entries(config):
+            name = proxy_config.choose_name(config, wanted, entry, self.client.name, taken)
+            if name in (present := proxy_config.entries(config)):
                 notes.append("the config has the same server already, so they are one")
             for old in before.servers:
-                if old.name == found.name and old.our_name in ours.entries(config).keys() - {name}:
+                if old.name == found.name and old.our_name in present.keys() - {name}:
                     notes.append(f"if it replaces the earlier one, remove {old.our_name}")
-            config = ours.admit(config, name, entry, None if scope.project else self.client.name)
+            config = proxy_config.add_entry(config, name, entry, only_for)
             taken.add(name)
             moves.append(Move(found, name, entry, tuple(notes)))
             if scope is self.user:
                 self.our_names[found.name] = name
                 self.staying.discard(found.name)
         part = ScopePlan(scope, before, tuple(moves), tuple(stays), config)
-        self._note_the_rest(part)
+        self._note_side_effects(part)
         return part
 
-    def _before(self, scope: Scope) -> Installed:
+    def _before(self, scope: Scope) -> InstalledScope:
         user, earlier = self.journal.scope(None), self.journal.scope(scope.project)
         named = self.request.configs
-        configs = user.configs if user and not named else ours.config_files(named)
+        configs = user.configs if user and not named else proxy_config.config_files(named)
         if scope.project:
-            own = ours.project_config(configs[-1], self.client.name, scope.project)
+            own = proxy_config.project_config(configs[-1], self.client.name, scope.project)
             configs = (*configs, earlier.configs[-1] if earlier else own)
         if user and user.servers and user.configs[-1] not in configs:
             raise ConfigError(
@@ -168,33 +170,33 @@ class _Planner:
         last = earlier or user
         index = index_place(self.request.index or (last.index if last else None))
         if earlier is None:
-            return Installed(scope.project, configs, index)
+            return InstalledScope(scope.project, configs, index)
         # The user may have put a backup back by hand.
         present = {found.site for found in self.found[scope] if found.name == PROXY}
         proxies = tuple(proxy for proxy in earlier.proxies if proxy.site in present)
-        return Installed(scope.project, configs, index, proxies, earlier.servers)
+        return InstalledScope(scope.project, configs, index, proxies, earlier.servers)
 
-    def _entry(self, scope: Scope, found: Found) -> tuple[Table, list[str]]:
-        if proxy_arguments(found.native) is not None:
+    def _entry(self, scope: Scope, found: ClientServer) -> tuple[Table, list[str]]:
+        if found.is_proxy:
             raise Unmovable("it is a toolsearch proxy itself")
         if found.name == PROXY:
             raise ConfigError(f'{found.site.path}: the proxy needs the name "{PROXY}". Rename it.')
-        if self.rules.blocker:
-            raise Unmovable(f"the {self.rules.blocker} would shut out the proxy")
+        if self.rules.blocking_guard:
+            raise Unmovable(f"the {self.rules.blocking_guard} would shut out the proxy")
         if not self.request.tracked and is_tracked(found.site.path):
             raise Unmovable(f"git tracks {found.site.path}. To rewrite it, add --tracked")
         for other in self._nested_with(scope):
             raise Unmovable(f"{other} has a proxy, and one of the two would hide the other")
-        self._refuse_namesakes(scope, found)
+        self._refuse_name_clashes(scope, found)
         translation = self.client.translate(found.native)
         tools = () if self.tools is None else self.tools.get((scope.project, found.name))
-        verdict = self.rules.judge(scope, found.name, tools, translation.entry)
-        holds = [*translation.holds, *verdict.holds]
+        carried = self.rules.carry(scope, found.name, tools, translation.entry)
+        holds = [*translation.holds, *carried.holds]
         if holds and found.name not in self.request.forced:
             raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
-        self.rules.list_later(verdict)
+        self.rules.reported += carried.reported
         forced = [f"forced: {hold}" for hold in holds]
-        return verdict.entry, [*translation.notes, *verdict.carried, *forced]
+        return carried.entry, [*translation.notes, *carried.notes, *forced]
 
     def _nested_with(self, scope: Scope) -> list[Path]:
         """Installed projects of the same repository that hold this one, or that it holds."""
@@ -203,11 +205,11 @@ class _Planner:
             other
             for other in (installed.project for installed in self.journal.scopes)
             if scope.project and other and other != scope.project
-            if other in places.lineage or scope.project in replace(places, folder=other).lineage
+            if other in places.repo_dirs or scope.project in replace(places, folder=other).repo_dirs
         ]
 
-    def _refuse_namesakes(self, scope: Scope, found: Found) -> None:
-        if Counter(server.name for server in self.found[scope])[found.name] > 1:
+    def _refuse_name_clashes(self, scope: Scope, found: ClientServer) -> None:
+        if [server.name for server in self.found[scope]].count(found.name) > 1:
             raise Unmovable("two entries of one scope have this name. Keep one")
         if scope.project and found.name in self.staying:
             raise Unmovable("it overrides the user's server of this name, which stays")
@@ -215,13 +217,13 @@ class _Planner:
             for path in self.rules.project_files_naming(found.name):
                 raise Unmovable(f"{path} has an entry that {self.client.title} merges with it")
 
-    def _note_the_rest(self, part: ScopePlan) -> None:
+    def _note_side_effects(self, part: ScopePlan) -> None:
         scope, config, moving = part.scope, part.config, {move.name for move in part.moves}
         native_names = {server.our_name: server.name for server in part.before.servers}
-        for name, entry in ours.entries(config).items():
-            if name not in moving and ours.serves(entry, self.client.name):
+        for name, entry in proxy_config.entries(config).items():
+            if name not in moving and proxy_config.serves(entry, self.client.name):
                 known_as = native_names.get(name, name)
-                self.notes += self.rules.unenforced(scope, known_as, ours.plain(entry), config.path)
+                self.notes += self.rules.unenforced(scope, known_as, entry, config.path)
         for stay in part.stays:
             if scope.project and stay.found.name in self.our_names:
                 self.notes.append(

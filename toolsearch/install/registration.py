@@ -15,9 +15,9 @@ from typing import Any
 from toolsearch import __version__
 from toolsearch.config.environment import PROCESS
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.client_files import value_at
+from toolsearch.install.clients.base import Client
 from toolsearch.install.edit.document import Table
-from toolsearch.install.known.base import Client
-from toolsearch.install.lenient import member
 from toolsearch.install.scopes import proxy_arguments
 
 _OPTIONS = ("--client", "--config", "--index")
@@ -28,13 +28,13 @@ _PASSWORD = re.compile(r"://[^/@]*:[^@]*@|://.*[?&](ssl)?password=")
 
 
 def index_place(named: str | None) -> str:
-    """The same index from any folder."""
+    """The index as an absolute path or a URL, so that it is the same from any folder."""
     index = named or PROCESS.default_index
     return index if "://" in index else os.path.abspath(os.path.expanduser(index))
 
 
 def launch(client: str | None, configs: Sequence[Path], index: str) -> Table:
-    """As an entry of ours."""
+    """The command that starts the proxy, in the form of an entry in the proxy's config."""
     if _PASSWORD.search(index):
         raise ConfigError(
             "The index's URL has a password, which would be written into the client's file. "
@@ -62,7 +62,7 @@ def registration(
         value * scale
         for server in served
         for key, scale in (("timeout", 1), ("stallSeconds", 1000))
-        if isinstance(value := member(server, key), int | float) and value < math.inf
+        if isinstance(value := value_at(server, key), int | float) and value < math.inf
     ]
     native = client.registration(entry, deferring=deferring, longest_ms=max(waits, default=0))
     merged = dict(existing or {})

@@ -1,5 +1,6 @@
 """Finds the servers that a client has in the user's files and in a project's."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,25 +9,33 @@ from typing import Any
 
 from toolsearch.config.loops import serve_arguments
 from toolsearch.config.section import is_remark
+from toolsearch.errors import ToolsearchError
+from toolsearch.install.client_files import Places, Site, list_at, value_at
+from toolsearch.install.clients import CLIENTS
+from toolsearch.install.clients.base import Client
 from toolsearch.install.edit.document import Document
-from toolsearch.install.known.base import Client
-from toolsearch.install.lenient import items
-from toolsearch.install.places import Places, Site
 
 
 @dataclass(frozen=True)
 class Scope:
+    """The sites of one project, or the user's, where `project` is None."""
+
     project: Path | None
-    """None for the user's."""
     sites: tuple[Site, ...]
     """From the lowest precedence to the highest."""
 
 
 @dataclass(frozen=True)
-class Found:
+class ClientServer:
+    """A server in one of the client's files."""
+
     name: str
     site: Site
     native: Any = field(repr=False)
+
+    @property
+    def is_proxy(self) -> bool:
+        return proxy_arguments(self.native) is not None
 
 
 def user_scope(client: Client, places: Places) -> Scope:
@@ -40,21 +49,58 @@ def project_scope(client: Client, places: Places, folder: Path) -> Scope:
     return Scope(folder, tuple(s for s in sites if (os.path.realpath(s.path), s.keys) not in taken))
 
 
-def nearest_project(client: Client, places: Places) -> Scope:
+def nearest_scope(client: Client, places: Places) -> Scope:
     """The nearest folder of the repository that has servers; failing that, the working folder."""
-    scopes = [project_scope(client, places, folder) for folder in places.lineage]
+    scopes = [project_scope(client, places, folder) for folder in places.repo_dirs]
     return next((scope for scope in scopes if any(servers_in(scope.sites))), scopes[0])
 
 
-def servers_in(sites: Sequence[Site]) -> Iterator[Found]:
+def servers_in(sites: Sequence[Site]) -> Iterator[ClientServer]:
     for site in sites:
         for name, native in Document.read(site.path).table(site.keys).items():
             if isinstance(native, dict) or not is_remark(name):
-                yield Found(name, site, native)
+                yield ClientServer(name, site, native)
 
 
 def proxy_arguments(native: Any) -> list[str] | None:
     """What follows `serve`, if this entry starts the proxy."""
-    return serve_arguments(
-        [str(word) for key in ("command", "args") for word in items(native, key)]
-    )
+    return serve_arguments(command_words(native))
+
+
+def command_words(native: Any) -> list[str]:
+    return [str(word) for key in ("command", "args") for word in list_at(native, key)]
+
+
+def servers_outside(folder: Path) -> dict[str, list[str]]:
+    """By client, the servers that it has outside the proxy, for the user and in `folder`.
+
+    It only reads, and passes over a file that cannot be read.
+    """
+    places = Places.here(folder)
+    outside = {
+        name: direct_names(readable_servers(client, places)[0]) for name, client in CLIENTS.items()
+    }
+    return {client: names for client, names in outside.items() if names}
+
+
+def readable_servers(client: Client, places: Places) -> tuple[list[ClientServer], list[str]]:
+    """The client's servers, and what is wrong with each file that could not be read."""
+    found: list[ClientServer] = []
+    problems = []
+    with contextlib.suppress(OSError):
+        sites = client.user_sites(places)
+        for folder in places.repo_dirs:
+            sites += project_scope(client, places, folder).sites
+        for site in sites:
+            try:
+                found += servers_in([site])
+            except ToolsearchError as problem:
+                problems.append(str(problem))
+    return found, list(dict.fromkeys(problems))
+
+
+def direct_names(found: list[ClientServer]) -> list[str]:
+    """The servers that the client starts itself: switched on, and not the proxy."""
+    latest = {server.name: server for server in found}
+    direct = [server for server in latest.values() if not server.is_proxy]
+    return [server.name for server in direct if value_at(server.native, "enabled") is not False]

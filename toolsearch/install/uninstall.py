@@ -9,57 +9,58 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install import ours
-from toolsearch.install.carry_back import with_edits
+from toolsearch.install import proxy_config
+from toolsearch.install.client_files import Places, list_at
+from toolsearch.install.clients.base import PROXY, Client
+from toolsearch.install.dialect import Unmovable
 from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Table, without_empty
-from toolsearch.install.edit.revert import revert
+from toolsearch.install.edit.document import Document, Table, revert, without_empty
 from toolsearch.install.guards import Effect
 from toolsearch.install.install import Drafts
-from toolsearch.install.journal import Installed, Journal, Moved, Registered
-from toolsearch.install.known.base import PROXY, Client
-from toolsearch.install.lenient import items
-from toolsearch.install.places import Places
+from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.registration import split_options
 from toolsearch.install.scopes import proxy_arguments, servers_in
 
+_LAUNCH = {"command", "url", "args", "env", "headers"}
+
 
 @dataclass(frozen=True)
-class Undoing:
+class StagedUninstall:
+    """Every file that an uninstall will write, and the journal afterwards, edited in memory."""
+
     journal: Journal
-    """As it will be."""
     client_files: tuple[Document, ...]
     configs: tuple[Document, ...]
     to_delete: frozenset[Path]
     """Files that `install` made, and that have nothing else in them."""
-    returned: tuple[Moved, ...]
+    returned: tuple[MovedServer, ...]
     notes: tuple[str, ...]
 
 
-def stage(client: Client, places: Places, scope: str | None) -> Undoing | None:
+def stage(client: Client, places: Places, scope: str | None) -> StagedUninstall | None:
     """Writes nothing. None where the proxy is not installed."""
     journal = Journal.load(client.name)
     chosen = [
         installed
         for installed in journal.scopes or _without_journal(client, places)
         if scope is None
-        or (installed.project is None if scope == "user" else installed.project in places.lineage)
+        or (installed.project is None if scope == "user" else installed.project in places.repo_dirs)
     ]
     if not chosen:
         return None
-    undoer = _Undoer(client)
+    uninstaller = _Uninstaller(client)
     for installed in list(chosen):
         if installed.project and not installed.project.exists():
             # It may be on a disk that is not mounted, so the journal keeps it.
             chosen.remove(installed)
-            undoer.notes.append(f"{installed.project} is not there, so it is left for later.")
+            uninstaller.notes.append(f"{installed.project} is not there, so it is left for later.")
         else:
-            undoer.undo(installed)
+            uninstaller.undo(installed)
     # The file with the proxy goes last: until then, the proxy has the servers.
     last = {proxy.site.path for installed in chosen for proxy in installed.proxies}
-    drafts = sorted(undoer.files.changed(), key=lambda document: document.path in last)
-    files = tuple(undoer.amend(_as_it_was(document, journal)) for document in drafts)
-    configs = undoer.configs.changed()
+    drafts = sorted(uninstaller.files.changed(), key=lambda document: document.path in last)
+    files = tuple(uninstaller.amend(_in_original_layout(document, journal)) for document in drafts)
+    configs = uninstaller.configs.changed()
     made = {backup.path for backup in journal.backups if backup.before is None}
     own = {installed.configs[-1] for installed in chosen if installed.project}
     to_delete = {file.path for file in files if file.path in made and not file.text}
@@ -67,35 +68,37 @@ def stage(client: Client, places: Places, scope: str | None) -> Undoing | None:
     for document in (*files, *configs):
         disk.require_writable(document.path)
     left = tuple(installed for installed in journal.scopes if installed not in chosen)
-    return Undoing(
+    return StagedUninstall(
         replace(journal, scopes=left),
         files,
         configs,
         frozenset(to_delete),
-        tuple(undoer.returned),
-        (*undoer.notes, *_lapsing(client, places)),
+        tuple(uninstaller.returned),
+        (*uninstaller.notes, *_guards_naming_proxy(client, places)),
     )
 
 
-def apply(undoing: Undoing) -> None:
-    """Call it inside `ours.editing`, with an undoing that was staged there."""
-    for document in (*undoing.client_files, *undoing.configs):
-        if document.path in undoing.to_delete:
+def apply(staged: StagedUninstall) -> None:
+    """Call it inside `edit_lock`, with an undoing that was staged there."""
+    for document in (*staged.client_files, *staged.configs):
+        if document.path in staged.to_delete:
             document.path.resolve().unlink(missing_ok=True)
         else:
             disk.save(document)
-    undoing.journal.save()
+    staged.journal.save()
 
 
-class _Undoer:
+class _Uninstaller:
+    """Collects the edits that give each scope's servers back."""
+
     def __init__(self, client: Client) -> None:
         self.client = client
         self.files, self.configs = Drafts(), Drafts()
-        self.returned: list[Moved] = []
+        self.returned: list[MovedServer] = []
         self.notes: list[str] = []
-        self._edited: list[tuple[Moved, Table]] = []
+        self._edited: list[tuple[MovedServer, Table]] = []
 
-    def undo(self, installed: Installed) -> None:
+    def undo(self, installed: InstalledScope) -> None:
         config = self.configs[installed.configs[-1]]
         for proxy in installed.proxies:
             file, keys = self.files[proxy.site.path], (*proxy.site.keys, PROXY)
@@ -107,8 +110,10 @@ class _Undoer:
             # Where a name was moved twice, the later server is the one that the user wants.
             newest = [s for s in servers if (s.name, s.site) == (server.name, server.site)][-1]
             self._give_back(installed, server, is_newest=server is newest)
-        left = ours.entries(self.configs[config.path])
-        for_all = [name for name, entry in left.items() if ours.serves(entry, self.client.name)]
+        left = proxy_config.entries(self.configs[config.path])
+        for_all = [
+            name for name, entry in left.items() if proxy_config.serves(entry, self.client.name)
+        ]
         if added := [name for name in for_all if name not in {s.our_name for s in servers}]:
             self.notes.append(f"{', '.join(added)}: never in the client, so only in {config.path}.")
 
@@ -123,26 +128,30 @@ class _Undoer:
                     file = file.put(keys, native)
         return file
 
-    def _unrecorded(self, installed: Installed, config: Document) -> list[Moved]:
+    def _unrecorded(self, installed: InstalledScope, config: Document) -> list[MovedServer]:
         """Entries that are this client's though the journal lacks them, as after a renaming."""
         recorded = {server.our_name for server in installed.servers}
         return [
-            Moved(name, installed.proxies[-1].site, {}, "", name, {})
-            for name, entry in ours.entries(config).items()
+            MovedServer(name, installed.proxies[-1].site, {}, "", name, {})
+            for name, entry in proxy_config.entries(config).items()
             if name not in recorded
-            and (installed.project or self.client.name in items(entry, ours.CLIENTS_KEY))
+            and (installed.project or self.client.name in list_at(entry, proxy_config.CLIENTS_KEY))
         ]
 
-    def _give_back(self, installed: Installed, server: Moved, *, is_newest: bool) -> None:
+    def _give_back(
+        self, installed: InstalledScope, server: MovedServer, *, is_newest: bool
+    ) -> None:
         config, file = self.configs[installed.configs[-1]], self.files[server.site.path]
         present = file.table(server.site.keys).get(server.name)
         # A config that is gone altogether was lost, not edited.
-        current = ours.entries(config).get(server.our_name) if config.original else server.entry
+        current = (
+            proxy_config.entries(config).get(server.our_name) if config.original else server.entry
+        )
         if current is None:
             if present is None and is_newest:
                 self.notes.append(f"{server.name} was removed from the config, so it stays away.")
             return
-        moved, now = ours.plain(server.entry), ours.plain(current)
+        moved, now = proxy_config.normalized(server.entry), proxy_config.normalized(current)
         native, lost = with_edits(self.client, server.native, moved, now)
         why_kept = f"{self.client.title} cannot take its {', '.join(lost)}" if lost else ""
         if not is_newest or present not in (None, native):
@@ -155,17 +164,18 @@ class _Undoer:
         if why_kept:
             self.notes.append(f"{server.our_name} is kept in {config.path}: {why_kept}.")
         if installed.project and not why_kept:
-            config = config.drop(ours.keys_of(config, server.our_name))
+            config = config.drop(proxy_config.keys_of(config, server.our_name))
         else:
-            config = ours.release(config, server.our_name, self.client.name, keep=bool(why_kept))
+            config = proxy_config.release(
+                config, server.our_name, self.client.name, keep=bool(why_kept)
+            )
         self.configs[config.path] = config
 
 
-def _lapsing(client: Client, places: Places) -> list[str]:
+def _guards_naming_proxy(client: Client, places: Places) -> list[str]:
     """Guards that were written for the proxy's names, which the servers will not answer to."""
     try:
-        guards = [*client.user_guards(places, ())]
-        guards += [g for at in places.lineage for g in client.project_guards(places, at, ())]
+        guards = client.guards_here(places)
     except (ToolsearchError, OSError) as problem:
         return [f"Rules that name the proxy were not looked for: {problem}"]
     lines = (
@@ -183,7 +193,7 @@ def _put(file: Document, keys: tuple[str, ...], native: Table, text: str) -> Doc
         return file.put(keys, native)  # The old text no longer fits where it would stand.
 
 
-def _as_it_was(document: Document, journal: Journal) -> Document:
+def _in_original_layout(document: Document, journal: Journal) -> Document:
     """The same settings in the user's own layout, where the backups can still give that."""
     wanted = without_empty(document.data)
     text = Document.read(document.path).text
@@ -199,11 +209,48 @@ def _as_it_was(document: Document, journal: Journal) -> Document:
     return document
 
 
-def _without_journal(client: Client, places: Places) -> Sequence[Installed]:
+def _without_journal(client: Client, places: Places) -> Sequence[InstalledScope]:
     """What the registration itself says, where the journal is lost or there never was one."""
     return [
-        Installed(None, ours.config_files([*map(Path, named)]), "", (Registered(found.site),))
+        InstalledScope(
+            None, proxy_config.config_files([*map(Path, named)]), "", (ProxyEntry(found.site),)
+        )
         for found in servers_in(client.user_sites(places))
-        if found.name == PROXY and proxy_arguments(found.native) is not None
+        if found.name == PROXY and found.is_proxy
         for named in [split_options(found.native)[0]["--config"]]
     ]
+
+
+def with_edits(client: Client, native: Table, moved: Table, now: Table) -> tuple[Table, list[str]]:
+    """`native` with the change from `moved` to `now`, and the keys that the client cannot take.
+
+    Only what changed is written anew, so keys that the proxy never had stay as they were.
+    """
+    edited = [key for key in moved | now if moved.get(key) != now.get(key)]
+    if not edited:
+        return native, []
+
+    def render(entry: Table) -> Table | None:
+        try:
+            return client.render(entry, native)
+        except Unmovable:
+            return None
+
+    # A pattern that was carried from a rule may have no native form.
+    base = {key: value for key, value in moved.items() if render({key: value}) is not None}
+    wanted = {key: value for key, value in base.items() if key in now}
+    lost = []
+    for key in sorted(now.keys() & edited, key=lambda key: (key != "command", key)):
+        if render(wanted | {key: now[key]}) is None:
+            lost.append(key)
+        else:
+            wanted[key] = now[key]
+    old, new = (render(base) if moved else None) or {}, render(wanted) or {}
+    for key in edited:
+        without = {other: value for other, value in wanted.items() if other != key}
+        if key in wanted and key not in (*lost, "type") and render(without) == new:
+            lost.append(key)
+    if _LAUNCH.intersection(lost):
+        return native, edited  # Half of a new way to start it would be worse than the old one.
+    changes = {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+    return {key: value for key, value in (native | changes).items() if value is not None}, lost

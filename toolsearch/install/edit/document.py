@@ -1,6 +1,7 @@
 """A settings file in memory. Every edit is parsed again and checked before it can be saved."""
 
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,6 +14,8 @@ Table = dict[str, Any]
 
 
 class _Syntax(Protocol):
+    """What `json_text` and `toml_text` both provide."""
+
     def parse(self, text: str, path: Path) -> Any: ...
     def source(self, text: str, keys: Keys) -> str: ...
     def drop(self, text: str, keys: Keys) -> str: ...
@@ -22,9 +25,10 @@ class _Syntax(Protocol):
 
 @dataclass(frozen=True)
 class Document:
+    """A JSON or TOML file: the bytes that were read, and its text and data after any edits."""
+
     path: Path
     original: bytes | None = field(repr=False)
-    """What was read, or None where there was no file."""
     text: str = field(repr=False)
     data: Table = field(repr=False)
 
@@ -129,3 +133,24 @@ def without_empty(data: Any) -> Any:
 def _with(data: Table, keys: Keys, value: Any) -> Table:
     inner = _with(data.get(keys[0]) or {}, keys[1:], value) if keys[1:] else value
     return {**data, keys[0]: inner}
+
+
+def revert(current: str, before: str, after: str) -> str | None:
+    """`current` without the change from `before` to `after`; None where the two overlap.
+
+    It goes by lines and knows no syntax, so the caller checks what the result means.
+    """
+    if current == after:
+        return before
+    now, old, written = (text.splitlines(keepends=True) for text in (current, before, after))
+    untouched = SequenceMatcher(None, written, now).get_matching_blocks()[:-1]
+    changes = SequenceMatcher(None, written, old).get_opcodes()
+    for kind, start, end, old_start, old_end in reversed(changes):
+        if kind == "equal":
+            continue
+        block = next((b for b in untouched if b.a <= start and end <= b.a + b.size), None)
+        if block is None:
+            return None
+        shift = block.b - block.a
+        now[start + shift : end + shift] = old[old_start:old_end]
+    return "".join(now)

@@ -19,6 +19,8 @@ _INDENTED_KEY = re.compile(r'^([ \t]+)"', re.MULTILINE)
 
 @dataclass(frozen=True)
 class _Member:
+    """One `key: value` of an object, with its offsets in the text."""
+
     key: str
     start: int
     value: int
@@ -27,6 +29,8 @@ class _Member:
 
 @dataclass(frozen=True)
 class _Object:
+    """One object's members, with the offsets of its braces."""
+
     members: list[_Member]
     start: int
     close: int

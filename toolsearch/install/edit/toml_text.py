@@ -23,6 +23,8 @@ _POSITION = re.compile(r"(.*) \(at (line \d+, column \d+|end of document)\)", re
 
 @dataclass(frozen=True)
 class _Statement:
+    """One assignment, table header, comment or empty line."""
+
     text: str
     keys: Keys | None
     """The whole path that it sets or opens; None for a comment or an empty line."""

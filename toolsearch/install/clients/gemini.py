@@ -1,19 +1,17 @@
-"""Gemini CLI."""
+"""Gemini CLI's entries, policies and hooks."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.install.client_files import Places, Site, list_at, read_settings, value_at
+from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard
-from toolsearch.install.known.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
-from toolsearch.install.known.hooks import hook_guards
-from toolsearch.install.lenient import items, member, settings
-from toolsearch.install.places import Places, Site
+from toolsearch.install.guards import Effect, Guard, Guards, hook_guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcpServers",)
@@ -34,6 +32,8 @@ _GOOGLE = "only Gemini CLI can sign in that way"
 
 
 class Gemini(Client):
+    """Google's command-line client."""
+
     name = "gemini"
     title = "Gemini CLI"
     dialect = Dialect(rf"\$(?P<bare>{NAME})|{BRACED}", "${%s}", has_defaults=True)
@@ -55,20 +55,18 @@ class Gemini(Client):
     def project_sites(self, places: Places, folder: Path) -> list[Site]:
         return [Site(folder / ".gemini" / "settings.json", _KEYS)]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         managed = places.managed(*_MANAGED)
-        system = places.movable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", managed / "settings.json")
+        system = places.from_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", managed / "settings.json")
         yield from _folder_guards(_home(places), servers)
         yield from _settings_guards(system, servers)
         yield from _policy_guards(managed, _ADMIN_RANK)
         path = _home(places) / "mcp-server-enablement.json"
         for name in (*servers, PROXY):
-            if member(settings(path), name.lower().strip(), "enabled") is False:
+            if value_at(read_settings(path), name.lower().strip(), "enabled") is False:
                 yield Guard(Effect.OFF, "switch", name, path, server=name)
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return _folder_guards(folder / ".gemini", servers)
 
     def tool_name(self, server: str, tool: str) -> str:
@@ -80,7 +78,7 @@ class Gemini(Client):
         return self.render(entry | timeout, {})
 
     def translate(self, native: Any) -> Translation:
-        if isinstance(member(native, "args"), list):
+        if isinstance(value_at(native, "args"), list):
             native = {**native, "args": each_string(native["args"], _keep_unset)}
         return super().translate(native)
 
@@ -107,21 +105,21 @@ def _keep_unset(argument: str) -> str:
 
 
 def _home(places: Places) -> Path:
-    return places.movable("GEMINI_CLI_HOME", places.home) / ".gemini"
+    return places.from_variable("GEMINI_CLI_HOME", places.home) / ".gemini"
 
 
-def _folder_guards(folder: Path, servers: Sequence[str]) -> Iterator[Guard]:
+def _folder_guards(folder: Path, servers: Sequence[str]) -> Guards:
     yield from _settings_guards(folder / "settings.json", servers)
     yield from _policy_guards(folder, 0)
     for path in markdown_files(folder / "agents"):
-        for tool in map(str, items(read_page(path).fields, "tools")):
+        for tool in map(str, list_at(read_page(path).fields, "tools")):
             yield Guard(Effect.GRANT, '"tools" entry', tool, path, tool)
 
 
-def _settings_guards(path: Path, servers: Sequence[str]) -> Iterator[Guard]:
-    data = settings(path)
+def _settings_guards(path: Path, servers: Sequence[str]) -> Guards:
+    data = read_settings(path)
     allowed, excluded = (
-        [str(name).lower().strip() for name in items(data, "mcp", key)]
+        [str(name).lower().strip() for name in list_at(data, "mcp", key)]
         for key in ("allowed", "excluded")
     )
     for name in (*servers, PROXY):
@@ -130,31 +128,31 @@ def _settings_guards(path: Path, servers: Sequence[str]) -> Iterator[Guard]:
         elif allowed and name.lower() not in allowed:
             yield Guard(Effect.OFF, "list", "mcp.allowed", path, server=name)
     for key, (effect, rank) in _TOOL_LISTS.items():
-        for tool in map(str, items(data, "tools", key)):
+        for tool in map(str, list_at(data, "tools", key)):
             yield Guard(effect, f"tools.{key} entry", tool, path, tool.partition("(")[0], rank=rank)
-    for tool in map(str, items(data, "tools", "exclude")):
+    for tool in map(str, list_at(data, "tools", "exclude")):
         if re.fullmatch(r"(?!mcp_)[\w.-]+", tool):
             bare = Guard(Effect.DENY, "tools.exclude entry", tool, path, tool, server="*")
             yield replace(bare, rank=_TOOL_LISTS["exclude"][1], may_be_built_in=True)
     yield from hook_guards(data.get("hooks"), path, exact_lists=False)
 
 
-def _policy_guards(folder: Path, tier: int) -> Iterator[Guard]:
+def _policy_guards(folder: Path, tier: int) -> Guards:
     for path in sorted(folder.glob("policies/*.toml")):
-        for rule in items(settings(path), "rule"):
+        for rule in list_at(read_settings(path), "rule"):
             yield from _policy_rule(rule, path, tier)
 
 
-def _policy_rule(rule: Any, path: Path, tier: int) -> Iterator[Guard]:
-    decision, priority = member(rule, "decision"), member(rule, "priority")
-    server = str(member(rule, "mcpName") or "") or None
+def _policy_rule(rule: Any, path: Path, tier: int) -> Guards:
+    decision, priority = value_at(rule, "decision"), value_at(rule, "priority")
+    server = str(value_at(rule, "mcpName") or "") or None
     effect = _DECISIONS.get(str(decision))
     if effect is None:
         return
     if effect is not Effect.GRANT and any(key in rule for key in _CONDITIONS):
         effect = Effect.HOLD
     rank = tier + (priority if isinstance(priority, int) else 0)
-    for tool in map(str, items(rule, "toolName") or ["*"]):
+    for tool in map(str, list_at(rule, "toolName") or ["*"]):
         text = f"{server}/{tool}" if server else tool
         names = tool.removeprefix(f"mcp_{server}_")
         yield Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)

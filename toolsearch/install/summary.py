@@ -4,14 +4,15 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from toolsearch.install.client_files import pairs_at, value_at
 from toolsearch.install.edit.document import Table
-from toolsearch.install.install import Change
-from toolsearch.install.lenient import items, member, pairs
+from toolsearch.install.install import StagedInstall
+from toolsearch.install.measure import Savings
 from toolsearch.install.plan import Plan
-from toolsearch.install.savings import Savings
+from toolsearch.install.scopes import command_words
 
 
-def plan_lines(plan: Plan, change: Change, saved: Savings | None) -> Iterator[str]:
+def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iterator[str]:
     title = plan.request.client.title
     for part in plan.scopes:
         if part.moves or part.stays:
@@ -21,7 +22,8 @@ def plan_lines(plan: Plan, change: Change, saved: Savings | None) -> Iterator[st
             yield f"  From {path} to {part.config.path}:"
             for move in (move for move in part.moves if move.found.site.path == path):
                 renamed = f" as {move.name}" * (move.name != move.found.name)
-                yield f"    moves  {move.found.name}{renamed}{' (off)' * _is_off(move.entry)}"
+                off = " (off)" * bool(move.entry.get("disabled"))
+                yield f"    moves  {move.found.name}{renamed}{off}"
                 yield from (f"             {note}" for note in move.notes)
         for stay in part.stays:
             yield f"    stays  {stay.found.name}: {stay.reason}."
@@ -35,7 +37,7 @@ def plan_lines(plan: Plan, change: Change, saved: Savings | None) -> Iterator[st
     yield from (f"Note: {note}" for note in notes(plan, change))
 
 
-def plan_json(plan: Plan, change: Change, saved: Savings | None) -> Table:
+def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None) -> Table:
     def where(found: Any, project: Any) -> Table:
         scope = "project" if project else "user"
         return {"name": found.name, "scope": scope, "file": str(found.site.path)}
@@ -66,7 +68,7 @@ def plan_json(plan: Plan, change: Change, saved: Savings | None) -> Table:
     }
 
 
-def notes(plan: Plan, change: Change) -> list[str]:
+def notes(plan: Plan, change: StagedInstall) -> list[str]:
     general = []
     if any(part.moves for part in plan.scopes):
         general = [
@@ -79,13 +81,12 @@ def notes(plan: Plan, change: Change) -> list[str]:
 
 
 def command_line(native: Any) -> str:
-    words = [str(word) for key in ("command", "args") for word in items(native, key)]
-    return shlex.join(words) or str(member(native, "url"))
+    return shlex.join(command_words(native)) or str(value_at(native, "url"))
 
 
 def launch_line(entry: Any) -> str:
     """For consent to a project's server: all that decides what runs, and what it is told."""
-    given = [name for key in ("env", "headers") for name, _ in pairs(entry, key)]
+    given = [name for key in ("env", "headers") for name, _ in pairs_at(entry, key)]
     return command_line(entry) + (f"  (with {', '.join(given)})" if given else "")
 
 
@@ -99,7 +100,3 @@ def _savings_lines(saved: Savings) -> Iterator[str]:
     yield f"  {saved.basis}. The {saved.tools:,} definitions come to {saved.upfront:,.0f}."
     for name, cause in saved.failures.items():
         yield f"  Not counted, and not working behind the proxy yet: {name}: {cause}"
-
-
-def _is_off(entry: Table) -> bool:
-    return bool(entry.get("disabled"))

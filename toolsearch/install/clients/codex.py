@@ -1,19 +1,17 @@
-"""Codex."""
+"""Codex's entries, approvals and hooks."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from toolsearch.install.client_files import Places, Site, pairs_at, read_settings, value_at
+from toolsearch.install.clients.base import ALWAYS, Client, ToolLoading, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Unmovable
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard, literal
-from toolsearch.install.known.base import ALWAYS, Client, Loading, duration, read_oauth, take
-from toolsearch.install.known.hooks import hook_guards
-from toolsearch.install.lenient import member, pairs, settings
-from toolsearch.install.places import Places, Site
+from toolsearch.install.guards import Effect, Guard, Guards, hook_guards, literal
 
 _KEYS = ("mcp_servers",)
 _WHOLE_VARIABLE = re.compile(rf"(Bearer )?\$\{{(?:env:)?({NAME})(?::-)?\}}")
@@ -28,10 +26,12 @@ _START_SECONDS = 30
 """Past the proxy's own wait for servers that it has no saved listing of."""
 _CALL_SECONDS = 300
 """At least, so that one server's short timeout does not become every server's."""
-_LAPSED = "Codex's standing approvals no longer match its tools"
+_APPROVALS_LOST = "Codex's standing approvals no longer match its tools"
 
 
 class Codex(Client):
+    """OpenAI's command-line client, whose config is TOML."""
+
     name = "codex"
     title = "Codex"
     fields: ClassVar = {
@@ -44,8 +44,8 @@ class Codex(Client):
     dropped: ClassVar = {
         "required": "Codex no longer stops when this one server fails to start",
         "supports_parallel_tool_calls": "",
-        "default_tools_approval_mode": _LAPSED,
-        "tools": _LAPSED,
+        "default_tools_approval_mode": _APPROVALS_LOST,
+        "tools": _APPROVALS_LOST,
     }
     unsupported: ClassVar = {"http_headers_helper": "the proxy runs no command to get headers"}
     merges_entries = True
@@ -57,40 +57,41 @@ class Codex(Client):
         return [Site(folder / ".codex" / "config.toml", _KEYS)]
 
     def other_projects(self, places: Places) -> list[Path]:
-        return [Path(key) for key, _ in pairs(settings(_home(places) / "config.toml"), "projects")]
+        return [
+            Path(key)
+            for key, _ in pairs_at(read_settings(_home(places) / "config.toml"), "projects")
+        ]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         yield from _hooks(_home(places))
         # A profile or a role is laid over the main file, and may change one key of a server.
         for path in sorted([*_home(places).glob("*.config.toml"), *_home(places).glob("agents/*")]):
             if path.suffix == ".toml":
-                for name, _ in pairs(settings(path), *_KEYS):
+                for name, _ in pairs_at(read_settings(path), *_KEYS):
                     yield Guard(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
         managed = (
             places.managed("etc/codex", "etc/codex", "ProgramData/OpenAI/Codex")
             / "requirements.toml"
         )
-        if "mcp_servers" in settings(managed):
+        if "mcp_servers" in read_settings(managed):
             yield Guard(Effect.OFF, "policy", "mcp_servers", managed, server="*")
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return _hooks(folder / ".codex")
 
     def tool_name(self, server: str, tool: str) -> str:
         return super().tool_name(server, tool).replace("-", "_")
 
-    def loading(self, places: Places) -> Loading:
-        model = str(settings(_home(places) / "config.toml").get("model", ""))
+    def loading(self, places: Places) -> ToolLoading:
+        model = str(read_settings(_home(places) / "config.toml").get("model", ""))
         if model and not re.match(r"gpt-[5-9]|codex", model):
-            return Loading(f"Codex sends every definition upfront to a model such as {model}")
+            return ToolLoading(f"Codex sends every definition upfront to a model such as {model}")
         basis = "Codex defers tools by itself with its own models, and shows no names"
-        return Loading(basis, ALWAYS, shows_names=False, instruction_chars=250)
+        return ToolLoading(basis, ALWAYS, shows_names=False, instruction_chars=250)
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """Codex reached remote servers with its own network settings, which it filters out."""
-        is_remote = any(member(entry, "url") for entry in entries)
+        is_remote = any(value_at(entry, "url") for entry in entries)
         names = sorted(filter(_NETWORK.fullmatch, os.environ)) if is_remote else []
         return super().forwarded(entries) | {name: f"${{{name}}}" for name in names}
 
@@ -143,12 +144,12 @@ class Codex(Client):
 
 
 def _home(places: Places) -> Path:
-    return places.movable("CODEX_HOME", places.home / ".codex")
+    return places.from_variable("CODEX_HOME", places.home / ".codex")
 
 
-def _hooks(folder: Path) -> Iterator[Guard]:
+def _hooks(folder: Path) -> Guards:
     for path in (folder / "config.toml", folder / "hooks.json"):
-        for guard in hook_guards(settings(path).get("hooks"), path):
+        for guard in hook_guards(read_settings(path).get("hooks"), path):
             # A matcher may spell a server as its entry does, while `tool_name` has no hyphens.
             names = re.sub(r"(\[[^]]*\])|\\?-", lambda found: found[1] or "_", guard.names)
             yield replace(guard, names=names)
@@ -158,9 +159,9 @@ def _read_approvals(rest: Table, entry: Table) -> list[str]:
     """Codex keeps its ask rules inside the entry."""
     modes = {"*": rest.get("default_tools_approval_mode", "auto")}
     holds = []
-    for tool, options in pairs(rest, "tools"):
-        modes[literal(tool)] = member(options, "approval_mode") or modes["*"]
-        extra = [key for key, _ in pairs(options) if key != "approval_mode"]
+    for tool, options in pairs_at(rest, "tools"):
+        modes[literal(tool)] = value_at(options, "approval_mode") or modes["*"]
+        extra = [key for key, _ in pairs_at(options) if key != "approval_mode"]
         holds += [f'the proxy has nothing that stands for its "tools.{tool}.{k}"' for k in extra]
     entry["confirmTools"] = [tool for tool, mode in modes.items() if mode == "prompt"]
     for mode in sorted(set(map(str, modes.values())) - {"auto", "prompt", "approve"}):

@@ -1,10 +1,16 @@
-"""Where clients keep things on this system."""
+"""Finds a client's files, and reads them as the client does: a wrong type counts as missing."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from toolsearch.config.text import blank_comments, read_text
+from toolsearch.errors import ConfigError
+from toolsearch.install.edit.document import Document, Table
 
 SYSTEM = Path("/")
 """The root under which an administrator's settings are."""
@@ -12,9 +18,10 @@ SYSTEM = Path("/")
 
 @dataclass(frozen=True)
 class Places:
+    """The home folder, working folder and variables from which a client finds its files."""
+
     home: Path
     folder: Path
-    """The working folder."""
     environ: Mapping[str, str] = field(repr=False)
     platform: str = sys.platform
     system: Path = SYSTEM
@@ -23,20 +30,20 @@ class Places:
     def here(cls, folder: Path) -> "Places":
         return cls(Path.home(), folder.absolute(), os.environ, system=SYSTEM)
 
-    def movable(self, variable: str, default: Path) -> Path:
+    def from_variable(self, variable: str, default: Path) -> Path:
         """A folder that the client lets `variable` move."""
         value = self.environ.get(variable)
         return self.folder / os.path.expanduser(value) if value else default
 
     @property
     def xdg_config(self) -> Path:
-        return self.movable("XDG_CONFIG_HOME", self.home / ".config")
+        return self.from_variable("XDG_CONFIG_HOME", self.home / ".config")
 
     @property
     def app_data(self) -> Path:
         """Where a desktop application keeps its settings."""
         if self.platform == "win32":
-            return self.movable("APPDATA", self.home / "AppData" / "Roaming")
+            return self.from_variable("APPDATA", self.home / "AppData" / "Roaming")
         if self.platform == "darwin":
             return self.home / "Library" / "Application Support"
         return self.xdg_config
@@ -46,7 +53,7 @@ class Places:
         return self.system / {"darwin": macos, "win32": windows}.get(self.platform, linux)
 
     @property
-    def lineage(self) -> list[Path]:
+    def repo_dirs(self) -> list[Path]:
         """The folders of the project, nearest first, up to the root of its repository."""
         chain = [self.folder, *self.folder.parents]
         # A repository of dotfiles does not make the home folder a project.
@@ -57,7 +64,39 @@ class Places:
 
 @dataclass(frozen=True)
 class Site:
-    """One object of servers in one file."""
+    """One table of servers in one file."""
 
     path: Path
     keys: tuple[str, ...]
+
+
+def read_settings(path: Path) -> Table:
+    """Empty for a missing file. One that cannot be parsed raises, since it may hold a guard."""
+    try:
+        return Document.read(path).data
+    except ConfigError as problem:
+        try:
+            # Of a key that stands twice, clients take the last.
+            data = json.loads(blank_comments(read_text(path)))
+        except (ValueError, RecursionError):
+            raise problem from None
+        if not isinstance(data, dict):
+            raise
+        return data
+
+
+def value_at(data: Any, *keys: str) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def list_at(data: Any, *keys: str) -> list[Any]:
+    """The list at `keys`. A lone string is a list of one."""
+    found = value_at(data, *keys)
+    return found if isinstance(found, list) else [found] if isinstance(found, str) else []
+
+
+def pairs_at(data: Any, *keys: str) -> list[tuple[str, Any]]:
+    found = value_at(data, *keys)
+    return list(found.items()) if isinstance(found, dict) else []

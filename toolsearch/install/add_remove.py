@@ -1,4 +1,4 @@
-"""Adds a server to our config, or removes one, as the user would by hand."""
+"""`add` and `remove`: edits one server in the proxy's config."""
 
 import contextlib
 import os
@@ -13,17 +13,17 @@ from toolsearch.config.servers import read_server
 from toolsearch.config.settings import Settings
 from toolsearch.config.variables import Expander, variables_in
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install import ours
+from toolsearch.install.client_files import list_at
+from toolsearch.install.clients import CLIENTS
 from toolsearch.install.dialect import PLACES
 from toolsearch.install.edit import disk
 from toolsearch.install.edit.document import Document, Table
 from toolsearch.install.journal import Journal
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.lenient import items
+from toolsearch.install.proxy_config import CLIENTS_KEY, add_entry, edit_lock, entries, keys_of
 
 
 def add_server(path: Path, name: str, entry: Table) -> list[str]:
-    """Returns what else the user has to do."""
+    """Adds the entry, and returns notes on what else the user has to do."""
     if not name.strip():
         raise ConfigError("The server's name is empty. Give one, such as github.")
     variables = [variable for variable in variables_in(entry) if variable not in PLACES]
@@ -31,14 +31,14 @@ def add_server(path: Path, name: str, entry: Table) -> list[str]:
     stand_ins = Expander(Environment(variables=dict.fromkeys(variables, "1")))
     if starts_itself(read_server(name, Section(entry, path, name, stand_ins), Settings()), [path]):
         raise ConfigError("That command is this proxy, which would start itself without end.")
-    with ours.editing():
+    with edit_lock():
         config = Document.read(path)
-        if name in ours.entries(config):
+        if name in entries(config):
             raise ToolsearchError(
                 f'{path}: has a server "{name}" already. Choose another name, or remove it first.'
             )
         disk.require_writable(path)
-        disk.save(ours.admit(config, name, entry, None))
+        disk.save(add_entry(config, name, entry, None))
     notes = []
     for client in CLIENTS.values():
         configs = _configs_of(client.name)
@@ -52,12 +52,12 @@ def add_server(path: Path, name: str, entry: Table) -> list[str]:
 
 
 def remove_server(paths: Sequence[Path], name: str) -> list[str]:
-    """From every file that has it, since otherwise an earlier one would take its place."""
-    with ours.editing():
+    """Removes it from every file, since an earlier file's entry would take its place."""
+    with edit_lock():
         configs = [Document.read(path) for path in dict.fromkeys(paths)]
-        holders = [config for config in configs if name in ours.entries(config)]
+        holders = [config for config in configs if name in entries(config)]
         if not holders:
-            known = [other for config in configs for other in ours.entries(config)]
+            known = [other for config in configs for other in entries(config)]
             near = get_close_matches(name, known, 1)
             hint = (
                 f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known) or 'none'}."
@@ -69,9 +69,9 @@ def remove_server(paths: Sequence[Path], name: str) -> list[str]:
             disk.require_writable(config.path)
         said = []
         for config in holders:
-            disk.save(config.drop(ours.keys_of(config, name)))
+            disk.save(config.drop(keys_of(config, name)))
             said.append(f"Removed {name} from {config.path}.")
-            if clients := items(ours.entries(config)[name], ours.CLIENTS_KEY):
+            if clients := list_at(entries(config)[name], CLIENTS_KEY):
                 said.append(f"`uninstall` will not give it back to {', '.join(map(str, clients))}.")
     return said
 
@@ -87,6 +87,6 @@ def _configs_of(client: str) -> list[Path]:
 def _installed_config_with(name: str) -> Path | None:
     for path in dict.fromkeys(path for client in CLIENTS for path in _configs_of(client)):
         with contextlib.suppress(ConfigError):
-            if name in ours.entries(Document.read(path)):
+            if name in entries(Document.read(path)):
                 return path
     return None

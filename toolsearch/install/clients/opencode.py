@@ -1,16 +1,15 @@
-"""OpenCode."""
+"""OpenCode's entries and permissions."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.clients.base import Client, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Dialect
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard
-from toolsearch.install.known.base import Client, duration, read_oauth, take
-from toolsearch.install.lenient import items, member, pairs, settings
-from toolsearch.install.places import Places, Site
+from toolsearch.install.guards import Effect, Guard, Guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcp",)
@@ -28,6 +27,8 @@ _CALL_MS = 60_000
 
 
 class OpenCode(Client):
+    """The OpenCode client, in which `command` is a list."""
+
     name = "opencode"
     title = "OpenCode"
     dialect = Dialect(rf"\{{(?:env:(?P<name>{NAME})|(?:env|file):[^}}]+)\}}", "{env:%s}")
@@ -41,16 +42,14 @@ class OpenCode(Client):
     def project_sites(self, places: Places, folder: Path) -> list[Site]:
         return _sites([at / name for at in (folder, folder / ".opencode") for name in _FILES])
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
-        named = [places.movable("OPENCODE_CONFIG", _home(places) / _FILES[0])]
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
+        named = [places.from_variable("OPENCODE_CONFIG", _home(places) / _FILES[0])]
         sites = dict.fromkeys([*self.user_sites(places), *(Site(path, _KEYS) for path in named)])
         yield from _guards(list(sites), _home(places), _USER)
         managed = places.managed(*_MANAGED)
         yield from _guards(_sites([managed / name for name in _FILES]), managed, _ADMIN)
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return _guards(self.project_sites(places, folder), folder / ".opencode", _PROJECT)
 
     def tool_name(self, server: str, tool: str) -> str:
@@ -87,14 +86,14 @@ def _home(places: Places) -> Path:
     return places.xdg_config / "opencode"
 
 
-def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Iterator[Guard]:
+def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Guards:
     agents = []
     for site in sites:
-        data = settings(site.path)
+        data = read_settings(site.path)
         for kind, names, effect in _rules(data):
             rank += 1
             yield Guard(effect, kind, names, site.path, names, rank=rank)
-        agents += [(site.path, agent) for _, agent in pairs(data, "agent")]
+        agents += [(site.path, agent) for _, agent in pairs_at(data, "agent")]
     for name in ("agent", "agents"):
         agents += [(path, read_page(path).fields) for path in markdown_files(folder / name)]
     for path, agent in agents:
@@ -106,12 +105,12 @@ def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Iterator[Guard]:
 
 def _rules(data: Any) -> Iterator[tuple[str, str, Effect]]:
     for key in ("tools", "permission"):
-        whole = member(data, key)
-        for names, action in [("*", whole)] if isinstance(whole, str) else pairs(whole):
+        whole = value_at(data, key)
+        for names, action in [("*", whole)] if isinstance(whole, str) else pairs_at(whole):
             # An object holds patterns over a tool's input, which for a server's tool is `*`.
             action = action.get("*") if isinstance(action, dict) else action
             if effect := _ACTIONS.get(str(action).lower()):
                 yield f'"{key}" rule', names, effect
-    for rule in items(data, "permissions"):  # The newer form.
-        if effect := _ACTIONS.get(str(member(rule, "effect"))):
-            yield '"permissions" rule', str(member(rule, "action")), effect
+    for rule in list_at(data, "permissions"):  # The newer form.
+        if effect := _ACTIONS.get(str(value_at(rule, "effect"))):
+            yield '"permissions" rule', str(value_at(rule, "action")), effect

@@ -1,21 +1,27 @@
-"""Claude Code."""
+"""Claude Code's entries and guards, and when its own tool search is on."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
+from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.clients import claude_files
+from toolsearch.install.clients.base import (
+    ALWAYS,
+    LAUNCH,
+    NEVER,
+    Client,
+    ToolLoading,
+    read_oauth,
+    take,
+)
 from toolsearch.install.dialect import BRACED, Dialect
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard
-from toolsearch.install.known import claude_files
-from toolsearch.install.known.base import ALWAYS, LAUNCH, NEVER, Client, Loading, read_oauth, take
-from toolsearch.install.known.hooks import hook_guards
-from toolsearch.install.lenient import items, member, pairs, settings
-from toolsearch.install.places import Places, Site
+from toolsearch.install.guards import Effect, Guard, Guards, hook_guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _RULES = {"deny": Effect.DENY, "ask": Effect.ASK, "allow": Effect.GRANT}
@@ -31,6 +37,8 @@ _FIRST_PARTY = re.compile(r"(https://api\.anthropic\.com(/.*)?)?")
 
 
 class ClaudeCode(Client):
+    """Anthropic's command-line client."""
+
     name = "claude-code"
     title = "Claude Code"
     dialect = Dialect(BRACED, "${%s}", has_defaults=True)
@@ -56,9 +64,9 @@ class ClaudeCode(Client):
         ]
 
     def other_projects(self, places: Places) -> list[Path]:
-        return [Path(key) for key, _ in pairs(claude_files.state(places), "projects")]
+        return [Path(key) for key, _ in pairs_at(claude_files.state(places), "projects")]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         home = claude_files.config_dir(places)
         for path in (home / "settings.json", *claude_files.managed_files(places)):
             yield from _settings_guards(path)
@@ -68,28 +76,28 @@ class ClaudeCode(Client):
                 yield from hook_guards(hooks, path)
             yield from _page_guards(plugin.root)
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         for path in claude_files.project_settings(folder):
             yield from _settings_guards(path)
         yield from _page_guards(folder / ".claude")
         source = claude_files.state_file(places)
-        project = member(claude_files.state(places), "projects", folder.as_posix())
-        own = {name for name, _ in pairs(project, "mcpServers")}
-        own |= {name for name, _ in pairs(settings(folder / ".mcp.json"), "mcpServers")}
-        for name in map(str, items(project, "disabledMcpServers")):
+        project = value_at(claude_files.state(places), "projects", folder.as_posix())
+        own = {name for name, _ in pairs_at(project, "mcpServers")}
+        own |= {name for name, _ in pairs_at(read_settings(folder / ".mcp.json"), "mcpServers")}
+        for name in map(str, list_at(project, "disabledMcpServers")):
             # The proxy has no switch for one of the user's servers in one project alone.
-            effect = Effect.OFF if name in own and folder in places.lineage else Effect.HOLD
+            effect = Effect.OFF if name in own and folder in places.repo_dirs else Effect.HOLD
             yield Guard(effect, "switch", f"that turns it off for {folder}", source, server=name)
-        if folder in places.lineage:
+        if folder in places.repo_dirs:
             yield from _rejections(project, source)
 
-    def loading(self, places: Places) -> Loading:
+    def loading(self, places: Places) -> ToolLoading:
         environ = dict(places.environ)
         for path in claude_files.settings_files(places):
-            environ |= {key: str(value).lower() for key, value in pairs(settings(path), "env")}
-        return Loading(*_own_search(environ), instruction_chars=4096, honours_always_load=True)
+            environ |= {
+                key: str(value).lower() for key, value in pairs_at(read_settings(path), "env")
+            }
+        return ToolLoading(*_own_search(environ), instruction_chars=4096, honours_always_load=True)
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """Claude Code passes on its whole environment."""
@@ -119,14 +127,14 @@ def _own_search(environ: Mapping[str, str]) -> tuple[str, Mode]:
     return "Claude Code defers tools by itself, and keeps only names and instructions", ALWAYS
 
 
-def _settings_guards(path: Path) -> Iterator[Guard]:
-    data = settings(path)
+def _settings_guards(path: Path) -> Guards:
+    data = read_settings(path)
     for key, effect in _RULES.items():
-        for rule in items(data, "permissions", key):
+        for rule in list_at(data, "permissions", key):
             yield _rule(str(rule), effect, f"{key} rule", path)
     yield from hook_guards(data.get("hooks"), path)
     yield from _rejections(data, path)
-    denied = [member(item, "serverName") for item in items(data, "deniedMcpServers")]
+    denied = [value_at(item, "serverName") for item in list_at(data, "deniedMcpServers")]
     for name in filter(None, denied):
         yield Guard(Effect.OFF, "list", "deniedMcpServers", path, server=str(name))
     # The proxy would carry any server past a policy on commands and addresses.
@@ -135,19 +143,19 @@ def _settings_guards(path: Path) -> Iterator[Guard]:
         yield Guard(Effect.OFF, "policy", key, path, server="*")
 
 
-def _rejections(data: Any, source: Path) -> Iterator[Guard]:
-    for name in items(data, "disabledMcpjsonServers"):
+def _rejections(data: Any, source: Path) -> Guards:
+    for name in list_at(data, "disabledMcpjsonServers"):
         yield Guard(Effect.HOLD, "list", "disabledMcpjsonServers", source, server=str(name))
 
 
-def _page_guards(root: Path) -> Iterator[Guard]:
+def _page_guards(root: Path) -> Guards:
     pages = [*markdown_files(root / "agents"), *markdown_files(root / "commands")]
     for path in (*pages, *sorted(root.glob("skills/*/SKILL.md"))):
         fields = read_page(path).fields
         for key, effect in _TOOL_LISTS.items():
-            for rule in re.findall(r"mcp__[^\s,]*", " ".join(map(str, items(fields, key)))):
+            for rule in re.findall(r"mcp__[^\s,]*", " ".join(map(str, list_at(fields, key)))):
                 yield _rule(rule, effect, f'"{key}" entry', path)
-        for name in items(fields, "mcpServers"):
+        for name in list_at(fields, "mcpServers"):
             if isinstance(name, str):
                 yield Guard(Effect.GRANT, '"mcpServers" entry', name, path, server=name)
         yield from hook_guards(fields.get("hooks"), path)

@@ -1,18 +1,17 @@
 """The desktop applications: Claude Desktop, Cursor and VS Code."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 from toolsearch.config.variables import variables_in
+from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.clients.base import ALWAYS, LAUNCH, Client, ToolLoading, read_oauth, take
 from toolsearch.install.dialect import EDITOR
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard
-from toolsearch.install.known.base import ALWAYS, LAUNCH, Client, Loading, read_oauth, take
-from toolsearch.install.lenient import items, member, pairs, settings
-from toolsearch.install.places import Places, Site
+from toolsearch.install.guards import Effect, Guard, Guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _IN_APP = (
@@ -24,6 +23,8 @@ _CURSOR_OAUTH = {"CLIENT_ID": "clientId", "CLIENT_SECRET": "clientSecret", "scop
 
 
 class ClaudeDesktop(Client):
+    """Anthropic's desktop app, whose file has only local servers and no variables."""
+
     name = "claude-desktop"
     title = "Claude Desktop"
     fields: ClassVar = {key: key for key in ("command", "args", "env")}
@@ -36,7 +37,7 @@ class ClaudeDesktop(Client):
         paths = [places.app_data / file]
         if places.platform == "win32":
             # The packaged app reads its own copy where there is one.
-            local = places.movable("LOCALAPPDATA", places.home / "AppData" / "Local")
+            local = places.from_variable("LOCALAPPDATA", places.home / "AppData" / "Local")
             paths += sorted(local.glob(f"Packages/Claude_*/LocalCache/Roaming/{file.as_posix()}"))
         return [Site(paths[-1], ("mcpServers",))]
 
@@ -46,6 +47,8 @@ class ClaudeDesktop(Client):
 
 
 class Cursor(Client):
+    """The Cursor editor and its command line."""
+
     name = "cursor"
     title = "Cursor"
     dialect = EDITOR
@@ -58,36 +61,34 @@ class Cursor(Client):
     def project_sites(self, places: Places, folder: Path) -> list[Site]:
         return [Site(folder / ".cursor" / "mcp.json", ("mcpServers",))]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         return self.project_guards(places, places.home, servers)
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         root = folder / ".cursor"
         for path in (root / "cli-config.json", root / "cli.json"):
             for key, effect in (("deny", Effect.DENY), ("allow", Effect.GRANT)):
-                for rule in map(str, items(settings(path), "permissions", key)):
+                for rule in map(str, list_at(read_settings(path), "permissions", key)):
                     if found := re.fullmatch(r"Mcp\(([^:]+)(?::(.+))?\)", rule):
                         names = found[2] or "*"
                         yield Guard(effect, f"{key} rule", rule, path, names, server=found[1])
         path = root / "permissions.json"
-        for rule in map(str, items(settings(path), "mcpAllowlist")):
+        for rule in map(str, list_at(read_settings(path), "mcpAllowlist")):
             server, _, names = rule.partition(":")
             yield Guard(Effect.GRANT, "allow rule", rule, path, names or "*", server=server)
         path = root / "hooks.json"
-        for event, hooks in pairs(settings(path), "hooks"):
+        for event, hooks in pairs_at(read_settings(path), "hooks"):
             if re.fullmatch(r".*MCPExecution|(pre|post)ToolUse.*", event):
-                for hook in items(hooks):
-                    matcher = str(member(hook, "matcher") or "*")
+                for hook in list_at(hooks):
+                    matcher = str(value_at(hook, "matcher") or "*")
                     regex = ".*" if matcher == "*" else matcher
                     yield Guard(Effect.HOLD, f"{event} hook", matcher, path, regex, is_regex=True)
 
     def tool_name(self, server: str, tool: str) -> str:
         return f"MCP:{tool}"
 
-    def loading(self, places: Places) -> Loading:
-        return Loading("Cursor is reported to defer tools by itself, keeping names", ALWAYS)
+    def loading(self, places: Places) -> ToolLoading:
+        return ToolLoading("Cursor is reported to defer tools by itself, keeping names", ALWAYS)
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         forwarded = super().forwarded(entries)
@@ -102,6 +103,8 @@ class Cursor(Client):
 
 
 class VSCode(Client):
+    """VS Code, whose file says `servers`."""
+
     name = "vscode"
     title = "VS Code"
     dialect = EDITOR
@@ -116,13 +119,11 @@ class VSCode(Client):
     def project_sites(self, places: Places, folder: Path) -> list[Site]:
         return [Site(folder / ".vscode" / "mcp.json", ("servers",))]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         root = self.user_sites(places)[0].path.parent
         return _vscode_guards(root / "settings.json", root / "prompts")
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return _vscode_guards(folder / ".vscode" / "settings.json", folder / ".github" / "agents")
 
     def tool_name(self, server: str, tool: str) -> str:
@@ -136,12 +137,12 @@ class VSCode(Client):
         return []
 
 
-def _vscode_guards(path: Path, agents: Path) -> Iterator[Guard]:
-    for tool, eligible in pairs(settings(path), "chat.tools.eligibleForAutoApproval"):
+def _vscode_guards(path: Path, agents: Path) -> Guards:
+    for tool, eligible in pairs_at(read_settings(path), "chat.tools.eligibleForAutoApproval"):
         if eligible is False:
             guard = Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool)
             yield guard if "/" in tool else replace(guard, server="*", may_be_built_in=True)
     for page in markdown_files(agents):
-        for tool in map(str, items(read_page(page).fields, "tools")):
+        for tool in map(str, list_at(read_page(page).fields, "tools")):
             names = tool if "/" in tool else f"{tool}/*"
             yield Guard(Effect.GRANT, '"tools" entry', tool, page, names)

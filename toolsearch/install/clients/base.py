@@ -1,7 +1,7 @@
 """What is particular to one client. The defaults are those of a plain `mcpServers` file."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 from toolsearch.config.section import is_remark
 from toolsearch.config.settings import Mode, ServerSettings
 from toolsearch.config.variables import variables_in
+from toolsearch.install.client_files import Places, Site
 from toolsearch.install.dialect import PLACES, Dialect, Unmovable
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Guard, literal
-from toolsearch.install.places import Places, Site
+from toolsearch.install.guards import Guard, Guards, literal
 
 PROXY = "toolsearch"
 """The name that the proxy is registered under."""
@@ -30,30 +30,31 @@ _SHAPES: dict[str, Any] = {
 _EXPANDED = ("command", "args", "env", "url", "headers", "cwd", "envFile", "oauth")
 _FILTERS = ("allowTools", "denyTools")
 # A client's file is a valid config of ours, so it may hold our keys already.
-_OURS = (
+_PROXY_KEYS = (
     *("alwaysLoad", "description", "prefix", "allowTools", "denyTools", "confirmTools"),
     *("trustReadOnly", "onChange", "maxResultTokens", "shared", "protocol"),
     *("startSeconds", "stallSeconds", "stopAfterIdleSeconds"),
 )
 # Labels, and other clients' approvals, which come along with entries copied from a README.
-_IDLE = ("name", "title", "icon", "version", "autoApprove", "alwaysAllow", "transportType")
+_IGNORED = ("name", "title", "icon", "version", "autoApprove", "alwaysAllow", "transportType")
 _TYPES = {"stdio": "", "local": "", "http": "", "remote": "", "streamablehttp": "", "sse": "sse"}
 
 
 @dataclass(frozen=True)
 class Translation:
+    """A native entry in the proxy's form, with what could not be translated."""
+
     entry: Table
     holds: tuple[str, ...]
-    """Settings that would be lost, and that may be guards."""
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Loading:
+class ToolLoading:
     """How a client puts tools before its model, by itself."""
 
     basis: str
-    """The same in words, for the user."""
+    """A sentence that tells the user what is assumed."""
     defers: Mode = NEVER
     shows_names: bool = True
     instruction_chars: int | None = None
@@ -62,11 +63,13 @@ class Loading:
 
 
 class Client:
+    """One client: where its files are, how it writes entries and guards, and how it loads tools."""
+
     name: ClassVar[str]
     title: ClassVar[str]
     dialect: ClassVar[Dialect] = Dialect()
     fields: ClassVar[Mapping[str, str]] = LAUNCH
-    """Its keys that mean just what one of ours does."""
+    """Its keys, each with the proxy's key of the same meaning."""
     dropped: ClassVar[Mapping[str, str]] = {}
     """Its keys that are safe to leave behind, with what the user should know, if anything."""
     unsupported: ClassVar[Mapping[str, str]] = {}
@@ -91,20 +94,23 @@ class Client:
         """The folders that the client remembers, whose rules may name the user's servers."""
         return []
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Iterator[Guard]:
+    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         return iter(())
 
-    def project_guards(
-        self, places: Places, folder: Path, servers: Sequence[str]
-    ) -> Iterator[Guard]:
+    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return iter(())
+
+    def guards_here(self, places: Places) -> list[Guard]:
+        """The user's guards and this project's."""
+        project = [g for at in places.repo_dirs for g in self.project_guards(places, at, ())]
+        return [*self.user_guards(places, ()), *project]
 
     def tool_name(self, server: str, tool: str) -> str:
         """What the client's rules call a tool."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
 
-    def loading(self, places: Places) -> Loading:
-        return Loading(f"{self.title} is taken to send every definition upfront")
+    def loading(self, places: Places) -> ToolLoading:
+        return ToolLoading(f"{self.title} is taken to send every definition upfront")
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """The `env` that brings the proxy the variables that `entries` use.
@@ -119,7 +125,7 @@ class Client:
         return self.render(entry, {})
 
     def translate(self, native: Any) -> Translation:
-        """Raises `Unmovable` where no entry of ours would start the same server."""
+        """Raises `Unmovable` where no entry in the proxy's config would start the same server."""
         if not isinstance(native, dict):
             raise Unmovable("its entry is not an object")
         rest = {key: value for key, value in native.items() if value is not None}
@@ -131,7 +137,7 @@ class Client:
             raise Unmovable(f'the proxy has no transport "{named}"')
         entry = self._read_fields(rest)
         holds = self.read_special(rest, entry)
-        for key in _OURS:
+        for key in _PROXY_KEYS:
             if key in rest and key not in entry:
                 entry[key] = take(rest, key, _SHAPES.get(key, object))
         if ("command" in entry) == ("url" in entry):
@@ -139,21 +145,21 @@ class Client:
         if "url" in entry:
             entry = {"type": transport or "http", **entry}
         notes = [self.dropped[key] for key in rest if rest[key] and self.dropped.get(key)]
-        unknown = [key for key in rest if not (key in (*self.dropped, *_IDLE) or is_remark(key))]
+        unknown = [key for key in rest if not (key in (*self.dropped, *_IGNORED) or is_remark(key))]
         holds += [f'the proxy has nothing that stands for its "{key}"' for key in unknown]
-        return Translation(_tidy(entry), tuple(holds), tuple(dict.fromkeys(notes)))
+        return Translation(_normalized(entry), tuple(holds), tuple(dict.fromkeys(notes)))
 
     def render(self, entry: Table, like: Table) -> Table:
         """The native form of what the client has keys for, spelt as in the entry `like`."""
         native: Table = {"type": entry.get("type", "stdio")} if self.writes_type else {}
-        for ours, value in entry.items():
-            keys = [key for key, meaning in self.fields.items() if meaning == ours]
+        for proxy_key, value in entry.items():
+            keys = [key for key, meaning in self.fields.items() if meaning == proxy_key]
             if not keys:
                 continue
-            if ours in _FILTERS and any(literal(glob) != glob for glob in value):
+            if proxy_key in _FILTERS and any(literal(glob) != glob for glob in value):
                 raise Unmovable("the client takes whole names of tools, not patterns")
             key = next((key for key in keys if key in like), keys[0])
-            native[key] = self.dialect.write(value) if ours in _EXPANDED else value
+            native[key] = self.dialect.write(value) if proxy_key in _EXPANDED else value
         return native
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:
@@ -162,13 +168,13 @@ class Client:
 
     def _read_fields(self, rest: Table) -> Table:
         entry = {}
-        for key, ours in self.fields.items():
+        for key, proxy_key in self.fields.items():
             if key not in rest:
                 continue
-            value = take(rest, key, _SHAPES.get(ours, object))
-            if ours in _FILTERS:
+            value = take(rest, key, _SHAPES.get(proxy_key, object))
+            if proxy_key in _FILTERS:
                 value = [literal(str(tool)) for tool in value]
-            entry[ours] = self.dialect.read(value) if ours in _EXPANDED else value
+            entry[proxy_key] = self.dialect.read(value) if proxy_key in _EXPANDED else value
         return entry
 
 
@@ -195,7 +201,7 @@ def read_oauth(entry: Table, oauth: Table, keys: Mapping[str, str]) -> None:
     entry["oauth"] = {keys[key]: value for key, value in oauth.items() if keys[key]}
 
 
-def _tidy(entry: Table) -> Table:
+def _normalized(entry: Table) -> Table:
     """Leaves out what says nothing, so that one server reads the same from every client."""
     tidy = {
         key: value

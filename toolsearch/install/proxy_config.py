@@ -1,4 +1,4 @@
-"""Our own config, as `install`, `uninstall`, `add` and `remove` edit it."""
+"""The proxy's config, as `install`, `uninstall`, `add` and `remove` edit it."""
 
 import hashlib
 import itertools
@@ -12,9 +12,9 @@ from typing import Any
 from toolsearch.catalog.names import valid_prefix
 from toolsearch.config.environment import PROCESS
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.client_files import list_at, value_at
+from toolsearch.install.clients import CLIENTS
 from toolsearch.install.edit.document import Document, Table
-from toolsearch.install.known import CLIENTS
-from toolsearch.install.lenient import items, member
 
 SERVERS = "mcpServers"
 CLIENTS_KEY = "clients"
@@ -22,7 +22,7 @@ _LOCK_SECONDS = 30
 
 
 def config_files(named: Sequence[Path]) -> tuple[Path, ...]:
-    """Edits go to the last."""
+    """The absolute paths of the named files, or of the default one. Edits go to the last."""
     paths = tuple(
         Path(os.path.abspath(path.expanduser())) for path in named or [PROCESS.default_config]
     )
@@ -33,7 +33,7 @@ def config_files(named: Sequence[Path]) -> tuple[Path, ...]:
 
 
 def project_config(user_config: Path, client: str, project: Path) -> Path:
-    """Outside the project, so that no secret lands where it could be committed."""
+    """A project's config. It lies outside the project, so that no secret can be committed."""
     digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
     return user_config.parent / "projects" / f"{valid_prefix(project.name)}-{digest}.{client}.json"
 
@@ -49,7 +49,7 @@ def keys_of(config: Document, name: str) -> tuple[str, str]:
 
 
 def serves(entry: Any, client: str) -> bool:
-    return member(entry, CLIENTS_KEY) is None or client in items(entry, CLIENTS_KEY)
+    return value_at(entry, CLIENTS_KEY) is None or client in list_at(entry, CLIENTS_KEY)
 
 
 def served(configs: Iterable[Document], client: str) -> list[Any]:
@@ -61,8 +61,8 @@ def served(configs: Iterable[Document], client: str) -> list[Any]:
     return found
 
 
-def plain(entry: Any) -> Table:
-    """Without the list of clients, and without what says nothing."""
+def normalized(entry: Any) -> Table:
+    """The entry without `clients` and without keys at their default, for comparing."""
     return {
         key: value
         for key, value in (entry.items() if isinstance(entry, dict) else ())
@@ -71,39 +71,41 @@ def plain(entry: Any) -> Table:
     }
 
 
-def place(config: Document, name: str, entry: Table, client: str, taken: Collection[str]) -> str:
-    """The name for a server: that of its twin if the config has one, or else a free one."""
+def choose_name(
+    config: Document, name: str, entry: Table, client: str, taken: Collection[str]
+) -> str:
+    """The name of an identical entry if the config has one, or else a free name."""
     existing = entries(config)
     renamed = re.compile(rf"{re.escape(name)}(-({'|'.join(CLIENTS)})\d*)?")
     for other, twin in existing.items():
-        if renamed.fullmatch(other) and other not in taken and plain(twin) == entry:
+        if renamed.fullmatch(other) and other not in taken and normalized(twin) == entry:
             return other
     numbered = (f"{name}-{client}{number}" for number in itertools.count(2))
     names = itertools.chain([name, f"{name}-{client}"], numbered)
     return next(free for free in names if free not in existing and free not in taken)
 
 
-def admit(config: Document, name: str, entry: Table, client: str | None) -> Document:
+def add_entry(config: Document, name: str, entry: Table, client: str | None) -> Document:
     """Puts a server in, or lets one more client see the one that is there."""
     keys, twin = keys_of(config, name), entries(config).get(name)
     if twin is None:
         return config.put(keys, entry | ({CLIENTS_KEY: [client]} if client else {}))
     if client is None or serves(twin, client):
         return config
-    return config.put((*keys, CLIENTS_KEY), [*items(twin, CLIENTS_KEY), client])
+    return config.put((*keys, CLIENTS_KEY), [*list_at(twin, CLIENTS_KEY), client])
 
 
 def release(config: Document, name: str, client: str, *, keep: bool) -> Document:
     """Takes a server from one client. It goes when no client is left, unless `keep` is set."""
     keys, entry = keys_of(config, name), entries(config).get(name)
-    if member(entry, CLIENTS_KEY) is None:
+    if value_at(entry, CLIENTS_KEY) is None:
         return config
-    others = [other for other in items(entry, CLIENTS_KEY) if other != client]
+    others = [other for other in list_at(entry, CLIENTS_KEY) if other != client]
     return config.put((*keys, CLIENTS_KEY), others) if others or keep else config.drop(keys)
 
 
 @contextmanager
-def editing() -> Iterator[None]:
+def edit_lock() -> Iterator[None]:
     """Keeps two of our commands from reading a file and then each writing its own version."""
     from filelock import FileLock, Timeout
 

@@ -6,13 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from toolsearch.install.client_files import Places, list_at, pairs_at, read_settings, value_at
 from toolsearch.install.edit.document import Table
-from toolsearch.install.lenient import items, member, pairs, settings
-from toolsearch.install.places import Places
 
 
 @dataclass(frozen=True)
 class Plugin:
+    """An installed plugin of Claude Code's."""
+
     name: str
     root: Path
 
@@ -22,27 +23,27 @@ class Plugin:
 
     def named(self, key: str) -> list[Path]:
         """The files and folders that the manifest gives for one kind of component."""
-        found = items(settings(self._manifest), key)
+        found = list_at(read_settings(self._manifest), key)
         return [self.root / item for item in found if isinstance(item, str)]
 
     def configs(self, key: str, default: str) -> Iterator[tuple[Path, Any]]:
         """Its hooks or its servers: in the usual file, in files that it names, and inline."""
         for path in dict.fromkeys([self.root / default, *self.named(key)]):
             if path.suffix == ".json":
-                data = settings(path)
+                data = read_settings(path)
                 yield path, data.get(key, data)
-        inline = settings(self._manifest).get(key)
+        inline = read_settings(self._manifest).get(key)
         for item in inline if isinstance(inline, list) else [inline]:
             if isinstance(item, dict):
                 yield self._manifest, item.get(key, item)
 
 
 def config_dir(places: Places) -> Path:
-    return places.movable("CLAUDE_CONFIG_DIR", places.home / ".claude")
+    return places.from_variable("CLAUDE_CONFIG_DIR", places.home / ".claude")
 
 
 def state_file(places: Places) -> Path:
-    return places.movable("CLAUDE_CONFIG_DIR", places.home) / ".claude.json"
+    return places.from_variable("CLAUDE_CONFIG_DIR", places.home) / ".claude.json"
 
 
 def state(places: Places) -> Table:
@@ -56,7 +57,7 @@ def state(places: Places) -> Table:
 @lru_cache(maxsize=1)
 def _read_once(path: Path, *version: int) -> Table:
     """The file can run to megabytes, and is asked about once for each project in it."""
-    return settings(path)
+    return read_settings(path)
 
 
 def managed_dir(places: Places) -> Path:
@@ -76,19 +77,21 @@ def project_settings(folder: Path) -> list[Path]:
 
 def settings_files(places: Places) -> list[Path]:
     """All that apply in the working folder, from the lowest precedence to the highest."""
-    project = [path for folder in reversed(places.lineage) for path in project_settings(folder)]
+    project = [path for folder in reversed(places.repo_dirs) for path in project_settings(folder)]
     user = config_dir(places) / "settings.json"
     return list(dict.fromkeys([user, *project, *managed_files(places)]))
 
 
 def switched_off(places: Places) -> set[str]:
     """The servers that Claude Code does not start in the working folder."""
-    projects = [member(state(places), "projects", folder.as_posix()) for folder in places.lineage]
+    projects = [
+        value_at(state(places), "projects", folder.as_posix()) for folder in places.repo_dirs
+    ]
     found = [
-        member(item, "serverName") or item
-        for holder in (*projects, *map(settings, settings_files(places)))
+        value_at(item, "serverName") or item
+        for holder in (*projects, *map(read_settings, settings_files(places)))
         for key in ("disabledMcpServers", "disabledMcpjsonServers", "deniedMcpServers")
-        for item in items(holder, key)
+        for item in list_at(holder, key)
     ]
     return set(map(str, found))
 
@@ -96,15 +99,15 @@ def switched_off(places: Places) -> set[str]:
 def enabled_plugins(places: Places) -> list[Plugin]:
     switches: dict[str, Any] = {}
     for path in settings_files(places):
-        switches |= dict(pairs(settings(path), "enabledPlugins"))
-    installed = settings(config_dir(places) / "plugins" / "installed_plugins.json")
-    here = [None, *map(str, places.lineage)]
+        switches |= dict(pairs_at(read_settings(path), "enabledPlugins"))
+    installed = read_settings(config_dir(places) / "plugins" / "installed_plugins.json")
+    here = [None, *map(str, places.repo_dirs)]
     plugins = []
-    for key, copies in pairs(installed, "plugins"):
+    for key, copies in pairs_at(installed, "plugins"):
         roots = [
             root
             for copy in (copies if isinstance(copies, list) else [copies])
-            if member(copy, "projectPath") in here and (root := member(copy, "installPath"))
+            if value_at(copy, "projectPath") in here and (root := value_at(copy, "installPath"))
         ]
         if switches.get(key) and roots:
             plugins.append(Plugin(key.partition("@")[0], Path(str(roots[-1]))))

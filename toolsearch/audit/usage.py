@@ -13,7 +13,9 @@ _MOST_SUGGESTED = 5
 
 
 @dataclass(frozen=True)
-class Favourite:
+class FrequentTool:
+    """A deferred tool that is called often enough to be worth `alwaysLoad`."""
+
     server: str
     tool: str
     calls: int
@@ -22,10 +24,12 @@ class Favourite:
 
 @dataclass(frozen=True)
 class Advice:
+    """The servers that were never called, and the tools that are called most."""
+
     calls: int = 0
     since: float | None = None
     never_used: tuple[str, ...] = ()
-    worth_always_load: tuple[Favourite, ...] = ()
+    worth_always_load: tuple[FrequentTool, ...] = ()
 
 
 def advise(view: View, usage: Sequence[Usage]) -> Advice:
@@ -36,7 +40,7 @@ def advise(view: View, usage: Sequence[Usage]) -> Advice:
         return Advice()
     deferred = {(t.server, t.name): t for t in view.deferrable if t.public not in view.upfront}
     favourites = [
-        Favourite(row.server, row.tool, row.calls, deferred[row.server, row.tool].tokens)
+        FrequentTool(row.server, row.tool, row.calls, deferred[row.server, row.tool].tokens)
         for row in sorted(usage, key=lambda row: -row.calls)
         if (row.server, row.tool) in deferred
         and row.calls >= max(_FEWEST_CALLS, total * _SMALLEST_SHARE)

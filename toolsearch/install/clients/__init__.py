@@ -1,0 +1,13 @@
+"""The clients that `install` knows. `docs/clients.md` says which facts were run and which read."""
+
+from toolsearch.install.clients.base import Client
+from toolsearch.install.clients.claude_code import ClaudeCode
+from toolsearch.install.clients.codex import Codex
+from toolsearch.install.clients.desktop import ClaudeDesktop, Cursor, VSCode
+from toolsearch.install.clients.gemini import Gemini
+from toolsearch.install.clients.opencode import OpenCode
+
+CLIENTS: dict[str, Client] = {
+    kind.name: kind()
+    for kind in (ClaudeCode, ClaudeDesktop, Cursor, VSCode, Codex, Gemini, OpenCode)
+}
