@@ -14,7 +14,6 @@ from bench.sets import INVENTORIES
 from bench.stage import INDEXES, SMITHERY, Stage, run
 from bench.tables import print_table
 from toolsearch.catalog.text import compact, tokens
-from toolsearch.deferral.name_list import listed_name
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
 from toolsearch.report.costs import Conversation, Prices, Strategy, bill
@@ -81,7 +80,7 @@ def _is_named(view: View, public: str, search_tool: Json) -> bool:
     line = re.search(
         rf"^{re.escape(view.label(tool.server))}: .*", search_tool["description"], re.M
     )
-    return bool(line) and listed_name(tool) in re.split(r",? ", line[0])
+    return bool(line) and tool.short_name in re.split(r",? ", line[0])
 
 
 def resident_tokens(trials: Sequence[Trial], count: Count = tokens) -> float:

@@ -17,15 +17,17 @@ from toolsearch.version import VERSION
 
 if TYPE_CHECKING:
     from toolsearch.index.tool_index import Hit, ToolIndex
+    from toolsearch.proxy.api import Proxy
 
 __version__ = VERSION
-__all__ = ["EmbeddingSettings", "Hit", "ToolIndex", "ToolsearchError"]
+__all__ = ["EmbeddingSettings", "Hit", "Proxy", "ToolIndex", "ToolsearchError"]
+_MODULES = {"Hit": "index.tool_index", "ToolIndex": "index.tool_index", "Proxy": "proxy.api"}
 
 
 def __getattr__(name: str) -> object:
     # The proxy answers its client before NumPy and FAISS have loaded, so they wait for first use.
-    if name in ("Hit", "ToolIndex"):
+    if name in _MODULES:
         import importlib
 
-        return getattr(importlib.import_module("toolsearch.index.tool_index"), name)
+        return getattr(importlib.import_module(f"toolsearch.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'toolsearch' has no attribute {name!r}")

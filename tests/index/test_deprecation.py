@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from tests.index.catalog import DOCUMENTS, names, tool
+from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.deprecation import find_deprecated
-from toolsearch.index.names import NameTable
 
 
 def deprecated(*documents):

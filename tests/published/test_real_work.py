@@ -1,23 +1,54 @@
 """Real work in each published server, by search and then call, with the SDK's own client."""
 
 import json
+import os
 import subprocess
+from contextlib import asynccontextmanager, nullcontext
+from unittest import mock
 
 import pytest
+from mcp import Client
+from mcp_types import CallToolResult
 
 from tests.published.installed import clean_environment, npm_program, python_program
 from tests.published.rig import entry, text_of
+from toolsearch import Proxy
 
 pytestmark = [pytest.mark.heavy, pytest.mark.anyio]
 
 
-async def search_then_call(client, query, expected, /, **arguments):
+async def search_then_call(call, query, expected, /, **arguments):
     """What a model does: find the tool in its own words, read the schema, and call it."""
-    found = json.loads(text_of(await client.call_tool("search_tools", {"query": query})))
+    found = json.loads(await call("search_tools", {"query": query}))
     hits = {hit["name"]: hit for hit in found["tools"]}
     assert expected in hits, found
     assert set(arguments) <= set(hits[expected]["inputSchema"].get("properties", ()))
-    return text_of(await client.call_tool("call_tool", {"name": expected, "arguments": arguments}))
+    return await call("call_tool", {"name": expected, "arguments": arguments})
+
+
+def caller_of(client):
+    async def call(name, arguments):
+        return text_of(await client.call_tool(name, arguments))
+
+    return call
+
+
+@asynccontextmanager
+async def reach(rig, route):
+    """The listed names and a way to call, over stdio in either era, HTTP or the Python API."""
+    if route == "python":
+        # Other people's servers must get none of this process's variables.
+        with mock.patch.dict(os.environ, rig.environment, clear=True):
+            async with Proxy.open(cwd=rig.home) as proxy:
+
+                async def call(name, arguments):
+                    return text_of(CallToolResult.model_validate(await proxy.call(name, arguments)))
+
+                yield {tool["name"] for tool in await proxy.list_tools()}, call
+        return
+    with rig.http_proxy() if route == "http" else nullcontext() as url:
+        async with Client(url) if url else rig.proxy(route) as client:
+            yield {tool.name for tool in (await client.list_tools()).tools}, caller_of(client)
 
 
 def git(repository, *arguments):
@@ -26,8 +57,8 @@ def git(repository, *arguments):
     return subprocess.check_output(command, env=environment, text=True)
 
 
-@pytest.mark.parametrize("era", ["legacy", "modern"])
-async def test_five_servers_behind_one_proxy_each_do_real_work(rig, tmp_path, era):
+@pytest.mark.parametrize("route", ["legacy", "modern", "http", "python"])
+async def test_five_servers_behind_one_proxy_each_do_real_work(rig, tmp_path, route):
     project = tmp_path / "project"
     project.mkdir()
     git(project, "init", "--quiet")
@@ -41,12 +72,12 @@ async def test_five_servers_behind_one_proxy_each_do_real_work(rig, tmp_path, er
         "git": entry(python_program("mcp-server-git")),
         "time": entry(python_program("mcp-server-time")),
     }
-    async with rig.proxied(servers, era=era, mode="true") as client:
-        listed = await client.list_tools()
-        assert {tool.name for tool in listed.tools} == {"search_tools", "call_tool"}
+    rig.configure(servers, mode="true")
+    async with reach(rig, route) as (listed, call):
+        assert listed == {"search_tools", "call_tool"}
 
         async def do(query, expected, /, **arguments):
-            return await search_then_call(client, query, expected, **arguments)
+            return await search_then_call(call, query, expected, **arguments)
 
         plan = project / "plan.txt"
         await do("write a new file", "files__write_file", path=str(plan), content="naïve ✓\n")
@@ -85,4 +116,4 @@ async def test_everything_works_as_a_remote_server(rig, era, transport, declared
         servers = {"everything": {"url": url, **declared}}
         async with rig.proxied(servers, era=era, mode="true") as client:
             query, name = "sum of two numbers", "everything__get-sum"
-            assert "42" in await search_then_call(client, query, name, a=19, b=23)
+            assert "42" in await search_then_call(caller_of(client), query, name, a=19, b=23)

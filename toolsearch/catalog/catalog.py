@@ -1,10 +1,10 @@
 """Every server's listing, under public names."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.names import NameBook, prefixes
+from toolsearch.catalog.names import NameAllocator, prefixes
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
@@ -31,11 +31,13 @@ Catalog = Mapping[str, ServerTools]
 
 
 def build_catalog(
-    servers: Mapping[str, ServerSettings], listings: Mapping[str, Listing]
+    servers: Mapping[str, ServerSettings],
+    listings: Mapping[str, Listing],
+    builtins: Collection[str],
 ) -> Catalog:
     """Access rules come later, so a tool's name does not depend on who may see it."""
     prefix_of = prefixes(servers.values())
-    tool_names, prompt_names = NameBook(), NameBook()
+    tool_names, prompt_names = NameAllocator(builtins), NameAllocator()
     catalog = {}
     for name in sorted(servers):
         prefix, listing = prefix_of[name], listings.get(name, Listing())

@@ -11,6 +11,8 @@ ENTRY_KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "templates
 
 @dataclass(frozen=True)
 class Listing:
+    """A server's tools, prompts, resources and instructions."""
+
     tools: tuple[Json, ...] = ()
     prompts: tuple[Json, ...] = ()
     resources: tuple[Json, ...] = ()

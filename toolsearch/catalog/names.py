@@ -15,6 +15,7 @@ CALL_TOOL = "call_tool"
 CALL_READ_ONLY_TOOL = "call_read_only_tool"
 READ_RESULT = "read_result"
 RESERVED = frozenset({SEARCH_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL, READ_RESULT})
+"""No server's tool gets these names, whatever the config."""
 
 _INVALID = re.compile(r"[^A-Za-z0-9_-]+")
 _HASH_DIGITS = 6
@@ -58,11 +59,11 @@ def prefixes(servers: Collection[ServerSettings]) -> dict[str, str]:
     return chosen
 
 
-class NameBook:
+class NameAllocator:
     """Hands out public names. Only a name that is already taken depends on what came before."""
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, taken: Collection[str] = ()) -> None:
+        self._taken = set(taken)
 
     def claim(self, server: str, prefix: str, name: str) -> str:
         public, salt = public_name(prefix, name), server

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from toolsearch.catalog.names import RESERVED, public_name, unaltered_name
+from toolsearch.catalog.names import RESERVED, SEPARATOR, public_name, unaltered_name
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.protocol.messages import Json, object_at
 
 ALWAYS_LOAD_KEY = "anthropic/alwaysLoad"
+_PLAIN = re.compile(r"[\w./-]{1,128}", re.ASCII)
 _NEEDS_USER_KEY = "anthropic/requiresUserInteraction"
 
 
@@ -26,6 +28,8 @@ def fingerprint(definition: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """One tool, under its server's name for it and under the name that clients see."""
+
     server: str
     prefix: str
     name: str
@@ -33,6 +37,12 @@ class Tool:
     public: str
     raw: Json
     """The definition as the server gave it."""
+    builtin: bool = False
+    """It is the proxy's own, and belongs to no server."""
+
+    @classmethod
+    def of_the_proxy(cls, name: str, definition: Json) -> Self:
+        return cls("", "", name, name, definition, builtin=True)
 
     @property
     def definition(self) -> Json:
@@ -45,6 +55,13 @@ class Tool:
     @property
     def unaltered(self) -> str:
         return unaltered_name(self.prefix, self.name)
+
+    @property
+    def short_name(self) -> str:
+        """For the resident list: the server's own name, unless it could pass for something else."""
+        if self.public == self.unaltered or (_PLAIN.fullmatch(self.name) and not self.displaced):
+            return self.name
+        return self.public.removeprefix(self.prefix + SEPARATOR)
 
     @property
     def displaced(self) -> bool:

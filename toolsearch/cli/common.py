@@ -37,6 +37,8 @@ def say_json(value: Any) -> None:
 
 
 class _Printable(logging.Formatter):
+    """Keeps a server's control characters from reaching the terminal."""
+
     def format(self, record: logging.LogRecord) -> str:
         return printable(super().format(record))
 

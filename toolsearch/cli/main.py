@@ -18,6 +18,8 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
+    """The commands, each imported when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -10,10 +10,10 @@ from toolsearch.catalog.text import summary
 from toolsearch.cli import options
 from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json
 from toolsearch.cli.shell_client import call_through_proxy
-from toolsearch.deferral.own_tools import DEFAULT_HITS
 from toolsearch.errors import ConfigError
 from toolsearch.index.query import parse_query
 from toolsearch.protocol.messages import Json
+from toolsearch.proxy.builtins.search_tools import DEFAULT_HITS
 
 
 @click.command()

@@ -11,7 +11,7 @@ import click
 from toolsearch.cli import options
 from toolsearch.cli.common import audience_of, config_of, log_to_stderr
 from toolsearch.config.loops import refuse_to_nest
-from toolsearch.store.opening import open_store
+from toolsearch.proxy.core import ProxyCore
 
 
 @click.command()
@@ -37,13 +37,13 @@ def command(
     if http is None:
         from toolsearch.serve.stdio import serve_stdio
 
-        serving = serve_stdio(config, open_store(index), audience)
+        serving = serve_stdio(ProxyCore(config, index), audience)
     else:
         from toolsearch.serve.http.address import Address
         from toolsearch.serve.http.run import serve_http
 
         address = Address.parse(http)
-        serving = serve_http(config, open_store(index), audience, address)
+        serving = serve_http(ProxyCore(config, index), audience, address)
     asyncio.new_event_loop().run_until_complete(serving)
     # Children are gone and the store is saved. A thread that is deep in a native library, or
     # waiting for a database, must not crash or delay the exit.

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import click
 
@@ -11,38 +12,24 @@ from toolsearch.cli.common import say
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.errors import ToolsearchError
-from toolsearch.protocol.eras import LEGACY
 from toolsearch.protocol.messages import Json, RpcError, object_at
-from toolsearch.protocol.peer import NO_ROUTE, Route
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import list_servers
-from toolsearch.serve.client import Client, Request
-from toolsearch.serve.dispatcher import Dispatcher
-from toolsearch.store.opening import open_store
 
 
-class _Terminal:
-    """A `Channel` that can answer yes or no, and declines any form."""
-
-    def __init__(self, yes: bool) -> None:
-        self._yes = yes
-
-    def notify(self, method: str, params: Json | None = None, route: Route = NO_ROUTE) -> None:
-        pass
-
-    async def request(
-        self, method: str, params: Json | None = None, *, route: Route = NO_ROUTE
-    ) -> Json:
-        if object_at(object_at(params, "requestedSchema"), "properties"):
+async def _ask_at_the_terminal(question: Json, *, yes: bool) -> Json:
+    """Answers a question of yes or no, and declines any form."""
+    if object_at(object_at(question, "requestedSchema"), "properties"):
+        return {"action": "decline"}
+    if not yes:
+        say(str(question.get("message")), err=True)
+        if not sys.stdin.isatty():
+            say("There is no terminal to ask on. Pass --yes to agree.", err=True)
+            return {"action": "cancel"}
+        if not _agrees():
             return {"action": "decline"}
-        if not self._yes:
-            say(str((params or {}).get("message")), err=True)
-            if not sys.stdin.isatty():
-                say("There is no terminal to ask on. Pass --yes to agree.", err=True)
-                return {"action": "cancel"}
-            if not _agrees():
-                return {"action": "decline"}
-        return {"action": "accept", "content": {}}
+    return {"action": "accept", "content": {}}
 
 
 def _agrees() -> bool:
@@ -70,8 +57,7 @@ def call_through_proxy(
     """The result of `tools/call`. Unlike a client, a shell waits for slow servers and the model."""
 
     async def call() -> Json:
-        core = ProxyCore(config, open_store(index))
-        try:
+        async with ProxyCore(config, index) as core:
             await core.load({})
             if needs_listing(core):
                 visible = core.snapshot.view(audience).servers
@@ -79,14 +65,12 @@ def call_through_proxy(
             if needs_vectors:
                 core.indexer.show_download = True
                 await core.indexer.build(core.snapshot).finished.wait()
-            client = Client(_Terminal(yes), audience=audience, version=LEGACY[-1])
-            client.capabilities = {"elicitation": {}}
-            params = {"name": name, "arguments": arguments}
-            return await Dispatcher(core).handle(Request(client, "tools/call", params, 1))
-        except RpcError as error:
-            raise ToolsearchError(f"The server answered error {error.code}: {error}") from None
-        finally:
-            await core.close()
+            session = Session(core, audience=audience)
+            caller = LocalCaller(session, partial(_ask_at_the_terminal, yes=yes))
+            try:
+                return await caller.call(name, arguments)
+            except RpcError as error:
+                raise ToolsearchError(f"The server answered error {error.code}: {error}") from None
 
     for problem in config.problems.values():
         say(f"toolsearch: {problem}", err=True)

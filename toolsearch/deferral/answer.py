@@ -91,6 +91,6 @@ def _call_with(view: View, tool: Tool) -> Json:
 
 
 def _instructions(view: View, server: str, *, whole: bool) -> str:
-    shelf = view.servers.get(server)
-    text = printable(shelf.listing.instructions.strip()) if shelf else ""
+    entry = view.servers.get(server)
+    text = printable(entry.listing.instructions.strip()) if entry else ""
     return text and f"Instructions of {view.label(server)}:\n{text if whole else cut(text)}"

@@ -1,15 +1,12 @@
 """The resident list of deferred tools' names, and how it shrinks to fit a budget."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from toolsearch.catalog.names import SEPARATOR, valid_prefix
+from toolsearch.catalog.names import valid_prefix
 from toolsearch.catalog.text import compact, counted, one_line, tokens
-from toolsearch.catalog.tool import Tool
 
-_PLAIN = re.compile(r"[\w./-]{1,128}", re.ASCII)
 _ALL = "Deferred tools by server. Full name: server__tool."
 _SOME = "Deferred tools by server (list cut; search finds all). Full name: server__tool."
 _SERVERS = "Servers of the deferred tools (list cut; search finds all):"
@@ -17,6 +14,8 @@ _SERVERS = "Servers of the deferred tools (list cut; search finds all):"
 
 @dataclass(frozen=True)
 class Group:
+    """One server's line in the list."""
+
     server: str
     prefix: str
     description: str
@@ -25,13 +24,6 @@ class Group:
     @property
     def label(self) -> str:
         return self.prefix or valid_prefix(self.server)
-
-
-def listed_name(tool: Tool) -> str:
-    """The server's own name, which calls accept too, unless it could pass for something else."""
-    if tool.public == tool.unaltered or (_PLAIN.fullmatch(tool.name) and not tool.displaced):
-        return tool.name
-    return tool.public.removeprefix(tool.prefix + SEPARATOR)
 
 
 def text_tokens(text: str) -> float:

@@ -22,7 +22,7 @@ class Resources:
 
     def __init__(self, servers: Mapping[str, ServerTools]) -> None:
         self.servers = [
-            n for n, shelf in servers.items() if "resources" in shelf.listing.capabilities
+            n for n, entry in servers.items() if "resources" in entry.listing.capabilities
         ]
         self._owners: dict[str, str] = {}
         self._template_owners: dict[str, str] = {}

@@ -1,38 +1,61 @@
 """The catalog as one profile sees it. A tool that is not in a view cannot be seen or run."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Protocol
 
 from toolsearch.catalog.catalog import Catalog, ServerTools
-from toolsearch.catalog.names import READ_RESULT, unaltered_name, valid_prefix
+from toolsearch.catalog.lookup import NameTable
+from toolsearch.catalog.names import valid_prefix
 from toolsearch.catalog.text import tokens
-from toolsearch.catalog.tool import Tool, definition_tokens
+from toolsearch.catalog.tool import ALWAYS_LOAD_KEY, Tool, definition_tokens
 from toolsearch.config.settings import Profile, Settings
-from toolsearch.deferral import instructions, own_tools
+from toolsearch.deferral import instructions
 from toolsearch.deferral.access import is_permitted, is_pinned, is_trusted_read_only, matches
 from toolsearch.deferral.client_limits import NO_LIMITS, ClientLimits
-from toolsearch.deferral.name_list import Group, listed_name, name_list, text_tokens
+from toolsearch.deferral.name_list import Group, name_list, text_tokens
 from toolsearch.deferral.resources import Resources
 from toolsearch.deferral.threshold import defers
-from toolsearch.protocol.messages import Json
+from toolsearch.protocol.messages import Json, object_at
 
-READER = Tool("", "", READ_RESULT, READ_RESULT, own_tools.READ_MORE)
-"""The built-in tool for large results. It belongs to no server."""
 SKILLS_TRANSPORT = "skills"
-"""Marks the shelf that holds the skills, which no server is behind."""
+"""Marks the entry of the catalog that holds the skills, which no process is behind."""
 
 
 @dataclass(frozen=True)
 class Audience:
+    """All that makes one client's view differ from another's."""
+
     profile: str = ""
     limits: ClientLimits = NO_LIMITS
 
 
+class BuiltinTool(Protocol):
+    """What a view needs to know of a tool of the proxy's own."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def deferred(self) -> bool: ...
+    @property
+    def read_only(self) -> bool: ...
+    @property
+    def describe(self) -> Callable[["View"], Json | None]: ...
+
+
+def always_loaded(definition: Json) -> Json:
+    """Marked so that a client with a tool search of its own does not defer it again."""
+    return {**definition, "_meta": {**object_at(definition, "_meta"), ALWAYS_LOAD_KEY: True}}
+
+
 class View:
-    """Immutable. What only some requests need is worked out on first use."""
+    """The tools, prompts and resources of one audience, and which of them are listed upfront.
+
+    Immutable. What only some requests need is worked out on first use.
+    """
 
     def __init__(
         self,
@@ -40,19 +63,21 @@ class View:
         settings: Settings,
         profile: Profile,
         limits: ClientLimits,
-        held: frozenset[tuple[str, str]] = frozenset(),
+        held: frozenset[tuple[str, str]],
+        builtins: Sequence[BuiltinTool],
     ) -> None:
         """`held` names the tools, by server and name, that wait for approval."""
-        self.settings, self.profile, self._limits = settings, profile, limits
-        self.servers = {n: shelf for n, shelf in catalog.items() if matches(profile.servers, n)}
+        self.settings, self.profile, self.limits = settings, profile, limits
+        self.builtins = {builtin.name: builtin for builtin in builtins}
+        self.servers = {n: entry for n, entry in catalog.items() if matches(profile.servers, n)}
         self.tools: dict[str, Tool] = {}
         """For the model, by public name."""
         self.app_tools: dict[str, Tool] = {}
         self.held: dict[str, Tool] = {}
         self.pinned: set[Tool] = set()
-        for shelf in self.servers.values():
-            for tool in shelf.tools:
-                if not is_permitted(tool, shelf.settings, profile):
+        for entry in self.servers.values():
+            for tool in entry.tools:
+                if not is_permitted(tool, entry.settings, profile):
                     continue
                 if held and (tool.server, tool.name) in held:
                     self.held[tool.public] = tool
@@ -60,49 +85,56 @@ class View:
                     self.app_tools[tool.public] = tool
                 else:
                     self.tools[tool.public] = tool
-                    if is_pinned(tool, shelf.settings, profile):
+                    if is_pinned(tool, entry.settings, profile):
                         self.pinned.add(tool)
         self.deferred = defers(settings, (tool.tokens for tool in self.deferrable))
         self.upfront = {t.public: t for t in self.tools.values() if self._is_upfront(t)}
         self.searchable = self.deferred or len(self.upfront) < len(self.tools)
-        if any(shelf.settings.max_result_tokens for shelf in self.servers.values()):
-            self.tools[READ_RESULT] = READER
-            if not self.searchable:
-                self.upfront[READ_RESULT] = READER
+        for builtin in builtins:
+            if builtin.deferred and (definition := builtin.describe(self)):
+                self.tools[builtin.name] = tool = Tool.of_the_proxy(builtin.name, definition)
+                if not self.searchable:
+                    self.upfront[builtin.name] = tool
 
     @property
     def deferrable(self) -> list[Tool]:
         """What the threshold counts."""
-        return [t for t in self.tools.values() if t not in self.pinned and self._is_served(t)]
+        unpinned = (tool for tool in self.tools.values() if tool not in self.pinned)
+        return [tool for tool in unpinned if not (tool.builtin or self.is_skill(tool))]
 
     @cached_property
     def listed(self) -> tuple[Json, ...]:
         """The answer to `tools/list`."""
         theirs = [self.definition(tool) for tool in self.upfront.values()]
-        if not self.searchable:
-            return tuple(theirs)
-        ours = [own_tools.search_tools(self.names, self._limits), own_tools.CALL]
-        if self.offers_read_only:
-            ours.append(own_tools.CALL_READ_ONLY)
+        ours = [b.describe(self) for b in self.builtins.values() if not b.deferred]
         if self.deferred:
-            theirs = [own_tools.always_loaded(definition) for definition in theirs]
-        return (*map(own_tools.always_loaded, ours), *theirs)
+            theirs = [always_loaded(definition) for definition in theirs]
+        return (*map(always_loaded, filter(None, ours)), *theirs)
+
+    @cached_property
+    def ordered(self) -> list[Tool]:
+        """`tools`, by the positions that `lookup` gives."""
+        return list(self.tools.values())
+
+    @cached_property
+    def lookup(self) -> NameTable:
+        return NameTable(self.ordered)
 
     @cached_property
     def names(self) -> str:
         by_server: dict[str, list[str]] = {server: [] for server in self.servers}
         for tool in self.tools.values():
-            if tool.public not in self.upfront and tool is not READER:
-                by_server[tool.server].append(listed_name(tool))
+            if tool.public not in self.upfront and not tool.builtin:
+                by_server[tool.server].append(tool.short_name)
         groups = [
-            Group(name, shelf.prefix, shelf.settings.description, sorted(by_server[name]))
-            for name, shelf in self.servers.items()
+            Group(name, entry.prefix, entry.settings.description, sorted(by_server[name]))
+            for name, entry in self.servers.items()
         ]
         return name_list(groups, self.settings.resident_budget)
 
     @cached_property
     def instructions(self) -> str:
-        served = [tool.server for tool in self.tools.values() if tool is not READER]
+        served = [tool.server for tool in self.tools.values() if not tool.builtin]
         labels = list(dict.fromkeys(map(self.label, dict.fromkeys(served))))
         opening = instructions.opening(labels, len(served), searchable=self.searchable)
         return "\n\n".join([opening, *self.resident_instructions.values()])
@@ -111,12 +143,12 @@ class View:
     def resident_instructions(self) -> Mapping[str, str]:
         """By server, those that fit in what the names leave of the budget."""
         sections = {
-            name: instructions.section(self.label(name), shelf.listing.instructions)
-            for name, shelf in self.servers.items()
-            if shelf.listing.instructions.strip()
+            name: instructions.section(self.label(name), entry.listing.instructions)
+            for name, entry in self.servers.items()
+            if entry.listing.instructions.strip()
         }
         budget = self.settings.resident_budget - text_tokens(self.names)
-        characters = (self._limits.instructions or math.inf) - instructions.OPENING_CHARACTERS
+        characters = (self.limits.instructions or math.inf) - instructions.OPENING_CHARACTERS
         return instructions.fitting(sections, budget, characters)
 
     @property
@@ -126,8 +158,8 @@ class View:
     @cached_property
     def offers_read_only(self) -> bool:
         return any(
-            shelf.settings.trust_read_only and shelf.settings.transport != SKILLS_TRANSPORT
-            for shelf in self.servers.values()
+            entry.settings.trust_read_only and entry.settings.transport != SKILLS_TRANSPORT
+            for entry in self.servers.values()
         )
 
     @cached_property
@@ -135,8 +167,8 @@ class View:
         """By public name, the server and its definition."""
         return {
             public: (name, prompt)
-            for name, shelf in self.servers.items()
-            for public, prompt in shelf.prompts.items()
+            for name, entry in self.servers.items()
+            for public, prompt in entry.prompts.items()
         }
 
     @cached_property
@@ -145,7 +177,7 @@ class View:
 
     def definition(self, tool: Tool) -> Json:
         definition = tool.definition
-        if tool is not READER and self.servers[tool.server].settings.max_result_tokens:
+        if not tool.builtin and self.servers[tool.server].settings.max_result_tokens:
             definition.pop("outputSchema", None)  # A result that was cut would not meet it.
         return definition
 
@@ -160,45 +192,33 @@ class View:
         return [s for n, s in self.servers.items() if wanted in (n.lower(), self.label(n).lower())]
 
     def is_read_only(self, tool: Tool) -> bool:
-        return tool is READER or is_trusted_read_only(tool, self.servers[tool.server].settings)
+        if tool.builtin:
+            return self.builtins[tool.name].read_only
+        return is_trusted_read_only(tool, self.servers[tool.server].settings)
+
+    def is_skill(self, tool: Tool) -> bool:
+        return not tool.builtin and self.servers[tool.server].settings.transport == SKILLS_TRANSPORT
 
     def candidates(self, name: str) -> Sequence[Tool]:
         """The tools that answer to a public, unaltered or bare name."""
         if name in self.tools:
             return [self.tools[name]]
-        full, bare = self._aliases
-        return full.get(name) or bare.get(name) or []
+        return [self.ordered[position] for position in self.lookup.exact(name)]
 
     def near_names(self, name: str) -> list[str]:
         """Slow on a large catalog: not for the event loop."""
         name = name[:200]
-        _, bare = self._aliases
+        bare: dict[str, list[Tool]] = {}
+        for tool in self.ordered:
+            bare.setdefault(tool.name, []).append(tool)
         same = [t.public for alias, ts in bare.items() if name.endswith(f"__{alias}") for t in ts]
         close = get_close_matches(name, self.tools, 5)
         by_bare = [t.public for alias in get_close_matches(name, bare, 3, 0.7) for t in bare[alias]]
         ordered = [*same, *(by_bare if "__" not in name else ()), *close, *by_bare]
         return list(dict.fromkeys(ordered))[:5]
 
-    @cached_property
-    def _aliases(self) -> tuple[dict[str, list[Tool]], dict[str, list[Tool]]]:
-        full: dict[str, list[Tool]] = {}
-        bare: dict[str, list[Tool]] = {}
-        for tool in self.tools.values():
-            own = {tool.name, listed_name(tool)}
-            for name in own:
-                bare.setdefault(name, []).append(tool)
-            prefixes = {tool.prefix, tool.server} - {""}
-            for name in {unaltered_name(prefix, name) for prefix in prefixes for name in own}:
-                full.setdefault(name, []).append(tool)
-        return full, bare
-
-    def _is_served(self, tool: Tool) -> bool:
-        return (
-            tool is not READER and self.servers[tool.server].settings.transport != SKILLS_TRANSPORT
-        )
-
     def _is_upfront(self, tool: Tool) -> bool:
         """Skills are there to cost one name each, so they are deferred under the threshold too."""
         if tool in self.pinned or self.settings.mode.kind == "false":
             return True
-        return not self.deferred and self._is_served(tool)
+        return not self.deferred and not self.is_skill(tool)

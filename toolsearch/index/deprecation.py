@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.documents import Document, clean
-from toolsearch.index.names import NameTable
 
 # The word alone is not enough: a tool may find deprecated packages, or have such a parameter.
 _NOTICE = re.compile(

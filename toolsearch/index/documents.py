@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from toolsearch.catalog.names import unaltered_name, valid_prefix
+
 # Past these a text adds indexing time and noise, and no longer says what the tool is for.
 MAX_TEXT_CHARACTERS = 4000
 MAX_SERVER_CHARACTERS = 300
@@ -35,6 +37,18 @@ class Document:
             server_description,
             tool.get("title") or "",
         )
+
+    @property
+    def prefix(self) -> str:
+        return valid_prefix(self.server)
+
+    @property
+    def public(self) -> str:
+        return unaltered_name(self.prefix, self.name)
+
+    @property
+    def short_name(self) -> str:
+        return self.name
 
 
 def clean(text: object, limit: int = MAX_TEXT_CHARACTERS) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
 from toolsearch.index.deprecation import find_deprecated
 from toolsearch.index.documents import Document, clean
@@ -21,7 +22,6 @@ from toolsearch.index.embedders import Embedder
 from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory
-from toolsearch.index.names import NameTable
 from toolsearch.index.steps import step_bonus
 from toolsearch.index.vectors import Progress, VectorCache, to_bytes
 from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
@@ -119,13 +119,21 @@ class Ranker:
         *,
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
+        named: Sequence[int] | None = None,
     ) -> Ranking:
-        """Return the best tools for a query, from those in `among` if it is given."""
+        """Return the best tools for a query, from those in `among` if it is given.
+
+        `named` are the tools that the query names, for a caller that knows more names for them.
+        """
         query = clean(query, MAX_QUERY_CHARACTERS)
         allowed = self._mask(among)
         if not query or limit < 1 or not allowed.any():
             return Ranking([], weak=True, exact=False)
-        named = [position for position in self.names.find(query) if allowed[position]]
+        named = [
+            position
+            for position in (self.names.find(query) if named is None else named)
+            if allowed[position]
+        ]
         query_terms = terms(query)
         keyword = self._lexical.scores(query_terms)
         count = max(limit, CANDIDATES)

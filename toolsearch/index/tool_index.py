@@ -8,7 +8,7 @@ from typing import Any, Self
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import EmbedderUnavailable, load_embedder
-from toolsearch.index.query import parse_query
+from toolsearch.index.query import parse_query, run_query
 from toolsearch.index.ranker import Ranker
 
 Tool = Mapping[str, Any]
@@ -92,25 +92,14 @@ class ToolIndex:
             raise ValueError(f"limit must not be negative, and is {limit}.")
         if server is not None and all(d.server != server for d in self._documents):
             raise ValueError(f"No tool in this index is from a server named {server!r}.")
-        parsed = parse_query(query)
-        if parsed.selected is not None:
-            named = dict.fromkeys(
-                p for name in parsed.selected for p in self._ranker.names.find(name)
-            )
-            return [self._hit(p) for p in named if server in (None, self._documents[p].server)]
-        among = None
-        if server is not None or parsed.required:
-            among = [
-                position
-                for position, d in enumerate(self._documents)
-                if server in (None, d.server) and parsed.admits(f"{d.server}__{d.name}")
-            ]
-        if not parsed.text:
-            return [self._hit(position) for position in (among or [])[:limit]]
-        ranking = self._ranker.search(parsed.text, limit, among=among)
-        return [self._hit(position, score, ranking.weak) for position, score in ranking.hits]
+        servers = () if server is None else [server]
+        found = run_query(
+            parse_query(query), self._ranker.names, self._ranker, limit, servers=servers
+        )
+        hits = found.hits if found.form == "selected" else found.hits[:limit]
+        return [self._hit(position, score, found.weak) for position, score in hits]
 
-    def _hit(self, position: int, score: float = 1.0, weak: bool = False) -> Hit:
+    def _hit(self, position: int, score: float, weak: bool) -> Hit:
         document = self._documents[position]
         return Hit(document.server, document.name, score, weak, self._tools[position])
 

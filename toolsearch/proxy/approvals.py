@@ -17,6 +17,8 @@ INSTRUCTIONS = ""
 
 @dataclass(frozen=True)
 class Change:
+    """A tool whose definition differs from the one that the user accepted."""
+
     server: str
     tool: str
     before: Any

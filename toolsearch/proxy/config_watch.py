@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 class ConfigWatch:
-    """Synchronous: it reads files."""
+    """Polls the files that a config was read from. It blocks, so it is for a thread."""
 
     def __init__(self, config: Config) -> None:
         self._config = config

@@ -1,30 +1,33 @@
-"""Owns the current snapshot, and everything that it is made from."""
+"""What all clients of one proxy share, and the one place where it is put together."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Hashable, Iterable
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
 
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.tool import Tool
 from toolsearch.config.loops import ancestors_with
 from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.deferral.view import Audience
 from toolsearch.downstream.pool import Pool
-from toolsearch.downstream.roles import Host, ServerFailure
+from toolsearch.downstream.roles import Caller, Host, ServerFailure
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.approvals import Approvals
+from toolsearch.proxy.call import CallRecord
 from toolsearch.proxy.indexer import Indexer
 from toolsearch.proxy.learning import Learning
+from toolsearch.proxy.links import Links
 from toolsearch.proxy.listings import Listings
-from toolsearch.proxy.search import Searcher
+from toolsearch.proxy.maintenance import MAX_STARTS_AT_ONCE, Maintenance
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
-from toolsearch.store.store import Store
+from toolsearch.store.opening import open_store
 
-MAX_STARTS_AT_ONCE = 32
 _LAST_SAVE_SECONDS = 3
 _LISTING_SECONDS = 10
 _RECHECK_SECONDS = 0.5
@@ -32,48 +35,95 @@ _log = logging.getLogger(__name__)
 
 
 class ProxyCore:
-    def __init__(self, config: Config, store: Store) -> None:
+    """The servers, the store, the index, and the current snapshot that is made from them.
+
+    One writer builds each snapshot and swaps it in, so a request reads one consistent state.
+    """
+
+    def __init__(self, config: Config, index: str | os.PathLike[str] | None = None) -> None:
+        store = open_store(os.fspath(index or ""), config.environment)
         self.config = config
         self.tasks = Tasks()
         self.storage = Storage(store)
         self.listings = Listings(self.storage)
         self.approvals = Approvals(store)
-        self.skills = Library()
-        self.host = Host(
-            self._listing_for,
-            self._listed,
-            self.listings.note_slow,
-            ancestors_with(config),
-        )
-        self.pool = Pool(config, self.host)
+        self.links = Links()
         self.indexer = Indexer(self.storage)
         self.learning = Learning(self.storage, self.tasks)
-        self.searcher = Searcher(self.indexer, self.learning)
-        self.snapshot = Snapshot(config, {}, self.skills, frozenset())
+        self.search_threads = ThreadPoolExecutor(2, "search")
+        """Its own, so that a search never queues behind a listing or a log."""
+        self._skills = Library()
+        self._host = Host(
+            self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
+        )
+        self.pool = Pool(config, self._host)
+        self.snapshot = Snapshot(config, {}, self._skills, frozenset())
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []
         """Called with the old snapshot and the new."""
-        self.modern = False
-        """The era in which servers are started when no call decides it."""
+        self.recorders: list[Callable[[CallRecord], None]] = []
+        """Told of every call that has ended."""
         self._writing = asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
-        """It has not read its inputs yet, so all who publish until it does can share it."""
-        self._private: dict[str, dict[str, Listing]] = {}
-        """By identity and server, what its own connection lists where that differs."""
+        """A write that has not read its inputs yet, so all who publish meanwhile can share it."""
         self._rechecking: set[str] = set()
         self._starts = asyncio.Semaphore(MAX_STARTS_AT_ONCE)
 
-    async def load(self, capabilities: Json, *, modern: bool = False) -> None:
-        """Makes the first snapshot from what is saved. It starts no server."""
-        self.host.capabilities = self.listings.capabilities = capabilities
-        self.modern = modern
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """For a process that lives on, so it also waits for the threads."""
+
+        async def finish() -> None:
+            await self.close()
+            await asyncio.gather(self.indexer.wait_until_stopped(), self.storage.wait_closed())
+
+        await asyncio.shield(finish())
+
+    @property
+    def sole_caller(self) -> Caller | None:
+        """The proxy's only client, if it has just one. It gets what servers say between calls."""
+        return self._host.sole
+
+    @sole_caller.setter
+    def sole_caller(self, caller: Caller) -> None:
+        self._host.sole = caller
+
+    @property
+    def prefers_modern(self) -> bool:
+        """The era in which a server is started when no call decides it."""
+        return self.sole_caller is not None and self.sole_caller.modern
+
+    async def load(self, capabilities: Json) -> None:
+        """Makes the first snapshot from what is saved. Servers will be told `capabilities`."""
+        self._host.capabilities = self.listings.capabilities = capabilities
         await self.listings.read_slow_starts()
         await self.apply(self.config)
+
+    async def start(self, capabilities: Json, audience: Audience, *, keep: bool = True) -> None:
+        """Returns when clients can be served, and from then on keeps the snapshot current.
+
+        It starts only servers that `audience` can see. Without `keep`, which is for clients that
+        have processes of their own, it stops each again once it is listed.
+        """
+        await self.load(capabilities)
+        await Maintenance(self, audience, keep_started=keep).begin()
+
+    def keep_indexed(self, audiences: Callable[[], Iterable[Audience]]) -> None:
+        """Builds the index ahead of searches. While no audience can search, no model is loaded."""
+
+        def build(*_: Snapshot) -> None:
+            if any(self.snapshot.view(audience).searchable for audience in audiences()):
+                self.indexer.build(self.snapshot)
+
+        self.on_snapshot.append(build)
+        build()
 
     async def apply(self, config: Config) -> None:
         unknown = [server for server in config.servers.values() if not self.listings.of(server)]
         saved = await self.listings.newer(unknown)
         if config.settings.skills:
-            self.skills = await asyncio.to_thread(read_library, config.settings.skills)
+            self._skills = await asyncio.to_thread(read_library, config.settings.skills)
         self.config = config
         self.pool.reconfigure(config)
         for name in self.listings.known.keys() - config.servers.keys():
@@ -96,8 +146,8 @@ class ProxyCore:
                 if live:
                     await asyncio.shield(live[0].relist())
                     return
-                connection = self.pool.connection(name, modern=self.modern)
-                session = await connection.supervisor.ready(self.modern)
+                connection = self.pool.connection(name, modern=self.prefers_modern)
+                session = await connection.supervisor.ready(self.prefers_modern)
                 if not keep and not session.used and connection.idle_seconds:
                     connection.supervisor.retire()
 
@@ -118,21 +168,9 @@ class ProxyCore:
                 found[name] = f'Server "{name}" could not start when it was last tried.'
         return found
 
-    def called(self, tool: Tool, identity: str, client: Hashable, *, hidden: bool) -> None:
-        """Records a successful call. `hidden` says that this client had to look for the tool."""
-        self.storage.count_call(tool.server, tool.name, identity)
-        build = self.indexer.latest
-        if self.config.settings.learn and build is not None and build.ranker is not None:
-            query = self.learning.query_for(client, tool, even_if_missed=hidden)
-            if query is not None:
-                self.learning.learn(identity, build.ranker, query, tool)
-
-    def warm(self, audiences: Iterable[Audience]) -> None:
-        """Starts on the index, if one of these can search. Otherwise no model is ever loaded."""
-        if any(self.snapshot.view(audience).searchable for audience in audiences):
-            self.indexer.build(self.snapshot)
-
     async def close(self) -> None:
+        """Stops the servers, and saves what is unsaved."""
+
         async def save() -> None:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_LAST_SAVE_SECONDS):
@@ -142,24 +180,9 @@ class ProxyCore:
             await self.tasks.cancel()
 
         await asyncio.gather(save(), self.pool.close())
-        self.searcher.close()
+        self.indexer.stop()
+        self.search_threads.shutdown(wait=False, cancel_futures=True)
         self.storage.close()
-
-    async def drop_private_listings(self) -> None:
-        """Those whose connection has ended, and its state with it."""
-        gone = [
-            (identity, name)
-            for identity, listings in self._private.items()
-            for name in listings
-            if not any(s.running for s in self.pool.supervisors(name, identity) if s.identity)
-        ]
-        for identity, name in gone:
-            del self._private[identity][name]
-        if gone:
-            await self.publish()
-
-    def _listing_for(self, server: ServerSettings, identity: str) -> Listing | None:
-        return self._private.get(identity, {}).get(server.name) or self.listings.listing_of(server)
 
     async def _listed(self, server: ServerSettings, identity: str, listing: Listing) -> None:
         current = self.config.servers.get(server.name)
@@ -168,7 +191,7 @@ class ProxyCore:
         if identity and not listing.offers_the_same(self.listings.listing_of(server)):
             await self._listed_privately(server.name, identity, listing)
             return
-        changed = self._private.get(identity, {}).pop(server.name, None) is not None
+        changed = self.listings.private.pop((identity, server.name), None) is not None
         changed |= self.listings.take(server, listing)
         self.tasks.start(self.storage.flush())
         if changed:
@@ -177,16 +200,18 @@ class ProxyCore:
             await self.publish()
 
     async def _listed_privately(self, name: str, identity: str, listing: Listing) -> None:
-        """It may show one user's state. Only what nobody's connection lists too is for all."""
+        """Keeps a listing private to its identity, unless an anonymous connection lists the same.
+
+        Otherwise one user's state, such as the names of their projects, could reach the others.
+        """
 
         async def recheck() -> None:
             await asyncio.sleep(_RECHECK_SECONDS)
             self._rechecking.discard(name)
             await self.list_server(name, keep=False)
 
-        own = self._private.setdefault(identity, {})
-        if own.get(name) != listing:
-            own[name] = listing
+        if self.listings.private.get((identity, name)) != listing:
+            self.listings.private[identity, name] = listing
             if name not in self._rechecking:
                 self._rechecking.add(name)
                 self.tasks.start(recheck())
@@ -198,13 +223,12 @@ class ProxyCore:
             await self._swap()
 
     async def _swap(self) -> None:
-        config, skills, old = self.config, self.skills, self.snapshot
+        config, skills, old = self.config, self._skills, self.snapshot
         listings = {name: known.saved.listing for name, known in self.listings.known.items()}
-        private = {
-            identity: {**listings, **differing}
-            for identity, own in self._private.items()
-            if (differing := {n: own[n] for n in own.keys() & config.servers.keys()})
-        }
+        private: dict[str, dict[str, Listing]] = {}
+        for (identity, name), listing in self.listings.private.items():
+            if name in config.servers:
+                private.setdefault(identity, dict(listings))[name] = listing
 
         def made(listings: dict[str, Listing], before: Snapshot, owner: str) -> Snapshot:
             held = self.approvals.held(config, listings)

@@ -22,11 +22,12 @@ Progress = Callable[[int, int], None]
 _VECTOR_WAIT_SECONDS = 8.0
 """From the start of a build. A better answer is worth a short wait, but not a download."""
 _RETRY_SECONDS = 120
+_STOP_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
 class _Superseded(Exception):
-    pass
+    """Ends a build whose ranker nobody will use."""
 
 
 class Build:
@@ -67,6 +68,8 @@ class Build:
 
 
 class Indexer:
+    """Keeps a build for the shared snapshot, and one for each identity that has its own."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._builds: dict[str, tuple[Snapshot, Build]] = {}
@@ -79,7 +82,7 @@ class Indexer:
 
     @property
     def latest(self) -> Build | None:
-        """Of what everybody sees."""
+        """The build of the shared snapshot."""
         return self._builds[""][1] if "" in self._builds else None
 
     def build(self, snapshot: Snapshot) -> Build:
@@ -93,6 +96,17 @@ class Indexer:
             last = self._next(snapshot, last)
             self._builds[snapshot.owner] = (snapshot, last)
         return last
+
+    def stop(self) -> None:
+        for _, build in self._builds.values():
+            build.superseded = True
+
+    async def wait_until_stopped(self) -> None:
+        """A thread that is inside a native library when Python exits can crash the process."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                for _, build in self._builds.values():
+                    await build.finished.wait()
 
     def _next(self, snapshot: Snapshot, last: Build | None) -> Build:
         documents, settings = _documents(snapshot), snapshot.config.settings.embedding
@@ -164,7 +178,7 @@ class Indexer:
 
 
 def _documents(snapshot: Snapshot) -> list[Document]:
-    about = {name: shelf.settings.description for name, shelf in snapshot.catalog.items()}
+    about = {name: server.settings.description for name, server in snapshot.catalog.items()}
     return [
         Document(t.server, t.name, t.description, t.schema, about.get(t.server, ""), t.title)
         for t in snapshot.indexed

@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 from toolsearch.catalog.tool import Tool
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.proxy.storage import Storage
@@ -29,6 +31,8 @@ _LOAD_SECONDS = 0.25
 
 @dataclass
 class _Search:
+    """A recent search, and the tools that were called after it."""
+
     query: str
     hits: frozenset[str]
     at: float
@@ -36,19 +40,18 @@ class _Search:
 
 
 class Learning:
+    """Each client's recent searches, and each identity's memory of what they led to."""
+
     def __init__(self, storage: Storage, tasks: Tasks) -> None:
         self._storage, self._tasks = storage, tasks
-        self._searches: dict[Hashable, deque[_Search]] = {}
-        self._memories: dict[tuple[str, str], QueryMemory] = {}
+        self._searches: LRUCache[Hashable, deque[_Search]] = LRUCache(_MAX_CLIENTS)
+        self._memories: LRUCache[tuple[str, str], QueryMemory] = LRUCache(_MAX_MEMORIES)
         self._updating: dict[str, asyncio.Task[None]] = {}
 
     def searched(self, client: Hashable, query: str, hits: Iterable[Tool]) -> None:
         if len(query) <= _MAX_QUERY:
-            recent = self._searches.pop(client, None) or deque(maxlen=_SEARCHES_A_CLIENT)
+            recent = self._searches.setdefault(client, deque(maxlen=_SEARCHES_A_CLIENT))
             recent.appendleft(_Search(query, frozenset(t.public for t in hits), time.monotonic()))
-            self._searches[client] = recent
-            if len(self._searches) > _MAX_CLIENTS:
-                del self._searches[next(iter(self._searches))]
 
     def query_for(self, client: Hashable, tool: Tool, *, even_if_missed: bool) -> str | None:
         """The search that led to a call, unless that pair has been taken already.
@@ -108,8 +111,6 @@ class Learning:
 
         with contextlib.suppress(StoreError):
             self._memories[identity, model] = await self._storage.run(read)
-            if len(self._memories) > _MAX_MEMORIES:
-                del self._memories[next(iter(self._memories))]
 
     def _track(self, identity: str, task: asyncio.Task[None]) -> None:
         def done(_: object) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from cachetools import LRUCache
+
 from toolsearch.deferral.resources import qualified
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json, object_at
@@ -11,8 +13,10 @@ _MAX_URI = 2048
 
 
 class Links:
+    """Maps between the resource URIs that servers give and those that clients ask for."""
+
     def __init__(self) -> None:
-        self._seen: dict[tuple[str, str], str] = {}
+        self._seen: LRUCache[tuple[str, str], str] = LRUCache(_MAX_REMEMBERED)
         """By identity and URI, the server whose result had a link that no listing explains."""
 
     def owners(self, view: View, identity: str, uri: str) -> list[tuple[str, str]]:
@@ -31,12 +35,10 @@ class Links:
             return uri if owners[0] == (server, uri) else qualified(server, uri)
         if len(uri) <= _MAX_URI:
             self._seen[identity, uri] = server
-            if len(self._seen) > _MAX_REMEMBERED:
-                del self._seen[next(iter(self._seen))]
         return uri
 
-    def in_result(self, view: View, identity: str, server: str, result: Json) -> Json:
-        """For a tool's or a prompt's result, which is ours to change in place."""
+    def rewrite(self, view: View, identity: str, server: str, result: Json) -> None:
+        """Changes the links of a tool's or a prompt's result, in place."""
         blocks = _items(result, "content") + [
             object_at(m, "content") for m in _items(result, "messages")
         ]
@@ -44,7 +46,6 @@ class Links:
             link = block if block.get("type") == "resource_link" else object_at(block, "resource")
             if isinstance(link.get("uri"), str):
                 link["uri"] = self.public(view, identity, server, link["uri"])
-        return result
 
 
 def _items(result: Json, key: str) -> list[Json]:

@@ -21,16 +21,22 @@ _RESAVE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Known:
+class KeyedListing:
+    """A listing, with the launch settings and the folder that it was made with."""
+
     key: ListingKey
     saved: SavedListing
 
 
 class Listings:
+    """Keeps each server's latest listing, and saves it for the next start."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage, self._store = storage, storage.store
-        self.known: dict[str, Known] = {}
+        self.known: dict[str, KeyedListing] = {}
         """After an edit of its launch settings, a server's old listing stands in for the new."""
+        self.private: dict[tuple[str, str], Listing] = {}
+        """By identity and server, what its own connection lists where that differs."""
         self.capabilities: Json = {}
         self._slow: set[str] = set()
 
@@ -53,29 +59,32 @@ class Listings:
         saved = self.of(server)
         return saved.listing if saved else None
 
+    def seen_by(self, server: ServerSettings, identity: str) -> Listing | None:
+        return self.private.get((identity, server.name)) or self.listing_of(server)
+
     def is_stale(self, name: str) -> bool:
         known = self.known.get(name)
         return known is not None and abs(time.time() - known.saved.saved_at) > STALE_SECONDS
 
-    async def newer(self, servers: Iterable[ServerSettings]) -> list[Known]:
+    async def newer(self, servers: Iterable[ServerSettings]) -> list[KeyedListing]:
         """What the store has for these servers that is newer than what is in force."""
         since = {self.key(s): saved.saved_at if (saved := self.of(s)) else 0 for s in servers}
 
-        def read() -> list[Known]:
+        def read() -> list[KeyedListing]:
             latest = self._store.listed_at() if any(since.values()) else {}
             found = {
                 key: self._store.listing(key, saved_at)
                 for key, saved_at in since.items()
                 if latest.get(key.server, math.inf) > saved_at
             }
-            return [Known(key, saved) for key, saved in found.items() if saved]
+            return [KeyedListing(key, saved) for key, saved in found.items() if saved]
 
         try:
             return await self._storage.run(read)
         except StoreError:
             return []
 
-    def adopt(self, known: Known) -> bool:
+    def adopt(self, known: KeyedListing) -> bool:
         """Whether that changed the listing."""
         before, self.known[known.key.server] = self.known.get(known.key.server), known
         return before is None or before.saved.listing != known.saved.listing
@@ -96,7 +105,7 @@ class Listings:
             self._store.save_listing(key, listing, now)
 
         self._storage.save(key, write)
-        return self.adopt(Known(key, SavedListing(listing, now, exact=True)))
+        return self.adopt(KeyedListing(key, SavedListing(listing, now, exact=True)))
 
     async def read_slow_starts(self) -> None:
         with contextlib.suppress(StoreError):

@@ -1,20 +1,30 @@
-"""What a serving proxy does between requests."""
+"""What a serving proxy does at its opening and between requests."""
+
+from __future__ import annotations
 
 import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.downstream.roles import ServerFailure
 from toolsearch.proxy.config_watch import ConfigWatch
-from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.opening import list_the_unknown
 from toolsearch.store.database import StoreError
 from toolsearch.store.store import APPROVALS, LEARNED, LISTINGS
 
+if TYPE_CHECKING:
+    from toolsearch.proxy.core import ProxyCore
+
+MAX_STARTS_AT_ONCE = 32
+_SLOW_SERVER_SECONDS = 0.4
+"""The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""
+_STREAK_SECONDS = 3
+_LONGEST_OPENING = 3
+"""While servers keep arriving, the opening wait stretches to this many times its length."""
 _TICK_SECONDS = 0.4
 _SYNC_SECONDS = 1
 _REFRESH_SECONDS = 2
@@ -23,11 +33,9 @@ _log = logging.getLogger(__name__)
 
 
 class Maintenance:
-    def __init__(self, core: ProxyCore, audience: Audience, *, keep_started: bool = True) -> None:
-        """Only servers that `audience` can see are ever started from here.
+    """Lists servers that are unknown or stale, applies edits, and syncs with the store."""
 
-        `keep_started` is false where clients have identities, and so processes, of their own.
-        """
+    def __init__(self, core: ProxyCore, audience: Audience, *, keep_started: bool) -> None:
         self._core, self._audience, self._keep = core, audience, keep_started
         self._watch = ConfigWatch(core.config)
         self._revisions: dict[str, int] = {}
@@ -46,7 +54,8 @@ class Maintenance:
         ):
             _log.warning("%s", line)
         unknown = self._unlisted()
-        await list_the_unknown(core, unknown, keep=self._keep)
+        if unknown:
+            await self._list_at_opening(unknown)
         faults = core.pool.faults()
         for name in unknown:
             self._tried(name)
@@ -56,6 +65,43 @@ class Maintenance:
         core.tasks.start(self._every(_TICK_SECONDS, self._tick))
         core.tasks.start(self._every(_SYNC_SECONDS, self._sync))
         core.tasks.start(self._every(_REFRESH_SECONDS, self._refresh))
+
+    async def _list_at_opening(self, names: list[str]) -> None:
+        """Starts servers that have no saved listing, and waits a bounded time for them.
+
+        Those that are late join afterwards, and are not waited for at the next opening.
+        """
+        core, keep = self._core, self._keep and len(names) <= MAX_STARTS_AT_ONCE
+        servers = [core.config.servers[name] for name in names]
+        slow = {server.name for server in servers if core.listings.was_slow(server)}
+        tasks = {name: core.tasks.start(core.list_server(name, keep=keep)) for name in names}
+        wait, start = core.config.settings.opening_wait_seconds, time.monotonic()
+        deadline = start + wait
+        pending = {task for name, task in tasks.items() if name not in slow}
+        while pending and (left := deadline - time.monotonic()) > 0:
+            done, pending = await asyncio.wait(pending, timeout=left, return_when="FIRST_COMPLETED")
+            if done:
+                streak = time.monotonic() + min(_STREAK_SECONDS, wait)
+                deadline = min(max(deadline, streak), start + wait * _LONGEST_OPENING)
+        left = start + min(_SLOW_SERVER_SECONDS, wait) - time.monotonic()
+        await asyncio.wait(tasks.values(), timeout=left)
+        for server in servers:
+            if core.listings.of(server) is None:
+                core.listings.note_slow(server)
+        core.tasks.start(core.storage.flush())
+
+    async def _drop_private_listings(self) -> None:
+        """Drops those whose connection has ended, since the state that they showed has too."""
+        core, private = self._core, self._core.listings.private
+        gone = [
+            (identity, name)
+            for identity, name in private
+            if not any(s.running for s in core.pool.supervisors(name, identity) if s.identity)
+        ]
+        for key in gone:
+            del private[key]
+        if gone:
+            await core.publish()
 
     async def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -69,7 +115,7 @@ class Maintenance:
 
     async def _tick(self) -> None:
         self._core.pool.tend()
-        await self._core.drop_private_listings()
+        await self._drop_private_listings()
         if config := await asyncio.to_thread(self._watch.edited):
             await self._apply(config)
 
@@ -151,8 +197,8 @@ class Maintenance:
         self._retries[name] = (time.monotonic() + pause, pause)
 
     def _visible(self) -> list[str]:
-        servers = self._core.snapshot.view(self._audience).servers
-        return [name for name in self._core.config.servers if name in servers]
+        visible = self._core.snapshot.view(self._audience).servers
+        return [name for name in self._core.config.servers if name in visible]
 
     def _unlisted(self) -> list[str]:
         servers, listings = self._core.config.servers, self._core.listings
@@ -164,5 +210,5 @@ class Maintenance:
             server = core.config.servers.get(name)
             if server is not None and (self._keep or server.shared):
                 with contextlib.suppress(ServerFailure):
-                    supervisor = core.pool.connection(name, modern=core.modern).supervisor
-                    core.tasks.start(supervisor.ready(core.modern))
+                    supervisor = core.pool.connection(name, modern=core.prefers_modern).supervisor
+                    core.tasks.start(supervisor.ready(core.prefers_modern))

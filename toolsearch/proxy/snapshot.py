@@ -8,9 +8,11 @@ from functools import cached_property
 from toolsearch.catalog.catalog import build_catalog
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import Tool
-from toolsearch.config.settings import EVERYTHING, Config, Profile, ServerSettings
-from toolsearch.deferral.view import SKILLS_TRANSPORT, Audience, View
+from toolsearch.config.settings import Config, Profile
+from toolsearch.deferral.view import Audience, View
 from toolsearch.proxy.approvals import INSTRUCTIONS
+from toolsearch.proxy.builtins import BUILTINS
+from toolsearch.proxy.builtins.skills import server_settings
 from toolsearch.skills.library import Library
 
 _NOTHING = Profile(servers=())
@@ -18,6 +20,8 @@ _NOTHING = Profile(servers=())
 
 
 class Snapshot:
+    """A config, the catalog of its servers, and each audience's view of that. Immutable."""
+
     def __init__(
         self,
         config: Config,
@@ -38,16 +42,17 @@ class Snapshot:
             if tool == INSTRUCTIONS:
                 listings[server] = replace(listings[server], instructions="")
         if config.settings.skills:
-            shelf = _skills_shelf(config)
-            servers[shelf.name], listings[shelf.name] = shelf, skills.listing
-        self.catalog = build_catalog(servers, listings)
+            entry = server_settings(config)
+            servers[entry.name], listings[entry.name] = entry, skills.listing
+        self._builtins = [b for b in BUILTINS.values() if b.enabled(config.settings)]
+        self.catalog = build_catalog(servers, listings, [b.name for b in self._builtins])
         self.views: dict[Audience, View] = {}
         self._positions: dict[str, list[int]] = {}
         for audience in audiences:
             _ = self.view(audience).listed
 
     def is_made_of(self, *inputs: object) -> bool:
-        """So that one identity's change does not rebuild everybody's snapshot."""
+        """Whether it can be reused, as when only another identity's listing has changed."""
         return inputs == (self.config, self._listings, self.skills, self.held, self.owner)
 
     def without_private(self) -> "Snapshot":
@@ -62,14 +67,16 @@ class Snapshot:
         if audience not in self.views:
             settings, name = self.config.settings, audience.profile
             profile = settings.profiles.get(name, _NOTHING) if name else Profile()
-            self.views[audience] = View(self.catalog, settings, profile, audience.limits, self.held)
+            self.views[audience] = View(
+                self.catalog, settings, profile, audience.limits, self.held, self._builtins
+            )
         return self.views[audience]
 
     @cached_property
     def indexed(self) -> list[Tool]:
         """What the index ranks: every tool that some profile could see."""
         whole = next((v for a, v in list(self.views.items()) if not a.profile), None)
-        return list((whole or self.view(Audience())).tools.values())
+        return (whole or self.view(Audience())).ordered
 
     def positions(self, view: View) -> list[int] | None:
         """The places in `indexed` of a view's tools; None for all of them."""
@@ -78,19 +85,6 @@ class Snapshot:
             return None
         if name not in self._positions:
             self._positions[name] = [
-                at for at, tool in enumerate(self.indexed) if view.tools.get(tool.public) is tool
+                at for at, tool in enumerate(self.indexed) if tool.public in view.tools
             ]
         return self._positions[name]
-
-
-def _skills_shelf(config: Config) -> ServerSettings:
-    name = "skills"
-    while name in config.servers:
-        name = f"local-{name}"
-    return ServerSettings(
-        name,
-        transport=SKILLS_TRANSPORT,
-        description="call one to read its instructions",
-        trust_read_only=EVERYTHING,
-        max_result_tokens=config.settings.max_result_tokens,
-    )

@@ -13,11 +13,12 @@ from toolsearch.store.store import Store
 
 _T = TypeVar("_T")
 _MAX_UNSAVED = 5000
+_CLOSE_SECONDS = 5
 _log = logging.getLogger(__name__)
 
 
 class Storage:
-    """A write that fails is kept and tried again, so a full disk or an outage loses little."""
+    """Runs the store's queries. A write that fails is tried again, so an outage loses little."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -66,8 +67,11 @@ class Storage:
             _log.info("The index can be used again.")
 
     def close(self) -> None:
-        self._thread.submit(self.store.close)
+        self._closed = self._thread.submit(self.store.close)
         self._thread.shutdown(wait=False)
+
+    async def wait_closed(self) -> None:
+        await asyncio.wait([asyncio.wrap_future(self._closed)], timeout=_CLOSE_SECONDS)
 
     # The index's `VectorCache`. It runs on the indexing thread.
 

@@ -14,11 +14,12 @@ from toolsearch.deferral.threshold import reason
 from toolsearch.deferral.view import Audience, View
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.indexer import Progress
-from toolsearch.store.opening import open_store
 
 
 @dataclass(frozen=True)
 class ServerReport:
+    """One server's health, and what its tools cost."""
+
     name: str
     state: str
     """`ok`, `saved` (not started), `unlisted`, `failed`, `invalid` (its entry) or `disabled`."""
@@ -33,6 +34,8 @@ class ServerReport:
 
 @dataclass(frozen=True)
 class SearchReport:
+    """Whether search has vectors, and from which model."""
+
     semantic: bool
     model: str | None
     embedded: int
@@ -41,6 +44,8 @@ class SearchReport:
 
 @dataclass(frozen=True)
 class Survey:
+    """What one look at the servers and the index found."""
+
     servers: list[ServerReport]
     view: View
     """What the client would see."""
@@ -80,8 +85,7 @@ def survey(
     audience = Audience(find_profile(config, profile).name, limits_of(client))
 
     async def look() -> Survey:
-        core = ProxyCore(config, open_store(index))
-        try:
+        async with ProxyCore(config, index) as core:
             await core.load({})
             visible = [n for n in config.servers if n in core.snapshot.view(audience).servers]
             names = {
@@ -103,8 +107,6 @@ def survey(
                 notices=list(filter(None, [database.notice, problem])),
                 unsaved=problem is not None or not database.durable,
             )
-        finally:
-            await core.close()
 
     return asyncio.run(look())
 
@@ -132,8 +134,8 @@ async def _embed(core: ProxyCore) -> SearchReport:
 def _reports(core: ProxyCore, view: View, started: list[str]) -> list[ServerReport]:
     config, faults = core.config, core.pool.faults()
     reports = []
-    for name, shelf in view.servers.items():
-        tools = [t for t in shelf.tools if view.tools.get(t.public) is t]
+    for name, entry in view.servers.items():
+        tools = [t for t in entry.tools if view.tools.get(t.public) is t]
         state = "ok" if name in started or name not in config.servers else "saved"
         state = "unlisted" if name in core.snapshot.unlisted else state
         reports.append(
@@ -144,7 +146,7 @@ def _reports(core: ProxyCore, view: View, started: list[str]) -> list[ServerRepo
                 tokens=sum(tool.tokens for tool in tools),
                 always_loaded=sum(tool in view.pinned for tool in tools),
                 error=faults.get(name),
-                problems=(*shelf.listing.problems, *_renamings(tools)),
+                problems=(*entry.listing.problems, *_renamings(tools)),
                 held=tuple(
                     sorted(t or "(instructions)" for s, t in core.snapshot.held if s == name)
                 ),

@@ -8,7 +8,7 @@ from statistics import fmean
 from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
-from toolsearch.deferral.view import READER, View
+from toolsearch.deferral.view import View
 from toolsearch.report.costs import BreakEven, Conversation, Prices, Strategy, break_even
 from toolsearch.report.latency import SearchRun, Timing, time_calls, time_searches
 from toolsearch.report.queries import Query, Score, sample_queries, score
@@ -75,10 +75,10 @@ def measure(
     limits = limits_of(config.client)
     deferring = in_mode(view, "true", limits)
     upfront, deferred = resident_in(in_mode(view, "false", limits)), resident_in(deferring)
-    counts = Counter(tool.server for tool in view.tools.values() if tool is not READER)
+    counts = Counter(tool.server for tool in view.tools.values() if not tool.builtin)
     conversation = replace(conversation, tools_used=min(conversation.tools_used, counts.total()))
 
-    served = [tool for tool in deferring.tools.values() if tool is not READER]
+    served = [tool for tool in deferring.tools.values() if not tool.builtin]
     hidden = [tool for tool in served if tool.public not in deferring.upfront]
     queries = queries or sample_queries(hidden or served)
     searching = time_searches(config, index, view.profile.name, queries)

@@ -8,7 +8,7 @@ from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import Mode
 from toolsearch.deferral.client_limits import ClientLimits
 from toolsearch.deferral.name_list import text_tokens
-from toolsearch.deferral.view import READER, View
+from toolsearch.deferral.view import View
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,14 @@ class ClientLoading:
 def in_mode(view: View, kind: str, limits: ClientLimits) -> View:
     """The same tools and rules under another mode."""
     held = frozenset((tool.server, tool.name) for tool in view.held.values())
-    return View(view.servers, replace(view.settings, mode=Mode(kind)), view.profile, limits, held)
+    settings = replace(view.settings, mode=Mode(kind))
+    return View(view.servers, settings, view.profile, limits, held, [*view.builtins.values()])
 
 
 def resident_in(view: View) -> Resident:
     by_server: dict[str, float] = defaultdict(float)
     for tool in view.upfront.values():
-        if tool is not READER:
+        if not tool.builtin:
             by_server[tool.server] += tool.tokens
     labelled = {view.label(server): server for server in view.servers}
     # Below its heading, a name list has a line for each server that begins with the label.

@@ -1,11 +1,10 @@
 """A connected client, and one request of it."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from toolsearch.deferral.view import Audience, View
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     LOG_LEVEL_KEY,
@@ -27,7 +26,7 @@ from toolsearch.protocol.messages import (
     object_at,
 )
 from toolsearch.protocol.peer import Route
-from toolsearch.proxy.snapshot import Snapshot
+from toolsearch.proxy.session import Session
 
 
 class Channel(Protocol):
@@ -42,36 +41,20 @@ class Channel(Protocol):
 
 @dataclass(eq=False)
 class Client:
-    """A stdio connection, a legacy HTTP session, or a single modern HTTP request."""
+    """The wire's side of a session: a stdio connection, a legacy HTTP session or a modern POST."""
 
     channel: Channel
-    identity: str = ""
-    audience: Audience = field(default_factory=Audience)
-    lasting: bool = True
-    """False where the next request cannot be told to come from the same client."""
-    # The rest is a legacy session's state.
+    session: Session
+    # The rest is set by a legacy client's handshake and requests.
     version: str | None = None
-    capabilities: Json = field(default_factory=dict)
     log_level: str | None = None
     initialized: asyncio.Event = field(default_factory=asyncio.Event)
-    instructed: frozenset[str] | None = None
-    """The servers whose instructions it got at its opening."""
-    loaded: dict[str, None] = field(default_factory=dict)
-    """With `load: "list"`, the found tools that have joined its list."""
     subscriptions: dict[str, Callable[[], None]] = field(default_factory=dict)
     """By URI, what ends each."""
 
-    def view_in(self, snapshot: Snapshot) -> View:
-        return snapshot.of(self.identity).view(self.audience)
-
-    @property
-    def key(self) -> Hashable:
-        """What its searches and calls are matched up by."""
-        return self if self.lasting else self.identity
-
 
 class Request:
-    """It is also the `Caller` that servers see, except while a modern client's call may park."""
+    """One request of a client. It is the `Caller` that servers see, unless the call may park."""
 
     relays = False
 
@@ -79,13 +62,14 @@ class Request:
         self, client: Client, method: str, params: Json, request_id: RequestId | None
     ) -> None:
         self.client, self.method, self.params, self.id = client, method, params, request_id
+        self.session = client.session
         self.meta = object_at(params, "_meta")
         self.modern = VERSION_KEY in self.meta
         self.answered = request_id is None
 
     @property
     def capabilities(self) -> Json:
-        return object_at(self.meta, CAPABILITIES_KEY) if self.modern else self.client.capabilities
+        return object_at(self.meta, CAPABILITIES_KEY) if self.modern else self.session.capabilities
 
     @property
     def log_level(self) -> str | None:
@@ -115,7 +99,7 @@ class Request:
             return
         self.client.channel.notify(method, params, self._route())
 
-    def vet_question(self, method: str, params: Json) -> Json:
+    def translate_question(self, method: str, params: Json) -> Json:
         """The question in this client's era. Raises if it did not say that it can answer."""
         if can_answer(self.capabilities, method, params):
             return question_for(self.modern, method, params)
@@ -135,7 +119,7 @@ class Request:
             )
         if self.id is None:
             await self.client.initialized.wait()
-        question = self.vet_question(method, params)
+        question = self.translate_question(method, params)
         try:
             return await self.client.channel.request(method, question or None, route=self._route())
         except Undelivered as error:

@@ -3,8 +3,6 @@
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from toolsearch.deferral.own_tools import always_loaded
-from toolsearch.deferral.view import View
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     LEGACY,
@@ -24,9 +22,8 @@ from toolsearch.protocol.messages import (
     RpcError,
     object_at,
 )
+from toolsearch.proxy.call import ToolCall
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.links import Links
-from toolsearch.proxy.pipeline import Calling
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.forwarding import Forwarding
 from toolsearch.serve.notifications import Notifications
@@ -45,17 +42,17 @@ _Asking = Callable[[Request, Request | Parkable], Coroutine[Any, Any, Json]]
 
 
 class Dispatcher:
+    """Routes each MCP method to its handler, and words the answer in the client's era."""
+
     def __init__(self, core: ProxyCore) -> None:
         self.core = core
-        links = Links()
-        forwarding = Forwarding(core, links)
-        self.calling = Calling(core, links)
+        forwarding = Forwarding(core)
         self.notifications = Notifications(forwarding)
         self.parking = Parking()
         core.on_snapshot.append(self.notifications.changed)
         both: dict[str, _Handler] = {
             "tools/list": self._list_tools,
-            "tools/call": self._may_ask(self.calling.call),
+            "tools/call": self._may_ask(self._call_tool),
             "prompts/list": forwarding.list_prompts,
             "prompts/get": self._may_ask(forwarding.get_prompt),
             "resources/list": forwarding.list_resources,
@@ -101,57 +98,48 @@ class Dispatcher:
         if method == "notifications/initialized":
             client.initialized.set()
         elif method == "notifications/roots/list_changed":
-            for supervisor in self.core.pool.supervisors(None, client.identity):
+            for supervisor in self.core.pool.supervisors(None, client.session.identity):
                 if supervisor.session is not None:
                     supervisor.session.roots_changed()
-
-    def view(self, client: Client) -> View:
-        return client.view_in(self.core.snapshot)
 
     def _may_ask(self, handler: _Asking) -> _Handler:
         return lambda r: self.parking.run(r, handler) if r.modern else handler(r, r)
 
     async def _initialize(self, request: Request) -> Json:
-        client, view = request.client, self.view(request.client)
-        asked = request.params.get("protocolVersion")
+        client, asked = request.client, request.params.get("protocolVersion")
         client.version = asked if asked in LEGACY else LEGACY[-1]
-        client.capabilities = object_at(request.params, "capabilities")
-        client.instructed = frozenset(view.resident_instructions)
+        request.session.capabilities = object_at(request.params, "capabilities")
         self.notifications.legacy.add(client)
         return {
             "protocolVersion": client.version,
             "capabilities": _CAPABILITIES,
             "serverInfo": OURSELVES,
-            "instructions": view.instructions,
+            "instructions": request.session.give_instructions(),
         }
 
     async def _discover(self, request: Request) -> Json:
-        view = self.view(request.client)
-        request.client.instructed = frozenset(view.resident_instructions)
         return {
             "supportedVersions": [MODERN],
             "capabilities": _CAPABILITIES,
-            "instructions": view.instructions,
+            "instructions": request.session.give_instructions(),
         }
 
     async def _ping(self, request: Request) -> Json:
         return {}
 
     async def _list_tools(self, request: Request) -> Json:
-        view = self.view(request.client)
-        found = [
-            always_loaded(view.definition(view.tools[name]))
-            for name in (() if request.modern else request.client.loaded)
-            if name in view.tools and name not in view.upfront
-        ]
-        return {"tools": [tool_for(request.modern, tool) for tool in (*view.listed, *found)]}
+        return {"tools": [tool_for(request.modern, tool) for tool in request.session.list_tools()]}
+
+    async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:
+        name, arguments = request.text("name"), request.params.get("arguments")
+        return await request.session.call(ToolCall(name, arguments, caller, request.params))
 
     async def _set_level(self, request: Request) -> Json:
         level = request.text("level")
         if level not in LOG_LEVELS:
             raise RpcError(INVALID_PARAMS, f'"level" must be one of {", ".join(LOG_LEVELS)}.')
         request.client.log_level = level
-        for supervisor in self.core.pool.supervisors(None, request.client.identity):
+        for supervisor in self.core.pool.supervisors(None, request.session.identity):
             if supervisor.session is not None:
                 supervisor.tasks.start(supervisor.session.ask_for_logs(level))
         return {}

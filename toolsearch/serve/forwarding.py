@@ -15,7 +15,6 @@ from toolsearch.protocol.messages import (
     object_at,
 )
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.links import Links
 from toolsearch.serve.client import Request
 from toolsearch.serve.parking import Parkable
 
@@ -24,8 +23,10 @@ _MAX_GUESSES = 4
 
 
 class Forwarding:
-    def __init__(self, core: ProxyCore, links: Links) -> None:
-        self._core, self._links = core, links
+    """Answers requests about prompts and resources, by sending each to the server that has it."""
+
+    def __init__(self, core: ProxyCore) -> None:
+        self._core, self._links = core, core.links
 
     async def list_prompts(self, request: Request) -> Json:
         view = await self._fresh_view(request, "prompts")
@@ -39,14 +40,15 @@ class Forwarding:
         return {"resourceTemplates": view.resources.templates}
 
     async def get_prompt(self, request: Request, caller: Request | Parkable) -> Json:
-        view = self._view(request)
+        view = request.session.view
         server, name = _prompt(view, request.text("name"))
         params = {**request.params, "name": name}
         result = await self._connection(request, server).request(request.method, params, caller)
-        return self._links.in_result(view, request.client.identity, server, result)
+        self._links.rewrite(view, request.session.identity, server, result)
+        return result
 
     async def read_resource(self, request: Request, caller: Request | Parkable) -> Json:
-        view, asked = self._view(request), request.text("uri")
+        view, asked = request.session.view, request.text("uri")
         *earlier, last = self._places(request, view, asked)
         for place in earlier:
             try:
@@ -57,7 +59,7 @@ class Forwarding:
         return await self._read(request, caller, view, *last)
 
     async def complete(self, request: Request) -> Json:
-        view, reference = self._view(request), object_at(request.params, "ref")
+        view, reference = request.session.view, object_at(request.params, "ref")
         if reference.get("type") == "ref/prompt":
             server, own = _prompt(view, str(reference.get("name")))
             reference = {**reference, "name": own}
@@ -79,11 +81,11 @@ class Forwarding:
         self, request: Request, uri: str, deliver: Callable[[Json], None]
     ) -> Callable[[], None]:
         """Has updates delivered under the URI that the client used. Returns what ends that."""
-        server, own = self._places(request, self._view(request), uri)[0]
+        server, own = self._places(request, request.session.view, uri)[0]
         connection, qualifier = self._connection(request, server), uri.removesuffix(own)
 
         def updated(params: Json) -> None:
-            if server in self._view(request).servers:
+            if server in request.session.view.servers:
                 deliver({**params, "uri": f"{qualifier}{params.get('uri')}"})
 
         await connection.subscribe(own, request.modern, updated)
@@ -97,18 +99,18 @@ class Forwarding:
         contents = result.get("contents")
         for part in contents if isinstance(contents, list) else ():
             if isinstance(part, dict) and isinstance(uri := part.get("uri"), str):
-                public = self._links.public(view, request.client.identity, server, uri)
+                public = self._links.public(view, request.session.identity, server, uri)
                 part["uri"] = request.params["uri"] if uri == own else public
         return result
 
     def _places(self, request: Request, view: View, uri: str) -> list[tuple[str, str]]:
         """Where to look. A URI may come from a result's text, so likely servers are tried too."""
-        if owners := self._links.owners(view, request.client.identity, uri):
+        if owners := self._links.owners(view, request.session.identity, uri):
             return owners[:_MAX_GUESSES]
         servers, scheme = view.resources.servers, uri.partition(":")[0] + ":"
         live = {
             s.server.name
-            for s in self._core.pool.supervisors(None, request.client.identity)
+            for s in self._core.pool.supervisors(None, request.session.identity)
             if s.session
         }
         if len(servers) > 1:
@@ -122,20 +124,17 @@ class Forwarding:
         """A running server that announces no changes is asked again. None is started."""
         asking = [
             supervisor.relist([capability])
-            for supervisor in self._core.pool.supervisors(None, request.client.identity)
+            for supervisor in self._core.pool.supervisors(None, request.session.identity)
             if supervisor.session is not None
             and capability in (declared := supervisor.session.handshake.capabilities)
             and not object_at(declared, capability).get("listChanged")
         ]
         if asking:
             await asyncio.wait(asking, timeout=_RELIST_SECONDS)
-        return self._view(request)
-
-    def _view(self, request: Request) -> View:
-        return request.client.view_in(self._core.snapshot)
+        return request.session.view
 
     def _connection(self, request: Request, server: str) -> Connection:
-        return self._core.pool.connection(server, request.client.identity, request.modern)
+        return self._core.pool.connection(server, request.session.identity, request.modern)
 
 
 def _prompt(view: View, name: str) -> tuple[str, str]:

@@ -20,6 +20,8 @@ _UPDATED = "notifications/resources/updated"
 
 
 class Notifications:
+    """The clients that want to hear of changed lists and resources."""
+
     def __init__(self, forwarding: Forwarding) -> None:
         self._forwarding = forwarding
         self.legacy: set[Client] = set()
@@ -30,10 +32,10 @@ class Notifications:
         differing = functools.cache(_differing)
 
         def kinds(client: Client) -> list[str]:
-            return differing(client.view_in(old), client.view_in(new))
+            return differing(client.session.view_in(old), client.session.view_in(new))
 
         for client in self.legacy:
-            loaded = [_loaded(client, client.view_in(snapshot)) for snapshot in (old, new)]
+            loaded = [_loaded(client, client.session.view_in(snapshot)) for snapshot in (old, new)]
             for kind in dict.fromkeys(
                 [*kinds(client), *(["tools"] if loaded[0] != loaded[1] else [])]
             ):
@@ -104,7 +106,7 @@ def _check_count(count: int) -> None:
 
 
 def _loaded(client: Client, view: View) -> list[Json]:
-    return [view.tools[name].raw for name in client.loaded if name in view.tools]
+    return [view.tools[name].raw for name in client.session.loaded if name in view.tools]
 
 
 def _differing(old: View, new: View) -> list[str]:

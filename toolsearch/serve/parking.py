@@ -53,7 +53,7 @@ class Parkable:
 
     async def ask(self, method: str, params: Json) -> Json:
         try:
-            question = {"method": method, "params": self.request.vet_question(method, params)}
+            question = {"method": method, "params": self.request.translate_question(method, params)}
         except RpcError as error:
             self.unable = error
             raise
@@ -68,6 +68,8 @@ class Parkable:
 
 
 class Parking:
+    """The calls that wait for a modern client to come back with its answers."""
+
     def __init__(self) -> None:
         self._mark = f"toolsearch.{secrets.token_urlsafe(6)}."
         """Tells our states from those of a server, or of another proxy."""
@@ -106,9 +108,8 @@ class Parking:
             self._expire(state)
 
     def _park(self, call: Parkable, task: asyncio.Task[Json]) -> Json:
-        own = [
-            s for s, (c, _, _) in self._parked.items() if c.client.identity == call.client.identity
-        ]
+        identity = call.request.session.identity
+        own = [s for s, (c, _, _) in self._parked.items() if c.request.session.identity == identity]
         if len(own) >= MAX_PARKED:
             self._expire(own[0])
         state = self._mark + secrets.token_urlsafe(24)
@@ -139,7 +140,7 @@ class Parking:
 
 def _subject(request: Request) -> tuple[object, ...]:
     named = (request.params.get(key) or None for key in ("name", "uri", "arguments"))
-    return (request.client.identity, request.method, *named)
+    return (request.session.identity, request.method, *named)
 
 
 def _abandon(call: Parkable, task: asyncio.Task[Json]) -> None:

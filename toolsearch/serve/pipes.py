@@ -29,6 +29,8 @@ _FLUSH_SECONDS = 2
 
 
 class Pipes:
+    """Carries JSON-RPC lines between a `Peer` and the standard streams."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         # From here on a stray print, even from a native library, goes to stderr.

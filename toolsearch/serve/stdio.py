@@ -3,35 +3,34 @@
 import asyncio
 from dataclasses import replace
 
-from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_for_self_declared
 from toolsearch.deferral.view import Audience
 from toolsearch.protocol.eras import CLIENT_KEY, MODERN, VERSION_KEY, bridged
 from toolsearch.protocol.messages import INTERNAL_ERROR, Json, RpcError, object_at
 from toolsearch.protocol.peer import Incoming, Peer
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.maintenance import Maintenance
+from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.pipes import Pipes
 from toolsearch.serve.signals import stop_event
-from toolsearch.store.store import Store
 
 _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
-_WARM_AFTER_SECONDS = 0.5
+_INDEX_AFTER_SECONDS = 0.5
 """Loading the index competes with the opening, so it waits for `tools/list`, or this long."""
 
 
-class _Conversation:
+class _StdioServer:
+    """Opens the proxy when its client first speaks, and hands it that client's messages."""
+
     def __init__(self, core: ProxyCore, audience: Audience, pipes: Pipes) -> None:
-        self._core = core
+        self._core, self._session = core, Session(core, audience=audience)
         self.dispatcher = Dispatcher(core)
         self.peer = Peer(pipes.send, self._on_request, self._on_notification)
-        self._client = Client(self.peer, audience=audience)
+        self._client = Client(self.peer, self._session)
         self._opening: asyncio.Task[None] | None = None
-        core.on_snapshot.append(lambda *_: self._warm() if self._warmed else None)
-        self._warmed = False
+        self._indexing = False
 
     async def _on_request(self, incoming: Incoming) -> Json:
         request = Request(self._client, incoming.method, incoming.params, incoming.id)
@@ -39,14 +38,13 @@ class _Conversation:
         if opens and (self._opening is None or request.method == "initialize"):
             # A client whose probe timed out opens a second time, in the legacy era.
             between_calls = {"_meta": request.meta} if request.modern else {}
-            self._core.host.sole = Request(self._client, "", between_calls, None)
-            self._core.modern = request.modern
+            self._core.sole_caller = Request(self._client, "", between_calls, None)
             self._opening = self._opening or self._core.tasks.start(self._open(request))
         if self._opening is not None and not self._opening.done() and request.method != "ping":
             await asyncio.shield(self._opening)
         result = await self.dispatcher.handle(request)
         if request.method == "tools/list":
-            asyncio.get_running_loop().call_later(0.002, self._warm)
+            asyncio.get_running_loop().call_later(0.002, self._start_indexing)
         return result
 
     def _on_notification(self, incoming: Incoming) -> None:
@@ -54,33 +52,33 @@ class _Conversation:
 
     async def _open(self, request: Request) -> None:
         """Servers are told this client's capabilities, so none starts before it has spoken."""
-        core, client = self._core, self._client
+        core, session = self._core, self._session
         info = object_at(request.meta, CLIENT_KEY) or object_at(request.params, "clientInfo")
         if core.config.client is None:
-            client.audience = replace(
-                client.audience, limits=limits_for_self_declared(info.get("name"))
+            session.audience = replace(
+                session.audience, limits=limits_for_self_declared(info.get("name"))
             )
         declared = (
             request.capabilities if request.modern else object_at(request.params, "capabilities")
         )
-        await core.load(bridged(declared), modern=request.modern)
-        await Maintenance(core, client.audience).begin()
-        asyncio.get_running_loop().call_later(_WARM_AFTER_SECONDS, self._warm)
+        await core.start(bridged(declared), session.audience)
+        asyncio.get_running_loop().call_later(_INDEX_AFTER_SECONDS, self._start_indexing)
 
-    def _warm(self) -> None:
-        self._warmed = True
-        self._core.warm([self._client.audience])
+    def _start_indexing(self) -> None:
+        if not self._indexing:
+            self._indexing = True
+            self._core.keep_indexed(lambda: [self._session.audience])
 
 
-async def serve_stdio(config: Config, store: Store, audience: Audience) -> None:
-    pipes, stop, core = Pipes(), stop_event(), ProxyCore(config, store)
-    conversation = _Conversation(core, audience, pipes)
-    peer = conversation.peer
+async def serve_stdio(core: ProxyCore, audience: Audience) -> None:
+    pipes, stop = Pipes(), stop_event()
+    server = _StdioServer(core, audience, pipes)
+    peer = server.peer
     pipes.start(peer)
 
     async def until_the_client_is_done() -> None:
         await pipes.closed.wait()
-        conversation.dispatcher.notifications.end_streams()
+        server.dispatcher.notifications.end_streams()
         if peer.handling:
             await asyncio.wait(peer.handling.values(), timeout=_LAST_ANSWERS_SECONDS)
         for key, task in list(peer.handling.items()):
@@ -95,5 +93,5 @@ async def serve_stdio(config: Config, store: Store, audience: Audience) -> None:
         await stop.wait()
     finally:
         peer.close("the proxy is stopping")
-        conversation.dispatcher.parking.close()
+        server.dispatcher.parking.close()
         await asyncio.gather(core.close(), pipes.flush())

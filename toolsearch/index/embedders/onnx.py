@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ MAX_TOKENS = 128
 # Each thread keeps some megabytes, and indexing shares the machine with the user's work.
 _INDEXING_THREADS = min(os.cpu_count() or 1, 3)
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
@@ -45,7 +47,8 @@ class OnnxEmbedder:
         self.id = f"onnx:{model}/{graph}@{revision}"
         try:
             self._tokenizer = _tokenizer(folder / _TOKENIZER)
-            self._session = _session(folder / graph)
+            with _without_telemetry():
+                self._session = _session(folder / graph)
             pooling = _read_json(folder / _POOLING)
             self._prompts = _read_json(folder / _PROMPTS).get("prompts") or {}
         except Exception as error:  # Both libraries raise plain exceptions.
@@ -138,9 +141,18 @@ def _tokenizer(path: Path) -> Any:
     return tokenizer.compile()
 
 
+@contextmanager
+def _without_telemetry() -> Iterator[None]:
+    """The official builds report usage over the network unless told not to when they load."""
+    os.putenv(_NO_TELEMETRY, os.environ.get(_NO_TELEMETRY, "1"))
+    try:
+        yield
+    finally:
+        if _NO_TELEMETRY not in os.environ:
+            os.unsetenv(_NO_TELEMETRY)
+
+
 def _session(path: Path) -> Any:
-    # The official builds report usage over the network unless told not to before they load.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -1,1 +1,1 @@
-"""The Streamable HTTP transport, for clients of both eras. `service` puts it on a port."""
+"""The proxy as an HTTP service: the transport, authentication, limits, metrics and draining."""

@@ -60,7 +60,7 @@ class App:
         self._rates, self._metrics = Rates(), Metrics(dispatcher.core, self.visits)
         self._admitted: dict[tuple[str, Audience], Principal] = {}
         """The latest principal of each who may have left sessions and processes behind."""
-        dispatcher.calling.observers += [log_call, self._metrics.count_call]
+        dispatcher.core.recorders += [log_call, self._metrics.count_call]
         dispatcher.core.on_snapshot.append(self._follow)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

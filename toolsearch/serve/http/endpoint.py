@@ -27,6 +27,8 @@ DECLARED = {
 
 
 class Endpoint:
+    """The Streamable HTTP transport, for clients of both eras."""
+
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self.sessions = LegacySessions(dispatcher)

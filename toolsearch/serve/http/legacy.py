@@ -19,6 +19,7 @@ from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import Json
 from toolsearch.protocol.peer import EXPENDABLE, Peer, Route
 from toolsearch.protocol.sdk import from_sdk, to_sdk
+from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.replies import refuse
@@ -31,15 +32,19 @@ _Job = Callable[[], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class _Session:
+class _HttpSession:
+    """What one `Mcp-Session-Id` stands for."""
+
     transport: StreamableHTTPServerTransport
     client: Client
 
 
 class LegacySessions:
+    """The open sessions of legacy clients, by session ID."""
+
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._sessions: dict[str, _Session] = {}
+        self._sessions: dict[str, _HttpSession] = {}
         self._tasks = Tasks()
 
     async def serve(
@@ -54,17 +59,23 @@ class LegacySessions:
         key = http.headers.get("mcp-session-id")
         if key is not None:
             session = self._sessions.get(key)
-            if session is None or (session.client.identity, session.client.audience) != (
+            if session is None or (
+                session.client.session.identity,
+                session.client.session.audience,
+            ) != (
                 identity,
                 audience,
             ):
                 return await refuse(send, 404, "Session not found. Send initialize again.")
         elif not isinstance(message, dict) or message.get("method") != "initialize":
             return await refuse(send, 400, "Missing session ID. Send initialize first.")
-        elif sum(s.client.identity == identity for s in self._sessions.values()) >= MAX_SESSIONS:
+        elif (
+            sum(s.client.session.identity == identity for s in self._sessions.values())
+            >= MAX_SESSIONS
+        ):
             return await refuse(send, 503, f"The limit is {MAX_SESSIONS} open sessions.")
         else:
-            opened: asyncio.Future[_Session] = asyncio.get_running_loop().create_future()
+            opened: asyncio.Future[_HttpSession] = asyncio.get_running_loop().create_future()
             self._tasks.start(self._run(identity, audience, opened))
             session = await opened
 
@@ -82,14 +93,16 @@ class LegacySessions:
 
     async def end(self, identity: str) -> None:
         """Ends an identity's sessions, with their calls and subscriptions."""
-        for session in [s for s in self._sessions.values() if s.client.identity == identity]:
+        for session in [
+            s for s in self._sessions.values() if s.client.session.identity == identity
+        ]:
             await session.transport.terminate()
 
     async def close(self) -> None:
         await self._tasks.cancel()
 
     async def _run(
-        self, identity: str, audience: Audience, opened: asyncio.Future[_Session]
+        self, identity: str, audience: Audience, opened: asyncio.Future[_HttpSession]
     ) -> None:
         key, dispatcher = secrets.token_hex(16), self._dispatcher
         transport = StreamableHTTPServerTransport(key, idle_timeout=_IDLE_SECONDS)
@@ -106,11 +119,11 @@ class LegacySessions:
             lambda asked: dispatcher.handle(Request(client, asked.method, asked.params, asked.id)),
             lambda told: dispatcher.notified(client, told.method),
         )
-        client = Client(peer, identity, audience)
+        client = Client(peer, Session(dispatcher.core, identity, audience))
         try:
             async with transport.connect() as (incoming, outgoing):
                 writing = self._tasks.start(_write(outbox))
-                self._sessions[key] = session = _Session(transport, client)
+                self._sessions[key] = session = _HttpSession(transport, client)
                 opened.set_result(session)
                 with (
                     transport.idle_scope or anyio.CancelScope(),

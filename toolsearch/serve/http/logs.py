@@ -4,13 +4,15 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from toolsearch.proxy.pipeline import CallRecord
+from toolsearch.proxy.call import CallRecord
 from toolsearch.serve.http.denial import Denial
 
 _log = logging.getLogger(__name__)
 
 
 class _JsonLines(logging.Formatter):
+    """Formats a record, with its `fields`, as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

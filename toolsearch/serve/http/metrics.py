@@ -14,14 +14,16 @@ from prometheus_client import (
 from starlette.responses import Response
 
 from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.proxy.call import CallRecord
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.pipeline import CallRecord
 from toolsearch.serve.http.open_requests import Visits
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
 class Metrics:
+    """The Prometheus counters and gauges of one replica."""
+
     def __init__(self, core: ProxyCore, visits: Visits) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)

@@ -22,6 +22,7 @@ from toolsearch.protocol.messages import (
     object_at,
 )
 from toolsearch.protocol.peer import NO_ROUTE, Route, as_rpc_error
+from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.replies import refuse, reply
@@ -70,10 +71,10 @@ async def serve_modern(
     if not sound or not is_request_id(message["id"]):
         return await refuse(send, 400, "The body must be one JSON-RPC request or notification.")
     response = _Response()
-    client = Client(response, identity, audience, lasting=False)
+    client = Client(response, Session(dispatcher.core, identity, audience, lasting=False))
     request = Request(client, message["method"], object_at(message, "params"), message["id"])
     try:
-        _check_headers(dispatcher, http, message, request)
+        _check_headers(http, message, request)
     except RpcError as error:
         return await reply(send, 400, error.answer(request.id))
 
@@ -98,16 +99,14 @@ async def serve_modern(
             task.cancel()
 
 
-def _check_headers(
-    dispatcher: Dispatcher, http: HttpRequest, message: Json, request: Request
-) -> None:
+def _check_headers(http: HttpRequest, message: Json, request: Request) -> None:
     if repeated := inbound.find_duplicated_routing_header(http.headers.items()):
         raise RpcError(_HEADER_MISMATCH, f"The {repeated} header appears more than once.")
     verdict = inbound.classify_inbound_request(message, headers=http.headers)
     rejection = verdict if isinstance(verdict, inbound.InboundLadderRejection) else None
     if rejection is None and request.method == "tools/call":
         # Only for a listed tool: of any other, the client has no schema to mirror from.
-        tool = dispatcher.view(request.client).upfront.get(str(request.params.get("name")))
+        tool = request.session.view.upfront.get(str(request.params.get("name")))
         if tool is not None:
             arguments = object_at(request.params, "arguments")
             rejection = inbound.validate_mcp_param_headers(tool.schema, arguments, http.headers)

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import uvicorn
 
-from toolsearch.config.settings import Config, ServiceSettings
+from toolsearch.config.settings import ServiceSettings
 from toolsearch.deferral.view import Audience
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.address import Address
 from toolsearch.serve.http.app import App
@@ -20,7 +19,6 @@ from toolsearch.serve.http.draining import drain
 from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
 from toolsearch.serve.signals import stop_event
-from toolsearch.store.store import Store
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than clients and balancers keep an idle connection, so none is closed as it is reused."""
@@ -29,19 +27,20 @@ _log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
+    """uvicorn's server, without its signal handlers."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # Signals are ours, so that children are ended too.
 
 
-async def serve_http(config: Config, store: Store, audience: Audience, address: Address) -> None:
-    _check_access(config.settings.service, address)
-    listener, stop, core = address.listen(), stop_event(), ProxyCore(config, store)
+async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> None:
+    _check_access(core.config.settings.service, address)
+    listener, stop = address.listen(), stop_event()
     log_as_json()
     _allow_more_files()
     dispatcher = Dispatcher(core)
     app = App(dispatcher, address, audience)
-    upkeep = Maintenance(core, audience, keep_started=not app.gate.guarded)
     server = _Server(
         uvicorn.Config(
             app,
@@ -57,10 +56,8 @@ async def serve_http(config: Config, store: Store, audience: Audience, address: 
     )
 
     async def begin() -> None:
-        await core.load(DECLARED)
-        await upkeep.begin()
-        core.on_snapshot.append(lambda *_: core.warm(app.gate.audiences))
-        core.warm(app.gate.audiences)
+        await core.start(DECLARED, audience, keep=not app.gate.guarded)
+        core.keep_indexed(lambda: app.gate.audiences)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
         _log.info(

@@ -1,0 +1,124 @@
+"""The proxy as a Python object, for an agent that needs no child process between."""
+
+import asyncio
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.config.environment import Environment
+from toolsearch.config.load import find_profile, load_config
+from toolsearch.config.loops import refuse_to_nest
+from toolsearch.config.options import parse_mode
+from toolsearch.deferral.view import Audience
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.protocol.eras import tool_for
+from toolsearch.protocol.messages import RpcError
+from toolsearch.proxy.call import text_result
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.session import Elicit, LocalCaller, Session
+
+_Path = str | os.PathLike[str]
+
+
+class Proxy:
+    """The proxy that `toolsearch serve` runs, under the same rules, inside your event loop.
+
+    What its methods return is yours to change.
+    """
+
+    def __init__(self, caller: LocalCaller) -> None:
+        """Use `Proxy.open`."""
+        self._caller: LocalCaller | None = caller
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(
+        cls,
+        config: _Path | Sequence[_Path] | Mapping[str, Any] | None = None,
+        *,
+        index: _Path | None = None,
+        profile: str | None = None,
+        mode: str | bool | None = None,
+        cwd: _Path | None = None,
+        env: Mapping[str, str] | None = None,
+        elicit: Elicit | None = None,
+    ) -> AsyncIterator[Self]:
+        """Opens a proxy for an `async with` block, at whose end its servers are stopped.
+
+        `config` is a file, several files, or what one holds. It, `index`, `profile` and `mode`
+        mean what the flags of `serve` do. `cwd` replaces the process's folder and `env` adds to
+        its variables, for this proxy alone. `elicit` answers confirmations and servers' questions;
+        without it, a tool that needs confirmation is refused.
+
+        Raises `ToolsearchError` for a config or an index that cannot be used.
+        """
+        environment = Environment(Path(cwd or "").absolute(), {**os.environ, **(env or {})})
+        if not environment.folder.is_dir():
+            raise ConfigError(f"cwd: {environment.folder} is not a folder.")
+        source = [config] if isinstance(config, str | os.PathLike) else config
+        loaded = load_config(
+            _copy(dict(source)) if isinstance(source, Mapping) else source or (),
+            mode=None if mode is None else parse_mode(mode, "mode"),
+            environment=environment,
+        )
+        refuse_to_nest(loaded)
+        audience = Audience(find_profile(loaded, profile).name)
+        async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
+            core.sole_caller = caller = LocalCaller(Session(core, audience=audience), elicit)
+            await core.start(caller.capabilities, audience)
+            core.keep_indexed(lambda: [audience])
+            proxy = cls(caller)
+            try:
+                yield proxy
+            finally:
+                proxy._caller = None
+
+    @property
+    def instructions(self) -> str:
+        """What a client would add to its system prompt."""
+        return self._open().client.give_instructions()
+
+    async def list_tools(self) -> list[dict[str, Any]]:
+        """The definitions that a client would be shown."""
+        tools = self._open().client.list_tools()
+        return [_copy(tool_for(LocalCaller.modern, tool)) for tool in tools]
+
+    async def search(
+        self, query: str = "", limit: int | None = None, *, server: str | None = None
+    ) -> dict[str, Any]:
+        """The answer of `search_tools`. Raises `ToolsearchError` for a query that it refuses."""
+        result = await self.call(SEARCH_TOOLS, {"query": query, "limit": limit, "server": server})
+        text = result["content"][0]["text"]
+        if result.get("isError"):
+            raise ToolsearchError(text)
+        return dict(json.loads(text))
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Runs any tool, listed or deferred. A refusal or a failure is a result with `isError`."""
+        if not isinstance(name, str):
+            raise TypeError(f"name must be a string, not {type(name).__name__}.")
+        given = dict(arguments) if isinstance(arguments, Mapping) else arguments
+        try:
+            return await self._open().call(name, _copy({} if given is None else given))
+        except RpcError as error:
+            return text_result(f"The server answered error {error.code}: {error}", is_error=True)
+
+    def _open(self) -> LocalCaller:
+        if self._caller is None:
+            raise RuntimeError("This Proxy is closed. Use it inside its `async with` block.")
+        return self._caller
+
+
+def _copy(value: Any) -> Any:
+    """Through JSON, as over a wire. A path becomes its text, and any other object a `TypeError`."""
+
+    def as_text(other: object) -> str:
+        if isinstance(other, os.PathLike):
+            return str(other)
+        raise TypeError(f"A value of type {type(other).__name__} cannot be sent as JSON.")
+
+    return json.loads(json.dumps(value, default=as_text))

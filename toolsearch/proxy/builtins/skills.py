@@ -1,0 +1,27 @@
+"""Skills as tools. They stand in the catalog as one more server, which the proxy answers for."""
+
+import asyncio
+
+from toolsearch.config.settings import EVERYTHING, Config, ServerSettings
+from toolsearch.deferral.view import SKILLS_TRANSPORT
+from toolsearch.protocol.messages import Json
+from toolsearch.proxy.call import CallState
+from toolsearch.skills.reading import read_skill
+
+
+def server_settings(config: Config) -> ServerSettings:
+    name = "skills"
+    while name in config.servers:
+        name = f"local-{name}"
+    return ServerSettings(
+        name,
+        transport=SKILLS_TRANSPORT,
+        description="call one to read its instructions",
+        trust_read_only=EVERYTHING,
+        max_result_tokens=config.settings.max_result_tokens,
+    )
+
+
+async def run(call: CallState) -> Json:
+    folder = call.session.snapshot.skills.folders[call.tool.name]
+    return await asyncio.to_thread(read_skill, folder, (call.arguments or {}).get("file"))

@@ -1,0 +1,91 @@
+"""One client's use of the proxy."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolsearch.deferral.view import Audience, View, always_loaded
+from toolsearch.protocol.eras import can_answer, question_for, result_for
+from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError
+from toolsearch.proxy import pipeline
+from toolsearch.proxy.call import CallState, ToolCall
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.snapshot import Snapshot
+
+Elicit = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
+"""Takes the parameters of `elicitation/create`, and returns its result."""
+
+
+@dataclass(eq=False)
+class Session:
+    """What belongs to one client: who it is, what it may see, and what it has been shown."""
+
+    core: ProxyCore
+    identity: str = ""
+    audience: Audience = field(default_factory=Audience)
+    lasting: bool = True
+    """False where the next request cannot be told to come from the same client."""
+    capabilities: Json = field(default_factory=dict)
+    """Those that the client declared for all of its requests."""
+    instructed: frozenset[str] | None = None
+    """The servers whose instructions it got at its opening."""
+    loaded: dict[str, None] = field(default_factory=dict)
+    """With `load: "list"`, the found tools that have joined its list."""
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.core.snapshot.of(self.identity)
+
+    @property
+    def view(self) -> View:
+        return self.view_in(self.core.snapshot)
+
+    @property
+    def key(self) -> Hashable:
+        """What its searches are paired with its calls by."""
+        return self if self.lasting else self.identity
+
+    def view_in(self, snapshot: Snapshot) -> View:
+        return snapshot.of(self.identity).view(self.audience)
+
+    def give_instructions(self) -> str:
+        """Returns the proxy's instructions, and notes that searches need not repeat them."""
+        self.instructed = frozenset(self.view.resident_instructions)
+        return self.view.instructions
+
+    def list_tools(self) -> list[Json]:
+        view = self.view
+        found = [view.tools[n] for n in self.loaded if n in view.tools and n not in view.upfront]
+        return [*view.listed, *(always_loaded(view.definition(tool)) for tool in found)]
+
+    async def call(self, call: ToolCall) -> Json:
+        """The tool's result, or one with `isError` that says why not. Raises `RpcError`."""
+        return await pipeline.run(CallState(self, call, self.view, call.name))
+
+
+class LocalCaller:
+    """A client inside this process: the command line or a Python program.
+
+    It takes results in the form of the handshake era, and can answer only elicitation.
+    """
+
+    modern = relays = False
+    log_level = None
+
+    def __init__(self, session: Session, elicit: Elicit | None = None) -> None:
+        self.client, self._elicit = session, elicit
+        self.capabilities: Json = {"elicitation": {}} if elicit else {}
+
+    async def call(self, name: str, arguments: Json | None) -> Json:
+        result = await self.client.call(ToolCall(name, arguments, self))
+        return result_for(self.modern, "tools/call", result)
+
+    def notify(self, method: str, params: Json) -> None:
+        """Progress and log messages have nowhere to go."""
+
+    async def ask(self, method: str, params: Json) -> Json:
+        if self._elicit is None or not can_answer(self.capabilities, method, params):
+            raise RpcError(METHOD_NOT_FOUND, f"The client does not support this kind of {method}.")
+        return await self._elicit(question_for(self.modern, method, params))
