@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from toolsearch.downstream.calls import Call
+from toolsearch.downstream.questions import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
 from toolsearch.downstream.rounds import exchange
 from toolsearch.downstream.session import ServerSession
@@ -17,6 +17,8 @@ MAX_WAITING = 256
 
 
 class Connection:
+    """The queue of one identity's requests to one server."""
+
     def __init__(self, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
         self._slots = asyncio.Semaphore(MAX_ACTIVE)
@@ -28,11 +30,11 @@ class Connection:
         return 0 if busy else time.monotonic() - self.supervisor.last_used
 
     async def request(
-        self, method: str, params: Json, caller: Caller, vet: Callable[[], Json] = dict
+        self, method: str, params: Json, caller: Caller, check: Callable[[], Json] = dict
     ) -> Json:
         """The server's result. Raises its own `RpcError`, or `ServerFailure`.
 
-        `vet` runs just before sending, when the server is up and its listing fresh. It returns
+        `check` runs just before sending, when the server is up and its listing fresh. It returns
         the tool's definition, or raises to stop the call.
         """
         name, limit = self.supervisor.server.name, self.supervisor.server.timeout_seconds
@@ -40,7 +42,7 @@ class Connection:
             await self.supervisor.ready(caller.modern)
             try:
                 async with asyncio.timeout(limit), self._slots:
-                    return await self._send(method, params, caller, vet)
+                    return await self._send(method, params, caller, check)
             except TimeoutError:
                 raise ServerFailure(
                     f'The call to server "{name}" timed out after {limit:g} s (its timeout). '
@@ -73,16 +75,16 @@ class Connection:
                 self.supervisor.tasks.start(self.supervisor.follow())
 
     async def _send(
-        self, method: str, params: Json, caller: Caller, vet: Callable[[], Json]
+        self, method: str, params: Json, caller: Caller, check: Callable[[], Json]
     ) -> Json:
         supervisor, may_retry = self.supervisor, True
         while True:
             session = await supervisor.ready(caller.modern)
             try:
-                with self._using(session):
+                with session.in_use():
                     if supervisor.server.hold_changes:
                         await self._await_listing()
-                    result = await self._converse(session, method, params, caller, vet())
+                    result = await self._converse(session, method, params, caller, check())
             except Undelivered as error:
                 # Only what certainly never arrived is sent again.
                 if not error.sent and may_retry and not session.alive:
@@ -100,7 +102,7 @@ class Connection:
             return result
 
     async def _await_listing(self) -> None:
-        """A change that was announced must be seen before a call can be let through."""
+        """A changed list must be read before the call is checked against what was approved."""
         server, listing = self.supervisor.server, self.supervisor.listing
         if listing and (await asyncio.wait(listing, timeout=server.start_seconds))[1]:
             raise ServerFailure(
@@ -141,15 +143,3 @@ class Connection:
         finally:
             self._requests -= 1
             self.supervisor.last_used = time.monotonic()
-
-    @contextlib.contextmanager
-    def _using(self, session: ServerSession) -> Iterator[None]:
-        users = self.supervisor.users
-        users[session] += 1
-        try:
-            yield
-        finally:
-            users[session] -= 1
-            if users[session] <= 0:
-                del users[session]
-                self.supervisor.close_retired()

@@ -1,62 +1,89 @@
-"""Opens a conversation with a server, in whichever era it speaks."""
+"""Opens a session with a server, in whichever era and over whichever transport it speaks."""
 
 import asyncio
-from dataclasses import dataclass
+import importlib
+from collections.abc import Awaitable, Callable
 
-from toolsearch.protocol.eras import (
-    CAPABILITIES_KEY,
-    CLIENT_KEY,
-    LEGACY,
-    MODERN,
-    OURSELVES,
-    VERSION_KEY,
-)
+from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.roles import Link
+from toolsearch.downstream.session import Handshake, ServerSession, envelope, route_for
+from toolsearch.downstream.stdio_link import StdioLink
+from toolsearch.protocol.eras import LEGACY, MODERN, OURSELVES
 from toolsearch.protocol.messages import UNSUPPORTED_VERSION, Json, RpcError, Undelivered, object_at
-from toolsearch.protocol.peer import Peer, Route
 
 _PROBE_SECONDS = 1.5
 """Some legacy servers ignore a method that they do not know. A slow one loses nothing by this."""
+_Opening = Callable[[ServerSession], Awaitable[Handshake]]
 
 
-@dataclass(frozen=True)
-class Handshake:
-    version: str
-    capabilities: Json
-    instructions: str
+async def open_session(
+    server: ServerSettings, ancestors: str, modern: bool, new: Callable[[Link], ServerSession]
+) -> ServerSession:
+    """Tries the given era first, unless the server's entry names one."""
+    either = _discover_or_initialize if modern else _initialize_or_discover
+    opening = {"modern": _discover, "legacy": _initialize, "auto": either}[server.protocol]
 
-    @property
-    def modern(self) -> bool:
-        return self.version == MODERN
-
-
-def envelope(capabilities: Json) -> Json:
-    return {VERSION_KEY: MODERN, CAPABILITIES_KEY: capabilities, CLIENT_KEY: OURSELVES}
-
-
-def headers_for(version: str, method: str) -> dict[str, str]:
-    return {"mcp-protocol-version": version} | ({"mcp-method": method} if version == MODERN else {})
-
-
-async def greet(peer: Peer, capabilities: Json, *, modern: bool, insist: bool) -> Handshake:
-    """Tries the given era first and, unless told to insist, then the other."""
-    if insist:
-        return await (_discover if modern else _initialize)(peer, capabilities)
-    if not modern:
+    async def attempt(link: Link, opening: _Opening) -> ServerSession:
+        session = new(link)
         try:
-            return await _initialize(peer, capabilities)
-        except RpcError as refusal:
-            try:
-                return await _discover(peer, capabilities)
-            except RpcError:
-                raise refusal from None
-    probe = asyncio.create_task(_discover(peer, capabilities))
-    probe.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await link.open(session.peer, session.log)
+            session.handshake = await opening(session)
+        except BaseException:
+            session.retire()
+            raise
+        got_its_choice = opening is either and session.handshake.modern == modern
+        session.lacks_other_era = server.protocol == "auto" and not got_its_choice
+        return session
+
+    if server.transport == "stdio":
+        try:
+            return await attempt(StdioLink(server, ancestors), opening)
+        except RpcError as error:
+            # The refused `initialize` may have fixed the process in the era that it lacks.
+            if opening is not _initialize_or_discover or error.code != UNSUPPORTED_VERSION:
+                raise
+            return await attempt(StdioLink(server, ancestors), _discover)
+        except Undelivered as error:
+            # Some legacy servers exit when their first message is not `initialize`.
+            if opening is not _discover_or_initialize or not error.sent:
+                raise
+        return await attempt(StdioLink(server, ancestors), _initialize)
+
+    await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.http_link")
+    from toolsearch.downstream.http_link import HttpLink
+
+    if server.transport == "sse":
+        return await attempt(HttpLink(server, sse=True), _initialize)
+    link = HttpLink(server, sse=False)
+    try:
+        return await attempt(link, opening)
+    except RpcError as refusal:
+        if not link.may_be_sse:
+            raise
+        try:
+            return await attempt(HttpLink(server, sse=True), _initialize)
+        except (RpcError, Undelivered):
+            raise refusal from None
+
+
+async def _initialize_or_discover(session: ServerSession) -> Handshake:
+    try:
+        return await _initialize(session)
+    except RpcError as refusal:
+        try:
+            return await _discover(session)
+        except RpcError:
+            raise refusal from None
+
+
+async def _discover_or_initialize(session: ServerSession) -> Handshake:
+    probe = session.tasks.start(_discover(session))
     try:
         await asyncio.wait([probe], timeout=_PROBE_SECONDS)
-        if probe.done() and (probe.exception() is None or peer.ended.done()):
+        if probe.done() and (probe.exception() is None or session.peer.ended.done()):
             return probe.result()
         try:
-            return await _initialize(peer, capabilities)
+            return await _initialize(session)
         except RpcError as refusal:
             # A slow server that speaks both has by now been fixed in the era of the probe.
             try:
@@ -67,23 +94,24 @@ async def greet(peer: Peer, capabilities: Json, *, modern: bool, insist: bool) -
         probe.cancel()
 
 
-async def _discover(peer: Peer, capabilities: Json) -> Handshake:
-    route = Route(headers_for(MODERN, "server/discover"))
-    params = {"_meta": envelope(capabilities)}
-    result = await peer.request("server/discover", params, route=route, cancellable=False)
+async def _discover(session: ServerSession) -> Handshake:
+    method, params = "server/discover", {"_meta": envelope(session.declared)}
+    route = route_for(MODERN, method)
+    result = await session.peer.request(method, params, route=route, cancellable=False)
     versions = result.get("supportedVersions")
     if not isinstance(versions, list) or MODERN not in versions:
         raise RpcError(UNSUPPORTED_VERSION, f"it does not speak {MODERN}")
     return _handshake(MODERN, result)
 
 
-async def _initialize(peer: Peer, capabilities: Json) -> Handshake:
-    params = {"protocolVersion": LEGACY[-1], "capabilities": capabilities, "clientInfo": OURSELVES}
-    result = await peer.request("initialize", params, cancellable=False)
+async def _initialize(session: ServerSession) -> Handshake:
+    ours = {"protocolVersion": LEGACY[-1], "capabilities": session.declared}
+    params = {**ours, "clientInfo": OURSELVES}
+    result = await session.peer.request("initialize", params, cancellable=False)
     version = result.get("protocolVersion")
     handshake = _handshake(version if version in LEGACY else LEGACY[-1], result)
     method = "notifications/initialized"
-    peer.notify(method, route=Route(headers_for(handshake.version, method)))
+    session.peer.notify(method, route=route_for(handshake.version, method))
     return handshake
 
 

@@ -59,6 +59,8 @@ current_post: ContextVar[Post | None] = ContextVar("post", default=None)
 
 
 class HttpClient(httpx2.AsyncClient):
+    """A client with one server's headers and login, which reports the status of each POST."""
+
     def __init__(self, server: ServerSettings, on_status: Callable[[Post], None]) -> None:
         """Slow, since it loads certificates."""
         super().__init__(

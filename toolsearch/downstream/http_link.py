@@ -4,15 +4,19 @@ import asyncio
 import contextlib
 import weakref
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlsplit
 
+import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
 from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream import oauth
 from toolsearch.downstream.http_client import HttpClient, Post, current_post
-from toolsearch.downstream.http_faults import describe, describe_status, was_never_sent
+from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import (
     MAX_MESSAGE_BYTES,
@@ -27,6 +31,7 @@ from toolsearch.protocol.sdk import from_sdk, to_sdk
 
 _GOODBYE_SECONDS = 1.5
 _PING_SECONDS = 5
+_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _FORGOTTEN = "it has forgotten the session"
 # What the SDK makes up for an error status that came with no JSON-RPC error.
 _NO_ANSWER = ("Server returned an error response", "Not Found")
@@ -40,6 +45,8 @@ _UNREADABLE = (
 
 
 class HttpLink:
+    """The `Link` to a remote server."""
+
     def __init__(self, server: ServerSettings, *, sse: bool) -> None:
         self._server, self._sse = server, sse
         self._outbox: asyncio.Queue[tuple[Json, SessionMessage] | None] = asyncio.Queue()
@@ -50,7 +57,7 @@ class HttpLink:
         self.may_be_sse = False
         """The endpoint answered as one that speaks only the older transport would."""
 
-    async def open(self, peer: Peer) -> None:
+    async def open(self, peer: Peer, log: ServerLog) -> None:
         self._peer = peer
         # One task owns the SDK's context managers, which must be left where they were entered.
         self._task = asyncio.create_task(self._run())
@@ -143,7 +150,7 @@ class HttpLink:
     def _fault(self, item: SessionMessage, error: Json, post: Post | None) -> Undelivered | None:
         """What went wrong on the way, unless the error is the server's own answer."""
         if (cause := getattr(item.metadata, "cause", None)) is not None:
-            sent = not was_never_sent(cause, self._server)
+            sent = not (isinstance(cause, _NO_CONNECTION) or oauth.explain(cause, self._server))
             return Undelivered(describe(cause, self._server), sent=sent)
         if error["message"].startswith("SSE stream "):
             too_large = "size" in error["message"] or "limit" in error["message"]
@@ -162,3 +169,31 @@ class HttpLink:
         if made_up:
             error["message"] = describe_status(status, self._server)
         return None
+
+
+def describe(error: BaseException, server: ServerSettings) -> str:
+    if sentence := oauth.explain(error, server):
+        return sentence
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, httpx2.HTTPStatusError):
+        return describe_status(error.response.status_code, server)
+    detail = str(error) or type(error).__name__
+    if isinstance(error, _NO_CONNECTION):
+        # The host alone: a path or a query may hold a key.
+        return f"{urlsplit(server.url).netloc.rpartition('@')[2]} cannot be reached: {detail}"
+    return f"the connection failed: {detail}"
+
+
+def describe_status(status: int, server: ServerSettings) -> str:
+    phrases = {known.value: known.phrase for known in HTTPStatus}
+    said = f"it answered HTTP {status} {phrases.get(status, '')}".rstrip()
+    if status == HTTPStatus.LOOP_DETECTED:
+        return f"its URL leads back to this proxy. Remove the entry from {server.source}"
+    if status not in (401, 403):
+        return said
+    if server.credential_variables:
+        return f"{said}. Check the value of {', '.join(server.credential_variables)}"
+    if server.headers:
+        return f"{said}. Check its headers in {server.source}"
+    return f"{said}. Run `toolsearch login {server.name}`"

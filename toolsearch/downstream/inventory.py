@@ -46,7 +46,7 @@ async def read_listing(
         elif fault:
             problems.append(f"{kind}: {_LISTS[kind][1]} failed: {session.log.mask(fault)}")
         if not (fault and getattr(base, kind)):
-            lists[kind], found = await asyncio.to_thread(_vet, session, kind, entries)
+            lists[kind], found = await asyncio.to_thread(_repair, session, kind, entries)
             problems += [f"{kind}: {line}" for line in found]
     listing = replace(
         base,
@@ -94,7 +94,7 @@ async def _read_pages(session: ServerSession, kind: str) -> tuple[list[Any], str
     return entries, f"it has more than the limit of {_MAX_PAGES:,} pages"
 
 
-def _vet(
+def _repair(
     session: ServerSession, kind: str, entries: list[Any]
 ) -> tuple[tuple[Json, ...], list[str]]:
     sound, problems = repair_entries(kind, entries)

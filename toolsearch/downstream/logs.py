@@ -1,23 +1,33 @@
-"""One bounded log file for each server."""
+"""One bounded log file for each server, with its secrets masked."""
 
 import asyncio
 import contextlib
 import os
+import re
 import threading
 import time
 from pathlib import Path
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from toolsearch.catalog.names import hashed_name, valid_prefix
 from toolsearch.catalog.text import cut, printable
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.secrets import Masker
+from toolsearch.config.variables import is_system_variable
 
 MAX_LOG_BYTES = 2**20
 _MAX_PENDING = 64 * 1024
 """Between two writes. Of a flood only the end is kept, which is where a cause would be."""
 _WRITE_AFTER_SECONDS = 0.1
 _TAIL_LINES = 8
+MASK = "***"
+_SHORTEST = 6
+"""Masking `1` or `true` would garble every line and hide nothing."""
+_SECRET_NAME = re.compile(r"token|secret|passw|credential|key|auth|_pat$", re.IGNORECASE)
+_PLACE = re.compile(r"[/~][\w./ -]*|\.\.?/.*|[A-Za-z]:[\\/].*")
+_ANY_CREDENTIAL = re.compile(
+    r"(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]{1,99}:[^/\s@]{1,999}(?=@)"
+)
 _writing = threading.Lock()
 
 
@@ -27,7 +37,7 @@ def log_path(server: str, environment: Environment = PROCESS) -> Path:
 
 
 class ServerLog:
-    """Never blocks the event loop, and never fails: a log is not worth a call."""
+    """One server's log, with secrets masked. It never blocks the event loop, and never raises."""
 
     def __init__(self, server: ServerSettings) -> None:
         self.mask = Masker(server)
@@ -85,3 +95,44 @@ def _append(server: ServerSettings, data: bytes) -> None:
                 data = (file.read() + data)[-MAX_LOG_BYTES // 2 :].partition(b"\n")[2]
                 file.truncate(0)
             file.write(data)
+
+
+class Masker:
+    """Replaces the secrets of one server's entry, and anything that looks like a credential."""
+
+    def __init__(self, server: ServerSettings) -> None:
+        values = {
+            form
+            for secret in _secrets(server)
+            for part in (secret, *secret.splitlines())
+            for form in (part, quote(part, safe="", errors="replace"))
+            if len(part) >= _SHORTEST
+        }
+        self._values = sorted(values, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, MASK)
+        return _ANY_CREDENTIAL.sub(MASK, text)
+
+
+def _secrets(server: ServerSettings) -> list[str]:
+    found = [
+        value
+        for name, value in {**server.substituted, **server.env}.items()
+        if not is_system_variable(name)
+        and (_SECRET_NAME.search(name) or not _PLACE.fullmatch(value))
+    ]
+    found += [
+        value for name, value in server.environment.variables.items() if _SECRET_NAME.search(name)
+    ]
+    found += [word for value in server.headers.values() for word in (value, *value.split()[1:])]
+    for before, word in zip(("", *server.args), server.args, strict=False):
+        flag, _, value = word.partition("=")
+        if value and _SECRET_NAME.search(flag):
+            found.append(value)
+        elif before.startswith("-") and "=" not in before and _SECRET_NAME.search(before):
+            found.append(word)
+    url = urlsplit(server.url)
+    found += [value for _, value in parse_qsl(url.query)]
+    return [*found, unquote(url.password or ""), server.oauth.client_secret or ""]

@@ -12,6 +12,8 @@ from toolsearch.downstream.tasks import Tasks
 
 
 class _Key(NamedTuple):
+    """What decides whether two requests share a connection."""
+
     server: str
     identity: str
     modern: bool | None
@@ -19,10 +21,13 @@ class _Key(NamedTuple):
 
 
 class Pool:
+    """All of a proxy's connections, each made when it is first needed."""
+
     def __init__(self, config: Config, host: Host) -> None:
         self._config, self._host = config, host
         self._connections: dict[_Key, Connection] = {}
         self._leaving: list[Connection] = []
+        """No longer in the config, and closed when their calls have ended."""
         self._tasks = Tasks()
 
     def connection(self, server: str, identity: str = "", modern: bool = False) -> Connection:
@@ -47,7 +52,7 @@ class Pool:
         ]
 
     def faults(self, identity: str = "") -> Mapping[str, str]:
-        """By server, why it is down. A fault can quote a process's output, so only one's own."""
+        """Why each server is down. Other identities' faults may quote output, and are left out."""
         found: dict[str, str | None] = {}
         for supervisor in self.supervisors(identity=identity):
             name = supervisor.server.name
@@ -93,7 +98,7 @@ class Pool:
         return _Key(server.name, "" if server.shared else identity, modern if by_era else None)
 
     def _admit(self, key: _Key) -> None:
-        """The cap is on what identities start. Listing, and a single user, are bounded anyway."""
+        """Caps the processes that identities start. A single user's are bounded by the config."""
         limit = self._config.settings.max_processes
         server = self._config.servers.get(key.server)
         if key.identity and server and server.transport == "stdio" and self.processes >= limit:

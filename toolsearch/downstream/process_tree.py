@@ -50,19 +50,17 @@ else:
         def __init__(self, pid: int) -> None:
             self._group = pid
             watched, self._lifeline = os.pipe()
-            try:
-                with contextlib.suppress(OSError):  # Without a shell, only this guard is lost.
-                    subprocess.run(
-                        ["/bin/sh", "-c", _GUARD, "guard", str(pid)],
-                        stdin=watched,
-                        stdout=subprocess.DEVNULL,
-                        stderr=subprocess.DEVNULL,
-                        env={"PATH": os.defpath},
-                        cwd="/",
-                        start_new_session=True,
-                    )
-            finally:
-                os.close(watched)
+            # Without a shell, only this guard is lost.
+            with open(watched, "rb") as stdin, contextlib.suppress(OSError):
+                subprocess.run(
+                    ["/bin/sh", "-c", _GUARD, "guard", str(pid)],
+                    stdin=stdin,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env={"PATH": os.defpath},
+                    cwd="/",
+                    start_new_session=True,
+                )
 
         async def end(self) -> None:
             if self._signal(signal.SIGTERM):

@@ -1,30 +1,99 @@
-"""Carries a legacy server's questions (elicitation, sampling, roots) to the client they are for."""
+"""Carries a legacy server's questions (elicitation, sampling, roots) to the right client."""
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Iterator
 
-from toolsearch.downstream.calls import Call, Calls
+from cachetools import FIFOCache, TTLCache
+
 from toolsearch.downstream.roles import AskElsewhere, Caller, Host
 from toolsearch.protocol.eras import QUESTIONS
-from toolsearch.protocol.messages import INVALID_REQUEST, METHOD_NOT_FOUND, Json, RpcError
+from toolsearch.protocol.messages import (
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    Json,
+    RequestId,
+    RpcError,
+)
 from toolsearch.protocol.peer import Incoming
 
 _MAX_OPEN_URLS = 256
+_ECHO_SECONDS = 30
+"""How long a server may still speak of a call that was cancelled or timed out."""
 _ROOTS_SECONDS = 2
-_DIGEST_SECONDS = 0.05
+_APPLY_ROOTS_SECONDS = 0.05
 """Nothing says when a server has applied its roots, and the first call depends on them."""
 
 
+class Call:
+    """One request on behalf of a client. It may take several rounds with the server."""
+
+    def __init__(self, caller: Caller, stall: asyncio.Timeout, stall_seconds: float) -> None:
+        self.caller = caller
+        self._stall, self._stall_seconds = stall, stall_seconds
+        self._questions = 0
+        self.carrying = 0
+        """How many open questions reached the client through this call."""
+        self.over = False
+        self.begun = False
+        """The server has answered a round of it, so it may have acted."""
+
+    def progressed(self) -> None:
+        if not self.over and not self._stall.expired():
+            now = asyncio.get_running_loop().time()
+            self._stall.reschedule(None if self._questions else now + self._stall_seconds)
+
+    @contextlib.contextmanager
+    def waiting_for_the_user(self) -> Iterator[None]:
+        """A person may take their time without the server counting as stalled."""
+        self._questions += 1
+        self.progressed()
+        try:
+            yield
+        finally:
+            self._questions -= 1
+            self.progressed()
+
+
 class Questions:
-    def __init__(self, calls: Calls, host: Host) -> None:
-        self._calls, self._host = calls, host
+    """The calls under way on one session, and the server's questions to their clients."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.calls: dict[RequestId, Call] = {}
+        """By the id of the request that is out, which is also its progress token."""
+        self._cancelled_by: TTLCache[object, None] = TTLCache(math.inf, _ECHO_SECONDS)
         self._held: list[asyncio.Future[Call]] = []
         self._roots: set[asyncio.Task[Json]] = set()
         self._roots_given_at = 0.0
-        self._open_urls: dict[str, tuple[Caller, asyncio.Event]] = {}
+        self._open_urls: FIFOCache[str, tuple[Caller, asyncio.Event]] = FIFOCache(_MAX_OPEN_URLS)
         self.roots_missed = False
         """The server gave up on its request for roots before a client could be asked."""
+
+    @contextlib.contextmanager
+    def during(self, request_id: RequestId, call: Call) -> Iterator[None]:
+        self.calls[request_id] = call
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._cancelled_by[call.caller.client] = None
+            raise
+        finally:
+            del self.calls[request_id]
+
+    def owner(self, related: RequestId | None) -> Call | None:
+        """The call that a server's message belongs to, or None if that would be a guess.
+
+        A legacy server on stdio names no call, so all candidates must come from one client.
+        """
+        if related is not None:
+            return self.calls.get(related)
+        clients = {call.caller.client for call in self.calls.values()}
+        if not clients or len(clients.union(self._cancelled_by)) != 1:
+            return None
+        # A call that is already parked on a question would show the next one only later.
+        return min(reversed(self.calls.values()), key=lambda call: call.carrying)
 
     async def answer(self, incoming: Incoming) -> Json:
         if incoming.method == "ping":
@@ -69,13 +138,13 @@ class Questions:
             watching.cancel()
 
     async def settle(self, call: Call) -> None:
-        """Before a call goes out: lets it carry held questions, and lets roots arrive first."""
+        """Before a call goes out, gives it the held questions and waits for the roots."""
         carried, self._held = [held for held in self._held if not held.done()], []
         for held in carried:
             held.set_result(call)
         if self._roots:
             await asyncio.wait(self._roots, timeout=None if carried else _ROOTS_SECONDS)
-        remaining = self._roots_given_at + _DIGEST_SECONDS - asyncio.get_running_loop().time()
+        remaining = self._roots_given_at + _APPLY_ROOTS_SECONDS - asyncio.get_running_loop().time()
         if remaining > 0:
             await asyncio.sleep(remaining)
 
@@ -84,8 +153,6 @@ class Questions:
         done = asyncio.Event()
         if isinstance(key := question.get("elicitationId"), str):
             self._open_urls[key] = (caller, done)
-            if len(self._open_urls) > _MAX_OPEN_URLS:
-                del self._open_urls[next(iter(self._open_urls))]
         return done
 
     def completed(self, incoming: Incoming) -> None:
@@ -96,7 +163,7 @@ class Questions:
 
     async def _ask(self, incoming: Incoming, client: object = None) -> Json:
         """`client` is the question's owner, where that was settled on an earlier try."""
-        call, sole = self._calls.owner(incoming.related), self._host.sole
+        call, sole = self.owner(incoming.related), self._host.sole
         if call is not None and client not in (None, call.caller.client):
             call = None
         if call is None and sole is not None and sole.modern:
@@ -116,7 +183,11 @@ class Questions:
             return await caller.ask(incoming.method, incoming.params)
         call.carrying += 1
         try:
-            with call.waiting_for_the_user(), self._calls.waiting_for_the_user(incoming.related):
+            with contextlib.ExitStack() as waiting:
+                # The question may belong to any of these, so none of them counts as stalled.
+                others = [c for key, c in self.calls.items() if incoming.related in (None, key)]
+                for candidate in (call, *others):
+                    waiting.enter_context(candidate.waiting_for_the_user())
                 return await caller.ask(incoming.method, incoming.params)
         except AskElsewhere:
             return await self._ask(incoming, call.caller.client)

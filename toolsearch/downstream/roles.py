@@ -1,4 +1,4 @@
-"""What this package needs from those who use it."""
+"""The interfaces between this package and the rest of the proxy, and its errors."""
 
 import uuid
 from collections.abc import Awaitable, Callable
@@ -7,6 +7,7 @@ from typing import Protocol
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.logs import ServerLog
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.protocol.peer import Peer, Route
@@ -21,7 +22,7 @@ class ServerFailure(ToolsearchError):
 
 
 class AskElsewhere(Exception):
-    """The call that was to carry a question has ended, so it was not that call's."""
+    """The call through which a question was asked has ended, so another call must carry it."""
 
 
 class Caller(Protocol):
@@ -50,10 +51,12 @@ class Caller(Protocol):
 
 
 class Link(Protocol):
+    """A transport to one server."""
+
     stale: bool
     """The server has forgotten this conversation, so new requests need a new one."""
 
-    async def open(self, peer: Peer) -> None:
+    async def open(self, peer: Peer, log: ServerLog) -> None:
         """From now on it feeds `peer`, and closes it when the other side is gone."""
 
     def send(self, message: Json, route: Route) -> None: ...
@@ -75,4 +78,4 @@ class Host:
     capabilities: Json = field(default_factory=dict)
     """What legacy servers are told that the client can do."""
     sole: Caller | None = None
-    """The only client there is, on stdio. It owns whatever a server says between calls."""
+    """The only client there is, on stdio. It gets whatever a server says between calls."""

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from toolsearch.downstream.calls import Call
+from toolsearch.downstream.questions import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
 from toolsearch.downstream.session import ServerSession
 from toolsearch.protocol.eras import MAY_ASK, refuse_request_state
@@ -28,11 +28,12 @@ async def exchange(
 ) -> Json:
     """`tool` is the definition for a tool call, and empty otherwise."""
     caller, schema = call.caller, tool.get("inputSchema")
-    if session.handshake.modern and caller.relays:
+    stateless = session.handshake.modern
+    if stateless and caller.relays:
         return await session.forward(method, params, call, schema)
     refuse_request_state(params)
     first = params = {key: value for key, value in params.items() if key not in _RETRY_FIELDS}
-    if method in MAY_ASK and not session.handshake.modern:
+    if method in MAY_ASK and not stateless:
         if session.questions.roots_missed:
             session.roots_changed()
             await session.request("ping")
@@ -44,8 +45,8 @@ async def exchange(
         try:
             result = await session.forward(method, params, call, schema)
         except RpcError as error:
-            modern_read = session.handshake.modern and method == "resources/read"
-            if modern_read and error.code == INVALID_PARAMS and not caller.modern:
+            # The modern code for this says less. A modern client gets it back from `error_for`.
+            if stateless and (method, error.code) == ("resources/read", INVALID_PARAMS):
                 raise RpcError(RESOURCE_NOT_FOUND, error.message, error.data) from None
             if error.code != URL_ELICITATION_REQUIRED:
                 raise
@@ -121,6 +122,5 @@ async def _run_as_task(session: ServerSession, params: Json, call: Call) -> Json
     try:
         return await session.forward("tasks/result", task, call, None)
     except asyncio.CancelledError:
-        cancelling = asyncio.create_task(session.request("tasks/cancel", task))
-        cancelling.add_done_callback(lambda done: done.cancelled() or done.exception())
+        session.tasks.start(session.request("tasks/cancel", task))
         raise

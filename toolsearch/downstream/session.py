@@ -1,22 +1,49 @@
-"""One conversation with a server, in one era."""
+"""One conversation with a server. What differs between the eras on the wire is settled here."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.calls import Call, Calls
-from toolsearch.downstream.handshake import Handshake, envelope, greet, headers_for
 from toolsearch.downstream.logs import ServerLog
-from toolsearch.downstream.questions import Questions
+from toolsearch.downstream.questions import Call, Questions
 from toolsearch.downstream.roles import Host, Link
-from toolsearch.protocol.eras import ENVELOPE, LOG_LEVEL_KEY, LOG_LEVELS, bridged
+from toolsearch.downstream.tasks import Tasks
+from toolsearch.protocol import eras
 from toolsearch.protocol.messages import Json, RpcError, encode, is_request_id, object_at
 from toolsearch.protocol.peer import NO_ROUTE, Incoming, Peer, Route
 
 _SET_LEVEL_SECONDS = 2
 
 
+@dataclass(frozen=True)
+class Handshake:
+    """What a server said of itself when the session opened."""
+
+    version: str
+    capabilities: Json
+    instructions: str
+
+    @property
+    def modern(self) -> bool:
+        return self.version == eras.MODERN
+
+
+def envelope(capabilities: Json) -> Json:
+    """The `_meta` that every modern request carries."""
+    ours = {eras.VERSION_KEY: eras.MODERN, eras.CLIENT_KEY: eras.OURSELVES}
+    return {**ours, eras.CAPABILITIES_KEY: capabilities}
+
+
+def route_for(version: str, method: str) -> Route:
+    named = {"mcp-method": method} if version == eras.MODERN else {}
+    return Route({"mcp-protocol-version": version, **named})
+
+
 class ServerSession:
+    """One run of a local server, or one MCP session with a remote one."""
+
     handshake: Handshake
 
     def __init__(
@@ -26,16 +53,19 @@ class ServerSession:
         log: ServerLog,
         host: Host,
         on_event: Callable[["ServerSession", Incoming], None],
+        on_unused: Callable[["ServerSession"], None],
     ) -> None:
-        """`on_event` gets the notifications that concern no single call."""
+        """`on_event` gets notifications that concern no call. `on_unused` is to close it."""
         self.server, self.link, self.log = server, link, log
-        self._host, self._on_event = host, on_event
-        self.calls = Calls()
-        self.questions = Questions(self.calls, host)
+        self._host, self._on_event, self._on_unused = host, on_event, on_unused
+        self.questions = Questions(host)
         self.peer = Peer(link.send, self.questions.answer, self._on_notification)
+        self.tasks = Tasks()
+        """Work that ends with the session."""
+        self.users, self.retired = 0, False
         self._log_level: str | None = None
         self.lacks_other_era = False
-        """It was greeted in the other era first, and did not follow."""
+        """The server was offered the other era first, and did not take it."""
         self.used = False
         """It has served a client, so it may hold state."""
 
@@ -47,48 +77,66 @@ class ServerSession:
     def remote(self) -> bool:
         return self.server.transport != "stdio"
 
-    async def open(self, *, modern: bool, insist: bool) -> None:
-        await self.link.open(self.peer)
-        self.handshake = await greet(self.peer, self._declared(), modern=modern, insist=insist)
-        self.lacks_other_era = self.handshake.modern != modern
+    @property
+    def declared(self) -> Json:
+        """The client's capabilities. A server that several users share gets nobody's roots."""
+        shared = self.server.shared and self._host.sole is None
+        return {k: v for k, v in self._host.capabilities.items() if not (shared and k == "roots")}
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        self.users += 1
+        try:
+            yield
+        finally:
+            self.users -= 1
+            if self.retired:
+                self.retire()
+
+    def retire(self) -> None:
+        """Has it closed as soon as no call uses it."""
+        self.retired = True
+        if not self.users:
+            self._on_unused(self)
 
     async def close(self) -> None:
         self.peer.close("it was stopped")
         await self.link.close()
+        await self.tasks.cancel()
 
     async def request(self, method: str, params: Json | None = None) -> Json:
         """A request of the proxy's own."""
         if self.handshake.modern:
-            params = {**(params or {}), "_meta": envelope(self._declared())}
+            params = {**(params or {}), "_meta": envelope(self.declared)}
         return await self.peer.request(method, params, route=self._route(method, params or {}))
 
     async def forward(self, method: str, params: Json, call: Call, schema: Json | None) -> Json:
         """One round of a client's request. `schema` is the tool's, for mirrored headers."""
         request_id = self.peer.new_id()
-        meta = {k: v for k, v in object_at(params, "_meta").items() if k not in ENVELOPE}
+        meta = {k: v for k, v in object_at(params, "_meta").items() if k not in eras.ENVELOPE}
         # Always a token, so that a long call can show that it is alive even if nobody watches.
         meta["progressToken"] = request_id
         level = call.caller.log_level
         if self.handshake.modern:
-            meta |= envelope(bridged(call.caller.capabilities))
+            meta |= envelope(eras.bridged(call.caller.capabilities))
             if level or not call.caller.modern:
-                meta[LOG_LEVEL_KEY] = level or "info"
+                meta[eras.LOG_LEVEL_KEY] = level or "info"
         elif level:
             await self.ask_for_logs(level)
         self.used = True
         route = self._route(method, params, schema)
-        with self.calls.out(request_id, call):
+        with self.questions.during(request_id, call):
             params = {**params, "_meta": meta}
             result = await self.peer.request(method, params, route=route, request_id=request_id)
         call.begun = True
         return result
 
     async def ask_for_logs(self, level: str) -> None:
-        """A legacy server has one level for all, so with many clients it only ever goes down."""
+        """A legacy server has one log level, so with many clients the most verbose one wins."""
         known = self._log_level
         if self.handshake.modern or "logging" not in self.handshake.capabilities or level == known:
             return
-        if known and not self._host.sole and LOG_LEVELS.index(level) > LOG_LEVELS.index(known):
+        if known and not self._host.sole and eras.is_wanted(level, known):
             return
         self._log_level = level
         try:
@@ -100,18 +148,13 @@ class ServerSession:
 
     def roots_changed(self) -> None:
         self.questions.roots_missed = False
-        if not self.handshake.modern and "roots" in self._declared():
+        if not self.handshake.modern and "roots" in self.declared:
             self.peer.notify("notifications/roots/list_changed")
-
-    def _declared(self) -> Json:
-        """A server that several users share must not take on the roots of one."""
-        shared = self.server.shared and self._host.sole is None
-        return {k: v for k, v in self._host.capabilities.items() if not (shared and k == "roots")}
 
     def _route(self, method: str, params: Json, schema: Json | None = None) -> Route:
         if not self.remote:
             return NO_ROUTE
-        headers = headers_for(self.handshake.version, method)
+        headers = dict(route_for(self.handshake.version, method).headers or {})
         if self.handshake.modern:
             from mcp.shared import inbound
 
@@ -124,12 +167,12 @@ class ServerSession:
     def _on_notification(self, incoming: Incoming) -> None:
         if incoming.method == "notifications/progress":
             token = incoming.params.get("progressToken", "")
-            if is_request_id(token) and (call := self.calls.active.get(token)):
+            if is_request_id(token) and (call := self.questions.calls.get(token)):
                 call.progressed()
                 call.caller.notify(incoming.method, incoming.params)
         elif incoming.method == "notifications/message":
             self.log.write(encode(incoming.params) + b"\n")
-            call = self.calls.owner(incoming.related)
+            call = self.questions.owner(incoming.related)
             if caller := call.caller if call else self._host.sole:
                 caller.notify(incoming.method, incoming.params)
         elif incoming.method == "notifications/elicitation/complete":

@@ -1,6 +1,7 @@
 """A server that runs as a child process."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import signal
@@ -22,22 +23,24 @@ from toolsearch.protocol.messages import (
 )
 from toolsearch.protocol.peer import Peer, Route
 
-_LAST_WORDS_SECONDS = 0.1
+_LAST_OUTPUT_SECONDS = 0.1
 """A child's exit and the end of its output come in either order, or one of them never does."""
 
 
 class StdioLink(asyncio.SubprocessProtocol):
+    """The `Link` to a child process: a message on each line of its stdin and stdout."""
+
     stale = False
 
-    def __init__(self, server: ServerSettings, log: ServerLog, ancestors: str) -> None:
-        self._server, self._log, self._ancestors = server, log, ancestors
+    def __init__(self, server: ServerSettings, ancestors: str) -> None:
+        self._server, self._ancestors = server, ancestors
         self._lines = LineSplitter(self._on_line, self._on_too_long)
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._open_pipes = {1, 2}
 
-    async def open(self, peer: Peer) -> None:
-        self._peer = peer
+    async def open(self, peer: Peer, log: ServerLog) -> None:
+        self._peer, self._log = peer, log
         server, environment = self._server, self._server.environment
         inherited = {k: v for k, v in environment.variables.items() if k not in server.withheld}
         env = {**inherited, **server.env, ANCESTORS: self._ancestors}
@@ -101,7 +104,7 @@ class StdioLink(asyncio.SubprocessProtocol):
         if self._exited.is_set() and not self._open_pipes:
             self._report_end()
         else:
-            asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._report_end)
+            asyncio.get_running_loop().call_later(_LAST_OUTPUT_SECONDS, self._report_end)
 
     def _report_end(self) -> None:
         code = self._process.get_returncode() if self._process else None
@@ -113,10 +116,8 @@ class StdioLink(asyncio.SubprocessProtocol):
             self._peer.close(f"it exited with code {code}")
 
     async def _wait_for_exit(self) -> None:
-        try:
+        with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._exited.wait(), GRACE_SECONDS)
-        except TimeoutError:
-            return
 
     def _on_line(self, line: bytes) -> None:
         if b'"jsonrpc"' not in line:
@@ -133,7 +134,7 @@ class StdioLink(asyncio.SubprocessProtocol):
             return
         if start:
             self._log.write(line[:start] + b"\n")
-        if _only_quotes(line[:start], message):
+        if _is_logged_traffic(line[:start], message):
             self._log.write(line[start:] + b"\n")
         else:
             self._peer.feed(message, whole=whole)
@@ -143,7 +144,7 @@ class StdioLink(asyncio.SubprocessProtocol):
         self._peer.fail(request_id, Undelivered(TOO_LARGE))
 
 
-def _only_quotes(before: bytes, message: object) -> bool:
+def _is_logged_traffic(before: bytes, message: object) -> bool:
     """A server that logs its traffic to stdout writes lines that only look like messages."""
     if not isinstance(message, dict):
         return False

@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.backoff import Backoff
+from toolsearch.downstream.handshake import open_session
 from toolsearch.downstream.inventory import read_listing
-from toolsearch.downstream.launch import open_session
+from toolsearch.downstream.lifecycle import TRANSITIONS, Backoff, Event, State
 from toolsearch.downstream.logs import ServerLog
-from toolsearch.downstream.roles import Host, ServerFailure
+from toolsearch.downstream.roles import Host, Link, ServerFailure
 from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.watching import Watch
@@ -25,21 +24,24 @@ _RELIST_PAUSE_SECONDS = 0.05
 
 
 class Supervisor:
+    """Takes one server, for one identity, through the states in `lifecycle`."""
+
     def __init__(
         self, server: ServerSettings, identity: str, host: Host, admit: Callable[[], None]
     ) -> None:
         """`admit` is called before each start, and raises if there is no room for it."""
         self.server, self.identity, self._host, self._admit = server, identity, host, admit
+        self.state = State.STOPPED
         self.session: ServerSession | None = None
         self.fault: str | None = None
         """Why the server is down, or its tools could not be listed."""
-        self.users: Counter[ServerSession] = Counter()
         self.last_used = time.monotonic()
         self.watchers: dict[str, list[Callable[[Json], None]]] = {}
         self.backoff = Backoff()
         self.tasks = Tasks()
         self._closing = Tasks()
-        self._retired: set[ServerSession] = set()
+        self._open: set[ServerSession] = set()
+        """The current session, and retired ones whose calls are still under way."""
         self._starting: asyncio.Task[ServerSession] | None = None
         self._watch: Watch | None = None
         self._login: int | None = None
@@ -48,11 +50,11 @@ class Supervisor:
 
     @property
     def running(self) -> bool:
-        return self.session is not None or self._starting is not None
+        return self.state in (State.STARTING, State.RUNNING)
 
     @property
     def starting(self) -> bool:
-        return self._starting is not None
+        return self.state is State.STARTING
 
     @property
     def listing(self) -> list[asyncio.Task[Any]]:
@@ -68,23 +70,11 @@ class Supervisor:
     def logged_in_since(self) -> bool:
         return self.fault is not None and self._login != _login_stamp(self.server)
 
-    def serves(self, modern: bool) -> ServerSession | None:
-        """The session, if a client of that era can use it as it is.
-
-        A server that speaks both eras loses least in the client's own. It is restarted for that
-        only while it has served nobody, and so has no state to lose.
-        """
-        session = self.session
-        if session is None or not session.alive:
-            return None
-        settled = session.used or session.lacks_other_era or self.server.protocol != "auto"
-        if settled or self.users[session] or session.handshake.modern == self._era_for(modern):
-            return session
-        return None
-
     async def ready(self, modern: bool) -> ServerSession:
         """A live session whose listing is published. Raises `ServerFailure`."""
-        while not (session := self.serves(modern)):
+        while not (self.session and self._suits(self.session, modern)):
+            if self.state is State.CLOSED:
+                raise ServerFailure(f'Server "{self.server.name}" was stopped for good.')
             if self._starting is None:
                 if self.session is not None and self.session.link.stale:
                     self._on_end(self.session)
@@ -92,42 +82,32 @@ class Supervisor:
                 if pause := self.pause():
                     raise ServerFailure(f"{self.fault}\nIt will be tried again in {pause:.1f} s.")
                 self._admit()
+                self._move(Event.START)
                 self._starting = self.tasks.start(self._start(self._era_for(modern)))
             starting = self._starting
             await asyncio.wait([starting])
             if not starting.cancelled():
                 return starting.result()
-        return session
+        return self.session
 
     def reconfigure(self, server: ServerSettings) -> None:
         restart, self.server = server.launch != self.server.launch, server
         if restart:
             self.fault = None
             self.backoff.reset()
-            if self._starting is not None:
-                self._starting.cancel()
-                self._starting = None
-            self.retire()
+            if self.running:
+                self._move(Event.STOP)
 
     def retire(self) -> None:
         """New calls will get a new session. The old one ends when its calls have."""
-        if self._watch is not None:
-            self._watch.stop()
-        session, self.session, self._watch = self.session, None, None
-        if session is not None:
-            self._retired.add(session)
-            self.close_retired()
-
-    def close_retired(self) -> None:
-        for session in [session for session in self._retired if not self.users[session]]:
-            self._retired.discard(session)
-            self._discard(session)
+        if self.state is State.RUNNING:
+            self._move(Event.STOP)
 
     async def stop(self) -> None:
+        self._move(Event.CLOSE)
         await self.tasks.cancel()
-        self.users.clear()
-        self.retire()
-        self.close_retired()
+        for session in list(self._open):
+            self._close(session)
         await self._closing.wait()
 
     async def follow(self) -> dict[str, RpcError]:
@@ -144,34 +124,59 @@ class Supervisor:
         said = f'Server "{self.server.name}" {what}: {log.mask(str(cause)).removesuffix(".")}.'
         return f"{said}\nIts last output:\n{tail}" if (tail := log.tail()) else said
 
+    def _move(self, event: Event, session: ServerSession | None = None) -> None:
+        """The only way to change state. The old state's start or session ends with it."""
+        self.state = TRANSITIONS[self.state, event]
+        if self._starting and self._starting is not asyncio.current_task():
+            self._starting.cancel()
+        if self.session is not None:
+            self.session.retire()
+        if self._watch is not None and session is None:
+            self._watch.stop()
+            self._watch = None
+        self.session, self._starting = session, None
+
+    def _suits(self, session: ServerSession, modern: bool) -> bool:
+        """A server that speaks both eras loses least in the client's own.
+
+        It is restarted for that only while it has served nobody, and so has no state to lose.
+        """
+        fixed = session.used or session.users or session.lacks_other_era
+        fixed = fixed or self.server.protocol != "auto"
+        return session.alive and bool(fixed or session.handshake.modern == self._era_for(modern))
+
     def _era_for(self, modern: bool) -> bool:
         known = self._host.known(self.server, self.identity)
         return modern and not (known and known.legacy_only)
 
     async def _start(self, modern: bool) -> ServerSession:
         server, log, session = self.server, ServerLog(self.server), None
+
+        def new(link: Link) -> ServerSession:
+            made = ServerSession(server, link, log, self._host, self._on_event, self._close)
+            self._open.add(made)
+            return made
+
         try:
             if server.transport == "stdio":
-                await self._let_the_last_one_end()
+                await self._await_last_process()
             async with asyncio.timeout(server.start_seconds):
-                session = await open_session(
-                    server,
-                    self._host,
-                    log,
-                    modern=modern,
-                    on_event=self._on_event,
-                    discard=self._discard,
-                )
-            self._watch = Watch(session, self._on_gap)
-            await self._resubscribe(session)
+                session = await open_session(server, self._host.ancestors, modern, new)
+            self._watch = Watch(session, self.relist)
+            refused = await asyncio.wait_for(self.follow(), server.start_seconds)
+            for uri, refusal in refused.items():
+                log.note(f"the subscription to {uri} was not renewed: {refusal}")
             self._outdated.clear()
             await self._list(session, LISTS)
             if session.peer.ended.done():
                 raise Undelivered(session.peer.ended.result())
         except BaseException as error:
             if session is not None:
-                self._discard(session)
-            if not isinstance(error, TimeoutError | RpcError | Undelivered):
+                session.retire()
+            failed = isinstance(error, TimeoutError | RpcError | Undelivered)
+            if self._starting is asyncio.current_task():
+                self._move(Event.FAIL if failed else Event.STOP)
+            if not failed:
                 raise
             late = f"it gave no answer within {server.start_seconds:g} s (startSeconds)"
             cause = late if isinstance(error, TimeoutError) else error
@@ -181,27 +186,19 @@ class Supervisor:
             self.backoff.failed()
             self._host.failed(server)
             raise ServerFailure(self.fault) from None
-        finally:
-            if self._starting is asyncio.current_task():
-                self._starting = None
+        self._move(Event.READY, session)
         log.note(f"started, speaking {session.handshake.version}")
-        self.session, self.last_used = session, time.monotonic()
-        self._login = _login_stamp(server)
+        self.last_used, self._login = time.monotonic(), _login_stamp(server)
         session.peer.ended.add_done_callback(lambda _: self._on_end(session))
         if self._outdated:
             self.relist(())
         return session
 
-    async def _let_the_last_one_end(self) -> None:
-        """It may hold a port or a lock. But one long call must not block all others for good."""
-        if finishing := [session.peer.ended for session in self._retired if session.alive]:
+    async def _await_last_process(self) -> None:
+        """The old process may hold a port or a lock, but a long call must not block for good."""
+        if finishing := [session.peer.ended for session in self._open if session.alive]:
             await asyncio.wait(finishing, timeout=_HANDOVER_SECONDS)
         await self._closing.wait()
-
-    async def _resubscribe(self, session: ServerSession) -> None:
-        refused = await asyncio.wait_for(self.follow(), session.server.start_seconds)
-        for uri, error in refused.items():
-            session.log.note(f"the subscription to {uri} was not renewed: {error}")
 
     async def _list(self, session: ServerSession, capabilities: Collection[str]) -> None:
         known = self._host.known(session.server, self.identity)
@@ -221,12 +218,9 @@ class Supervisor:
             if self._outdated:
                 await asyncio.sleep(_RELIST_PAUSE_SECONDS)
 
-    def _on_gap(self) -> None:
-        self.relist()
-
     def _on_event(self, session: ServerSession, incoming: Incoming) -> None:
         kind, _, event = incoming.method.removeprefix("notifications/").partition("/")
-        if session in self._retired:
+        if session.retired:
             return
         if event == "list_changed" and kind in LISTS:
             self.relist([kind])
@@ -251,10 +245,12 @@ class Supervisor:
             self.backoff.failed()
             if self.backoff.remaining:
                 self.fault = self.describe("keeps failing", cause, session.log)
-            self.retire()
+            self._move(Event.FAIL)
 
-    def _discard(self, session: ServerSession) -> None:
-        self._closing.start(session.close())
+    def _close(self, session: ServerSession) -> None:
+        if session in self._open:
+            self._open.remove(session)
+            self._closing.start(session.close())
 
 
 def _login_stamp(server: ServerSettings) -> int | None:

@@ -13,9 +13,9 @@ _REOPEN_SECONDS = (0.5, 1, 2, 5, 15, 30)
 
 
 class Watch:
-    """A legacy server is told each subscription. A modern one gets one stream for all."""
+    """One session's subscriptions: a request for each if legacy, one stream for all if modern."""
 
-    def __init__(self, session: ServerSession, on_gap: Callable[[], None]) -> None:
+    def __init__(self, session: ServerSession, on_gap: Callable[[], object]) -> None:
         """`on_gap` is called when changes may have been missed."""
         self._session, self._on_gap = session, on_gap
         self._uris: frozenset[str] = frozenset()
@@ -25,7 +25,7 @@ class Watch:
         self._turn = asyncio.Lock()
 
     async def follow(self, uris: Collection[str]) -> dict[str, RpcError]:
-        """Subscribes to `uris`, as it is once earlier changes are through. Returns the refusals."""
+        """Subscribes to exactly `uris`, after any earlier change. Returns the refusals."""
         refused = {}
         async with self._turn:
             wanted = frozenset(uris)
@@ -67,7 +67,7 @@ class Watch:
             wanted["resourceSubscriptions"] = sorted(uris)
         old, self._uris = self._stream, uris
         self._acknowledged.clear()
-        self._stream = asyncio.create_task(self._hold(wanted)) if wanted else None
+        self._stream = self._session.tasks.start(self._hold(wanted)) if wanted else None
         try:
             if wanted:
                 with contextlib.suppress(TimeoutError):

@@ -8,7 +8,7 @@ _EDGE = 256
 
 
 class LineSplitter:
-    """A line past the limit is dropped, and reported with its message's id where that shows."""
+    """Turns chunks into lines. One past the limit is dropped, and reported by its message's id."""
 
     def __init__(
         self, on_line: Callable[[bytes], None], on_too_long: Callable[[RequestId | None], None]

@@ -79,7 +79,7 @@ def object_at(value: Any, key: str) -> Json:
 
 
 def encode(message: Any) -> bytes:
-    """Valid JSON in valid UTF-8, whatever was let in: strict parsers would drop the message."""
+    """Valid JSON in valid UTF-8, even from NaN or half an emoji, which strict parsers refuse."""
     try:
         text = _ENCODER.encode(message)
     except ValueError:

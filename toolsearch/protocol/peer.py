@@ -29,6 +29,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Incoming:
+    """A request or a notification from the other side."""
+
     method: str
     params: Json
     id: RequestId | None = None
@@ -60,7 +62,7 @@ def as_rpc_error(error: Exception) -> RpcError:
 
 
 class Peer:
-    """`send` must not block; messages leave in the order of its calls."""
+    """One end of a conversation. `send` must not block, and must keep messages in order."""
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """One server entry's OAuth settings and stored state, in the SDK's terms."""
 
+import hashlib
+import shutil
 import sqlite3
 from contextlib import suppress
 
@@ -7,11 +9,11 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.downstream.oauth.vault import Vault
 from toolsearch.errors import ConfigError
 
 _CLIENT_NAME = "toolsearch"
 _USER = "local"
+_STAMP = "logged-in"
 
 # What the server last refused a request with. It may name scopes, or the place of the metadata,
 # that `login` could not find out by itself.
@@ -55,7 +57,53 @@ def auth_for(server: ServerSettings) -> httpx2.Auth | None:
     return None if _why_no_oauth(server) else Account(server).auth
 
 
+def login_stamp(server: ServerSettings) -> int | None:
+    """A value that changes with each `login` and `logout`, and is cheap enough to poll."""
+    try:
+        return (Vault(server).folder / _STAMP).stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+class Vault:
+    """The SDK's file store in a folder for each server, made at the first write.
+
+    Most servers never ask for a login. Their requests cost one `stat` here and leave no file,
+    and a damaged folder costs one server its login rather than all of them.
+    """
+
+    def __init__(self, server: ServerSettings) -> None:
+        # The name counts, so that two entries for one URL can be two people's accounts.
+        identity = hashlib.sha256(f"{server.name}\0{server.url}".encode()).hexdigest()
+        self.folder = server.environment.state_dir / "oauth" / identity[:32]
+        # A key kept beside the file would protect nothing that the file's mode does not.
+        self._store = sdk.FileOAuthStore(self.folder, encryption_key=None)
+
+    async def get(self, key: sdk.StoreKey, /) -> str | None:
+        return await self._store.get(key) if self.folder.exists() else None
+
+    async def compare_and_set(
+        self, key: sdk.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        return await self._store.compare_and_set(key, expected, value, ttl)
+
+    async def put(self, key: sdk.StoreKey, value: str | None, ttl: int | None = None) -> None:
+        """Store `value`, or delete it if None, unless another process writes at the same time."""
+        current = await self.get(key)
+        if current != value:
+            await self.compare_and_set(key, current, value, ttl)
+
+    def stamp(self) -> None:
+        (self.folder / _STAMP).touch(mode=0o600)
+
+    def erase(self) -> None:
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+
+
 class Account:
+    """One server entry's login: its OAuth settings, and the tokens in its vault."""
+
     def __init__(self, server: ServerSettings) -> None:
         self.server = server
         self.vault = Vault(server)
@@ -131,7 +179,7 @@ class Account:
         )
 
     async def _refuse(self, auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:
-        """Stand where the SDK would ask the user: leave a note for `login`, and fail."""
+        """Where the SDK would ask the user, save the challenge for `login` and fail."""
         if challenge and challenge.params:
             with suppress(OSError, sqlite3.Error):
                 await self._note(challenge)

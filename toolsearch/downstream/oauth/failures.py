@@ -10,7 +10,7 @@ from mcp.client.oauth import (
 )
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.oauth.vault import Vault
+from toolsearch.downstream.oauth.account import Vault
 
 
 def explain(error: BaseException, server: ServerSettings) -> str | None:
