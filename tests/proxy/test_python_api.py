@@ -5,11 +5,10 @@ import json
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from tests.harness.clients import refusal_of, value_of
-from tests.harness.waiting import PATIENCE
+from tests.harness.waiting import PATIENCE, is_running
 from tests.harness.workshop import tool
 from toolsearch import Proxy, ToolsearchError
 
@@ -138,7 +137,7 @@ async def test_a_cancelled_block_leaves_no_process(shop):
     task.cancel()
     await asyncio.wait([task], timeout=PATIENCE)
     assert server.pids()
-    assert not any(map(psutil.pid_exists, server.pids()))
+    assert not any(map(is_running, server.pids()))
 
 
 HOST = """
@@ -156,7 +155,7 @@ def state():
 async def main():
     before = state()
     async with Proxy.open(sys.argv[1], index=sys.argv[2], mode=True) as proxy:
-        print((await proxy.search("who changed this"))["tools"][0]["name"])
+        print((await proxy.search("see the history of commits"))["tools"][0]["name"])
         await proxy.call("web__work")
         assert state() == before
     assert state() == before
