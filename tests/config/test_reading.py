@@ -65,6 +65,11 @@ def test_a_file_as_editors_save_it_reads_like_a_clean_one(load, raw):
         ({"toolSearch": {"colour": 1}}, "toolSearch.colour: is not a known key"),
         ({"toolSearch": {"contextWindow": "big"}}, "contextWindow: must be a number, not a string"),
         ({"toolSearch": {"contextWindow": 0}}, "at least 1"),
+        ({"toolSearch": {"contextWindow": 1.5}}, "contextWindow: must be a number, not a fraction"),
+        (b'{"toolSearch": {"openingWaitSeconds": NaN}}', "must be a number of at least 0"),
+        ({"toolSearch": {"maxUpfrontTokens": True}}, "must be a number, not true or false"),
+        ({"toolSearch": {"load": "all"}}, 'toolSearch.load: "all" is not one of call, list'),
+        ({"toolSearch": {"profiles": {"p": {"servers": [1]}}}}, "p.servers: must be a string, not"),
         ({"toolSearch": {"mode": "auto:101"}}, "toolSearch.mode: 'auto:101' is not a mode"),
         ({"toolSearch": {"embedding": {"modle": "m"}}}, 'Did you mean "model"?'),
         ({"toolSearch": {"profiles": {"p": {"readonly": True}}}}, 'Did you mean "readOnly"?'),
@@ -156,7 +161,7 @@ def test_a_later_file_wins_server_by_server_and_key_by_key(tmp_path):
             "mcpServers": {"a": {"command": "1", "args": ["x"]}, "b": {"command": "1"}},
             "toolSearch": {"mode": False},
         },
-        {"mcpServers": {"a": {"command": "2"}}, "toolSearch": {"contextWindow": 1000}},
+        {"mcpServers": {"a": {"command": "2"}}, "toolSearch": {"contextWindow": 1e3}},
     ]
     files = [tmp_path / f"{n}.json" for n in range(2)]
     for file, document in zip(files, documents, strict=True):

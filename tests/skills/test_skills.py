@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 
 from tests.harness.clients import refusal_of, text_of
@@ -48,6 +50,13 @@ def test_calling_a_skill_returns_its_body_and_files_and_runs_nothing(shop, clien
     assert text_of(client.call("skills__pdf", file="notes/fields.md")) == "The fields."
     assert client.call("skills__pdf", file="logo.png")["content"][0]["type"] == "image"
     assert not list(shop.folder.rglob("ran"))
+
+
+def test_a_binary_file_comes_back_as_a_blob_with_its_bytes(shop, client):
+    for raw in (b"\0asm\1\0\0\0", b"\1\0\2\3", b"SQLite format 3\0", b"%PDF-\xe2\xe3"):
+        (shop.folder / "skills" / "forms" / "fill.wasm").write_bytes(raw)
+        [block] = client.call("skills__pdf", file="fill.wasm")["content"]
+        assert base64.b64decode(block["resource"]["blob"]) == raw
 
 
 def test_nothing_comes_from_outside_a_skills_folder(shop, client):

@@ -64,7 +64,7 @@ def test_vectors_are_at_hand_in_an_outage_and_new_ones_are_saved_after_it(postgr
 
 
 def test_a_server_that_hangs_is_waited_for_once_and_briefly(postgres, opened, monkeypatch):
-    monkeypatch.setattr("toolsearch.store.postgres_link.ANSWER_SECONDS", 1)
+    monkeypatch.setattr("toolsearch.store.postgres.ANSWER_SECONDS", 1)
     store = opened(postgres.new_index())
     store.approve("git", {})
     before = store.revisions()

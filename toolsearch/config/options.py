@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from toolsearch.config.section import Section, is_remark
 from toolsearch.config.service import read_service
-from toolsearch.config.settings import EVERYTHING, EmbeddingSettings, Mode, Profile, Settings
+from toolsearch.config.settings import EmbeddingSettings, Mode, Profile, Settings
 from toolsearch.errors import ConfigError
 
 _RESIDENT_PERCENT = 3
@@ -30,7 +29,7 @@ def read_settings(sections: list[Section]) -> Settings:
     chosen: dict[str, Any] = {}
     profiles: dict[str, Profile] = {}
     for section in sections:
-        chosen |= {key: value for key, value in _read(section).items() if value is not None}
+        chosen = _read(section, chosen)
         named = section.section("profiles")
         for name in named.data:
             if not is_remark(name):
@@ -44,43 +43,29 @@ def read_settings(sections: list[Section]) -> Settings:
     return replace(settings, resident_budget=settings.context_window * _RESIDENT_PERCENT // 100)
 
 
-def _read(section: Section) -> dict[str, Any]:
-    """By field of `Settings`; None for what the section does not say."""
-
-    def given(key: str) -> bool:
-        return section.raw(key) is not None
-
-    mode = section.text("mode") if isinstance(section.raw("mode"), str) else section.raw("mode")
-    on_change = section.choice("onChange", ("allow", "hold"), "")
-    return {
-        "mode": parse_mode(mode, f"{section.file}: toolSearch.mode") if given("mode") else None,
-        "context_window": section.whole("contextWindow", 1),
-        "max_upfront_tokens": section.whole("maxUpfrontTokens"),
-        "resident_budget": section.whole("residentBudget"),
-        "result_budget": section.whole("resultBudget"),
-        "load": section.choice("load", ("call", "list"), "") or None,
-        "embedding": _read_embedding(section.section("embedding")) if given("embedding") else None,
-        "learn": section.flag("learn") if given("learn") else None,
-        "opening_wait_seconds": section.number("openingWaitSeconds"),
-        "hold_changes": on_change == "hold" if on_change else None,
-        "max_result_tokens": section.whole("maxResultTokens", 100),
-        "max_processes": section.whole("maxProcesses", 1),
-        "skills": _read_skills(section) if given("skills") else None,
-    }
+def read_hold_changes(section: Section, default: bool) -> bool:
+    """`onChange`, which a server's entry may have too."""
+    on_change = section.get("onChange", Literal["allow", "hold"])
+    return default if on_change is None else bool(on_change == "hold")
 
 
-def _read_skills(section: Section) -> tuple[Path, ...]:
-    expand = section.expander.environment.expand_home
-    return tuple(section.file.parent / expand(path) for path in section.texts("skills"))
+def _read(section: Section, earlier: dict[str, Any]) -> dict[str, Any]:
+    """By field of `Settings`, what this section and the earlier ones say."""
+    chosen = earlier | section.read_keys(Settings)
+    chosen["hold_changes"] = read_hold_changes(section, chosen.get("hold_changes", False))
+    if (mode := section.get("mode", object)) is not None:
+        chosen["mode"] = parse_mode(mode, f"{section.file}: toolSearch.mode")
+    if section.raw("embedding") is not None:
+        chosen["embedding"] = _read_embedding(section.section("embedding"))
+    if section.raw("skills") is not None:
+        expand = section.expander.environment.expand_home
+        chosen["skills"] = tuple(section.file.parent / expand(p) for p in section.texts("skills"))
+    return chosen
 
 
 def _read_embedding(section: Section) -> EmbeddingSettings:
-    settings = EmbeddingSettings(
-        model=section.text("model") or None,
-        url=section.text("url") or None,
-        api_key=section.text("apiKey") or None,
-        backend=section.choice("backend", ("auto", "onnx", "sentence-transformers"), "auto"),
-    )
+    given = section.read_keys(EmbeddingSettings)
+    settings = EmbeddingSettings(**{name: value for name, value in given.items() if value})
     section.reject_unknown()
     if settings.url and not settings.url.startswith(("http://", "https://")):
         raise section.error("url", "must be an address such as http://localhost:11434/v1")
@@ -88,14 +73,7 @@ def _read_embedding(section: Section) -> EmbeddingSettings:
 
 
 def _read_profile(name: str, section: Section) -> Profile:
-    servers, allowed = section.globs("servers"), section.globs("allowTools")
-    profile = Profile(
-        name=name,
-        servers=EVERYTHING if servers is None else servers,
-        allow_tools=EVERYTHING if allowed is None else allowed,
-        deny_tools=section.globs("denyTools") or (),
-        always_load=section.globs("alwaysLoad", or_flag=True),
-        read_only=section.flag("readOnly"),
-    )
+    always_load = section.globs("alwaysLoad", or_flag=True)
+    profile = Profile(name, always_load=always_load, **section.read_keys(Profile))
     section.reject_unknown()
     return profile

@@ -1,29 +1,41 @@
-"""Takes typed values out of one JSON object. Every error names the file and the key.
+"""Takes typed values out of one JSON object. Every error names the file and the key."""
 
-This stands in for a validation library, whose import would double the proxy's time to open.
-"""
-
-import math
+import dataclasses
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
 
 from toolsearch.config.settings import EVERYTHING, Globs
 from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError
 
-_LARGEST = 2**53
-_KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "an object"}
+_WORDS = {
+    " | null": "",
+    "Expected": "must be",
+    ", got `float`": ", not a fraction",
+    ", got": ", not",
+    ">=": "of at least",
+    "<=": "of at most",
+    "`str`": "a string",
+    "`int`": "a number",
+    "`float`": "a number",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "an object",
+    " - at `$": " at `",
+}
+"""Puts msgspec's messages into the words of a user who writes JSON."""
 
 
 class Section:
-    """A missing key and `null` both give the default."""
+    """One JSON object of a config file. A missing key and `null` both give the default."""
 
     def __init__(self, data: Any, file: Path, path: str, expander: Expander) -> None:
         self.file, self._path, self.expander = file, path, expander
-        if not isinstance(data, dict):
-            raise self.error("", f"must be an object, not {_kind(data)}")
-        self.data: Mapping[str, Any] = data
+        self.data: Mapping[str, Any] = self._convert("", data, dict)
         self._known: set[str] = set()
 
     def error(self, key: str, cause: str) -> ConfigError:
@@ -38,44 +50,30 @@ class Section:
         value = self.raw(key)
         return Section({} if value is None else value, self.file, self._where(key), self.expander)
 
-    def text(self, key: str) -> str | None:
+    def get(self, key: str, kind: Any, *, expand: bool = True) -> Any:
+        """The key's value as that type, or None. In a string, variables are expanded."""
         value = self.raw(key)
-        return None if value is None else self._expand(key, self._expect(key, value, str))
+        if expand and isinstance(value, str):
+            value = self._expand(key, value)
+        return None if value is None else self._convert(key, value, kind)
 
-    def literal(self, key: str) -> str | None:
-        """Text that a model will see, so no variable's value may go into it."""
-        value = self.raw(key)
-        return None if value is None else str(self._expect(key, value, str))
+    def read_keys(self, settings: Any) -> dict[str, Any]:
+        """By field, what this object gives for the `Key` fields of a class of settings."""
+        found = {}
+        for field in dataclasses.fields(settings):
+            if get_args(field.type)[-1:] == ("key",):
+                key = re.sub("_(.)", lambda letter: letter[1].upper(), field.name)
+                if (value := self.get(key, field.type)) is not None:
+                    found[field.name] = value
+        return found
 
-    def flag(self, key: str, default: bool = False) -> bool:
-        value = self.raw(key)
-        return default if value is None else bool(self._expect(key, value, bool))
-
-    def number(self, key: str, minimum: float = 0) -> float | None:
-        value = self.raw(key)
-        if value is None:
-            return None
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise self.error(key, f"must be a number, not {_kind(value)}")
-        if not minimum <= value <= _LARGEST or math.isnan(value):
-            raise self.error(key, f"must be a finite number of at least {minimum:g}")
-        return float(value)
-
-    def whole(self, key: str, minimum: int = 0) -> int | None:
-        value = self.number(key, minimum)
-        if value is not None and not value.is_integer():
-            raise self.error(key, f"must be a whole number, not {value:g}")
-        return None if value is None else int(value)
-
-    def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        value = self.text(key)
-        if value is not None and value not in choices:
-            raise self.error(key, f'"{value}" is not one of {", ".join(choices)}')
-        return value or default
+    def text(self, key: str, *, expand: bool = True) -> str | None:
+        """No variable's value may go into text that a model will see, so that is not expanded."""
+        text: str | None = self.get(key, str, expand=expand)
+        return text
 
     def texts(self, key: str) -> tuple[str, ...]:
-        value = self.raw(key)
-        items = [] if value is None else self._expect(key, value, list)
+        items = self.get(key, list) or ()
         return tuple(self._scalar(f"{key}[{at}]", item) for at, item in enumerate(items))
 
     def text_map(self, key: str) -> dict[str, str]:
@@ -117,16 +115,25 @@ class Section:
     def _where(self, key: str) -> str:
         return ".".join(part for part in (self._path, key) if part)
 
-    def _expect(self, key: str, value: Any, kind: type) -> Any:
-        if not isinstance(value, kind):
-            raise self.error(key, f"must be {_KINDS[kind]}, not {_kind(value)}")
-        return value
+    def _convert(self, key: str, value: Any, kind: Any) -> Any:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)  # JSON has one kind of number, so 2e5 is a whole one.
+        try:
+            return msgspec.convert(value, kind)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            cause = str(error)
+        for theirs, ours in _WORDS.items():
+            cause = cause.replace(theirs, ours)
+        for choices in (kind, *get_args(kind)):
+            if get_origin(choices) is Literal and isinstance(value, str):
+                cause = f'"{value}" is not one of {", ".join(get_args(choices))}'
+        raise self.error(key, cause)
 
     def _scalar(self, key: str, value: Any) -> str:
         """People write `"PORT": 3000` and `"DEBUG": true`, and clients accept it."""
         if isinstance(value, bool | int | float):
             return str(value).lower()
-        return self._expand(key, self._expect(key, value, str))
+        return self._expand(key, self._convert(key, value, str))
 
     def _expand(self, key: str, value: str) -> str:
         try:
@@ -138,7 +145,3 @@ class Section:
 def is_remark(key: str) -> bool:
     """Keys that stand in for comments where a client allows only strict JSON."""
     return key.startswith(("//", "$", "#")) or key.lower().lstrip("_").startswith("comment")
-
-
-def _kind(value: Any) -> str:
-    return "null" if value is None else _KINDS.get(type(value), "a number")

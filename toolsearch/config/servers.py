@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from toolsearch.config.options import read_hold_changes
 from toolsearch.config.section import Section
-from toolsearch.config.settings import EVERYTHING, OAuthSettings, ServerSettings, Settings
+from toolsearch.config.settings import EVERYTHING, Amount, OAuthSettings, ServerSettings, Settings
 from toolsearch.config.text import read_text
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError
@@ -32,7 +33,7 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 def is_disabled(entry: Section, client: str | None) -> bool:
     clients = entry.globs("clients")
     for_others = client is not None and clients is not None and client not in clients
-    return entry.flag("disabled") | (not entry.flag("enabled", True)) | for_others
+    return any([entry.get("disabled", bool), entry.get("enabled", bool) is False, for_others])
 
 
 def env_file_of(entry: Section) -> Path | None:
@@ -54,29 +55,25 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
     if len(allowing) > 1:
         raise entry.error("", f"{' and '.join(allowing)} mean the same. Keep one")
     denied = [entry.globs(key) or () for key in ("denyTools", "excludeTools", "disabledTools")]
-    on_change = entry.choice("onChange", ("allow", "hold"), "")
+    keys = entry.read_keys(ServerSettings)
+    keys.setdefault("max_result_tokens", defaults.max_result_tokens)
     server = ServerSettings(
         name=name,
         source=entry.file,
         environment=entry.expander.environment,
         **launch,
+        **keys,
         oauth=_read_oauth(entry),
-        protocol=entry.choice("protocol", ("auto", "legacy", "modern"), "auto"),
-        prefix=entry.literal("prefix"),
-        description=entry.literal("description") or "",
+        prefix=entry.text("prefix", expand=False),
+        description=entry.text("description", expand=False) or "",
         always_load=() if requested else entry.globs("alwaysLoad", or_flag=True) or (),
         always_load_requested=requested,
         allow_tools=next(iter(allowing.values()), EVERYTHING),
         deny_tools=sum(denied, ()),
         trust_read_only=entry.globs("trustReadOnly", or_flag=True) or (),
         confirm_tools=entry.globs("confirmTools", or_flag=True) or (),
-        hold_changes=on_change == "hold" if on_change else defaults.hold_changes,
-        max_result_tokens=entry.whole("maxResultTokens", 100) or defaults.max_result_tokens,
-        shared=entry.flag("shared"),
+        hold_changes=read_hold_changes(entry, defaults.hold_changes),
         timeout_seconds=_read_timeout(entry),
-        start_seconds=entry.number("startSeconds", 0.001) or ServerSettings.start_seconds,
-        stall_seconds=entry.number("stallSeconds", 0.001) or ServerSettings.stall_seconds,
-        stop_after_idle_seconds=entry.number("stopAfterIdleSeconds", 0.001),
         credential_variables=tuple(
             variables_in([entry.raw(key) for key in ("headers", *_URL_KEYS)])
         ),
@@ -87,7 +84,7 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
 
 
 def _read_timeout(entry: Section) -> float | None:
-    timeout = entry.number("timeout")
+    timeout: float | None = entry.get("timeout", Amount)
     if not timeout:
         return None
     # Cline and its relatives write seconds under this key, up to an hour.
@@ -165,17 +162,8 @@ def _read_oauth(entry: Section) -> OAuthSettings:
         return OAuthSettings()
     section = entry.section("oauth")
     as_words = isinstance(section.raw("scopes"), str)
-    settings = OAuthSettings(
-        client_id=section.text("clientId"),
-        client_secret=section.text("clientSecret"),
-        scopes=tuple((section.text("scopes") or "").split())
-        if as_words
-        else section.texts("scopes"),
-        callback_port=section.whole("callbackPort", 1),
-        grant=section.choice(
-            "grant", ("authorization_code", "client_credentials"), OAuthSettings.grant
-        ),
-    )
+    scopes = (section.text("scopes") or "").split() if as_words else section.texts("scopes")
+    settings = OAuthSettings(scopes=tuple(scopes), **section.read_keys(OAuthSettings))
     section.reject_misspelt()
     if settings.grant == "client_credentials" and not (
         settings.client_id and settings.client_secret

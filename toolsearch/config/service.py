@@ -19,14 +19,14 @@ _MAX_URL = 250
 
 
 class _Unusable(ConfigError):
-    """A fault that may lie in the environment, and so must not stop a proxy on stdio."""
+    """A token or issuer that cannot be used here. A proxy on stdio goes on without it."""
 
 
 def read_service(sections: list[Section], profiles: Collection[str]) -> ServiceSettings:
     """Later sections win token by token, and key by key of `http`."""
     entries: dict[str, Section] = {}
     http: dict[str, Any] = {}
-    issuer, guarded = None, False
+    issuer, needs_token = None, False
     for section in sections:
         named = section.section("tokens")
         for name, raw in named.data.items():
@@ -34,8 +34,8 @@ def read_service(sections: list[Section], profiles: Collection[str]) -> ServiceS
                 entries[name] = named.section(name)
         if section.raw("oidc") is not None:
             issuer = section.section("oidc")
-        guarded = guarded or issuer is not None or section.raw("tokens") is not None
-        http |= {k: v for k, v in _read_http(section.section("http")).items() if v is not None}
+        needs_token = needs_token or issuer is not None or section.raw("tokens") is not None
+        http |= _read_http(section.section("http"))
 
     tokens: dict[str, TokenSettings] = {}
     problems, oidc = [], None
@@ -51,7 +51,7 @@ def read_service(sections: list[Section], profiles: Collection[str]) -> ServiceS
         oidc = _read_oidc(issuer, profiles) if issuer else None
     except _Unusable as problem:
         problems.append(str(problem))
-    return ServiceSettings(guarded, tuple(tokens.values()), oidc, tuple(problems), **http)
+    return ServiceSettings(needs_token, tuple(tokens.values()), oidc, tuple(problems), **http)
 
 
 def is_loopback(host: str) -> bool:
@@ -74,26 +74,17 @@ def is_secure(url: str) -> bool:
 
 
 def _read_http(section: Section) -> dict[str, Any]:
-    """By field of `ServiceSettings`; None for what the section does not say."""
-    hosts = section.raw("allowedHosts")
-    if hosts is not None and not (
-        isinstance(hosts, list) and all(isinstance(h, str) and _HOST.fullmatch(h) for h in hosts)
-    ):
+    found = section.read_keys(ServiceSettings)
+    if not all(map(_HOST.fullmatch, found.get("allowed_hosts", ()))):
         raise section.error(
             "allowedHosts", 'must be a list of names with no port, such as ["tools.example.com"]'
         )
-    found = {
-        "allowed_hosts": None if hosts is None else tuple(hosts),
-        "requests_per_minute": section.whole("requestsPerMinute", 1),
-        "max_request_bytes": section.whole("maxRequestBytes", 1024),
-        "drain_seconds": section.number("drainSeconds"),
-    }
     section.reject_unknown()
     return found
 
 
 def _read_token(name: str, entry: Section, profiles: Collection[str]) -> TokenSettings:
-    profile, given = _profile(entry, "profile", profiles), entry.literal("token")
+    profile, given = _profile(entry, "profile", profiles), entry.text("token", expand=False)
     entry.reject_unknown()
     if not name.isprintable() or not 0 < len(name) <= 255:
         raise entry.error("", "a token's name must be 1 to 255 printable characters")
@@ -112,18 +103,16 @@ def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
     # Where profiles are handed out by claim, a person with no such claim must not get everything.
     if default is None and section.raw("profiles") is None:
         default = ""
-    scopes = section.raw("requestScopes") or []
-    if not isinstance(scopes, list) or not all(
-        isinstance(scope, str) and _QUOTABLE.fullmatch(scope) for scope in scopes
-    ):
+    scopes = section.get("requestScopes", tuple[str, ...]) or ()
+    if not all(map(_QUOTABLE.fullmatch, scopes)):
         raise section.error("requestScopes", 'must be a list of scopes, such as ["groups"]')
     settings = OidcSettings(
-        profile_claim=section.literal("profileClaim") or OidcSettings.profile_claim,
+        profile_claim=section.text("profileClaim", expand=False) or OidcSettings.profile_claim,
         profiles=tuple((value, name) for value, name in by_claim.items() if name is not None),
         profile=default,
-        request_scopes=tuple(scopes),
+        request_scopes=scopes,
     )
-    addresses = {key: section.literal(key) for key in ("issuer", "audience", "resource")}
+    addresses = {key: section.text(key, expand=False) for key in ("issuer", "audience", "resource")}
     section.reject_unknown()
     for key in ("issuer", "audience"):
         if not addresses[key]:
@@ -141,7 +130,7 @@ def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
 
 def _profile(section: Section, key: str, profiles: Collection[str]) -> str | None:
     """An empty name is refused too: a slip must not hand out the whole catalog."""
-    name = section.literal(key)
+    name = section.text(key, expand=False)
     if name is not None and (not name or name not in profiles):
         known = ", ".join(profiles) or "none"
         raise section.error(

@@ -4,21 +4,34 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
+
+from msgspec import Meta
 
 from toolsearch.config.environment import PROCESS, Environment
 
 Globs = tuple[str, ...]
 EVERYTHING: Globs = ("*",)
 
+_T = TypeVar("_T")
+Key = Annotated[_T, "key"]
+"""Marks a field that `Section.read_keys` takes from the key of the same name, in camelCase."""
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Positive = Annotated[int, Meta(ge=1, le=2**53)]
+ResultTokens = Annotated[int, Meta(ge=100, le=2**53)]
+Amount = Annotated[float, Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, Meta(ge=0.001, le=2**53)]
+
 
 @dataclass(frozen=True)
 class OAuthSettings:
-    client_id: str | None = None
-    client_secret: str | None = field(default=None, repr=False)
+    """The `oauth` object of a server's entry."""
+
+    client_id: Key[str | None] = None
+    client_secret: Key[str | None] = field(default=None, repr=False)
     scopes: tuple[str, ...] = ()
-    callback_port: int | None = None
-    grant: str = "authorization_code"
+    callback_port: Key[Positive | None] = None
+    grant: Key[Literal["authorization_code", "client_credentials"]] = "authorization_code"
 
 
 @dataclass(frozen=True)
@@ -36,7 +49,7 @@ class ServerSettings:
     url: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: OAuthSettings = OAuthSettings()
-    protocol: str = "auto"
+    protocol: Key[Literal["auto", "legacy", "modern"]] = "auto"
 
     prefix: str | None = None
     description: str = ""
@@ -47,13 +60,13 @@ class ServerSettings:
     trust_read_only: Globs = ()
     confirm_tools: Globs = ()
     hold_changes: bool = False
-    max_result_tokens: int | None = None
-    shared: bool = False
+    max_result_tokens: Key[ResultTokens | None] = None
+    shared: Key[bool] = False
 
     timeout_seconds: float | None = None
-    start_seconds: float = 60
-    stall_seconds: float = 300
-    stop_after_idle_seconds: float | None = None
+    start_seconds: Key[Seconds] = 60
+    stall_seconds: Key[Seconds] = 300
+    stop_after_idle_seconds: Key[Seconds | None] = None
 
     environment: Environment = field(default=PROCESS, compare=False)
     withheld: frozenset[str] = frozenset()
@@ -81,10 +94,12 @@ class ServerSettings:
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
-    model: str | None = None
-    url: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    backend: str = "auto"
+    """`toolSearch.embedding`: the model that search uses, and where it runs."""
+
+    model: Key[str | None] = None
+    url: Key[str | None] = None
+    api_key: Key[str | None] = field(default=None, repr=False)
+    backend: Key[Literal["auto", "onnx", "sentence-transformers"]] = "auto"
 
 
 @dataclass(frozen=True)
@@ -105,16 +120,18 @@ class Profile:
     """A part of the catalog. It can only narrow what the servers' own rules allow."""
 
     name: str = ""
-    servers: Globs = EVERYTHING
-    allow_tools: Globs = EVERYTHING
-    deny_tools: Globs = ()
+    servers: Key[Globs] = EVERYTHING
+    allow_tools: Key[Globs] = EVERYTHING
+    deny_tools: Key[Globs] = ()
     always_load: Globs | None = None
     """Replaces the servers' own `alwaysLoad` choices, unless it is None."""
-    read_only: bool = False
+    read_only: Key[bool] = False
 
 
 @dataclass(frozen=True)
 class TokenSettings:
+    """One static bearer token of `toolSearch.tokens`."""
+
     name: str
     secret: str = field(repr=False)
     profile: str = ""
@@ -122,6 +139,8 @@ class TokenSettings:
 
 @dataclass(frozen=True)
 class OidcSettings:
+    """`toolSearch.oidc`: the issuer whose JWTs are accepted."""
+
     issuer: str = ""
     audience: str = ""
     resource: str = ""
@@ -138,16 +157,16 @@ class OidcSettings:
 class ServiceSettings:
     """What only `serve --http` uses. `docs/deploy.md` describes each key."""
 
-    guarded: bool = False
+    needs_token: bool = False
     """Authentication was asked for, even if nobody can pass it."""
     tokens: tuple[TokenSettings, ...] = ()
     oidc: OidcSettings | None = None
     problems: tuple[str, ...] = ()
     """Why a token or the issuer was left out, such as a variable that is not set."""
-    allowed_hosts: tuple[str, ...] = ()
-    requests_per_minute: int = 60_000
-    max_request_bytes: int | None = None
-    drain_seconds: float = 25
+    allowed_hosts: Key[tuple[str, ...]] = ()
+    requests_per_minute: Key[Positive] = 60_000
+    max_request_bytes: Key[Annotated[int, Meta(ge=1024)] | None] = None
+    drain_seconds: Key[Amount] = 25
 
 
 @dataclass(frozen=True)
@@ -155,17 +174,17 @@ class Settings:
     """The `toolSearch` section."""
 
     mode: Mode = Mode()
-    context_window: int = 200_000
-    max_upfront_tokens: int | None = None
-    resident_budget: int = 6_000
-    result_budget: int = 2_000
-    load: str = "call"
+    context_window: Key[Positive] = 200_000
+    max_upfront_tokens: Key[Count | None] = None
+    resident_budget: Key[Count] = 6_000
+    result_budget: Key[Count] = 2_000
+    load: Key[Literal["call", "list"]] = "call"
     embedding: EmbeddingSettings = EmbeddingSettings()
-    learn: bool = True
-    opening_wait_seconds: float = 8
+    learn: Key[bool] = True
+    opening_wait_seconds: Key[Amount] = 8
     hold_changes: bool = False
-    max_result_tokens: int | None = None
-    max_processes: int = 256
+    max_result_tokens: Key[ResultTokens | None] = None
+    max_processes: Key[Positive] = 256
     skills: tuple[Path, ...] = ()
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     service: ServiceSettings = ServiceSettings()

@@ -1,6 +1,5 @@
 """Reads text and JSON files as editors really save them."""
 
-import codecs
 import json
 import re
 from pathlib import Path
@@ -8,14 +7,6 @@ from typing import Any
 
 from toolsearch.errors import ConfigError
 
-# UTF-32 comes first, since its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 # Spaces that come with text pasted from a web page, and the end-of-file mark of DOS tools.
 _ODD_SPACE = r"[\u00a0\u200b\u202f\u3000\ufeff\x1a]"
@@ -23,28 +14,15 @@ _IGNORED = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/|{_ODD_SPACE}", re.DOTALL
 _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
 
 
-def detect_encoding(raw: bytes) -> tuple[bytes, str]:
-    """The byte-order mark that `raw` begins with, if any, and the codec of what follows."""
-    for mark, codec in _MARKS:
-        if raw.startswith(mark):
-            return mark, codec
-    if len(raw) >= 2 and (raw[0] == 0) != (raw[1] == 0):
-        return b"", "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return b"", "utf-8"
-
-
 def decode(raw: bytes, path: Path) -> str:
     """The text of `raw`, line ends as they are."""
-    mark, codec = detect_encoding(raw)
-    body = raw[len(mark) :]
     try:
-        return body.decode(codec)
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
-        # A legacy code page cannot be told from another, and a wrong guess would alter a secret.
-        line = body.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(
-            f"{path}, line {line}: byte 0x{body[error.start]:02x} is not {codec.upper()}. "
-            "Save the file as UTF-8."
+            f"{path}, line {line}: byte 0x{error.object[error.start]:02x} is not "
+            f"{error.encoding.upper()}. Save the file as UTF-8."
         ) from None
 
 

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-import tempfile
 import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from toolsearch.files import write_atomically
 
 # Each project that shares the directory has a catalog, and so files, of its own.
 FILES_KEPT = 8
@@ -45,15 +46,7 @@ def write(path: Path, payload: memoryview) -> None:
     The checksum goes last, where the format's own readers ignore it.
     """
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(suffix=f"{path.suffix}.tmp", dir=path.parent)
-        try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(payload)
-                file.write(_checksum(payload))
-            os.replace(temporary, path)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
+        write_atomically(path, payload, _checksum(payload), private=True, sync=False)
         _prune(path)
 
 

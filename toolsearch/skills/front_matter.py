@@ -1,5 +1,6 @@
 """Reads Markdown with YAML front matter, as people write skills and subagents."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -7,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from toolsearch.config.text import detect_encoding
-
 _FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _PLAIN_LINE = re.compile(r"^([\w-]+):[ \t]+(?![\"'|>])(\S.*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Page:
+    """A Markdown file: its front matter, its body, and why it could not be read, if so."""
+
     fields: dict[str, Any]
     """Every scalar is a string, as written."""
     body: str
@@ -33,8 +34,7 @@ def read_page(path: Path) -> Page:
         raw = path.read_bytes() if path.is_file() else b""
     except OSError as error:
         return Page({}, "", f"cannot be read: {error.strerror}")
-    mark, codec = detect_encoding(raw)
-    text = raw[len(mark) :].decode(codec, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"\r\n?", "\n", raw.decode(json.detect_encoding(raw), "replace"))
     found = _FRONT.match(text)
     if not found:
         return Page({}, text)

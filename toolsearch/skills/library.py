@@ -21,6 +21,8 @@ _SCHEMA = {
 
 @dataclass(frozen=True)
 class Library:
+    """The skills that were found, listed as tools."""
+
     listing: Listing = field(default_factory=Listing)
     folders: Mapping[str, Path] = field(default_factory=dict)
     """By skill."""

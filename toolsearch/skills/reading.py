@@ -1,12 +1,13 @@
 """Answers a call to a skill, from inside its folder only."""
 
 import base64
+import contextlib
+import json
 import mimetypes
 import os
 from pathlib import Path
 
-from toolsearch.config.text import decode
-from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.skills.front_matter import read_page
 from toolsearch.skills.library import SKILL_FILE
@@ -32,10 +33,12 @@ def read_skill(folder: Path, file: object) -> Json:
         raw = path.read_bytes()
     except OSError as error:
         raise ToolsearchError(f'"{file}" cannot be read: {error.strerror}.') from None
-    try:
-        return {"content": [{"type": "text", "text": decode(raw, path)}]}
-    except ConfigError:
-        kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    with contextlib.suppress(UnicodeDecodeError):
+        text = raw.decode(codec := json.detect_encoding(raw))
+        # Nearly any bytes pass for UTF-16, so only a byte-order mark makes zero bytes text.
+        if "\0" not in text and not codec.endswith(("-le", "-be")):
+            return {"content": [{"type": "text", "text": text}]}
+    kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
     data = base64.b64encode(raw).decode()
     if kind.startswith("image/"):
         return {"content": [{"type": "image", "data": data, "mimeType": kind}]}

@@ -13,7 +13,7 @@ class StoreError(ToolsearchError):
 
 
 class Transaction(Protocol):
-    """Statements use `?` for parameters."""
+    """One open transaction. Statements use `?` for parameters."""
 
     def run(self, statement: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
 
@@ -21,6 +21,8 @@ class Transaction(Protocol):
 
 
 class Database(Protocol):
+    """Where a store keeps its tables: SQLite or PostgreSQL."""
+
     folder: Path | None
     """Where derived files may be kept."""
     notice: str | None

@@ -39,6 +39,7 @@ def _open_postgres(url: str, *, must_write: bool) -> Store:
         raise ConfigError(f"--index: {scheme}:// is not supported. Give a folder or postgresql://.")
     try:
         import psycopg  # noqa: F401
+        import psycopg_pool  # noqa: F401
     except ImportError:
         raise ConfigError(
             "--index: PostgreSQL needs psycopg. Install toolsearch with its `postgres` extra."

@@ -7,7 +7,7 @@ from toolsearch.catalog.listing import Listing
 
 
 class ListingKey(NamedTuple):
-    """A listing depends on all four. The last three are salted hashes."""
+    """What a server's listing depends on. The last three are salted hashes."""
 
     server: str
     launch: str
@@ -17,6 +17,8 @@ class ListingKey(NamedTuple):
 
 @dataclass(frozen=True)
 class SavedListing:
+    """A server's listing, as it was read from the store."""
+
     listing: Listing
     saved_at: float
     exact: bool
@@ -24,6 +26,8 @@ class SavedListing:
 
 
 class Usage(NamedTuple):
+    """How often a tool was called with success, and when."""
+
     server: str
     tool: str
     calls: int
@@ -32,6 +36,8 @@ class Usage(NamedTuple):
 
 
 class LearnedQuery(NamedTuple):
+    """A query that led to a call of this tool, with the query's vector."""
+
     query: str
     server: str
     tool: str
@@ -39,6 +45,8 @@ class LearnedQuery(NamedTuple):
 
 
 class StoredResult(NamedTuple):
+    """A whole result that was cut, kept for `read_result`."""
+
     server: str
     tool: str
     body: bytes

@@ -16,7 +16,7 @@ _ERA = 2**63
 
 
 class SharedStore(Store):
-    """Keeps vectors in memory too. Otherwise one new tool in an outage would embed them all."""
+    """A `Store` that also keeps vectors in memory, so that an outage does not embed them anew."""
 
     def __init__(self, database: PostgresDatabase) -> None:
         # Not `Store.__init__`, which needs the database to be up.

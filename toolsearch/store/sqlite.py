@@ -26,6 +26,8 @@ _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class _Statements:
+    """Runs statements on one connection."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -37,6 +39,8 @@ class _Statements:
 
 
 class SqliteDatabase:
+    """A `Database` in one SQLite file, which the proxies of one user share."""
+
     def __init__(self, folder: Path) -> None:
         self.folder: Path | None = folder
         self.notice: str | None = None

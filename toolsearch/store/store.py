@@ -24,6 +24,8 @@ _MAX_TEXT = 512
 
 
 class Store:
+    """Every query of the proxy, on top of one `Database`."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
         with database.transaction(write=False) as db:

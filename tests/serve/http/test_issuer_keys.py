@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from tests.serve.http.issuer import AUDIENCE
 from toolsearch.config.settings import OidcSettings
 from toolsearch.serve.http import issuer_keys
-from toolsearch.serve.http.denial import Denial
 from toolsearch.serve.http.oidc import BadToken, verify
+from toolsearch.serve.http.replies import Denial
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from tests.serve.http.team import HTTP, bearer, cause_of, connect, logged, metri
 from tests.store.programs import free_port
 from toolsearch.deferral.view import Audience
 from toolsearch.serve.http.auth import Principal
-from toolsearch.serve.http.denial import Denial
-from toolsearch.serve.http.open_requests import Visits
+from toolsearch.serve.http.limits import OpenRequests
+from toolsearch.serve.http.replies import Denial
 
 
 def test_one_identity_past_its_rate_is_told_when_to_come_back_and_others_go_on(team):
@@ -30,18 +30,18 @@ def test_one_identity_past_its_rate_is_told_when_to_come_back_and_others_go_on(t
 
 
 def test_one_identity_cannot_hold_more_than_its_share_of_open_requests(monkeypatch):
-    monkeypatch.setattr("toolsearch.serve.http.open_requests.MAX_OPEN", 1)
-    visits = Visits()
+    monkeypatch.setattr("toolsearch.serve.http.limits.MAX_OPEN", 1)
+    requests = OpenRequests()
 
-    def visit(identity):
-        return visits.open(Principal(identity, Audience(), None), Denial(401, ""), is_stream=True)
+    def request(identity):
+        return requests.open(Principal(identity, Audience(), None), Denial(401, ""), is_stream=True)
 
     async def crowd():
-        async with visit("ann"), visit("bob"):
+        async with request("ann"), request("bob"):
             with pytest.raises(Denial, match="requests open"):
-                await visit("ann").__aenter__()
-        async with visit("ann"):
-            assert len(visits) == 1
+                await request("ann").__aenter__()
+        async with request("ann"):
+            assert len(requests) == 1
 
     asyncio.run(crowd())
 

@@ -60,7 +60,7 @@ def test_a_slip_is_a_config_error(read, section, cause):
 )
 def test_what_cannot_be_used_is_left_out_and_still_guards(read, section, cause):
     service = read(section)
-    assert (service.guarded, service.tokens, service.oidc) == (True, (), None)
+    assert (service.needs_token, service.tokens, service.oidc) == (True, (), None)
     assert cause in service.problems[0]
 
 

@@ -1,13 +1,12 @@
-"""Saves files so that a kill leaves the old bytes or the new ones."""
+"""Saves a client's settings files, and says which of them must be left alone."""
 
-import contextlib
 import os
 import stat
 import subprocess
-import tempfile
 from pathlib import Path
 
 from toolsearch.errors import ToolsearchError
+from toolsearch.files import write_atomically
 from toolsearch.install.edit.document import Document
 
 _GIT_SECONDS = 20
@@ -28,27 +27,14 @@ def save(document: Document, *, private: bool = False) -> None:
 
 def write(path: Path, content: bytes, *, private: bool = False) -> None:
     """A new or private file is for its owner alone; any other keeps its mode."""
-    # Replacing a link would cut the file off from the dotfiles that it points into.
-    target = Path(os.path.realpath(path))
-    draft = None
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            _take_on(target.stat(), draft, private)
-        os.replace(draft, target)
+        # Replacing a link would cut the file off from the dotfiles that it points into.
+        write_atomically(Path(os.path.realpath(path)), content, private=private)
     except OSError as error:
-        if draft:
-            Path(draft).unlink(missing_ok=True)
         raise ToolsearchError(
             f"{path}: cannot be written: {error.strerror}. It is as it was; put that right, and "
             "run the command again."
         ) from None
-    _sync_folder(target.parent)
 
 
 def require_writable(path: Path) -> None:
@@ -76,21 +62,3 @@ def is_tracked(path: Path) -> bool:
     except (OSError, subprocess.SubprocessError):
         return True
     return bool(listed.stdout)
-
-
-def _take_on(old: os.stat_result, draft: str, private: bool) -> None:
-    if not private:
-        os.chmod(draft, stat.S_IMODE(old.st_mode))
-    if hasattr(os, "chown"):
-        with contextlib.suppress(PermissionError):
-            os.chown(draft, old.st_uid, old.st_gid)
-
-
-def _sync_folder(folder: Path) -> None:
-    """The order of the writes is what keeps a server safe, so it must outlast a power cut."""
-    with contextlib.suppress(OSError):  # Windows cannot open a folder.
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)

@@ -1,11 +1,13 @@
 """A settings file in memory. Every edit is parsed again and checked before it can be saved."""
 
+import codecs
+import json
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, Protocol
 
-from toolsearch.config.text import decode, detect_encoding
+from toolsearch.config.text import decode
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.edit import json_text, toml_text
 
@@ -54,8 +56,11 @@ class Document:
         return replace(self, text=text, data=data)
 
     def encode(self) -> bytes:
-        mark, codec = detect_encoding(self.original or b"")
-        return mark + self.text.encode(codec)
+        original = self.original or b""
+        codec = json.detect_encoding(original)
+        if original.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+            return f"\ufeff{self.text}".encode(f"{codec}-be")  # Python would write little-endian.
+        return self.text.encode(codec)
 
     @property
     def changed(self) -> bool:

@@ -1,14 +1,25 @@
-"""The address to listen on."""
+"""The address to listen on, and the checks of Host and Origin that keep web pages away from it."""
 
+import re
 import socket
 from dataclasses import dataclass
 
+from starlette.datastructures import Headers
+
 from toolsearch.config.service import is_loopback
+from toolsearch.config.settings import ServiceSettings
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.serve.http.replies import Denial
+
+_AUTHORITY = r"(?P<name>[^:/\[\]]+|\[[^/\]]+\])(?::[0-9]+)?"
+_HOST, _ORIGIN = re.compile(_AUTHORITY), re.compile(f"https?://{_AUTHORITY}")
+_ADVICE = "To allow it, add its name to toolSearch.http.allowedHosts."
 
 
 @dataclass(frozen=True)
 class Address:
+    """The value of `--http`."""
+
     host: str
     port: int
 
@@ -38,3 +49,25 @@ class Address:
         # Accepted sockets inherit it. Without it a reply's body waits for its headers to be acked.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listener
+
+
+def check_hosts(headers: Headers, address: Address, settings: ServiceSettings) -> None:
+    """Raises `Denial` if the request names a host or comes from a page that is not ours."""
+    known = {"127.0.0.1", "localhost", "[::1]", *map(str.lower, settings.allowed_hosts)}
+    if address.is_loopback:
+        known.add(address.url_host.lower())
+    if settings.oidc and (public := _ORIGIN.match(settings.oidc.resource.lower())):
+        known.add(public["name"])
+
+    def allowed(values: list[str], form: re.Pattern[str]) -> bool:
+        found = form.fullmatch(values[0].lower()) if len(values) == 1 else None
+        return found is not None and found["name"] in known
+
+    # A page that rebinds its name to our address has no token. So where one is needed any Host
+    # will do, and it has to: a reverse proxy sends whatever name its own config has for us.
+    if (settings.allowed_hosts or not settings.needs_token) and not allowed(
+        headers.getlist("host"), _HOST
+    ):
+        raise Denial(421, f"The Host header is not one of this service's names. {_ADVICE}")
+    if (origins := headers.getlist("origin")) and not allowed(origins, _ORIGIN):
+        raise Denial(403, f"Pages of that Origin may not use this service. {_ADVICE}")

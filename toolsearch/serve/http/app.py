@@ -13,22 +13,19 @@ from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http import oidc
-from toolsearch.serve.http.address import Address
-from toolsearch.serve.http.auth import Gate, Principal
-from toolsearch.serve.http.denial import Denial
+from toolsearch.serve.http.address import Address, check_hosts
+from toolsearch.serve.http.auth import Authenticator, Principal
 from toolsearch.serve.http.endpoint import Endpoint
-from toolsearch.serve.http.hosts import check_hosts
 from toolsearch.serve.http.issuer_keys import well_known
-from toolsearch.serve.http.limits import Rates, read_body
+from toolsearch.serve.http.limits import OpenRequests, RateLimiter, read_body
 from toolsearch.serve.http.logs import log_call, log_denial
 from toolsearch.serve.http.metrics import Metrics
-from toolsearch.serve.http.open_requests import Visits
-from toolsearch.serve.http.replies import refuse
+from toolsearch.serve.http.replies import Denial, refuse
 
 _log = logging.getLogger(__name__)
 
 
-class _Reply:
+class _Response:
     """A `Send` that knows how far the response has got."""
 
     def __init__(self, send: Send) -> None:
@@ -51,22 +48,25 @@ class _Reply:
 
 
 class App:
+    """Routes each request, and checks its host, token, rate and size before `/mcp` sees it."""
+
     def __init__(self, dispatcher: Dispatcher, address: Address, audience: Audience) -> None:
         self.dispatcher, self._address = dispatcher, address
-        self.endpoint, self.visits = Endpoint(dispatcher), Visits()
-        self.gate = Gate(dispatcher.core.config.settings.service, audience)
+        self.endpoint, self.requests = Endpoint(dispatcher), OpenRequests()
+        self._configured = dispatcher.core.config.settings.service
+        self.auth = Authenticator(self._configured, audience)
         self.ready = asyncio.Event()
         self.draining = False
-        self._rates, self._metrics = Rates(), Metrics(dispatcher.core, self.visits)
-        self._admitted: dict[tuple[str, Audience], Principal] = {}
-        """The latest principal of each who may have left sessions and processes behind."""
+        self._rates, self._metrics = RateLimiter(), Metrics(dispatcher.core, self.requests)
+        self._principals: dict[tuple[str, Audience], Principal] = {}
+        """Who has been here, and so may have sessions and processes to end if its token goes."""
         dispatcher.core.recorders += [log_call, self._metrics.count_call]
-        dispatcher.core.on_snapshot.append(self._follow)
+        dispatcher.core.on_snapshot.append(self._reconfigure)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].rstrip("/")
         if path == "/mcp":
-            return await self._serve(HttpRequest(scope, receive), _Reply(send))
+            return await self._serve(HttpRequest(scope, receive), _Response(send))
         if (page := self._page(path)) is None:
             return await refuse(send, 404, "The MCP endpoint is /mcp.")
         if scope["method"] not in ("GET", "HEAD"):
@@ -82,27 +82,29 @@ class App:
             return JSONResponse({"status": state}, 200 if state == "ok" else 503)
         if path == "/metrics":
             return self._metrics.page()
-        if issuer := self.gate.settings.oidc:
+        if issuer := self.auth.settings.oidc:
             own = urlsplit(well_known(issuer.resource, oidc.METADATA)).path
             if path in (own, f"/.well-known/{oidc.METADATA}"):
                 return JSONResponse(oidc.metadata(issuer))
         return None
 
-    async def _serve(self, http: HttpRequest, reply: _Reply) -> None:
-        gate, identity = self.gate, ""
+    async def _serve(self, http: HttpRequest, reply: _Response) -> None:
+        auth, identity = self.auth, ""
         try:
             if http.headers.get(INSTANCE_HEADER) == INSTANCE:
                 raise Denial(508, "This proxy lists itself as a server.")
-            check_hosts(http.headers, self._address, gate.settings, guarded=gate.guarded)
-            principal = await gate.admit(http.headers)
+            check_hosts(http.headers, self._address, auth.settings)
+            principal = await auth.authenticate(http.headers)
             identity = principal.identity
-            self._admitted[identity, principal.audience] = principal
-            self._rates.spend(identity, gate.settings.requests_per_minute)
+            self._principals[identity, principal.audience] = principal
+            self._rates.spend(identity, auth.settings.requests_per_minute)
             # A modern request whose header and body differ on the method is refused further in.
             listens = (
                 http.method == "GET" or http.headers.get("mcp-method") == "subscriptions/listen"
             )
-            async with self.visits.open(principal, gate.invalid("has expired"), is_stream=listens):
+            async with self.requests.open(
+                principal, auth.invalid("has expired"), is_stream=listens
+            ):
                 await self._pass_on(http, reply, principal)
         except Denial as denial:
             log_denial(denial, identity)
@@ -111,35 +113,38 @@ class App:
             if reply.status is not None:
                 self._metrics.count_response(reply.status)
 
-    async def _pass_on(self, http: HttpRequest, reply: _Reply, principal: Principal) -> None:
+    async def _pass_on(self, http: HttpRequest, reply: _Response, principal: Principal) -> None:
         kind = http.headers.get("content-type", "").lower()
         if http.method == "POST" and not kind.startswith("application/json"):
             raise Denial(400, "Invalid Content-Type header. Send application/json.")
-        body = await read_body(http, self.gate.settings, guarded=self.gate.guarded)
+        body = await read_body(http, self.auth.settings)
         await self.ready.wait()
         await self.endpoint.serve(http, body, reply, principal.identity, principal.audience)
 
-    def _follow(self, _: Snapshot, new: Snapshot) -> None:
+    def _reconfigure(self, _: Snapshot, new: Snapshot) -> None:
         """Tokens change in the same step as the profiles that they name."""
-        gate, settings = self.gate, new.config.settings.service
-        if settings == gate.settings:
+        auth, settings = self.auth, new.config.settings.service
+        if settings == self._configured:
             return
-        gate.reconfigure(settings)
+        self._configured = settings
+        auth.reconfigure(settings)
         for problem in settings.problems:
             _log.warning("Left out: %s", problem)
-        if gate.guarded and not (settings.tokens or settings.oidc):
+        if auth.settings.needs_token and not (settings.tokens or settings.oidc):
             _log.warning("The config has no token and no issuer, so every request is refused.")
-        for visit in self.visits:
-            if not gate.honours(visit.principal):
-                visit.cut(gate.invalid("was withdrawn, or given another profile"))
-        before = {identity for identity, _ in self._admitted}
-        self._admitted = {
-            k: principal for k, principal in self._admitted.items() if gate.honours(principal)
+        for request in self.requests:
+            if not auth.still_accepts(request.principal):
+                request.cut(auth.invalid("was withdrawn, or given another profile"))
+        before = {identity for identity, _ in self._principals}
+        self._principals = {
+            k: principal
+            for k, principal in self._principals.items()
+            if auth.still_accepts(principal)
         }
-        for identity in before - {identity for identity, _ in self._admitted}:
-            self._dismiss(identity)
+        for identity in before - {identity for identity, _ in self._principals}:
+            self._end_identity(identity)
 
-    def _dismiss(self, identity: str) -> None:
+    def _end_identity(self, identity: str) -> None:
         """Its sessions may still have calls running, and its processes count against the cap."""
         core = self.dispatcher.core
         core.tasks.start(self.endpoint.sessions.end(identity))

@@ -1,4 +1,4 @@
-"""Who is asking, and with which profile."""
+"""Authenticates a request by its bearer token, and gives it an identity and a profile."""
 
 import hashlib
 import hmac
@@ -10,12 +10,12 @@ from toolsearch.config.settings import ServiceSettings
 from toolsearch.deferral.view import Audience
 from toolsearch.protocol.messages import Json
 from toolsearch.serve.http import oidc
-from toolsearch.serve.http.denial import Denial
 from toolsearch.serve.http.issuer_keys import IssuerKeys
+from toolsearch.serve.http.replies import Denial
 
 
 @dataclass(frozen=True)
-class _Signed:
+class _VerifiedJwt:
     """A JWT's claims, and the audience that they were checked for."""
 
     claims: Json
@@ -24,29 +24,33 @@ class _Signed:
 
 @dataclass(frozen=True)
 class Principal:
+    """An authenticated client: who it is, and what it may see."""
+
     identity: str
     """`token:NAME`, `oidc:ISSUER#SUBJECT`, or empty. The prefixes keep the three apart."""
     audience: Audience
-    proof: bytes | _Signed | None = field(repr=False)
-    """What it was given for, so that it can be judged again: never the token itself."""
+    proof: bytes | _VerifiedJwt | None = field(repr=False)
+    """The token's digest or claims, to check again after a reload. Never the token itself."""
 
     @property
     def expires_at(self) -> float | None:
-        return self.proof.claims["exp"] if isinstance(self.proof, _Signed) else None
+        return self.proof.claims["exp"] if isinstance(self.proof, _VerifiedJwt) else None
 
 
-class Gate:
+class Authenticator:
+    """Checks bearer tokens against the config's static tokens and its OIDC issuer."""
+
     def __init__(self, settings: ServiceSettings, audience: Audience) -> None:
         """`audience` is what the command line chose. No identity is given more."""
         self._audience = audience
         self._keys: IssuerKeys | None = None
-        self.guarded = False
+        self.settings = settings
         self.reconfigure(settings)
 
     def reconfigure(self, settings: ServiceSettings) -> None:
-        # For good, even on loopback: a reverse proxy may be passing the whole network in.
-        self.guarded = self.guarded or settings.guarded
-        self.settings = settings
+        # No reload turns authentication off, even on loopback: a reverse proxy may be in front.
+        needs_token = self.settings.needs_token or settings.needs_token
+        self.settings = replace(settings, needs_token=needs_token)
         self._tokens = [(_digest(token.secret), token) for token in settings.tokens]
         issuer = settings.oidc.issuer if settings.oidc else None
         if issuer != (self._keys.issuer if self._keys else None):
@@ -54,20 +58,20 @@ class Gate:
 
     @property
     def audiences(self) -> set[Audience]:
-        """All that a client could be given."""
-        if not self.guarded or self._audience.profile:
+        """Every audience that some token could be given."""
+        if not self.settings.needs_token or self._audience.profile:
             return {self._audience}
         names: set[str | None] = {token.profile for token in self.settings.tokens}
         if issuer := self.settings.oidc:
             names |= {issuer.profile, *(name for _, name in issuer.profiles)}
         return {replace(self._audience, profile=name) for name in names if name is not None}
 
-    async def admit(self, headers: Headers) -> Principal:
-        """Raises `Denial`."""
+    async def authenticate(self, headers: Headers) -> Principal:
+        """Raises `Denial` unless the request has a valid token, or needs none."""
         given = headers.getlist("authorization")
         scheme, _, token = (given[0] if len(given) == 1 else "").partition(" ")
         token, settings, keys = token.strip(), self.settings.oidc, self._keys
-        if not self.guarded or scheme.lower() != "bearer" or not token:
+        if not self.settings.needs_token or scheme.lower() != "bearer" or not token:
             return self._principal(None)
         try:
             return self._principal(_digest(token))
@@ -76,12 +80,12 @@ class Gate:
                 raise
         try:
             return self._principal(
-                _Signed(await oidc.verify(token, settings, keys), settings.audience)
+                _VerifiedJwt(await oidc.verify(token, settings, keys), settings.audience)
             )
         except oidc.BadToken as fault:
             raise self.invalid(str(fault)) from None
 
-    def honours(self, principal: Principal) -> bool:
+    def still_accepts(self, principal: Principal) -> bool:
         """Whether the config that is now in force would give the same principal."""
         try:
             return self._principal(principal.proof) == principal
@@ -93,13 +97,13 @@ class Gate:
         challenge = self._challenge(error="invalid_token", error_description=said)
         return Denial(401, f"{said} Get a new one.", challenge)
 
-    def _principal(self, proof: bytes | _Signed | None) -> Principal:
-        if not self.guarded:
+    def _principal(self, proof: bytes | _VerifiedJwt | None) -> Principal:
+        if not self.settings.needs_token:
             return Principal("", self._audience, None)
         if proof is None:
             cause = "This service needs a token. Send it as `Authorization: Bearer TOKEN`."
             raise Denial(401, cause, self._challenge())
-        identity, profile = self._holder(proof)
+        identity, profile = self._identify(proof)
         if profile is None:
             raise Denial(403, "No profile is given to you. Ask whoever runs this service for one.")
         if self._audience.profile and profile not in ("", self._audience.profile):
@@ -109,7 +113,7 @@ class Gate:
         audience = replace(self._audience, profile=profile or self._audience.profile)
         return Principal(identity, audience, proof)
 
-    def _holder(self, proof: bytes | _Signed) -> tuple[str, str | None]:
+    def _identify(self, proof: bytes | _VerifiedJwt) -> tuple[str, str | None]:
         issuer = self.settings.oidc
         if isinstance(proof, bytes):
             # Digests are of one length, and all are compared, so the time taken tells nothing.

@@ -7,7 +7,7 @@ import select
 import socket
 
 from toolsearch.serve.http.app import App
-from toolsearch.serve.http.denial import Denial
+from toolsearch.serve.http.replies import Denial
 
 _ARRIVAL_SECONDS = 0.1
 """For the request of a connection that was accepted at the last moment."""
@@ -18,24 +18,24 @@ _log = logging.getLogger(__name__)
 async def drain(app: App, listener: socket.socket, impatient: asyncio.Event) -> None:
     """Returns when no call is open: they have finished, or time is up, or `impatient` is set."""
     app.draining = True
-    _log.info("Draining, with %d requests in flight.", len(app.visits.calls()))
+    _log.info("Draining, with %d requests in flight.", len(app.requests.calls()))
     tasks = [asyncio.create_task(_finish(app, listener)), asyncio.create_task(impatient.wait())]
-    seconds = app.gate.settings.drain_seconds
+    seconds = app.auth.settings.drain_seconds
     await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     for task in tasks:
         task.cancel()
-    for visit in app.visits.calls():
+    for request in app.requests.calls():
         cause = "The service stopped before this request ended, and its outcome is unknown."
-        visit.cut(Denial(503, cause))
+        request.cut(Denial(503, cause))
 
 
 async def _finish(app: App, listener: socket.socket) -> None:
     # New requests are served meanwhile. Some are answers that a call in flight waits for, and a
     # balancer that has not yet read /readyz could not safely send a refused POST elsewhere.
-    await app.visits.finish_calls()
+    await app.requests.finish_calls()
     await _stop_listening(listener)
     await asyncio.sleep(_ARRIVAL_SECONDS)
-    await app.visits.finish_calls()
+    await app.requests.finish_calls()
 
 
 async def _stop_listening(listener: socket.socket) -> None:

@@ -13,7 +13,7 @@ import httpx
 import jwt
 
 from toolsearch.config.service import is_secure
-from toolsearch.serve.http.denial import Denial
+from toolsearch.serve.http.replies import Denial
 
 _RSA = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
 ALGORITHMS = (*_RSA, "ES256", "ES384", "ES512", "EdDSA")
@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 
 
 class IssuerKeys:
+    """The cache of one issuer's signing keys. A stale key is used while a new set is fetched."""
+
     def __init__(self, issuer: str) -> None:
         self.issuer = issuer
         self._keys: list[jwt.PyJWK] = []

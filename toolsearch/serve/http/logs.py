@@ -5,7 +5,7 @@ import logging
 from datetime import UTC, datetime
 
 from toolsearch.proxy.call import CallRecord
-from toolsearch.serve.http.denial import Denial
+from toolsearch.serve.http.replies import Denial
 
 _log = logging.getLogger(__name__)
 

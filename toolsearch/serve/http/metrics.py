@@ -16,7 +16,7 @@ from starlette.responses import Response
 from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.proxy.call import CallRecord
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.serve.http.open_requests import Visits
+from toolsearch.serve.http.limits import OpenRequests
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -24,7 +24,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 class Metrics:
     """The Prometheus counters and gauges of one replica."""
 
-    def __init__(self, core: ProxyCore, visits: Visits) -> None:
+    def __init__(self, core: ProxyCore, requests: OpenRequests) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._responses = Counter(
@@ -50,7 +50,7 @@ class Metrics:
 
         database = core.storage.store.database
         gauges: dict[str, tuple[str, Callable[[], float]]] = {
-            "open_requests": ("Calls and streams that are open.", lambda: len(visits)),
+            "open_requests": ("Calls and streams that are open.", lambda: len(requests)),
             "tools": ("Tools in the catalog.", lambda: len(core.snapshot.indexed)),
             "server_processes": ("Running stdio servers.", lambda: core.pool.processes),
             "failing_servers": ("Servers that are down for some identity.", failing),

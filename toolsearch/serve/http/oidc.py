@@ -17,7 +17,7 @@ _MAX_SUBJECT = 255
 
 
 class BadToken(Exception):
-    """The message completes the words "The token"."""
+    """A JWT was refused. The message completes the words "The token"."""
 
 
 async def verify(token: str, settings: OidcSettings, keys: IssuerKeys) -> Json:

@@ -1,10 +1,18 @@
-"""Plain ASGI replies."""
+"""Plain ASGI replies and refusals."""
 
 from collections.abc import Mapping
 
 from starlette.types import Send
 
 from toolsearch.protocol.messages import INVALID_REQUEST, Json, RpcError, encode
+
+
+class Denial(Exception):
+    """Refuses an HTTP request. Its cause is sent and logged, so it quotes no client's text."""
+
+    def __init__(self, status: int, cause: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.headers = status, headers or {}
 
 
 async def reply(

@@ -56,12 +56,14 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
     )
 
     async def begin() -> None:
-        await core.start(DECLARED, audience, keep=not app.gate.guarded)
-        core.keep_indexed(lambda: app.gate.audiences)
+        await core.start(DECLARED, audience, keep=not app.auth.settings.needs_token)
+        core.keep_indexed(lambda: app.auth.audiences)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
         _log.info(
-            "Serving at %s %s authentication.", url, "with" if app.gate.guarded else "without"
+            "Serving at %s %s authentication.",
+            url,
+            "with" if app.auth.settings.needs_token else "without",
         )
 
     serving = asyncio.create_task(server.serve([listener]))
@@ -82,12 +84,12 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
 def _check_access(settings: ServiceSettings, address: Address) -> None:
     if settings.problems:
         raise ConfigError(" ".join(settings.problems))
-    if settings.guarded and not (settings.tokens or settings.oidc):
+    if settings.needs_token and not (settings.tokens or settings.oidc):
         raise ConfigError(
             "toolSearch.tokens is empty, so nobody could pass authentication. Add a token, or "
             "remove the key to serve loopback without one."
         )
-    if not (settings.guarded or address.is_loopback):
+    if not (settings.needs_token or address.is_loopback):
         raise ConfigError(
             f"--http: {address.host} is beyond loopback, and no authentication is configured. "
             "Listen on 127.0.0.1, or set toolSearch.tokens or toolSearch.oidc."
