@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.stage import REPLAY, Stage, clean_environment, our_environment
+from bench.stage import REPLAY, Stage, clean_environment
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe, Reply
@@ -41,7 +41,7 @@ def _through_call_tool(prefix: str) -> Route:
 def toolsearch(title: str, stage: Stage) -> Contender:
     command = stage.command("serve")
     route = _through_call_tool(f"{SERVER}__")
-    return Contender(title, command, our_environment(), route, searches=True)
+    return Contender(title, command, stage.environment, route, searches=True)
 
 
 def fastmcp(python: Path, stage: Stage) -> Contender:

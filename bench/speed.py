@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,7 @@ from toolsearch.report.sections import duration
 SMALL, USUAL, LARGE = 500, 3000, 12_029
 INDEXED = (100, 1100, 3100)
 QUERIES = ("livemcpbench", "queries-agent.jsonl")
+OTHER, MAX_SLOWDOWN = "the other checkout", 1.1
 _COLUMNS = {
     FIRST_LIST: "spawn to first `tools/list`",
     FIRST_SEARCH: "spawn to first search",
@@ -88,6 +89,14 @@ def verdicts(medians: Medians) -> Iterator[list[str]]:
             yield [target.title, "not run", f"{target.limit:g}", ""]
 
 
+def against_checkout(medians: Medians, title: str) -> Iterator[list[str]]:
+    """Yield each median of the contender `title` as a ratio to the other checkout's."""
+    for measure, column in _COLUMNS.items():
+        ratio = medians[measure, title] / medians[measure, OTHER]
+        verdict = "met" if ratio <= MAX_SLOWDOWN else "**missed**"
+        yield [column, f"{ratio:.3f}", f"{MAX_SLOWDOWN:g}", verdict]
+
+
 def figures(everyone: Sequence[Contender], medians: Medians) -> Iterator[list[str]]:
     def cell(measure: str, title: str) -> str:
         if (measure, title) not in medians:
@@ -133,39 +142,64 @@ def _program(text: str) -> Path:
     return Path(shutil.which(text) or text).absolute()
 
 
-def _contenders(options: argparse.Namespace, stages: Mapping[int, Stage]) -> list[Contender]:
-    usual = stages[USUAL]
-    everyone = [contenders.toolsearch(ours(size), stage) for size, stage in stages.items()]
+def _checkout(text: str) -> Path:
+    # Without this check, Python would fall back on the installed package and compare it to itself.
+    if not Path(text, "toolsearch", "__main__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not the root of a checkout of toolsearch")
+    return Path(text).resolve()
+
+
+def _contenders(options: argparse.Namespace, sizes: Sequence[int]) -> list[Contender]:
+    """Return this checkout at each size, then the others at the first size."""
+    stages = {}
+    for size in sizes:
+        recording = {SERVER: {"tools": one_server(size)}}
+        stages[ours(size)] = Stage.build(INDEXES / "speed" / str(size), "servers", recording)
+    shared = stages[ours(sizes[0])]
+    if options.checkout:
+        stages[OTHER] = shared.run_by(options.checkout)
+    for title, stage in stages.items():
+        print(f"Indexing for {title}, if that was not done before.", file=sys.stderr)
+        stage.make_index()
+    everyone = [contenders.toolsearch(title, stage) for title, stage in stages.items()]
     if options.fastmcp:
-        everyone.append(contenders.fastmcp(options.fastmcp, usual))
+        everyone.append(contenders.fastmcp(options.fastmcp, shared))
     if options.compressor:
-        everyone.append(contenders.compressor(options.compressor, usual))
-    return [*everyone, contenders.sdk_proxy(usual), contenders.direct(usual)]
+        everyone.append(contenders.compressor(options.compressor, shared))
+    if not options.short:
+        everyone += [contenders.sdk_proxy(shared), contenders.direct(shared)]
+    return everyone
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
     parser.add_argument("--fastmcp", type=_program, metavar="PYTHON", help="a Python with fastmcp")
     parser.add_argument("--compressor", type=_program, metavar="PROGRAM", help="mcp-compressor")
+    parser.add_argument(
+        "--checkout", type=_checkout, metavar="DIR", help="another checkout, such as a release"
+    )
+    parser.add_argument(
+        "--short", action="store_true", help=f"only {SMALL} tools; no targets and no indexing"
+    )
     parser.add_argument("--rounds", type=int, default=9, help="starts of each (default 9)")
     parser.add_argument("--no-indexing", action="store_true", help="leave out the last table")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    stages = {}
-    for size in (USUAL, SMALL, LARGE):
-        print(f"Indexing {size:,} tools, if that was not done before.", file=sys.stderr)
-        recording = {SERVER: {"tools": one_server(size)}}
-        stages[size] = Stage.build(INDEXES / "speed" / str(size), "servers", recording)
-        stages[size].make_index()
-    everyone = _contenders(options, stages)
+    sizes = (SMALL,) if options.short else (USUAL, SMALL, LARGE)
+    everyone = _contenders(options, sizes)
     queries = [labelled.query for labelled in load_queries(*QUERIES)]
     tool = next(t["name"] for t in one_server(SMALL) if not t["inputSchema"].get("required"))
     medians = time_starts(everyone, options.rounds) | time_requests(everyone, queries, tool)
 
     print(f'{hardware()}. `python -c "import mcp"` takes {duration(medians[IMPORT, ""])}.\n')
-    print_table([f"{USUAL:,} tools", *_COLUMNS.values()], figures(everyone, medians))
+    print_table([f"{sizes[0]:,} tools", *_COLUMNS.values()], figures(everyone, medians))
+    if options.checkout:
+        head = [f"this checkout / {options.checkout}", "measured", "at most", "target"]
+        print_table(head, against_checkout(medians, ours(sizes[0])))
+    if options.short:
+        return
     print_table(["ratio of medians", "measured", "at most", "target"], verdicts(medians))
     if not options.no_indexing:
         head = ["`toolsearch index`", "embedded", "time", "for each tool added"]

@@ -1,5 +1,6 @@
 """Puts recorded tools behind the real proxy: their servers, a config and a saved index."""
 
+import hashlib
 import json
 import os
 import random
@@ -24,7 +25,7 @@ from toolsearch.report.probe import Probe
 SMITHERY = "catalog-smithery"
 INDEXES = ROOT / "indexes"
 REPLAY = ROOT / "tests" / "servers" / "replay.py"
-PROGRAM = (sys.executable, "-m", "toolsearch")
+PROGRAM = (sys.executable, "-P", "-m", "toolsearch")
 # Their schemas are malformed as published, and one of them makes FastMCP drop its whole server.
 _MALFORMED_ROWS = range(11_869, 11_875)
 _LONGEST_NAME = 38
@@ -36,6 +37,8 @@ class Stage:
 
     config: Path
     index: Path
+    checkout: Path = ROOT
+    """Whose `toolsearch` package runs."""
 
     @classmethod
     def build(cls, folder: Path, name: str, servers: Mapping[str, Json]) -> "Stage":
@@ -59,7 +62,16 @@ class Stage:
             whole["mcpServers"][server]["alwaysLoad"] = True
         copy = self.config.with_suffix(".always.json")
         copy.write_text(json.dumps(whole), encoding="utf-8")
-        return Stage(copy, self.index)
+        return Stage(copy, self.index, self.checkout)
+
+    def run_by(self, checkout: Path) -> "Stage":
+        """Return a copy for another checkout. It has its own index, as its model may differ."""
+        digest = hashlib.sha256(os.fsencode(checkout)).hexdigest()[:8]
+        return Stage(self.config, self.index.with_name(f"index-{digest}"), checkout)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return our_environment() | {"PYTHONPATH": str(self.checkout)}
 
     def command(self, name: str, *arguments: str) -> list[str]:
         places = ["--config", str(self.config), "--index", str(self.index)]
@@ -73,7 +85,7 @@ class Stage:
     def make_index(self) -> int:
         """Run `toolsearch index`, and return how many tools it embedded."""
         done = subprocess.run(
-            self.command("index", "--json"), env=our_environment(), capture_output=True, text=True
+            self.command("index", "--json"), env=self.environment, capture_output=True, text=True
         )
         if done.returncode:  # Also without the model, so no benchmark searches by keyword only.
             raise ToolsearchError(f"{self.config} could not be indexed: {done.stderr[-600:]}")
@@ -84,7 +96,7 @@ class Stage:
         return survey(load_config([self.config]), self.index, start=start, embed=False).view
 
     def serve(self, mode: str) -> Probe:
-        return Probe("toolsearch", self.command("serve", "--mode", mode), our_environment())
+        return Probe("toolsearch", self.command("serve", "--mode", mode), self.environment)
 
 
 @cache

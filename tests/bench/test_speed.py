@@ -6,9 +6,9 @@ import pytest
 
 from bench import contenders
 from bench.scale import plant_vectors
-from bench.speed import indexing, verdicts
+from bench.speed import OTHER, against_checkout, indexing, verdicts
 from bench.stage import Stage, one_server
-from bench.timing import CALL, FIRST_LIST, MEMORY, SEARCH, time_requests
+from bench.timing import CALL, FIRST_LIST, FIRST_SEARCH, MEMORY, SEARCH, time_requests
 from tests.harness.workshop import tool
 from toolsearch.errors import ToolsearchError
 
@@ -35,6 +35,25 @@ def test_an_answer_that_is_not_that_of_the_tool_is_not_timed(stage):
     astray = replace(contenders.direct(stage), route=lambda name: ("rest", {}))
     with pytest.raises(ToolsearchError, match="did not reach the server"):
         time_requests([astray], [], "work")
+
+
+def test_another_checkout_runs_its_own_code_on_its_own_index(stage, tmp_path):
+    package = tmp_path / "other" / "toolsearch"
+    package.mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "__main__.py").write_text("raise SystemExit('the other code ran')")
+    other = stage.run_by(package.parent)
+    assert other.index != stage.index
+    with pytest.raises(ToolsearchError, match="the other code ran"):
+        time_requests([contenders.toolsearch(OTHER, other)], [], "work")
+
+
+def test_this_checkout_may_be_a_tenth_slower_than_the_other():
+    ours = {FIRST_LIST: 5, FIRST_SEARCH: 10, SEARCH: 11, CALL: 12, MEMORY: 10}
+    medians = {(m, "ours"): value for m, value in ours.items()} | {(m, OTHER): 10 for m in ours}
+    rows = {title: rest for title, *rest in against_checkout(medians, "ours")}
+    assert rows["a search"] == ["1.100", "1.1", "met"]
+    assert rows["a call"] == ["1.200", "1.1", "**missed**"]
 
 
 def test_a_target_is_met_missed_or_not_run():
