@@ -47,6 +47,8 @@ class VectorCache(Protocol):
 
 
 class _NoCache:
+    """The `VectorCache` of an index that lives only in memory."""
+
     def get_vectors(self, model: str, keys: Sequence[str]) -> dict[str, bytes]:
         return {}
 
