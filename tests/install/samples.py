@@ -90,6 +90,9 @@ OPENCODE = """{
 }
 """
 
+FORCE = ("--force", "files", "--force", "web")
+"""Neither server can start, so `install` would leave them in place."""
+
 SAMPLES = {
     "claude-code": CLAUDE_CODE,
     "claude-desktop": CLAUDE_DESKTOP,

@@ -234,7 +234,8 @@ def test_a_codex_hook_holds_a_server_however_it_spells_a_hyphen(home, matcher):
 
 def test_install_says_that_a_project_s_servers_will_start_without_approval(home):
     home.give("claude-code", {"theirs": {"command": "no-such-program"}}, project=True)
-    assert "It will not ask about those" in home.run("install", "claude-code", "--dry-run").out
+    result = home.run("install", "claude-code", "--dry-run", "--force", "theirs")
+    assert "It will not ask about those" in result.out
 
 
 def test_uninstall_names_a_rule_that_was_written_for_the_proxy(home):

@@ -36,7 +36,7 @@ def test_print_gives_a_snippet_for_any_client_and_writes_nothing(home):
 def test_without_a_yes_it_shows_the_change_and_makes_none(home, words, answers, code):
     home.give("gemini", {"gone": {"command": "no-such-program"}})
     before = home.files()
-    result = home.run("install", "gemini", *words, answers=answers)
+    result = home.run("install", "gemini", "--force", "gone", *words, answers=answers)
     assert "moves  gone" in result.out
     assert "not working behind the proxy yet: gone" in result.out
     assert (result.code, home.files(), home.config.exists()) == (code, before, False)
@@ -47,17 +47,18 @@ def test_a_project_s_servers_are_not_started_before_the_user_agrees(home):
     home.give("cursor", {"theirs": leaving_a_mark(mark)}, project=True)
     result = home.run("install", "cursor", "--dry-run", answers="n\n")
     assert (str(mark) in result.err, mark.exists()) == (True, False)
-    assert home.run("install", "cursor", answers="y\ny\n").code == 0
+    assert home.run("install", "cursor", "--force", "theirs", answers="y\ny\n").code == 0
     assert mark.exists()
 
 
 @pytest.mark.parametrize(
     ("client", "environ", "today"),
     [
-        ("gemini", {}, 30 * 1000 + 100),
+        # Gemini CLI renames each tool and its schema's key, adds a parameter, and frames the text.
+        ("gemini", {}, 30 * (1000 + 3 + 64) + 100.75 + 35),
         ("claude-code", {"ENABLE_TOOL_SEARCH": "auto:10"}, 30 * len("mcp__big__t00\n") / 4 + 100),
         ("claude-code", {"ANTHROPIC_BASE_URL": "https://example.com"}, 30 * 1000 + 100),
-        ("codex", {}, (250 + len("big")) / 4),
+        ("codex", {}, (250 + len("- mcp__big: \n")) / 4 + 468),
     ],
 )
 def test_the_saving_is_against_what_the_client_really_loads(
@@ -70,7 +71,8 @@ def test_the_saving_is_against_what_the_client_really_loads(
     tokens = result.json["tokens"]
     assert (tokens["upfront"], tokens["today"]) == (30_000, today)
     assert 0 < tokens["after"] < 1000
-    assert ("saves nothing" in result.err) == (today < 1000)
+    assert (tokens["saved"] < 100) == (today < 1000)
+    assert ("saves nothing" in result.err) == ("ENABLE_TOOL_SEARCH" in environ)
 
 
 def test_a_proxy_that_would_list_everything_leaves_claude_code_its_own_deferral(home):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 
 import pytest
@@ -96,12 +97,14 @@ def test_a_client_searches_then_calls_a_real_server_behind_sixteen(home, monkeyp
 
 
 @pytest.mark.data
-@pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.parametrize("servers", ["*", "[mn]*"], ids=["sixteen", "two"])
+@pytest.mark.parametrize("setup", [*SETUPS, "claude-code by default"])
 def test_the_tokens_that_install_shows_are_those_that_the_client_sends(
-    home, monkeypatch, data, setup
+    home, monkeypatch, data, setup, servers
 ):
-    client = SETUPS[setup]
+    client = SETUPS.get(setup) or claude_code(own_search="")
     session = Session(client, home)
+    session.env = {name: value for name, value in session.env.items() if value}
     for name, value in session.env.items():
         monkeypatch.setenv(name, value)
 
@@ -110,16 +113,15 @@ def test_the_tokens_that_install_shows_are_those_that_the_client_sends(
         return tokens(compact(session.run(MCP_CONNECTION_NONBLOCKING="0")[0]))
 
     bare = first_request()
-    inventories = sorted(data.absolute().glob("inventories/*.json"))
+    inventories = sorted(data.absolute().glob(f"inventories/{servers}.json"))
     waiting = {"required": True} if client.name == "codex" else {}
     put_servers(home, client.name, {p.stem: replaying(p) for p in inventories}, **waiting)
     sent = {"today": first_request() - bare}
     shown = home.run("install", client.name, "--yes", "--json").json["tokens"]
     sent["after"] = first_request() - bare
-    for when in sent:
-        print(f"{setup}, {when}: shown {shown[when]:,.0f}, sent {sent[when]:,.0f}")
-        # Each client wraps and rewrites the definitions in its own way.
-        assert abs(shown[when] - sent[when]) <= 600 + 0.25 * sent[when]
+    sent["saved"] = sent["today"] - sent["after"]
+    print(*(f"{when}: shown {shown[when]:,.0f}, sent {sent[when]:,.0f}" for when in sent), sep="; ")
+    assert {when: shown[when] for when in sent} == pytest.approx(sent, rel=0.1, abs=300)
 
 
 @pytest.mark.parametrize("setup", ["claude-code", "codex", "gemini", "opencode"])
@@ -135,6 +137,21 @@ def test_a_client_starts_one_proxy_with_the_user_s_servers_and_the_project_s(hom
     names = [str(item.get("name")) for item in objects(session.run()[0]["tools"])]
     behind = [re.sub(".*toolsearch_+", "", name) for name in names if name.endswith("t00")]
     assert sorted(behind) == ["mine__t00", "theirs__t00"]
+
+
+def test_gemini_gives_a_server_the_same_unset_variable_before_and_after(home):
+    session, seen = Session(GEMINI, home), home.root / "seen"
+    server = sized_server(home, "s", 1, 50)
+    script = f'echo "$A" > {seen}; exec {shlex.join([server["command"], *server["args"]])}'
+    wrapped = {"command": "sh", "args": [str(home.write(home.root / "s.sh", script))]}
+    put_servers(home, "gemini", {"s": wrapped}, env={"A": "A*,$UNSET"})
+    session.run()
+    before = seen.read_text()
+    assert home.run("install", "gemini", "--yes").code == 0
+    seen.unlink()
+    shutil.rmtree(home.environ["TOOLSEARCH_INDEX"])  # With a saved listing, it would not start.
+    session.run()
+    assert before == seen.read_text() == "A*,\n"
 
 
 def test_claude_code_sends_the_texts_that_the_audit_counts(home):

@@ -8,6 +8,7 @@ import signal
 
 import pytest
 
+from tests.install.samples import FORCE
 from toolsearch.config.load import load_config
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.edit.document import Document
@@ -36,7 +37,7 @@ def edit(path, keys, value):
 def test_the_commands_give_back_the_same_bytes(home, client):
     path = with_sample(home, client)
     before = home.files()
-    assert home.run("install", client, "--yes").code == 0
+    assert home.run("install", client, "--yes", *FORCE).code == 0
     assert (list(home.servers(client)), list(home.entries())) == (["toolsearch"], ["files", "web"])
     assert ("Reads the repo" in path.read_text()) == ("Reads the repo" in home.sample(client))
     assert home.run("uninstall", client, "--yes").code == 0
@@ -212,7 +213,8 @@ def test_a_launch_that_the_client_cannot_write_leaves_the_old_one_whole(home, cl
     assert (home.servers(client), list(home.entries())) == (original, ["files"])
 
 
-def test_a_removed_server_stays_away_and_a_renamed_one_comes_back_renamed(home):
+def test_a_removed_server_stays_away_and_a_renamed_one_comes_back_renamed(home, monkeypatch):
+    monkeypatch.setenv("FILES_KEY", "key")
     with_sample(home, "gemini")
     home.install("gemini")
     home.config.write_text(home.config.read_text().replace('"files"', '"disk"'))

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.install.home import reasons
+from tests.install.samples import FORCE
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.install.client_files import Places
@@ -179,7 +180,7 @@ def test_gemini_s_unset_variable_in_an_argument_stays_as_written(home):
 def test_a_variable_stays_a_variable_and_is_passed_on(home, monkeypatch, client, key, passed):
     monkeypatch.setenv("FILES_KEY", "the-secret")
     home.write(home.site(client).path, home.sample(client))
-    result = home.run("install", client, "--yes")
+    result = home.run("install", client, "--yes", *FORCE)
     found = home.servers(client)["toolsearch"][key]
     assert passed <= set(found.items() if isinstance(found, dict) else found)
     stored = [path.read_bytes() for path in home.root.rglob("*") if path.is_file()]

@@ -101,7 +101,12 @@ def server_items(
         view = measure([PROCESS.default_config], {}, place, None, "none").view
         advice = advise(view, recorded_usage(place))
     found = costs(CLIENT, loading, [offer for _, offer in loaded], window)
-    rows += [_measured(*pair, cost) for pair, cost in zip(loaded, found, strict=True)]
+    rows += [_measured(*pair, cost) for pair, cost in zip(loaded, found.servers, strict=True)]
+    if found.shared:
+        note = "Claude Code adds them for servers with resources"
+        rows.append(
+            Item(SERVER, "(resource tools)", "user", loaded[0][0].path, found.shared, 0, note)
+        )
     return rows, advice
 
 
@@ -143,7 +148,7 @@ def _behind(
             yield _unmeasured(item, f"behind the proxy: {behind.errors[name]}")
             continue
         offer = ToolSet.direct(view, name)
-        [cost] = costs(CLIENT, loading, [offer], view.settings.context_window)
+        [cost] = costs(CLIENT, loading, [offer], view.settings.context_window).servers
         later = [
             t for t in view.tools.values() if t.server == name and t.public not in view.upfront
         ]

@@ -17,7 +17,7 @@ from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.costs import ToolSet, costs
+from toolsearch.install.costs import ToolSet, costs, saving_in_words
 from toolsearch.proxy.survey import survey
 from toolsearch.report.costs import Conversation, Prices
 from toolsearch.report.html_output import as_page
@@ -147,23 +147,24 @@ def _loading(name: str, view: View) -> ClientLoading:
     loading = client.loading(Places.here(Path.cwd()))
     offers = [ToolSet.direct(view, server) for server in view.servers]
     whole = costs(client, loading, offers, window)
-    tools_only = costs(client, loading, [replace(o, instructions="") for o in offers], window)
-    by_server = {offer.name: cost.resident for offer, cost in zip(offers, tools_only, strict=True)}
-    instructions = sum(cost.resident for cost in whole) - sum(by_server.values())
+    bare = costs(client, loading, [replace(o, instructions="") for o in offers], window)
+    by_server = {o.name: cost.resident for o, cost in zip(offers, bare.servers, strict=True)}
     deferred_tools = sum(
         not (marked and loading.honours_always_load)
-        for offer, cost in zip(offers, whole, strict=True)
+        for offer, cost in zip(offers, whole.servers, strict=True)
         if cost.on_demand
         for _, _, marked in offer.tools
     )
     proxy = ToolSet.proxy(in_mode(view, "true", limits_of(name)))
-    (proxied,) = costs(client, loading, [proxy], window)
+    proxied = costs(client, loading, [proxy], window)
+    configured = costs(client, loading, [ToolSet.proxy(view)], window)
     return ClientLoading(
         name=name,
         title=client.title,
         basis=loading.basis,
-        alone=Resident(by_server, instructions),
+        alone=Resident(by_server, whole.resident - bare.resident, whole.shared),
+        saving=saving_in_words(whole.resident, configured.resident),
         deferred_tools=deferred_tools,
         proxied=proxied.resident,
-        unlocking=proxied.on_demand,
+        unlocking=proxied.servers[0].on_demand,
     )

@@ -3,11 +3,13 @@
 import json
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
 
 from toolsearch.cli import prompts
+from toolsearch.cli.common import say
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, tell
 from toolsearch.errors import ConfigError, ToolsearchError
@@ -30,8 +32,9 @@ from toolsearch.install.scopes import direct_names, readable_servers
     "--force",
     multiple=True,
     metavar="SERVER",
-    help="Move this server although one of its guards cannot be carried. Repeatable.",
+    help="Move this server although it fails to start or a guard holds it. Repeatable.",
 )
+@click.option("--login", is_flag=True, help="Log in to servers that need it, without asking.")
 @click.option("--tracked", is_flag=True, help="Rewrite files that git tracks, too.")
 @click.option("--print", "snippet", is_flag=True, help="Only print the entry, for any client.")
 @config_option
@@ -43,6 +46,7 @@ def command(
     yes: bool,
     dry_run: bool,
     force: tuple[str, ...],
+    login: bool,
     tracked: bool,
     snippet: bool,
     files: tuple[Path, ...],
@@ -57,7 +61,7 @@ def command(
         _list_clients(places, as_json)
     elif client := CLIENTS.get(name):
         request = InstallOptions(client, places, scope, files, index, frozenset(force), tracked)
-        _install(request, yes=yes, dry_run=dry_run, as_json=as_json)
+        _install(request, yes=yes, login=login, dry_run=dry_run, as_json=as_json)
     else:
         raise ConfigError(
             f'"{name}" is not one of {", ".join(CLIENTS)}. For any other client, '
@@ -65,8 +69,11 @@ def command(
         )
 
 
-def _install(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+def _install(
+    request: InstallOptions, *, yes: bool, login: bool, dry_run: bool, as_json: bool
+) -> None:
     from toolsearch.install import install, measure, summary
+    from toolsearch.install.login import log_in
     from toolsearch.install.measure import build_index
 
     outline = make_plan(request, None)
@@ -76,24 +83,27 @@ def _install(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool
     consent = yes or not project_servers or prompts.may_start(commands)
     allowed = [part.scope.project for part in outline.scopes if consent or not part.scope.project]
     if staged.registrations:
-        tell(["Starting the servers, to measure them..."], err=True)
+        tell(["Starting the servers, to try them..."], err=True)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         index = scratch if dry_run else outline.scopes[-1].before.index
         trial = measure.TrialRun(outline, staged, allowed, index)
-        plan = make_plan(request, trial.tools)
+        for key, move in [] if dry_run else list(trial.logins):
+            # --yes is for scripts, which have no one to use the browser.
+            wanted = login or (not yes and prompts.ask(f"{key[1]} needs a login. Log in now?"))
+            if wanted and log_in(request.client, move, partial(say, err=True)):
+                trial.retry(key, move)
+        plan = make_plan(request, trial.tools, trial.failures)
         saved = trial.savings(plan)
     deferring = saved.deferring if saved else frozenset()
     change = install.stage(plan, deferring)
     tell(summary.plan_lines(plan, change, saved), err=as_json)
-    if not consent:
-        tell(["This project's servers were not started, and are not counted."], err=as_json)
     applied = not (dry_run or change.is_empty)
     ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
     if applied:
         prompts.require_yes(yes)
         with proxy_config.edit_lock():
             # The client may have written its files while the servers started.
-            fresh = make_plan(request, trial.tools)
+            fresh = make_plan(request, trial.tools, trial.failures)
             if _moves(fresh) != _moves(plan):
                 raise ToolsearchError("The client's servers changed meanwhile. Run this again.")
             install.apply(install.stage(fresh, deferring))

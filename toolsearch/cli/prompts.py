@@ -31,7 +31,7 @@ def conclude(lines: Iterable[str], as_json: bool, data: Any) -> None:
 
 
 def require_yes(yes: bool) -> None:
-    if not (yes or _ask("Go ahead?")):
+    if not (yes or ask("Go ahead?")):
         raise ToolsearchError("Nothing was changed. To go ahead without being asked, add --yes.")
 
 
@@ -40,10 +40,10 @@ def may_start(commands: Iterable[tuple[str, str]]) -> bool:
     tell(["This project has servers of its own:"], err=True)
     # A line break in a command could push the part that matters out of sight.
     tell((f"  {name}: {line}".replace("\n", "\\n") for name, line in commands), err=True)
-    return _ask("Start them, to measure them?")
+    return ask("Start them, to try them?")
 
 
-def _ask(question: str) -> bool:
+def ask(question: str) -> bool:
     try:
         return click.confirm(question, err=True)
     except click.Abort as abort:

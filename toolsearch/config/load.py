@@ -6,6 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.client_formats import (
+    as_vscode_starts,
+    gemini_only,
+    install_hint,
+    refuse_toml,
+)
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.loops import starts_itself
 from toolsearch.config.options import parse_mode, read_settings
@@ -41,13 +47,16 @@ def load_config(
         mode = parse_mode(environ["TOOLSEARCH_MODE"], "TOOLSEARCH_MODE")
 
     entries: dict[str, tuple[Path, str, Any]] = {}
-    sections = []
+    sections, roots = [], {}
     # Relative paths in a document start from the working folder, as if it were a file there.
     for path in paths or [environment.path("(the config)")]:
-        data = parse_jsonc(read_text(path), path) if document is None else document
+        refuse_toml(path)
+        data = roots[path] = parse_jsonc(read_text(path), path) if document is None else document
         root = Section(data, path, "", Expander(environment))
         for key in ("servers", "mcpServers"):  # The first is VS Code's.
             for name, raw in root.section(key).data.items():
+                if key == "servers" and isinstance(raw, dict):
+                    raw = as_vscode_starts(raw)
                 if not (is_remark(name) and not isinstance(raw, dict)):
                     entries[name] = (path, f"{key}.{name}", raw)
         sections.append(root.section("toolSearch"))
@@ -57,25 +66,31 @@ def load_config(
     servers: dict[str, ServerSettings] = {}
     problems: dict[str, str] = {}
     disabled, env_files = [], []
-    named = {name: _variables_named(raw) for name, (_, _, raw) in entries.items()}
-    private = set(variables_in([section.data for section in sections])).union(*named.values())
-    private = {variable for variable in private if not is_system_variable(variable)}
-    if "://" in environ.get("TOOLSEARCH_INDEX", ""):
-        private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
     for name, (path, where, raw) in entries.items():
         try:
             entry = Section(raw, path, where, Expander(environment))
             if is_disabled(entry, client):
                 disabled.append(name)
                 continue
+            if cause := gemini_only(path, roots[path], name, raw):
+                raise entry.error("", cause)
             if env_file := env_file_of(entry):
                 env_files.append(env_file)
             server = read_server(name, entry, settings)
             if starts_itself(server, paths):
                 raise entry.error("", "is toolsearch itself, so it is left out. Remove the entry")
-            servers[name] = replace(server, withheld=frozenset(private - named[name]))
+            servers[name] = server
         except ConfigError as problem:
             problems[name] = str(problem)
+
+    # A variable that one entry refers to is probably its secret, so the others do not inherit it.
+    referred = {name: set(variables_in(entries[name][2])) for name in [*servers, *problems]}
+    private = set(variables_in([section.data for section in sections])).union(*referred.values())
+    private = {variable for variable in private if not is_system_variable(variable)}
+    if "://" in environ.get("TOOLSEARCH_INDEX", ""):
+        private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
+    for name, server in servers.items():
+        servers[name] = replace(server, withheld=server.withheld | (private - referred[name]))
     return Config(
         servers=servers,
         settings=replace(settings, mode=mode or settings.mode),
@@ -116,10 +131,8 @@ def _check_root(root: Section) -> None:
         return
     for key, value in root.data.items():
         launches = isinstance(value, dict) and ("command" in value or "url" in value)
-        if launches or key in ("command", "url", "mcp", "context_servers"):
+        if key == "mcp":
+            hint = f"If this is OpenCode's file, {install_hint('opencode')}"
+            raise root.error(key, f'servers belong under "mcpServers". {hint}')
+        if launches or key in ("command", "url", "context_servers"):
             raise root.error(key, 'servers belong under "mcpServers": {"NAME": {...}}')
-
-
-def _variables_named(raw: Any) -> set[str]:
-    env = raw.get("env") if isinstance(raw, dict) else None
-    return {*variables_in(raw), *(env if isinstance(env, dict) else ())}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.options import read_hold_changes
 from toolsearch.config.section import Section
 from toolsearch.config.settings import EVERYTHING, Amount, OAuthSettings, ServerSettings, Settings
@@ -27,6 +28,7 @@ _CLINE_KEYS = {"alwaysAllow", "autoApprove", "transportType"}
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
 # Other clients' keys that are close enough to ours to look like slips.
 _FOREIGN = ("alwaysAllow", "autoApprove", "auth", "transportType", "tools", "trust", "dev", "name")
+_REDIRECT_URI = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\]):\d{1,5}(/[^\s{}?#]*)?")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
@@ -49,7 +51,8 @@ def env_file_of(entry: Section) -> Path | None:
 def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings:
     from_file = _read_env_file(entry)
     entry.expander.environ = {**entry.expander.environ, **from_file}
-    launch = _read_launch(entry, from_file)
+    unset = frozenset(key for key, value in entry.section("env").data.items() if value is None)
+    launch = _read_launch(entry, {k: v for k, v in from_file.items() if k not in unset})
     requested = entry.raw("alwaysLoad") == "requested"
     allowing = {k: globs for k in _ALLOW_KEYS if (globs := entry.globs(k)) is not None}
     if len(allowing) > 1:
@@ -74,6 +77,7 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
         confirm_tools=entry.globs("confirmTools", or_flag=True) or (),
         hold_changes=read_hold_changes(entry, defaults.hold_changes),
         timeout_seconds=_read_timeout(entry),
+        withheld=unset,
         credential_variables=tuple(
             variables_in([entry.raw(key) for key in ("headers", *_URL_KEYS)])
         ),
@@ -86,6 +90,9 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
 def _read_timeout(entry: Section) -> float | None:
     timeout: float | None = entry.get("timeout", Amount)
     if not timeout:
+        return None
+    from_claude = entry.file.name in CLAUDE_CODE_FILES or entry.raw("clients") == ["claude-code"]
+    if from_claude and timeout < CLAUDE_CODE_MIN_TIMEOUT_MS:
         return None
     # Cline and its relatives write seconds under this key, up to an hour.
     in_seconds = timeout <= 3600 and not _CLINE_KEYS.isdisjoint(entry.data)
@@ -169,4 +176,7 @@ def _read_oauth(entry: Section) -> OAuthSettings:
         settings.client_id and settings.client_secret
     ):
         raise section.error("grant", "client_credentials needs clientId and clientSecret")
+    if settings.redirect_uri and not _REDIRECT_URI.fullmatch(settings.redirect_uri):
+        example = "http://localhost:7777/oauth/callback"
+        raise section.error("redirectUri", f"must be on loopback, with a port, as {example} is")
     return settings

@@ -31,6 +31,9 @@ class OAuthSettings:
     client_secret: Key[str | None] = field(default=None, repr=False)
     scopes: tuple[str, ...] = ()
     callback_port: Key[Positive | None] = None
+    redirect_uri: Key[str | None] = None
+    assume_pkce_support: Key[bool] = False
+    skip_issuer_metadata_validation: Key[bool] = False
     grant: Key[Literal["authorization_code", "client_credentials"]] = "authorization_code"
 
 
@@ -70,7 +73,7 @@ class ServerSettings:
 
     environment: Environment = field(default=PROCESS, compare=False)
     withheld: frozenset[str] = frozenset()
-    """Variables that only other entries name, which this server's process does not get."""
+    """Variables that its process does not get: only other entries refer to them, or it has null."""
     credential_variables: tuple[str, ...] = ()
     """Variables in the URL and headers, to name when the server refuses them."""
     substituted: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -181,6 +184,7 @@ class Settings:
     load: Key[Literal["call", "list"]] = "call"
     embedding: EmbeddingSettings = EmbeddingSettings()
     learn: Key[bool] = True
+    exact_names: Key[bool] = False
     opening_wait_seconds: Key[Amount] = 8
     hold_changes: bool = False
     max_result_tokens: Key[ResultTokens | None] = None

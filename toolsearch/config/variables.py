@@ -8,9 +8,13 @@ from collections.abc import Mapping
 from toolsearch.config.environment import Environment
 from toolsearch.errors import ConfigError
 
+_MAX_NESTING = 8
+# A default that may hold references of its own, as in `${A:-${HOME}/x}`.
+_NESTED = r"(?:[^$}]|\$(?!\{)|\$\{" * _MAX_NESTING + r"[^}]*" + r"\})*+" * _MAX_NESTING
 _REFERENCE = re.compile(
     r"\$(?P<escaped>\$)?\{(?:(?P<kind>env|input|file|config|command):(?!-))?"
-    r"(?P<name>(?(kind)[^}:]+|(?:[A-Za-z_][A-Za-z0-9_]*|/)))(?::-(?P<default>[^}]*))?\}"
+    r"(?P<name>(?(kind)[^}:]+|(?:[A-Za-z_][A-Za-z0-9_]*|/)))"
+    rf"(?::-(?P<default>(?(escaped)[^}}]*|(?:{_NESTED}|[^}}]*))))?\}}"
 )
 _SYSTEM = re.compile(
     r"PATH(EXT)?|HOME(DRIVE|PATH)?|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|PWD|TE?MP(DIR)?|TZ"
@@ -28,8 +32,11 @@ def is_system_variable(name: str) -> bool:
 
 def variables_in(value: object) -> list[str]:
     """The names that a JSON value refers to, at any depth, set or not."""
-    found = _REFERENCE.finditer(json.dumps(value))
-    return list(dict.fromkeys(match["name"] for match in found if not match["escaped"]))
+    names = []
+    for match in _REFERENCE.finditer(json.dumps(value)):
+        if not match["escaped"]:
+            names += [match["name"], *variables_in(match["default"])]
+    return list(dict.fromkeys(names))
 
 
 class Expander:
@@ -58,7 +65,7 @@ class Expander:
             return place
         value = self.environ.get(name.upper() if os.name == "nt" else name, self.environ.get(name))
         if default is not None and not value:
-            return str(default)
+            return self.expand(default)
         if value is None:
             raise ConfigError(
                 f"the variable {name} is not set. Set it, or give a default: ${{{name}:-value}}"

@@ -1,15 +1,17 @@
-"""What a client really puts in every request for a set of servers, with its own deferral."""
+"""What a client puts in every request for a set of servers: the one reckoning of `install`,
+`bench` and `audit`. Each client's class says how it rewrites and wraps what a server gives it.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from toolsearch.catalog.text import tokens
-from toolsearch.catalog.tool import ALWAYS_LOAD_KEY, definition_tokens
+from toolsearch.catalog.tool import ALWAYS_LOAD_KEY
 from toolsearch.config.settings import EVERYTHING, Settings
 from toolsearch.deferral.threshold import defers
 from toolsearch.deferral.view import View
 from toolsearch.install.client_files import value_at
 from toolsearch.install.clients.base import PROXY, Client, ToolLoading
+from toolsearch.install.edit.document import Table
 
 
 @dataclass(frozen=True)
@@ -17,29 +19,25 @@ class ToolSet:
     """The tools and instructions that one server gives a client."""
 
     name: str
-    tools: Sequence[tuple[str, float, bool]]
-    """Each one's name, its tokens, and whether it or its server is marked as always loaded."""
+    tools: Sequence[tuple[str, Table, bool]]
+    """Each one's name, its definition, and whether it or its server is marked as always loaded."""
     instructions: str
+    has_resources: bool
 
     @classmethod
     def direct(cls, view: View, server: str) -> "ToolSet":
-        listed = view.servers[server]
-        whole = listed.settings.always_load == EVERYTHING
+        listing = view.servers[server].listing
+        whole = view.servers[server].settings.always_load == EVERYTHING
         tools = [tool for tool in view.tools.values() if tool.server == server]
-        marked = [(tool.name, tool.tokens, whole or tool.asks_to_be_loaded) for tool in tools]
-        return cls(server, marked, listed.listing.instructions)
+        marked = [(tool.name, tool.definition, whole or tool.asks_to_be_loaded) for tool in tools]
+        return cls(server, marked, listing.instructions, "resources" in listing.capabilities)
 
     @classmethod
     def proxy(cls, view: View) -> "ToolSet":
         marked = [
-            (
-                tool["name"],
-                definition_tokens(tool),
-                value_at(tool, "_meta", ALWAYS_LOAD_KEY) is True,
-            )
-            for tool in view.listed
+            (t["name"], t, value_at(t, "_meta", ALWAYS_LOAD_KEY) is True) for t in view.listed
         ]
-        return cls(PROXY, marked, view.instructions)
+        return cls(PROXY, marked, view.instructions, has_resources=True)
 
 
 @dataclass(frozen=True)
@@ -52,25 +50,48 @@ class Cost:
     on_demand: float
 
 
-def costs(
-    client: Client, loading: ToolLoading, offers: Sequence[ToolSet], window: int
-) -> list[Cost]:
-    """In the order of `offers`, which count together towards the client's own threshold."""
+@dataclass(frozen=True)
+class Costs:
+    """The cost of each server in order, and of the tools that the client adds for all of them."""
 
-    def is_kept(marked: bool) -> bool:
-        return marked and loading.honours_always_load
+    servers: Sequence[Cost]
+    shared: float
 
-    deferrable = (cost for offer in offers for _, cost, mark in offer.tools if not is_kept(mark))
-    deferring = defers(replace(Settings(), mode=loading.defers, context_window=window), deferrable)
-    found = []
-    for offer in offers:
-        kept = sum(cost for _, cost, mark in offer.tools if is_kept(mark))
-        rest = [(name, cost) for name, cost, mark in offer.tools if not is_kept(mark)]
-        later = sum(cost for _, cost in rest)
-        names = "".join(f"{client.tool_name(offer.name, name)}\n" for name, _ in rest)
-        upfront = kept + later + tokens(offer.instructions)
-        deferred = kept + tokens(offer.instructions[: loading.instruction_chars])
-        deferred += tokens(names if loading.shows_names else offer.name)
-        now = (deferred, later) if deferring else (upfront, 0)
-        found.append(Cost(upfront, deferred, *now))
-    return found
+    @property
+    def resident(self) -> float:
+        return self.shared + sum(cost.resident for cost in self.servers)
+
+
+def costs(client: Client, loading: ToolLoading, servers: Sequence[ToolSet], window: int) -> Costs:
+    """The servers count together towards the client's own threshold."""
+    each = [_deferring_cost(client, loading, server) for server in servers]
+    settings = Settings(mode=loading.defers, context_window=window)
+    deferring = defers(settings, (cost.on_demand for cost in each))
+    if not deferring:
+        each = [Cost(cost.upfront, cost.deferred, cost.upfront, 0) for cost in each]
+    resources = any(server.has_resources for server in servers)
+    shared = client.shared_tokens(deferring=deferring, resources=resources) if servers else 0
+    return Costs(each, shared)
+
+
+def saving_in_words(today: float, after: float) -> str:
+    today, after = round(today), round(after)
+    if after < today:
+        outcome = f"saves {today - after:,} ({1 - after / today:.0%})"
+    else:
+        outcome = "saves nothing" + (f", and costs {after - today:,} more" if after > today else "")
+    return f"Tokens in every request: {today:,} today, {after:,} with the proxy. That {outcome}."
+
+
+def _deferring_cost(client: Client, loading: ToolLoading, server: ToolSet) -> Cost:
+    kept, later, names = 0.0, 0.0, []
+    for name, definition, marked in server.tools:
+        cost = client.tool_tokens(server.name, name, definition)
+        if marked and loading.honours_always_load:
+            kept += cost
+        else:
+            later += cost
+            names.append(name)
+    upfront = kept + later + client.server_tokens(server.name, server.instructions, ())
+    deferred = kept + client.server_tokens(server.name, server.instructions, names)
+    return Cost(upfront, deferred, deferred, later)

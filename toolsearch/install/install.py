@@ -12,7 +12,7 @@ from typing import Any
 
 from toolsearch.config.environment import PROCESS
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.client_files import Site
+from toolsearch.install.client_files import Site, value_at
 from toolsearch.install.clients.base import PROXY
 from toolsearch.install.edit import disk
 from toolsearch.install.edit.document import Document, Table
@@ -80,14 +80,15 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
         for path in installed.configs:
             if not configs[path].text.strip():
                 configs[path] = configs[path].put((SERVERS,), {})
+        notes += _require_exact_names(plan, installed, configs)
         journal = journal.with_scope(installed)
         registrations.append((site, native))
         if is_temporary(entry["command"]):
-            notes = [
+            notes.append(
                 f"{entry['command']} is in a cache. Install toolsearch to stay, and rerun this."
-            ]
+            )
     change = StagedInstall(journal, configs.changed(), files.changed(), tuple(registrations), ())
-    return replace(change, notes=(*notes, *_check(plan, change)))
+    return replace(change, notes=(*dict.fromkeys(notes), *_check(plan, change)))
 
 
 def apply(change: StagedInstall) -> None:
@@ -100,6 +101,22 @@ def apply(change: StagedInstall) -> None:
         disk.save(config, private=True)
     for document in change.client_files:
         disk.save(document)
+
+
+def _require_exact_names(plan: Plan, installed: InstalledScope, configs: Drafts) -> list[str]:
+    """Sets `exactNames` where an alias of a tool would get past one of the client's rules."""
+    keys = ("toolSearch", "exactNames")
+    given = [value_at(configs[path].data, *keys) for path in installed.configs]
+    chosen = next((value for value in reversed(given) if value is not None), None)
+    if chosen or not plan.name_guards:
+        return []
+    risk = f"an alias of a tool would get past the {plan.name_guards[0]}"
+    if chosen is not None:
+        return [f"toolSearch.exactNames is false, so {risk}."]
+    # A project's own config is deleted by `uninstall`, once it holds nothing.
+    path = installed.configs[-2 if installed.project else -1]
+    configs[path] = configs[path].put(keys, True)
+    return [f"toolSearch.exactNames is set in {path}, since otherwise {risk}."]
 
 
 def _proxy_site(plan: Plan, part: ScopePlan, *, has_servers: bool) -> Site | None:

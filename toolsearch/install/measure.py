@@ -1,9 +1,8 @@
 """Starts and lists servers, to learn their tools and what a plan saves."""
 
-import json
+import os
 import sys
-import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +14,14 @@ from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
 from toolsearch.install.journal import InstalledScope
-from toolsearch.install.plan import Plan, ScopePlan, Tools
-from toolsearch.install.proxy_config import SERVERS
+from toolsearch.install.login import in_client_terms, login_command
+from toolsearch.install.plan import Move, Plan, ScopePlan, ServerKey
+from toolsearch.install.proxy_config import SERVERS, temporary_config
 from toolsearch.proxy.survey import survey
 from toolsearch.store.opening import open_store
 from toolsearch.store.records import Usage
+
+_OFF = {"disabled": True}
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,15 @@ class Measurement:
 
     view: View
     errors: Mapping[str, str]
+    overlay: Path
+    """The temporary config that held the new entries, which an error may name."""
 
 
 def measure(
     files: Sequence[Path], entries: Table, index: str, client: str | None, start: str
 ) -> Measurement:
     """`entries` are laid over `files`. `start` is `all`, `unlisted` or `none`."""
-    with tempfile.TemporaryDirectory() as folder:
-        overlay = Path(folder, "entries.json")
-        overlay.write_text(json.dumps({SERVERS: entries}, default=str), encoding="utf-8")
+    with temporary_config(entries) as overlay:
         config = load_config([*files, overlay], client=client)
     found = survey(config, index, start=start, embed=False, client=client)
     errors = {
@@ -44,7 +46,7 @@ def measure(
         for server in found.servers
         if server.error
     }
-    return Measurement(found.view, errors)
+    return Measurement(found.view, errors, overlay)
 
 
 def build_index(installed: InstalledScope, client: str) -> Iterator[str]:
@@ -82,34 +84,56 @@ class Savings:
     """The scopes whose proxy defers, by their project; None is the user's."""
     failures: Mapping[str, str]
     """By server, why it could not be listed. It counts for nothing in the figures."""
+    withheld: Mapping[str, Sequence[str]]
+    """By variable, the servers that will not get it, since another entry refers to it."""
 
 
 class TrialRun:
-    """Starts each server once, and only in the scopes that the user has allowed."""
+    """Starts the servers that could move as the proxy would, in the scopes that are allowed."""
 
     def __init__(
         self, outline: Plan, staged: StagedInstall, allowed: Collection[Path | None], index: str
     ) -> None:
         self._client, self._allowed, self._index = outline.request.client, allowed, index
         sites = {site for site, _ in staged.registrations}
-        self._proxy_only = {
-            p.scope for p in outline.scopes if not p.moves and sites & {*p.scope.sites}
+        # A proxy that is registered although nothing moves has to work too.
+        self._proxy_only = {p.scope for p in outline.scopes if sites & {*p.scope.sites}}
+        self.tools: dict[ServerKey, Sequence[str]] = {}
+        self.failures = {
+            _key(part, move): "you did not let it be started"
+            for part in outline.scopes
+            for move in part.moves
+            if part.scope.project not in allowed and not move.entry.get("disabled")
         }
-        """The scopes that get a proxy although nothing moves. It has to work there too."""
-        self.tools: Tools = {}
-        self._failures: Mapping[str, str] = {}
-        if parts := self.parts(outline):
-            found = self._measure(parts[-1].before, _entries(parts), "all")
-            self._failures = found.errors
-            # Where a project's server takes the place of the user's, it is the one that was listed.
-            owners = {
-                m.name: (part.scope.project, m.found.name) for part in parts for m in part.moves
-            }
-            self.tools = {
-                owners[name]: [tool.name for tool in listed.tools]
-                for name, listed in found.view.servers.items()
-                if name in owners and name not in found.errors
-            }
+        self.logins: list[tuple[ServerKey, Move]] = []
+        """The servers that failed for want of a login."""
+        self._broken: dict[str, str] = {}
+        """The failures of servers that are in the proxy's config already."""
+        if not (parts := self.parts(outline)):
+            return
+        entries = {move.name: move.entry for part in parts for move in part.moves}
+        found = self._measure(parts[-1].before, entries, "all")
+        self._broken = {name: cause for name, cause in found.errors.items() if name not in entries}
+        for part in parts:
+            for move in part.moves:
+                if entries[move.name] is move.entry:
+                    self._record(_key(part, move), move, found)
+                else:  # A project's server has taken its place.
+                    self.retry(_key(part, move), move)
+
+    def retry(self, key: ServerKey, move: Move) -> None:
+        """Starts one server by itself."""
+        self.failures.pop(key, None)
+        self._record(key, move, self._measure(None, {move.name: move.entry}, "all"))
+
+    def _record(self, key: ServerKey, move: Move, found: Measurement) -> None:
+        if cause := found.errors.get(move.name):
+            told = in_client_terms(cause, self._client, move, found.overlay)
+            self.failures[key] = told.removeprefix(f'Server "{move.name}"').strip(": .")
+            if login_command(move) in cause:
+                self.logins.append((key, move))
+        elif move.name in found.view.servers:
+            self.tools[key] = [tool.name for tool in found.view.servers[move.name].tools]
 
     def parts(self, plan: Plan) -> list[ScopePlan]:
         allowed = [part for part in plan.scopes if part.scope.project in self._allowed]
@@ -125,19 +149,20 @@ class TrialRun:
         if not parts:
             return None
         views = {
-            part.scope.project: self._view(part.before, _entries(parts[:count]))
+            part.scope.project: self._view(part.before, self._entries(parts[:count]))
             for count, part in enumerate(parts, 1)
         }
         view, loading = views[parts[-1].scope.project], self._client.loading(plan.request.places)
 
-        def resident(offers: Sequence[ToolSet]) -> float:
-            found = costs(self._client, loading, offers, view.settings.context_window)
-            return sum(cost.resident for cost in found)
+        def resident(servers: Sequence[ToolSet]) -> float:
+            return costs(self._client, loading, servers, view.settings.context_window).resident
 
-        today = [ToolSet.direct(view, name) for name in _entries(parts) if name in view.servers]
+        moves = {_key(part, move): move for part in parts for move in part.moves}
+        moving = {move.name for move in moves.values()} & view.servers.keys()
+        today = [ToolSet.direct(view, name) for name in sorted(moving)]
         if installed := [part.before for part in parts if part.before.proxies]:
             today.append(ToolSet.proxy(self._view(installed[-1], {})))
-        staying = {stay.found.name for part in parts for stay in part.stays}
+        forced = {moves[key].name: cause for key, cause in self.failures.items() if key in moves}
         return Savings(
             basis=loading.basis,
             tools=len(view.tools),
@@ -145,17 +170,39 @@ class TrialRun:
             today=resident(today),
             after=resident([ToolSet.proxy(view)]),
             deferring=frozenset(scope for scope in views if views[scope].deferred),
-            failures={name: cause for name, cause in self._failures.items() if name not in staying},
+            failures=self._broken | forced,
+            withheld=_withheld(view, moves.values())
+            if moves and self._client.passes_environment
+            else {},
         )
 
-    def _view(self, installed: InstalledScope, entries: Table) -> View:
-        failed = {name: {"disabled": True} for name in self._failures}
-        return self._measure(installed, entries | failed, "unlisted").view
+    def _entries(self, parts: Sequence[ScopePlan]) -> Table:
+        """A server that failed is not started again."""
+        return {
+            move.name: _OFF if _key(part, move) in self.failures else move.entry
+            for part in parts
+            for move in part.moves
+        }
 
-    def _measure(self, installed: InstalledScope, entries: Table, start: str) -> Measurement:
-        files = [path for path in installed.configs if path.exists()]
+    def _view(self, installed: InstalledScope, entries: Table) -> View:
+        off = dict.fromkeys(self._broken, _OFF)
+        return self._measure(installed, off | entries, "unlisted").view
+
+    def _measure(self, installed: InstalledScope | None, entries: Table, start: str) -> Measurement:
+        files = [path for path in installed.configs if path.exists()] if installed else []
         return measure(files, entries, self._index, self._client.name, start)
 
 
-def _entries(parts: Sequence[ScopePlan]) -> Table:
-    return {move.name: move.entry for part in parts for move in part.moves}
+def _key(part: ScopePlan, move: Move) -> ServerKey:
+    return part.scope.project, move.found.name
+
+
+def _withheld(view: View, moves: Iterable[Move]) -> dict[str, list[str]]:
+    own = {move.name: move.entry.get("env", {}) for move in moves}
+    lost: dict[str, list[str]] = {}
+    for name, server in view.servers.items():
+        settings = server.settings
+        for variable in sorted(settings.withheld & os.environ.keys()):
+            if settings.command and variable not in (*settings.env, *own.get(name, ())):
+                lost.setdefault(variable, []).append(name)
+    return lost

@@ -12,13 +12,16 @@ from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.edit.disk import is_tracked
 from toolsearch.install.edit.document import Document, Table
+from toolsearch.install.guards import Guard
 from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.registration import index_place
 from toolsearch.install.rulebook import Rulebook
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
 
-Tools = Mapping[tuple[Path | None, str], Sequence[str]]
-"""The names of each server's tools, by its project and its name in the client."""
+ServerKey = tuple[Path | None, str]
+"""A server's project, and its name in the client."""
+Tools = Mapping[ServerKey, Sequence[str]]
+Failures = Mapping[ServerKey, str]
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,15 @@ class Plan:
     notes: tuple[str, ...]
     blocked: bool
     """Whether one of the client's rules shuts out the proxy itself."""
+    name_guards: tuple[Guard, ...]
+    """The client's rules and hooks that look at the `name` given to `call_tool`."""
 
 
-def make_plan(request: InstallOptions, tools: Tools | None) -> Plan:
-    """Without `tools`, only a guard that names a server holds it: the most that could move."""
-    planner = _Planner(request, tools)
+def make_plan(
+    request: InstallOptions, tools: Tools | None, failures: Failures | None = None
+) -> Plan:
+    """`tools` and `failures` come from a trial run. Without one, plans the most that could move."""
+    planner = _Planner(request, tools, failures or {})
     scopes = [planner.plan(planner.user)] if request.scope != "project" else []
     if request.scope != "user" and planner.project.sites:
         scopes.append(planner.plan(planner.project))
@@ -95,13 +102,15 @@ def make_plan(request: InstallOptions, tools: Tools | None) -> Plan:
             f'--force: there is no server "{name}". Found: {", ".join(sorted(known))}.'
         )
     notes = (*planner.notes, *planner.rules.notes())
-    return Plan(request, tuple(scopes), notes, planner.rules.blocking_guard is not None)
+    blocked = planner.rules.blocking_guard is not None
+    return Plan(request, tuple(scopes), notes, blocked, planner.rules.name_guards())
 
 
 class _Planner:
     """Plans the user's scope and then the project's, which depends on it."""
 
-    def __init__(self, request: InstallOptions, tools: Tools | None) -> None:
+    def __init__(self, request: InstallOptions, tools: Tools | None, failures: Failures) -> None:
+        self.failures = failures
         self.request, self.client, self.tools = request, request.client, tools
         self.journal = Journal.load(self.client.name)
         self.user = user_scope(self.client, request.places)
@@ -192,6 +201,8 @@ class _Planner:
         tools = () if self.tools is None else self.tools.get((scope.project, found.name))
         carried = self.rules.carry(scope, found.name, tools, translation.entry)
         holds = [*translation.holds, *carried.holds]
+        if cause := self.failures.get((scope.project, found.name)):
+            holds.insert(0, f"it was not seen to work behind the proxy: {cause}")
         if holds and found.name not in self.request.forced:
             raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
         self.rules.reported += carried.reported

@@ -2,8 +2,10 @@
 
 import hashlib
 import itertools
+import json
 import os
 import re
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -102,6 +104,15 @@ def release(config: Document, name: str, client: str, *, keep: bool) -> Document
         return config
     others = [other for other in list_at(entry, CLIENTS_KEY) if other != client]
     return config.put((*keys, CLIENTS_KEY), others) if others or keep else config.drop(keys)
+
+
+@contextmanager
+def temporary_config(servers: Table) -> Iterator[Path]:
+    """A config for trying entries before they move."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "entries.json")
+        path.write_text(json.dumps({SERVERS: servers}, default=str), encoding="utf-8")
+        yield path
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """Decides what becomes of each guard when a server moves: it is carried, holds, or is reported."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
+from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS
 from toolsearch.catalog.text import compact
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, list_at
@@ -142,6 +143,16 @@ class Rulebook:
         if scope.project is None:
             local = [_from_a_project(guard, server) for guard in (*local, *self._elsewhere)]
         return carry_guards(self._client, server, entry, [*self._user, *local])
+
+    def name_guards(self) -> tuple[Guard, ...]:
+        """Hooks, and rules with a condition, that were written for the proxy's call tools."""
+        proxy = GuardedServer(PROXY, self._client.tool_name)
+        return tuple(
+            guard
+            for guard in dict.fromkeys([*self._user, *self._here, *self._elsewhere])
+            if guard.effect is Effect.HOLD and re.search(f"{PROXY}|{CALL_TOOL}", guard.text)
+            if any(proxy.is_covered(guard, tool) for tool in (CALL_TOOL, CALL_READ_ONLY_TOOL))
+        )
 
     def notes(self) -> list[str]:
         return [*_describe(self._client, self.reported), *self._unread]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolsearch.install.client_files import pairs_at, value_at
+from toolsearch.install.costs import saving_in_words
 from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
 from toolsearch.install.measure import Savings
@@ -33,8 +34,8 @@ def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iter
             yield f"Registered in {site.path}:"
             yield f"  {command_line(native)}"
     if saved:
-        yield from _savings_lines(saved)
-    yield from (f"Note: {note}" for note in notes(plan, change))
+        yield from _savings_lines(saved, plan.request.client.name)
+    yield from (f"Note: {note}" for note in notes(plan, change, saved))
 
 
 def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None) -> Table:
@@ -64,11 +65,11 @@ def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None) -> Table
             "saved": saved.today - saved.after,
         },
         "failures": dict(saved.failures) if saved else {},
-        "notes": notes(plan, change),
+        "notes": notes(plan, change, saved),
     }
 
 
-def notes(plan: Plan, change: StagedInstall) -> list[str]:
+def notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[str]:
     general = []
     if any(part.moves for part in plan.scopes):
         general = [
@@ -77,7 +78,12 @@ def notes(plan: Plan, change: StagedInstall) -> list[str]:
         ]
     if any(part.scope.project and part.moves for part in plan.scopes):
         general.append(plan.request.client.project_caveat)
-    return [*plan.notes, *change.notes, *filter(None, general)]
+    withheld = [
+        f"{', '.join(servers)} will not get {name}, since another entry refers to it. For a "
+        f'server that needs it, add "{name}": "${{{name}}}" to its "env" in the config.'
+        for name, servers in (saved.withheld.items() if saved else ())
+    ]
+    return [*plan.notes, *change.notes, *withheld, *filter(None, general)]
 
 
 def command_line(native: Any) -> str:
@@ -90,13 +96,9 @@ def launch_line(entry: Any) -> str:
     return command_line(entry) + (f"  (with {', '.join(given)})" if given else "")
 
 
-def _savings_lines(saved: Savings) -> Iterator[str]:
-    today, after = round(saved.today), round(saved.after)
-    if after < today:
-        outcome = f"saves {today - after:,} ({1 - after / today:.0%})"
-    else:
-        outcome = "saves nothing" + (f", and costs {after - today:,} more" if after > today else "")
-    yield f"Tokens in every request: {today:,} today, {after:,} with the proxy. That {outcome}."
+def _savings_lines(saved: Savings, client: str) -> Iterator[str]:
+    yield saving_in_words(saved.today, saved.after)
     yield f"  {saved.basis}. The {saved.tools:,} definitions come to {saved.upfront:,.0f}."
+    yield f"  Searches add to that: `toolsearch bench --client {client}` prices a conversation."
     for name, cause in saved.failures.items():
         yield f"  Not counted, and not working behind the proxy yet: {name}: {cause}"

@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from toolsearch.catalog.listing import Listing
+from toolsearch.catalog.names import valid_prefix
+from toolsearch.catalog.text import one_line
 from toolsearch.config.loops import ancestors_with
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.access import matches
+from toolsearch.deferral.view import Audience, View
 from toolsearch.downstream.pool import Pool
 from toolsearch.downstream.roles import Caller, Host, ServerFailure
 from toolsearch.downstream.tasks import Tasks
@@ -156,6 +159,17 @@ class ProxyCore:
         busy = [task for name in servers for s in self.pool.supervisors(name) for task in s.listing]
         if busy:
             await asyncio.wait(busy, timeout=_LISTING_SECONDS)
+
+    def left_out(self, view: View, named: str | None = None) -> list[str]:
+        """Why servers that the view would have are missing: their entries are faulty."""
+        return [
+            one_line(
+                f'Server "{name}" is left out of the config: {problem.partition(": ")[2]}', 400
+            )
+            for name, problem in self.config.problems.items()
+            if matches(view.profile.servers, name)
+            and (named is None or named.lower() in (name.lower(), valid_prefix(name).lower()))
+        ]
 
     def faults(self, identity: str, servers: Iterable[str]) -> dict[str, str]:
         """Why each of these is down, as far as is known without starting it."""

@@ -72,6 +72,9 @@ def authorize(call: CallState) -> None:
     tool = call.tool
     if call.via and tool.builtin and not BUILTINS[tool.name].via_call_tool:
         raise Refusal(f'{call.via} needs "name": the name of the tool to run.')
+    if call.via and call.view.settings.exact_names and call.name != tool.public:
+        # The client may have a rule on the name, which an alias would get past.
+        raise Refusal(f"Not run: {call.via} takes only a tool's exact name, here {tool.public}.")
     if call.via == CALL_READ_ONLY_TOOL and not call.view.is_read_only(tool):
         raise Refusal(f"{tool.public} is not trusted to be read-only. Run it with {CALL_TOOL}.")
 
@@ -195,6 +198,7 @@ async def _refuse_unknown(call: CallState) -> NoReturn:
         lines.append(f"Use {SEARCH_TOOLS} to find a tool and get its schema.")
     faults = session.core.pool.faults(session.identity)
     lines += [faults[server] for server in _servers_in_name(call) if server in faults]
+    lines += session.core.left_out(view, call.name.partition(SEPARATOR)[0])
     raise Refusal(" ".join(lines))
 
 

@@ -19,7 +19,7 @@ class Resident:
     """For a server's definitions, or for its line in the list of deferred names."""
     instructions: float
     own: float = 0
-    """The proxy's own tools, and the parts of the name list that are no single server's."""
+    """The proxy's or the client's own tools, and what the name list has for no one server."""
 
     @property
     def total(self) -> float:
@@ -36,6 +36,8 @@ class ClientLoading:
     """How it is taken to load tools, in words."""
     alone: Resident
     """With the servers in its own config, and no proxy."""
+    saving: str
+    """What `install` says of the resident tokens, for the config's own mode."""
     deferred_tools: int
     proxied: float
     """Resident tokens in front of a proxy that defers."""

@@ -34,14 +34,20 @@ def sections(report: Report) -> list[Section]:
 
 
 def verdicts(report: Report) -> Iterator[str]:
-    for pair in report.comparisons:
+    """Each figure with what it assumes, since the same servers give very different ones."""
+    assumptions = ["That is for a client that sends every definition upfront."]
+    if client := report.client:
+        assumptions.append(f"{client.basis}. {client.saving}")
+    else:
+        assumptions[0] += " For one that defers by itself, add --client."
+    for pair, assumption in zip(report.comparisons, assumptions, strict=True):
         cached, uncached = (
             _difference(report, pair, prices) for prices in (report.prices, report.prices.uncached)
         )
         against = f"{pair.deferred.name} against {pair.baseline.name}"
         yield (
             f"{against[0].upper()}{against[1:]}: this conversation costs {cached} with prompt "
-            f"caching, and {uncached} without."
+            f"caching, and {uncached} without, searches included. {assumption}"
         )
     view = report.view
     why = reason(view.settings, sum(tool.tokens for tool in view.deferrable))
@@ -96,7 +102,7 @@ def _resident(report: Report) -> Section:
     ]
     table += [
         ["(instructions)", "", *_counts(*(r.instructions for r in each))],
-        ["(toolsearch's own)", "", *_counts(*(r.own for r in each))],
+        ["(built-in tools)", "", *_counts(*(r.own for r in each))],
         ["total", *_counts(sum(report.tools.values()), *(r.total for r in each))],
     ]
     return Section(RESIDENT, table, remarks)

@@ -4,6 +4,8 @@ import hashlib
 import shutil
 import sqlite3
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import httpx2
 from mcp.client import oauth as sdk
@@ -136,7 +138,11 @@ class Account:
         """
         if issuer := await self.vault.get(self._issuer):
             return issuer
-        anonymous = sdk.StepContext(server_url=self._url, challenge=await self.last_challenge())
+        anonymous = sdk.StepContext(
+            server_url=self._url,
+            settings=self._with_opt_ins(),
+            challenge=await self.last_challenge(),
+        )
         issuer = (await sdk.OAuthSteps().discover(anonymous)).authorization_server.issuer
         await self.vault.put(self._issuer, issuer)
         return issuer
@@ -155,27 +161,29 @@ class Account:
     async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
         oauth = self.server.oauth
         port = oauth.callback_port or 0
-        scopes = oauth.scopes or None
+        settings = partial(self._with_opt_ins, scopes=oauth.scopes or None)
         issuer = None
         if oauth.client_id:
             issuer = await (self.bind_issuer() if self.unattended else self.vault.get(self._issuer))
         if not (issuer and oauth.client_id):
-            redirect_uri = f"http://127.0.0.1:{port}/{{issuer_hash}}/callback"
-            return sdk.ServerSettings(scopes=scopes, redirect_uri=redirect_uri)
+            if oauth.redirect_uri:
+                return settings(redirect_uri=oauth.redirect_uri, allow_fixed_redirect_uri=True)
+            return settings(redirect_uri=f"http://127.0.0.1:{port}/{{issuer_hash}}/callback")
         client = sdk.RegisteredClient(
             issuer=issuer, client_id=oauth.client_id, client_secret=oauth.client_secret
         )
         if self.unattended:
-            return sdk.ServerSettings(
-                client=client, grant=sdk.client_credentials, scopes=oauth.scopes
-            )
-        # The form that Claude Code uses, so a client registered for it works here unchanged.
+            return settings(client=client, grant=sdk.client_credentials, scopes=oauth.scopes)
+        # The default is the form that Claude Code uses, so a client registered for it works here.
         # The path need not name the issuer, since only one is ever accepted.
+        redirect_uri = oauth.redirect_uri or f"http://localhost:{port}/callback"
+        return settings(client=client, redirect_uri=redirect_uri, allow_fixed_redirect_uri=True)
+
+    def _with_opt_ins(self, **settings: Any) -> sdk.ServerSettings:
         return sdk.ServerSettings(
-            client=client,
-            scopes=scopes,
-            redirect_uri=f"http://localhost:{port}/callback",
-            allow_fixed_redirect_uri=True,
+            assume_pkce_support=self.server.oauth.assume_pkce_support,
+            skip_issuer_metadata_validation=self.server.oauth.skip_issuer_metadata_validation,
+            **settings,
         )
 
     async def _refuse(self, auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:

@@ -62,9 +62,13 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
             step = f"Check oauth.scopes in {entry}."
         case "port_unavailable":
             step = f"Free that port, or change oauth.callbackPort in {entry}."
+        case "pkce_not_advertised":
+            step = f"If you know that it supports S256, set oauth.assumePkceSupport in {entry}."
+        case "issuer_mismatch":
+            step = f"If you trust it, set oauth.skipIssuerMetadataValidation in {entry}."
         case "insecure_server_url":
             step = f"Use an https URL in {entry}."
-        case "metadata_not_found" | "resource_mismatch" | "pkce_not_advertised" | "unsafe_url":
+        case "metadata_not_found" | "resource_mismatch" | "unsafe_url":
             step = f"Check the URL, or put a token in an Authorization header, in {entry}."
         case _:
             step = f"Run {login} to try again."

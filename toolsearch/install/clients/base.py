@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.catalog.text import tokens
+from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.section import is_remark
 from toolsearch.config.settings import Mode, ServerSettings
 from toolsearch.config.variables import variables_in
@@ -35,6 +37,7 @@ _PROXY_KEYS = (
     *("trustReadOnly", "onChange", "maxResultTokens", "shared", "protocol"),
     *("startSeconds", "stallSeconds", "stopAfterIdleSeconds"),
 )
+_PROXY_OAUTH_KEYS = ("redirectUri", "assumePkceSupport", "skipIssuerMetadataValidation")
 # Labels, and other clients' approvals, which come along with entries copied from a README.
 _IGNORED = ("name", "title", "icon", "version", "autoApprove", "alwaysAllow", "transportType")
 _TYPES = {"stdio": "", "local": "", "http": "", "remote": "", "streamablehttp": "", "sse": "sse"}
@@ -56,9 +59,6 @@ class ToolLoading:
     basis: str
     """A sentence that tells the user what is assumed."""
     defers: Mode = NEVER
-    shows_names: bool = True
-    instruction_chars: int | None = None
-    """Of each server's instructions, while its tools are deferred."""
     honours_always_load: bool = False
 
 
@@ -77,6 +77,8 @@ class Client:
     writes_type: ClassVar[bool] = False
     can_ask: ClassVar[bool] = True
     """Whether it takes elicitation, which `confirmTools` needs."""
+    passes_environment: ClassVar[bool] = True
+    """Whether its servers inherit the user's variables."""
     merges_entries: ClassVar[bool] = False
     """Whether entries of one name in two files are merged, rather than one winning whole."""
     caveat: ClassVar[str] = ""
@@ -111,6 +113,19 @@ class Client:
 
     def loading(self, places: Places) -> ToolLoading:
         return ToolLoading(f"{self.title} is taken to send every definition upfront")
+
+    def tool_tokens(self, server: str, name: str, definition: Table) -> float:
+        """What one tool adds to a request, as the client rewrites its definition."""
+        return definition_tokens(definition)
+
+    def server_tokens(self, server: str, instructions: str, deferred: Sequence[str]) -> float:
+        """What a server adds besides definitions. `deferred` names the tools that are held back."""
+        names = "".join(f"{self.tool_name(server, name)}\n" for name in deferred)
+        return tokens(instructions + names)
+
+    def shared_tokens(self, *, deferring: bool, resources: bool) -> float:
+        """The client's own tools that come with its first server, or the first with resources."""
+        return 0
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """The `env` that brings the proxy the variables that `entries` use.
@@ -196,6 +211,7 @@ def duration(value: Any, key: str) -> float:
 
 def read_oauth(entry: Table, oauth: Table, keys: Mapping[str, str]) -> None:
     """Renames the keys of a client's OAuth settings; an empty name drops the key."""
+    keys = {key: key for key in _PROXY_OAUTH_KEYS} | dict(keys)
     for key in oauth.keys() - keys.keys():
         raise Unmovable(f'the proxy has nothing that stands for the OAuth setting "{key}"')
     entry["oauth"] = {keys[key]: value for key, value in oauth.items() if keys[key]}

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.config.client_formats import CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
@@ -16,6 +18,7 @@ from toolsearch.install.clients.base import (
     NEVER,
     Client,
     ToolLoading,
+    Translation,
     read_oauth,
     take,
 )
@@ -32,8 +35,13 @@ _TOOL_LISTS = {
     "disallowed-tools": Effect.HOLD,
 }
 _OAUTH = {key: key for key in ("clientId", "callbackPort", "scopes")}
+_CUT_CHARS = 4096
+_RESOURCE_TOOL_TOKENS = 521
+"""Its three tools for reading resources, in a request recorded from 2.1.358."""
 _NO = ("0", "false", "no", "off")
-_FIRST_PARTY = re.compile(r"(https://api\.anthropic\.com(/.*)?)?")
+# Its documentation has its search off behind any other host. Behind loopback, it was seen to be on.
+_SEARCH_HOSTS = r"api\.anthropic\.com|localhost|127(\.\d+){3}|\[::1\]"
+_KEEPS_SEARCH = re.compile(rf"(https?://({_SEARCH_HOSTS})(:\d+)?(/.*)?)?")
 
 
 class ClaudeCode(Client):
@@ -97,7 +105,17 @@ class ClaudeCode(Client):
             environ |= {
                 key: str(value).lower() for key, value in pairs_at(read_settings(path), "env")
             }
-        return ToolLoading(*_own_search(environ), instruction_chars=4096, honours_always_load=True)
+        return ToolLoading(*_own_search(environ), honours_always_load=True)
+
+    def tool_tokens(self, server: str, name: str, definition: Table) -> float:
+        description = str(definition.get("description", ""))[:_CUT_CHARS]
+        return super().tool_tokens(server, name, {**definition, "description": description})
+
+    def server_tokens(self, server: str, instructions: str, deferred: Sequence[str]) -> float:
+        return super().server_tokens(server, instructions[:_CUT_CHARS], deferred)
+
+    def shared_tokens(self, *, deferring: bool, resources: bool) -> float:
+        return _RESOURCE_TOOL_TOKENS if resources and not deferring else 0
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """Claude Code passes on its whole environment."""
@@ -107,6 +125,14 @@ class ClaudeCode(Client):
         # `alwaysLoad` makes the first request wait for us. On a proxy that lists every tool it
         # would also undo Claude Code's own deferral.
         return {**self.render(entry, {}), "alwaysLoad": deferring or None}
+
+    def translate(self, native: Any) -> Translation:
+        timeout = value_at(native, "timeout")
+        if not (type(timeout) in (int, float) and 0 < timeout < CLAUDE_CODE_MIN_TIMEOUT_MS):
+            return super().translate(native)
+        translation = super().translate({**native, "timeout": None})
+        note = f'Claude Code ignores a "timeout" under 1000 ms, so its {timeout} is left out'
+        return replace(translation, notes=(*translation.notes, note))
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:
         read_oauth(entry, take(rest, "oauth", dict, {}), _OAUTH)
@@ -122,8 +148,11 @@ def _own_search(environ: Mapping[str, str]) -> tuple[str, Mode]:
             return basis, parse_mode(value, "ENABLE_TOOL_SEARCH")
         except ConfigError:
             return basis, NEVER if value.lower() in _NO else ALWAYS
-    if not _FIRST_PARTY.fullmatch(environ.get("ANTHROPIC_BASE_URL", "")):
-        return "Claude Code's own tool search is off behind your ANTHROPIC_BASE_URL", NEVER
+    if not _KEEPS_SEARCH.fullmatch(environ.get("ANTHROPIC_BASE_URL", "")):
+        return (
+            "Claude Code's own tool search is taken to be off behind your ANTHROPIC_BASE_URL",
+            NEVER,
+        )
     return "Claude Code defers tools by itself, and keeps only names and instructions", ALWAYS
 
 

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from toolsearch.catalog.schema import without_unused_definitions
+from toolsearch.catalog.text import compact, size, tokens
 from toolsearch.install.client_files import Places, Site, pairs_at, read_settings, value_at
 from toolsearch.install.clients.base import ALWAYS, Client, ToolLoading, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Unmovable
@@ -26,6 +28,14 @@ _START_SECONDS = 30
 """Past the proxy's own wait for servers that it has no saved listing of."""
 _CALL_SECONDS = 300
 """At least, so that one server's short timeout does not become every server's."""
+# How 0.177.3 rewrites tools and instructions, and its three tools for resources, as recorded.
+_SCHEMA_KEYWORDS = {
+    *("type", "description", "properties", "required", "additionalProperties", "enum", "const"),
+    *("items", "minItems", "anyOf", "oneOf", "allOf", "$ref", "$defs", "definitions"),
+}
+_LARGEST_SCHEMA_BYTES = 5000
+_OPENING_CHARS = 250
+_RESOURCE_TOOL_TOKENS = 468
 _APPROVALS_LOST = "Codex's standing approvals no longer match its tools"
 
 
@@ -48,6 +58,7 @@ class Codex(Client):
         "tools": _APPROVALS_LOST,
     }
     unsupported: ClassVar = {"http_headers_helper": "the proxy runs no command to get headers"}
+    passes_environment = False
     merges_entries = True
 
     def user_sites(self, places: Places) -> list[Site]:
@@ -87,7 +98,27 @@ class Codex(Client):
         if model and not re.match(r"gpt-[5-9]|codex", model):
             return ToolLoading(f"Codex sends every definition upfront to a model such as {model}")
         basis = "Codex defers tools by itself with its own models, and shows no names"
-        return ToolLoading(basis, ALWAYS, shows_names=False, instruction_chars=250)
+        return ToolLoading(basis, ALWAYS)
+
+    def tool_tokens(self, server: str, name: str, definition: Table) -> float:
+        schema = without_unused_definitions(definition.get("inputSchema", {}))
+        parameters = _with_keywords(schema, _SCHEMA_KEYWORDS)
+        if size(compact(parameters)) > _LARGEST_SCHEMA_BYTES:
+            parameters = _with_keywords(schema, _SCHEMA_KEYWORDS - {"description"})
+        sent = {"type": "function", "name": name, "description": definition.get("description", "")}
+        return tokens(compact({**sent, "strict": False, "parameters": parameters}))
+
+    def server_tokens(self, server: str, instructions: str, deferred: Sequence[str]) -> float:
+        namespace = self.tool_name(server, "").removesuffix("__")
+        if deferred:
+            opening = instructions.strip().partition("\n")[0][:_OPENING_CHARS]
+            return tokens(f"- {namespace}: {opening}\n")
+        about = instructions or f"Tools in the {namespace} namespace."
+        sent = {"type": "namespace", "name": namespace, "description": about, "tools": []}
+        return tokens(compact(sent))
+
+    def shared_tokens(self, *, deferring: bool, resources: bool) -> float:
+        return _RESOURCE_TOOL_TOKENS
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """Codex reached remote servers with its own network settings, which it filters out."""
@@ -141,6 +172,20 @@ class Codex(Client):
             special["tool_timeout_sec"] = entry["timeout"] / 1000
         native = super().render({**entry, "env": env, "headers": headers}, like) | special
         return {key: value for key, value in native.items() if value != {}}
+
+
+def _with_keywords(schema: Any, kept: Set[str]) -> Any:
+    if isinstance(schema, list):
+        return [_with_keywords(item, kept) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: {name: _with_keywords(item, kept) for name, item in pairs_at(value)}
+        if key in ("properties", "$defs", "definitions")
+        else _with_keywords(value, kept)
+        for key, value in schema.items()
+        if key in kept
+    }
 
 
 def _home(places: Places) -> Path:

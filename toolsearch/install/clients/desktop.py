@@ -1,11 +1,15 @@
 """The desktop applications: Claude Desktop, Cursor and VS Code."""
 
+import os
 import re
+import shlex
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from toolsearch.config.client_formats import as_vscode_starts
 from toolsearch.config.variables import variables_in
 from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
 from toolsearch.install.clients.base import ALWAYS, LAUNCH, Client, ToolLoading, read_oauth, take
@@ -29,7 +33,7 @@ class ClaudeDesktop(Client):
     title = "Claude Desktop"
     fields: ClassVar = {key: key for key in ("command", "args", "env")}
     unsupported: ClassVar = {"url": "Claude Desktop starts only local servers from this file"}
-    can_ask = False
+    can_ask = passes_environment = False
     caveat = _IN_APP.format(title)
 
     def user_sites(self, places: Places) -> list[Site]:
@@ -99,6 +103,8 @@ class Cursor(Client):
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:
         read_oauth(entry, self.dialect.read(take(rest, "auth", dict, {})), _CURSOR_OAUTH)
+        if words := _command_line(entry.get("command", "")):
+            entry.update(command=words[0], args=[*words[1:], *entry.get("args", [])])
         return []
 
 
@@ -129,12 +135,28 @@ class VSCode(Client):
     def tool_name(self, server: str, tool: str) -> str:
         return f"{server}/{tool}"
 
+    def forwarded(self, entries: Sequence[Table]) -> Table:
+        """VS Code passes `PATH` on anyway, and would append a second copy."""
+        return {name: value for name, value in super().forwarded(entries).items() if name != "PATH"}
+
     def read_special(self, rest: Table, entry: Table) -> list[str]:
+        entry.update(as_vscode_starts(entry))
         read_oauth(entry, take(rest, "oauth", dict, {}), {"clientId": "clientId"})
         if take(rest, "sandboxEnabled", bool):
             rest.pop("sandbox", None)
             return ["VS Code runs it in a sandbox, and the proxy would not"]
         return []
+
+
+def _command_line(command: str) -> list[str]:
+    """Cursor takes a program with its arguments in `command`. Empty for any other `command`."""
+    if " " not in command or shutil.which(command) or re.search(r"[|&;<>`]", command):
+        return []
+    try:
+        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError:
+        return []
+    return words if words and shutil.which(words[0]) else []
 
 
 def _vscode_guards(path: Path, agents: Path) -> Guards:

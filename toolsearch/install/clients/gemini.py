@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.catalog.text import compact, tokens
 from toolsearch.install.client_files import Places, Site, list_at, read_settings, value_at
 from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
@@ -28,6 +29,9 @@ _MANAGED = ("etc/gemini-cli", "Library/Application Support/GeminiCli", "ProgramD
 _ADMIN_RANK = 2000
 _OWN_CALL_MS = 600_000
 _LONGEST_NAME = 63
+# In requests recorded from 0.72.0: `wait_for_previous`, and the lines around instructions.
+_ADDED_PARAMETER_TOKENS = 64
+_INSTRUCTION_FRAME_TOKENS = 35
 _GOOGLE = "only Gemini CLI can sign in that way"
 
 
@@ -73,6 +77,17 @@ class Gemini(Client):
         name = re.sub(r"[^\w.:-]", "_", f"mcp_{server.removeprefix('mcp_')}_{tool}", flags=re.ASCII)
         return f"{name[:30]}...{name[-30:]}" if tool and len(name) > _LONGEST_NAME else name
 
+    def tool_tokens(self, server: str, name: str, definition: Table) -> float:
+        sent = {
+            "name": self.tool_name(server, name),
+            "description": definition.get("description", ""),
+            "parametersJsonSchema": definition.get("inputSchema", {}),
+        }
+        return tokens(compact(sent)) + _ADDED_PARAMETER_TOKENS
+
+    def server_tokens(self, server: str, instructions: str, deferred: Sequence[str]) -> float:
+        return tokens(server + instructions) + _INSTRUCTION_FRAME_TOKENS if instructions else 0
+
     def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
         timeout = {"timeout": round(longest_ms)} if longest_ms > _OWN_CALL_MS else {}
         return self.render(entry | timeout, {})
@@ -80,6 +95,9 @@ class Gemini(Client):
     def translate(self, native: Any) -> Translation:
         if isinstance(value_at(native, "args"), list):
             native = {**native, "args": each_string(native["args"], _keep_unset)}
+        for key in ("env", "headers"):
+            if isinstance(value_at(native, key), dict):
+                native = {**native, key: each_string(native[key], _empty_unset)}
         return super().translate(native)
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:
@@ -102,6 +120,16 @@ def _keep_unset(argument: str) -> str:
         ),
         argument,
     )
+
+
+def _empty_unset(value: str) -> str:
+    """In `env` and `headers`, Gemini CLI puts nothing in place of an unset variable."""
+
+    def with_default(found: re.Match[str]) -> str:
+        name = found["bare"] or found["name"]
+        return found[0] if name in os.environ or found["default"] else f"${{{name}:-}}"
+
+    return re.sub(Gemini.dialect.pattern, with_default, value)
 
 
 def _home(places: Places) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.catalog.text import compact, tokens
 from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
 from toolsearch.install.clients.base import Client, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Dialect
@@ -24,6 +25,8 @@ _ACTIONS = {
 _USER, _PROJECT, _ADMIN, _AGENT = 0, 100_000, 200_000, 300_000
 _MANAGED = ("etc/opencode", "Library/Application Support/opencode", "ProgramData/opencode")
 _CALL_MS = 60_000
+_RESOURCE_TOOL_TOKENS = 358
+"""Its three tools for reading resources, in a request recorded from 1.19.5."""
 
 
 class OpenCode(Client):
@@ -54,6 +57,21 @@ class OpenCode(Client):
 
     def tool_name(self, server: str, tool: str) -> str:
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
+
+    def tool_tokens(self, server: str, name: str, definition: Table) -> float:
+        function = {
+            "name": self.tool_name(server, name),
+            "description": definition.get("description", ""),
+            "parameters": {**definition.get("inputSchema", {}), "additionalProperties": False},
+        }
+        return tokens(compact({"type": "function", "function": function}))
+
+    def server_tokens(self, server: str, instructions: str, deferred: Sequence[str]) -> float:
+        indented = instructions.replace("\n", "\n    ")
+        return tokens(f'<server name="{server}">{indented}</server>') if instructions else 0
+
+    def shared_tokens(self, *, deferring: bool, resources: bool) -> float:
+        return _RESOURCE_TOOL_TOKENS if resources else 0
 
     def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
         return {**self.render(entry, {}), "timeout": round(max(longest_ms, _CALL_MS))}

@@ -55,7 +55,7 @@ def unwrap(call: CallState) -> None:
         raise Refusal(
             f'Not run. The tool\'s own arguments go inside "arguments", not beside it: {keys}.'
         )
-    call.via, call.name = call.name, name.strip()
+    call.via, call.name = call.name, name if call.view.settings.exact_names else name.strip()
     call.arguments = _as_object(given.get("arguments")) or {}
 
 

@@ -70,6 +70,7 @@ async def _search(call: CallState) -> Json:
         for name in snapshot.unlisted
         if name in view.servers and not found.servers
     ]
+    absent += [] if found.servers else session.core.left_out(view)
     if absent and found.form == "ranked":
         found = replace(found, notes=[*found.notes, "Not searched:", *absent[:_MAX_ABSENT_NAMED]])
     instructed = view.resident_instructions if session.instructed is None else session.instructed
@@ -88,7 +89,8 @@ async def _find(call: CallState, text: str, limit: int, server: str | None) -> F
     snapshot, view, query = session.snapshot, session.view, parse_query(text)
     servers = [named.name for named in view.servers_named(server)] if server else []
     if server and not servers:
-        raise ToolsearchError(f'There is no server "{one_line(server)}". {_server_list(view)}')
+        causes = core.left_out(view, server) or [f'There is no server "{one_line(server)}".']
+        raise ToolsearchError(" ".join([*causes, _server_list(view)]))
     if query.selected is not None and not 0 < len(query.selected) <= MAX_SELECTED:
         raise ToolsearchError(f"select: takes 1 to {MAX_SELECTED} names, as in select:a,b.")
     if query.selected is None and not (query.text or servers):
