@@ -13,8 +13,11 @@ Row = dict[str, Any]
 Files = dict[str, list[Row]]
 # Returns the text of a file in the set's repository.
 Read = Callable[[str], str]
+# The JSON files of one folder of a repository, by name and in that order.
+Documents = dict[str, Row]
 
 METATOOL_SAMPLE = 3000
+_OPTIONAL_FIELDS = ("title", "annotations", "outputSchema")
 _AGENT_RUN = "baseline/output/claude-sonnet-4-20250514_Qwen3-Embedding-0.6B.json"
 
 
@@ -112,6 +115,46 @@ def _agent_searches(run: Row, known: set[tuple[str, str]]) -> list[Row]:
         for number, (query, _, used) in enumerate(searches)
         if query and used
     ]
+
+
+def convert_smithery(toolgym: Documents, toucan: Documents) -> Files:
+    """Join two crawls of Smithery. A server is kept once, and its forks are left out.
+
+    A fork has the same tool names as an earlier server. One or two names can agree by chance, so
+    then the descriptions must agree too.
+    """
+    crawled = [(s["qualifiedName"], s["description"], s["tools"]) for s in toolgym.values()]
+    for server in (document["metadata"] for document in toucan.values()):
+        about, answer = server["server_info_crawled"], server["remote_server_response"]
+        crawled.append((about["author"], about["overview"], answer.get("tools")))
+    servers: dict[str, Row] = {}
+    tools: dict[tuple[str, str], Row] = {}
+    seen = set()
+    for server, description, listed in crawled:
+        described = {(tool["name"], tool.get("description") or "") for tool in listed or ()}
+        names = {name for name, _ in described}
+        signature = frozenset(names if len(names) > 2 else described)
+        if names and server not in servers and signature not in seen:
+            seen.add(signature)
+            servers[server] = {"server": server, "description": description}
+            for tool in listed:
+                tools.setdefault((server, tool["name"]), _listed_tool(server, tool))
+    return {"servers.jsonl": list(servers.values()), "tools.jsonl": list(tools.values())}
+
+
+def convert_github(snapshots: Documents) -> Files:
+    """Each file is one tool. Seeded samples depend on the order, which is shortest file first."""
+    files = sorted(snapshots, key=lambda name: (len(name), name))
+    return {"tools.jsonl": [_listed_tool("github", snapshots[file]) for file in files]}
+
+
+def _listed_tool(server: str, tool: Row) -> Row:
+    schema = tool.get("inputSchema") or tool.get("input_schema")
+    # Toucan stored the SDK's objects, with null for each hint that a server left out.
+    hints = {key: hint for key, hint in (tool.get("annotations") or {}).items() if hint is not None}
+    tool = tool | {"annotations": hints}
+    optional = {key: tool[key] for key in _OPTIONAL_FIELDS if tool.get(key)}
+    return _tool(server, tool["name"], tool.get("description"), schema) | optional
 
 
 def _numbered(text: str) -> list[str]:
