@@ -65,7 +65,7 @@ def test_a_file_as_editors_save_it_reads_like_a_clean_one(load, raw):
         ({"toolSearch": {"colour": 1}}, "toolSearch.colour: is not a known key"),
         ({"toolSearch": {"contextWindow": "big"}}, "contextWindow: must be a number, not a string"),
         ({"toolSearch": {"contextWindow": 0}}, "at least 1"),
-        ({"toolSearch": {"contextWindow": 1.5}}, "contextWindow: must be a number, not a fraction"),
+        ({"toolSearch": {"contextWindow": 1.5}}, "contextWindow: must be a whole number"),
         (b'{"toolSearch": {"openingWaitSeconds": NaN}}', "must be a number of at least 0"),
         ({"toolSearch": {"maxUpfrontTokens": True}}, "must be a number, not true or false"),
         ({"toolSearch": {"load": "all"}}, 'toolSearch.load: "all" is not one of call, list'),

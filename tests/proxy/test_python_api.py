@@ -11,6 +11,9 @@ from tests.harness.clients import refusal_of, value_of
 from tests.harness.waiting import PATIENCE, is_running
 from tests.harness.workshop import tool
 from toolsearch import Proxy, ToolsearchError
+from toolsearch.config.environment import Environment
+from toolsearch.config.load import load_config
+from toolsearch.proxy.core import ProxyCore
 
 pytestmark = pytest.mark.anyio
 LOG = tool("git_log", "Shows the commit logs", {"type": "object", "required": ["repo"]})
@@ -66,6 +69,7 @@ async def test_a_dict_is_a_config_and_a_profile_narrows_it(shop):
     [
         ("missing.json", {}, "missing.json: cannot be read"),
         ({"toolSearch": {"lern": True}}, {}, "toolSearch.lern"),
+        ([], {}, "list of files is empty"),
         ({}, {"profile": "nobody"}, 'no profile "nobody"'),
         ({}, {"cwd": "nowhere"}, "nowhere is not a folder"),
     ],
@@ -138,6 +142,58 @@ async def test_a_cancelled_block_leaves_no_process(shop):
     await asyncio.wait([task], timeout=PATIENCE)
     assert server.pids()
     assert not any(map(is_running, server.pids()))
+
+
+async def test_a_call_that_is_confirmed_after_the_block_starts_no_server(shop):
+    server = shop.server(entry={"confirmTools": True})
+    asked, answered = asyncio.Event(), asyncio.Event()
+
+    async def elicit(question):
+        asked.set()
+        await answered.wait()
+        return {"action": "accept"}
+
+    async with opened(shop, elicit=elicit):
+        pass  # With a saved listing, the next proxy has no connection to close.
+    async with opened(shop, elicit=elicit) as proxy:
+        late = asyncio.create_task(proxy.call("one__work"))
+        await asyncio.wait_for(asked.wait(), PATIENCE)
+    answered.set()
+    assert "has closed" in refusal_of(await late)
+    assert not server.got("tools/call")
+    assert not any(map(is_running, server.pids()))
+
+
+async def test_another_event_loop_is_refused(shop):
+    async with Proxy.open({}, index=shop.index) as proxy:
+        with pytest.raises(RuntimeError, match="event loop that opened it"):
+            await asyncio.to_thread(asyncio.run, proxy.call("one__work"))
+
+
+async def test_cwd_and_env_take_paths_but_no_other_objects(shop, monkeypatch):
+    shop.server()
+    monkeypatch.setenv("HOME", str(shop.folder))
+    config = {"mcpServers": {"one": {**shop.entries["one"], "cwd": "${PLACE}"}}}
+    async with Proxy.open(config, index="index", cwd="~", env={"PLACE": shop.folder}) as proxy:
+        assert value_of(await proxy.call("one__work"))["tool"] == "work"
+    assert shop.index.is_dir()
+    with pytest.raises(TypeError, match="env: PORT must be a string, not int"):
+        async with opened(shop, env={"PORT": 3000}):
+            pass
+
+
+def test_a_model_folder_counts_from_the_proxys_own_folder(tmp_path):
+    (tmp_path / "model").mkdir()
+    config = {"toolSearch": {"embedding": {"model": "./model"}}}
+    loaded = load_config(config, environment=Environment(tmp_path))
+    assert loaded.settings.embedding.model == str(tmp_path / "model")
+
+
+async def test_indexing_that_outlasts_the_block_logs_no_fault(shop, caplog):
+    async with ProxyCore(load_config({}), shop.index) as core:
+        pass
+    assert core.storage.get_vectors("model", ["key"]) == {}
+    assert not caplog.records
 
 
 HOST = """

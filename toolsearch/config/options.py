@@ -1,5 +1,6 @@
 """Reads the `toolSearch` section."""
 
+import os
 import re
 from dataclasses import replace
 from typing import Any, Literal
@@ -69,6 +70,11 @@ def _read_embedding(section: Section) -> EmbeddingSettings:
     section.reject_unknown()
     if settings.url and not settings.url.startswith(("http://", "https://")):
         raise section.error("url", "must be an address such as http://localhost:11434/v1")
+    # The embedder would look for a relative folder from the process's own.
+    folder = section.expander.environment.folder
+    local = settings.model and not settings.url and folder / settings.model
+    if local and folder.is_absolute() and os.path.isdir(local):
+        return replace(settings, model=str(local))
     return settings
 
 

@@ -14,6 +14,7 @@ from toolsearch.errors import ConfigError
 
 _WORDS = {
     " | null": "",
+    "`int`, got `float`": "a whole number",
     "Expected": "must be",
     ", got `float`": ", not a fraction",
     ", got": ", not",

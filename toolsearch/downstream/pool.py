@@ -29,8 +29,11 @@ class Pool:
         self._leaving: list[Connection] = []
         """No longer in the config, and closed when their calls have ended."""
         self._tasks = Tasks()
+        self._closed = False
 
     def connection(self, server: str, identity: str = "", modern: bool = False) -> Connection:
+        if self._closed:
+            raise ServerFailure(f'The proxy has closed, so server "{server}" was not called.')
         settings = self._config.servers.get(server)
         if settings is None:
             raise ServerFailure(f'Server "{server}" was removed from the config.')
@@ -89,6 +92,7 @@ class Pool:
                 supervisor.tasks.start(supervisor.ready(bool(key.modern)))
 
     async def close(self) -> None:
+        self._closed = True
         connections = [*self._connections.values(), *self._leaving]
         await asyncio.gather(*(c.supervisor.stop() for c in connections), self._tasks.wait())
 

@@ -5,11 +5,10 @@ import contextlib
 import json
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from toolsearch.catalog.names import SEARCH_TOOLS
-from toolsearch.config.environment import Environment
+from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.load import find_profile, load_config
 from toolsearch.config.loops import refuse_to_nest
 from toolsearch.config.options import parse_mode
@@ -33,6 +32,7 @@ class Proxy:
     def __init__(self, caller: LocalCaller) -> None:
         """Use `Proxy.open`."""
         self._caller: LocalCaller | None = caller
+        self._loop = asyncio.get_running_loop()
 
     @classmethod
     @contextlib.asynccontextmanager
@@ -56,10 +56,15 @@ class Proxy:
 
         Raises `ToolsearchError` for a config or an index that cannot be used.
         """
-        environment = Environment(Path(cwd or "").absolute(), {**os.environ, **(env or {})})
+        environment = Environment(PROCESS.path(cwd or ""), os.environ | _copy(dict(env or {})))
+        for name, value in environment.variables.items():
+            if not isinstance(value, str):
+                raise TypeError(f"env: {name} must be a string, not {type(value).__name__}.")
         if not environment.folder.is_dir():
             raise ConfigError(f"cwd: {environment.folder} is not a folder.")
         source = [config] if isinstance(config, str | os.PathLike) else config
+        if isinstance(source, Sequence) and not source:  # It must not open the user's own config.
+            raise ConfigError("config: the list of files is empty.")
         loaded = load_config(
             _copy(dict(source)) if isinstance(source, Mapping) else source or (),
             mode=None if mode is None else parse_mode(mode, "mode"),
@@ -101,9 +106,15 @@ class Proxy:
         """Runs any tool, listed or deferred. A refusal or a failure is a result with `isError`."""
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}.")
+        caller = self._open()
+        if asyncio.get_running_loop() is not self._loop:
+            raise RuntimeError(
+                "This Proxy belongs to the event loop that opened it. From another thread, use "
+                "asyncio.run_coroutine_threadsafe."
+            )
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
         try:
-            return await self._open().call(name, _copy({} if given is None else given))
+            return await caller.call(name, _copy({} if given is None else given))
         except RpcError as error:
             return text_result(f"The server answered error {error.code}: {error}", is_error=True)
 

@@ -1,4 +1,4 @@
-"""Notifications edits to the config, its env files and the skills."""
+"""Notices edits to the config, its env files and the skills."""
 
 import logging
 import os

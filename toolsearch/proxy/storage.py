@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
@@ -27,6 +27,7 @@ class Storage:
         self._unsaved: dict[Hashable, Callable[[], None]] = {}
         self._usage: Counter[tuple[str, str, str]] = Counter()
         self._flushing = asyncio.Lock()
+        self._closed: Future[None] | None = None
 
     async def run(self, work: Callable[[], _T]) -> _T:
         """Raises `StoreError`."""
@@ -71,7 +72,8 @@ class Storage:
         self._thread.shutdown(wait=False)
 
     async def wait_closed(self) -> None:
-        await asyncio.wait([asyncio.wrap_future(self._closed)], timeout=_CLOSE_SECONDS)
+        if self._closed:
+            await asyncio.wait([asyncio.wrap_future(self._closed)], timeout=_CLOSE_SECONDS)
 
     # The index's `VectorCache`. It runs on the indexing thread.
 
@@ -92,6 +94,7 @@ class Storage:
         return self.store.database.embedding_lock()
 
     def _report(self, error: StoreError) -> None:
-        if str(error) != self.problem:
+        # The indexing thread may still ask for vectors after the close, which is no fault.
+        if str(error) != self.problem and not self._closed:
             self.problem = str(error)
             _log.warning("The index cannot be used, so work goes on from memory. %s", error)
