@@ -81,7 +81,10 @@ def test_the_options_reach_the_bill_and_a_small_catalog_is_dearer_deferred(run):
 
 def test_a_client_that_defers_by_itself_is_cheaper_without_the_proxy(run):
     alone, proxied = run.report["client"]["alone"], run.report["client"]["withProxy"]
-    assert alone["residentTokens"] < run.report["deferred"]["residentTokens"]
+    # Codex adds tools of its own, with or without the proxy. The deferred figure has no client's.
+    own = run.report["residentTokens"]["client"]["own"]
+    assert proxied["residentTokens"] >= own
+    assert alone["residentTokens"] - own < run.report["deferred"]["residentTokens"]
     assert proxied["requests"] == alone["requests"] + 1
     assert proxied["costCached"] > alone["costCached"]
 
