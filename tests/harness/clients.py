@@ -107,6 +107,9 @@ class Client:
             "tools/call", name="call_tool", arguments={"name": tool, "arguments": arguments}
         )
 
+    def script(self, code, _meta=None):
+        return self.direct("run_script", _meta, code=code)
+
     def search(self, query, **options):
         return value_of(self.direct("search_tools", query=query, **options))
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.harness.clients import text_of
+from tests.harness.clients import text_of, value_of
 from tests.harness.workshop import Workshop, tool
 
 # No name is a part of another, so finding one in an answer is proof.
@@ -15,6 +15,16 @@ VERBS = {"read": True, "peek": True, "wipe": False}
 NOUNS = {"mail": ["inbox", "draft"], "disk": ["block", "inode"]}
 TOOLS = [(server, f"{verb}_{noun}") for server in NOUNS for noun in NOUNS[server] for verb in VERBS]
 OWN_GLOBS = ["*", "read_*", "wipe_*", "*_inbox", "peek_block", "????_in*"]
+SEARCH = 'await call_tool("search_tools", {"query": "QUERY", "limit": 50})'
+SIDE_DOORS = """
+outcomes = []
+for wrapper in ("call_tool", "call_read_only_tool", "run_script"):
+    try:
+        await call_tool(wrapper, {"name": "NAME", "code": "await call_tool('NAME')"})
+    except RuntimeError:
+        outcomes.append("refused")
+outcomes
+"""
 
 own_globs = st.lists(st.sampled_from(OWN_GLOBS), max_size=2)
 globs = st.lists(
@@ -97,11 +107,12 @@ def rig(tmp_path_factory):
     mode=st.sampled_from(["true", "false"]),
     load=st.sampled_from(["call", "list"]),
     modern=st.booleans(),
+    scripts=st.sampled_from([True, True, False]),
 )
-def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load, modern):
+def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load, modern, scripts):
     shop, servers = rig
     shop.entries = {name: {**server.entry, **rules[name]} for name, server in servers.items()}
-    shop.save(mode=mode, load=load, profiles={"p": profile})
+    shop.save(mode=mode, load=load, profiles={"p": profile}, scripts=scripts)
     before = {name: len(server.got("tools/call")) for name, server in servers.items()}
     client = shop.connect("--profile", "p", modern=modern)
     allowed = {(server, name) for server, name in TOOLS if is_allowed(rules, profile, server, name)}
@@ -122,11 +133,21 @@ def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load
         )
         for form in (public, name):
             calls = [client.call(form), client.direct(form)]
+            if scripts:
+                # Written out, a name is checked before the script runs; computed, only in it.
+                calls += [
+                    client.script(f"await call_tool({written})")
+                    for written in (repr(form), f"{form[::-1]!r}[::-1]")
+                ]
             assert all(bool(r.get("isError")) != ((server, name) in allowed) for r in calls)
             read_only = client.direct("call_read_only_tool", name=form)
             may_read = (server, name) in allowed and is_trusted(rules, server, name)
             assert bool(read_only.get("isError")) != may_read
             echoing += [*calls, read_only]
+        if scripts:
+            echoing.append(client.script(SIDE_DOORS.replace("NAME", public)))
+            assert value_of(echoing[-1])["result"] == ["refused"] * 3
+            shown.append(client.script(SEARCH.replace("QUERY", query_for(name))))
         shown += [text_of(result).replace(name, "") for result in echoing]
     shown.append(client.tools())
     client.close()

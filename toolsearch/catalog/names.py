@@ -14,6 +14,8 @@ SEARCH_TOOLS = "search_tools"
 CALL_TOOL = "call_tool"
 CALL_READ_ONLY_TOOL = "call_read_only_tool"
 READ_RESULT = "read_result"
+RUN_SCRIPT = "run_script"
+"""Not reserved: a server may have this name while scripts are off."""
 RESERVED = frozenset({SEARCH_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL, READ_RESULT})
 """No server's tool gets these names, whatever the config."""
 

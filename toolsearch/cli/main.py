@@ -11,7 +11,7 @@ from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.version import VERSION
 
 COMMANDS = (
-    *("demo", "serve", "index", "search", "call", "status", "bench", "forget"),
+    *("demo", "serve", "index", "search", "call", "run", "status", "bench", "forget"),
     *("install", "uninstall", "add", "remove", "audit"),
     *("login", "logout", "changes", "approve"),
 )

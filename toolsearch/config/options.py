@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from toolsearch.config.section import Section, is_remark
 from toolsearch.config.service import read_service
-from toolsearch.config.settings import EmbeddingSettings, Mode, Profile, Settings
+from toolsearch.config.settings import EmbeddingSettings, Mode, Profile, ScriptLimits, Settings
 from toolsearch.errors import ConfigError
 
 _RESIDENT_PERCENT = 3
@@ -61,7 +61,20 @@ def _read(section: Section, earlier: dict[str, Any]) -> dict[str, Any]:
     if section.raw("skills") is not None:
         expand = section.expander.environment.expand_home
         chosen["skills"] = tuple(section.file.parent / expand(p) for p in section.texts("skills"))
+    if section.raw("scripts") is not None:
+        chosen["scripts"] = _read_scripts(section)
     return chosen
+
+
+def _read_scripts(section: Section) -> ScriptLimits | None:
+    if isinstance(value := section.raw("scripts"), bool):
+        return ScriptLimits() if value else None
+    if not isinstance(value, dict):
+        raise section.error("scripts", "must be true, false or an object of limits")
+    limits = section.section("scripts")
+    given = limits.read_keys(ScriptLimits)
+    limits.reject_unknown()
+    return ScriptLimits(**given)
 
 
 def _read_embedding(section: Section) -> EmbeddingSettings:

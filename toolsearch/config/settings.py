@@ -173,6 +173,22 @@ class ServiceSettings:
 
 
 @dataclass(frozen=True)
+class ScriptLimits:
+    """What one script may use. `docs/scripts.md` describes each key."""
+
+    timeout_seconds: Key[Seconds] = 120
+    cpu_seconds: Key[Seconds] = 10
+    memory_megabytes: Key[Positive] = 256
+    max_calls: Key[Positive] = 1000
+    max_concurrent_calls: Key[Positive] = 16
+    max_concurrent_scripts: Key[Positive] = 4
+    max_code_bytes: Key[Positive] = 100_000
+    max_argument_bytes: Key[Positive] = 10_000_000
+    max_result_bytes: Key[Positive] = 4_000_000
+    max_printed_bytes: Key[Positive] = 100_000
+
+
+@dataclass(frozen=True)
 class Settings:
     """The `toolSearch` section."""
 
@@ -190,6 +206,8 @@ class Settings:
     max_result_tokens: Key[ResultTokens | None] = None
     max_processes: Key[Positive] = 256
     skills: tuple[Path, ...] = ()
+    scripts: ScriptLimits | None = None
+    """None while scripts are off."""
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     service: ServiceSettings = ServiceSettings()
 

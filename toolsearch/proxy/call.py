@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -34,6 +35,10 @@ class ToolCall:
     caller: ToolCaller
     params: Json = field(default_factory=dict)
     """The rest of the request, such as `_meta`, which is passed on to the server."""
+    from_script: bool = False
+    """A script made it, so no model reads its result, and no search led to it."""
+    on_end: Callable[[CallRecord], None] | None = None
+    """Told how it ended, even if it was cancelled."""
 
 
 @dataclass

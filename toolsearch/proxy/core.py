@@ -6,7 +6,8 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.names import valid_prefix
@@ -18,6 +19,7 @@ from toolsearch.deferral.view import Audience, View
 from toolsearch.downstream.pool import Pool
 from toolsearch.downstream.roles import Caller, Host, ServerFailure
 from toolsearch.downstream.tasks import Tasks
+from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.approvals import Approvals
 from toolsearch.proxy.call import CallRecord
@@ -30,6 +32,10 @@ from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
 from toolsearch.store.opening import open_store
+
+if TYPE_CHECKING:
+    from toolsearch.proxy.result_shapes import ResultShapes
+    from toolsearch.scripts.sandbox import Sandbox
 
 _LAST_SAVE_SECONDS = 3
 _LISTING_SECONDS = 10
@@ -68,6 +74,7 @@ class ProxyCore:
         self._writing = asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
         """A write that has not read its inputs yet, so all who publish meanwhile can share it."""
+        self._sandbox: Sandbox | None = None
         self._rechecking: set[str] = set()
         self._starts = asyncio.Semaphore(MAX_STARTS_AT_ONCE)
 
@@ -96,6 +103,25 @@ class ProxyCore:
     def prefers_modern(self) -> bool:
         """The era in which a server is started when no call decides it."""
         return self.sole_caller is not None and self.sole_caller.modern
+
+    @property
+    def sandbox(self) -> "Sandbox":
+        """Where scripts run. It is imported for the first of them."""
+        if self._sandbox is None:
+            try:
+                from toolsearch.scripts.sandbox import Sandbox
+            except ImportError as error:
+                raise ToolsearchError(
+                    f"Scripts need pydantic-monty, which has no build for some platforms: {error}."
+                ) from None
+            self._sandbox = Sandbox()
+        return self._sandbox
+
+    @cached_property
+    def result_shapes(self) -> "ResultShapes":
+        from toolsearch.proxy.result_shapes import ResultShapes
+
+        return ResultShapes(self.storage)
 
     async def load(self, capabilities: Json) -> None:
         """Makes the first snapshot from what is saved. Servers will be told `capabilities`."""
@@ -193,6 +219,8 @@ class ProxyCore:
                     await self.storage.flush()
             await self.tasks.cancel()
 
+        if self._sandbox is not None:
+            await self._sandbox.close()
         await asyncio.gather(save(), self.pool.close())
         self.indexer.stop()
         self.search_threads.shutdown(wait=False, cancel_futures=True)

@@ -71,7 +71,10 @@ def authorize(call: CallState) -> None:
     """Checks the route. A tool that a rule forbids outright is in no view, and was not resolved."""
     tool = call.tool
     if call.via and tool.builtin and not BUILTINS[tool.name].via_call_tool:
-        raise Refusal(f'{call.via} needs "name": the name of the tool to run.')
+        raise Refusal(
+            f'{call.via} needs "name": the name of the tool to run. '
+            f"{tool.name} can only be called directly."
+        )
     if call.via and call.view.settings.exact_names and call.name != tool.public:
         # The client may have a rule on the name, which an alias would get past.
         raise Refusal(f"Not run: {call.via} takes only a tool's exact name, here {tool.public}.")
@@ -145,13 +148,23 @@ def learn(call: CallState) -> None:
     core.storage.count_call(tool.server, tool.name, session.identity)
     if core.config.settings.learn and build is not None and build.ranker is not None:
         was_deferred = session.lasting and tool.public not in call.view.upfront
-        if query := core.learning.query_for(session.key, tool, even_if_missed=was_deferred):
+        query = core.learning.query_for(session.key, tool, even_if_missed=was_deferred)
+        # A script's call uses up the search but teaches nothing: it may be any step of the job.
+        if query and not call.request.from_script:
             core.learning.learn(session.identity, build.ranker, query, tool)
+
+
+async def note_shape(call: CallState) -> None:
+    """While scripts are on, remembers the keys and types of a successful result."""
+    if call.view.settings.scripts and not call.tool.builtin and _outcome(call.result) == "ok":
+        await call.session.core.result_shapes.note(call.session.identity, call.tool, call.result)
 
 
 async def cut_result(call: CallState) -> None:
     """Replaces a result that is past `maxResultTokens` with its first page and a handle."""
-    if not call.tool.builtin and call.view.servers[call.tool.server].settings.max_result_tokens:
+    if call.tool.builtin or call.request.from_script:
+        return
+    if call.view.servers[call.tool.server].settings.max_result_tokens:
         call.result = await shorten(call)
 
 
@@ -163,6 +176,7 @@ STAGES: tuple[Callable[[CallState], Awaitable[None] | None], ...] = (
     execute,
     rewrite_links,
     learn,
+    note_shape,
     cut_result,
 )
 
@@ -224,6 +238,8 @@ def _outcome(result: Json) -> str:
 def _record(call: CallState, outcome: str, seconds: float) -> None:
     server, tool = (call.tool.server, call.tool.public) if hasattr(call, "tool") else ("", "")
     record = CallRecord(call.session.identity, server, tool, outcome, seconds)
+    if call.request.on_end:
+        call.request.on_end(record)
     for recorder in call.session.core.recorders:
         try:
             recorder(record)

@@ -64,6 +64,12 @@ class Session:
         """The tool's result, or one with `isError` that says why not. Raises `RpcError`."""
         return await pipeline.run(CallState(self, call, self.view, call.name))
 
+    async def check_name(self, call: ToolCall) -> None:
+        """Raises the `Refusal` that the call would get for its name. Nothing runs."""
+        state = CallState(self, call, self.view, call.name)
+        await pipeline.resolve(state)
+        pipeline.authorize(state)
+
 
 class LocalCaller:
     """A client inside this process: the command line or a Python program.

@@ -164,6 +164,19 @@ class Store:
             if fingerprints:
                 db.run("INSERT INTO meta VALUES (?, ?)", (key, " ".join(fingerprints)))
 
+    def shape(self, key: str) -> dict[str, Any]:
+        """The keys and types of a tool's results; empty if none were saved."""
+        rows = self._read("SELECT value FROM meta WHERE key = ?", (f"shape:{key}",))
+        return dict(json.loads(rows[0][0])) if rows else {}
+
+    def save_shape(self, key: str, shape: Mapping[str, Any]) -> None:
+        with self.database.transaction(write=True) as db:
+            db.run(
+                "INSERT INTO meta VALUES (?, ?) "
+                "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+                (f"shape:{key}", json.dumps(shape)),
+            )
+
     def usage(self) -> list[Usage]:
         """Successful calls by tool, over all identities."""
         rows = self._read(
@@ -207,10 +220,11 @@ class Store:
             _revise(db, LEARNED + who)
 
     def forget(self) -> int:
-        """Drops every learned query, and returns how many there were."""
+        """Drops every learned query and result shape, and returns how many queries there were."""
         with self.database.transaction(write=True) as db:
             count: int = db.run("SELECT COUNT(*) FROM examples")[0][0]
             db.run("DELETE FROM examples")
+            db.run("DELETE FROM meta WHERE key LIKE ?", ("shape:%",))
             db.run("UPDATE revisions SET number = number + 1 WHERE topic LIKE ?", (f"{LEARNED}%",))
         return count
 

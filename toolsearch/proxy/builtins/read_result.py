@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 
-from toolsearch.catalog.names import READ_RESULT
+from toolsearch.catalog.names import READ_RESULT, RUN_SCRIPT
 from toolsearch.deferral import pages
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
@@ -40,7 +40,8 @@ async def shorten(call: CallState) -> Json:
     body = pages.text_of(call.result, limit)
     if body is None:
         return call.result
-    handle, stored = secrets.token_hex(12), StoredResult(tool.server, tool.name, body)
+    name = _script_of(view) if tool.builtin else tool.name
+    handle, stored = secrets.token_hex(12), StoredResult(tool.server, name, body)
     try:
         async with asyncio.timeout(_SAVE_SECONDS):
             await storage.run(
@@ -61,7 +62,7 @@ async def _read(call: CallState) -> Json:
         raise ToolsearchError(f'"query" must be a string of at most {_MAX_QUERY} characters.')
     stored = await storage.run(lambda: storage.store.result(handle, call.session.identity))
     # Several profiles of one user share an identity, and must not read each other's results.
-    if stored is None or view.lookup.position(stored.server, stored.tool) is None:
+    if stored is None or not _may_read(view, stored):
         raise ToolsearchError(
             f"There is no result with that handle. One expires after {RESULT_SECONDS // 60} "
             "minutes at most; run the tool again."
@@ -72,13 +73,25 @@ async def _read(call: CallState) -> Json:
     return pages.page(stored.body, handle, int(offset), limit, listed=READ_RESULT in view.upfront)
 
 
+def _may_read(view: View, stored: StoredResult) -> bool:
+    if not stored.server:
+        return view.settings.scripts is not None and stored.tool == _script_of(view)
+    return view.lookup.position(stored.server, stored.tool) is not None
+
+
+def _script_of(view: View) -> str:
+    """A script's result may hold anything that its profile can reach, so it stays with that."""
+    return f"{RUN_SCRIPT} {view.profile.name}"
+
+
 def _describe(view: View) -> Json | None:
     may_cut = any(server.settings.max_result_tokens for server in view.servers.values())
-    return _DEFINITION if may_cut else None
+    return _DEFINITION if may_cut or view.settings.scripts else None
 
 
 def _page_tokens(view: View, server: str) -> int:
-    return view.servers[server].settings.max_result_tokens or _DEFAULT_PAGE_TOKENS
+    settings = view.servers[server].settings if server else view.settings
+    return settings.max_result_tokens or _DEFAULT_PAGE_TOKENS
 
 
 BUILTIN = Builtin(READ_RESULT, _describe, _read, read_only=True, deferred=True)

@@ -111,7 +111,7 @@ async def _find(call: CallState, text: str, limit: int, server: str | None) -> F
         return Found(matches.form, hits, notes, servers)
 
     found = await asyncio.get_running_loop().run_in_executor(core.search_threads, find)
-    if learns and found.form == "ranked":
+    if learns and found.form == "ranked" and not call.request.from_script:
         core.learning.searched(session.key, query.text, found.hits)
     return found
 

@@ -1,0 +1,57 @@
+"""`toolsearch run`."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from toolsearch.catalog.names import RUN_SCRIPT
+from toolsearch.cli import options
+from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json
+from toolsearch.cli.shell_client import call_through_proxy
+from toolsearch.config.settings import ScriptLimits
+from toolsearch.config.text import decode
+
+
+@click.command()
+@click.argument("script", metavar="FILE", type=click.File("rb"))
+@click.option("--yes", is_flag=True, help="Confirm the calls whose tools need that.")
+@options.config_option
+@options.index_option
+@options.profile_option
+@options.json_option
+def command(
+    script: BinaryIO,
+    yes: bool,
+    files: tuple[Path, ...],
+    index: str | None,
+    profile: str | None,
+    as_json: bool,
+) -> None:
+    """Run a script that calls tools. FILE is its Python, or - to read it from stdin."""
+    log_to_stderr()
+    code = decode(script.read(), Path(script.name))
+    config = config_of(files)
+    # `scripts` decides what a model is offered. A shell needs no offer, and no result in pages.
+    limits = config.settings.scripts or ScriptLimits()
+    settings = replace(config.settings, scripts=limits, max_result_tokens=sys.maxsize)
+    config = replace(config, settings=settings)
+    audience = audience_of(config, profile)
+    result = call_through_proxy(config, index, audience, RUN_SCRIPT, {"code": code}, yes=yes)
+    text = result["content"][0]["text"]
+    if result.get("isError"):
+        say_json({"error": text}) if as_json else say(text, err=True)
+        sys.exit(1)
+    answer = json.loads(text)
+    if as_json:
+        say_json(answer)
+        return
+    if answer["printed"]:
+        say(answer["printed"].removesuffix("\n"))
+    if answer["result"] is not None:
+        (say if isinstance(answer["result"], str) else say_json)(answer["result"])
+    if "note" in answer:
+        say(answer["note"], err=True)

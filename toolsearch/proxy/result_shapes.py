@@ -1,0 +1,74 @@
+"""Remembers the shape of each tool's results, so that a model can write a script for them."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from toolsearch.catalog.text import compact
+from toolsearch.catalog.tool import Tool, fingerprint
+from toolsearch.protocol.messages import Json
+from toolsearch.proxy.storage import Storage
+from toolsearch.scripts.shapes import Shape, declared_shape, described, merged, shape_of
+from toolsearch.scripts.values import value_of
+from toolsearch.store.database import StoreError
+
+_RESULTS_A_TOOL = 8
+"""Later results would add little, and are not looked at."""
+_MAX_TOOLS = 10_000
+_LOAD_SECONDS = 1
+
+
+@dataclass
+class _Seen:
+    """What this process has seen of one tool's results."""
+
+    results: int = 0
+    shape: Shape = field(default_factory=dict)
+
+
+class ResultShapes:
+    """The shapes by identity, since even a key may be private, and by the tool's definition."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._store = storage, storage.store
+        self._seen: LRUCache[tuple[str, str, str], tuple[Json, _Seen]] = LRUCache(_MAX_TOOLS)
+
+    async def note(self, identity: str, tool: Tool, result: Json) -> None:
+        seen = self._of(identity, tool)
+        if seen.results >= _RESULTS_A_TOOL:
+            return
+        seen.results += 1
+        new = await asyncio.to_thread(lambda: shape_of(value_of(result), compact(tool.raw)))
+        if (shape := merged(seen.shape, new)) != seen.shape:
+            seen.shape, key = shape, self._key(identity, tool)
+            self._storage.save(
+                key, lambda: self._store.save_shape(key, merged(self._store.shape(key), shape))
+            )
+
+    async def describe(self, identity: str, tools: Sequence[Tool]) -> dict[str, str]:
+        """By public name, what `call_tool` gives a script, for the tools where that is known."""
+        saved: dict[Tool, Shape] = {}
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(_LOAD_SECONDS):
+                saved = await self._storage.run(
+                    lambda: {tool: self._store.shape(self._key(identity, tool)) for tool in tools}
+                )
+        found = {}
+        for tool in tools:
+            schema = tool.raw.get("outputSchema", {})
+            shape = merged(saved.get(tool, {}), self._of(identity, tool).shape)
+            if shape := shape or declared_shape(schema, schema):
+                found[tool.public] = described(shape)
+        return found
+
+    def _of(self, identity: str, tool: Tool) -> _Seen:
+        key = (identity, tool.server, tool.name)
+        if key not in self._seen or self._seen[key][0] != tool.raw:
+            self._seen[key] = (tool.raw, _Seen())
+        return self._seen[key][1]
+
+    def _key(self, identity: str, tool: Tool) -> str:
+        return self._store.digest([identity, tool.server, fingerprint(tool.raw)])

@@ -1,0 +1,98 @@
+"""Joins a script to its session: its calls enter the pipeline as calls of their own."""
+
+from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.text import compact, one_line, size
+from toolsearch.config.settings import ScriptLimits
+from toolsearch.protocol.eras import can_answer
+from toolsearch.protocol.messages import (
+    METHOD_NOT_FOUND,
+    URL_ELICITATION_REQUIRED,
+    Json,
+    RpcError,
+)
+from toolsearch.proxy.call import CallRecord, CallState, Refusal, ToolCall, text_result
+from toolsearch.scripts.checks import Source
+from toolsearch.scripts.run import Run, ScriptCall, ScriptError, past_limit
+
+
+class ScriptCaller:
+    """One call of `run_script`. To servers it is the client, for which it stands in."""
+
+    relays = False
+    """A retry by the client must come back to the script, not to one of its calls."""
+
+    def __init__(self, call: CallState, code: str, limits: ScriptLimits) -> None:
+        self._session, self._caller = call.session, call.request.caller
+        self.client, self.modern = self._caller.client, self._caller.modern
+        self._run = Run(code, limits, self._send)
+        self._calls_ended = self._signs_of_life = 0
+
+    @property
+    def capabilities(self) -> Json:
+        return self._caller.capabilities
+
+    @property
+    def log_level(self) -> str | None:
+        return self._caller.log_level
+
+    def notify(self, method: str, params: Json) -> None:
+        if method != "notifications/progress":
+            self._caller.notify(method, params)
+            return
+        # Each server counts in its own way, and the client's figure may only grow.
+        self._signs_of_life += 1
+        self._report_progress(params.get("message"))
+
+    async def ask(self, method: str, params: Json) -> Json:
+        # Left to the client's side, this would replace the account of the calls that had run.
+        if not can_answer(self.capabilities, method, params):
+            raise RpcError(METHOD_NOT_FOUND, f"The client does not support this kind of {method}.")
+        with self._run.waiting_for_the_user():
+            return await self._caller.ask(method, params)
+
+    async def result(self) -> Json:
+        """Runs the script, and gives the result of `run_script`, not yet cut."""
+        try:
+            await self._check()
+            answer = await self._session.core.sandbox.run(self._run, self._session.identity)
+        except ScriptError as error:
+            return text_result(self._run.report(error), is_error=True)
+        return text_result(compact(answer))
+
+    async def _check(self) -> None:
+        """Raises `ScriptError` for what can be seen to be wrong before anything runs."""
+        code, limit = self._run.code, self._run.limits.max_code_bytes
+        if size(code) > limit:
+            raise past_limit(
+                f"Its code is longer than the limit of {limit:,} bytes", "maxCodeBytes"
+            )
+        source = Source(code)
+        for name, line in source.tool_names().items():
+            try:
+                await self._session.check_name(ToolCall(CALL_TOOL, {"name": name}, self))
+            except Refusal as refusal:
+                raise ScriptError(str(refusal), line) from None
+        if mistake := source.first_mistake():
+            raise ScriptError(mistake[1], mistake[0])
+
+    async def _send(self, call: ScriptCall, arguments: Json) -> Json:
+        def ended(record: CallRecord) -> None:
+            call.outcome = record.outcome
+
+        wrapped = {"name": call.name, "arguments": arguments}
+        try:
+            result = await self._session.call(
+                ToolCall(CALL_TOOL, wrapped, self, from_script=True, on_end=ended)
+            )
+        except RpcError as error:
+            pages = f" {compact(error.data)}" if error.code == URL_ELICITATION_REQUIRED else ""
+            said = f"The server answered error {error.code}: {error}{pages}"
+            result = text_result(said, is_error=True)
+        self._calls_ended, self._signs_of_life = self._calls_ended + 1, 0
+        self._report_progress(f"Called {call.name}")
+        return result
+
+    def _report_progress(self, message: object) -> None:
+        progress = self._calls_ended + self._signs_of_life / (self._signs_of_life + 1)
+        told = {"message": one_line(message)} if isinstance(message, str) else {}
+        self._caller.notify("notifications/progress", {"progress": progress, **told})

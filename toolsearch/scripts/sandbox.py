@@ -1,0 +1,143 @@
+"""The worker processes of pydantic-monty, a Python that has no files, network or environment."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from importlib import metadata
+from typing import Any
+
+import pydantic_monty as monty
+
+from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.text import counted, cut
+from toolsearch.protocol.messages import Json
+from toolsearch.scripts.run import Run, ScriptError, past_limit
+
+MAX_WORKERS = 32
+"""For all identities together. Further scripts wait, on their own clocks."""
+_NO_LIMIT = 2**31 - 1
+_CAUSE_BYTES = 4000
+_SETTLE_SECONDS = 0.1
+"""Python can abort if it exits while the pool's threads are still handing back results."""
+_WATCH_SECONDS = 0.25
+_DIED = "The sandbox's worker process died."
+_MODULES = (
+    "ast asyncio base64 collections copy csv dataclasses datetime decimal functools hashlib "
+    "itertools json math random re statistics time"
+)
+
+
+class Sandbox:
+    """Runs scripts, each in a fresh interpreter. Workers start when needed, and are used again."""
+
+    def __init__(self) -> None:
+        self._pool: monty.AsyncMonty | None = None
+        self._opening = asyncio.Lock()
+        self._running: dict[Run, tuple[str, asyncio.Event]] = {}
+        """Each one's identity, and what is set when it has ended."""
+        self._closed = False
+
+    async def run(self, run: Run, identity: str) -> Json:
+        """The script's answer. Raises `ScriptError`."""
+        limit = run.limits.max_concurrent_scripts
+        if sum(owner == identity for owner, _ in self._running.values()) >= limit:
+            what = f"Wait for another to end, as the limit is {counted(limit, 'script')} at once"
+            raise past_limit(what, "maxConcurrentScripts")
+        if self._closed:
+            raise ScriptError("The proxy is stopping.")
+        self._running[run] = (identity, asyncio.Event())
+        try:
+            return await run.answer(self._execute)
+        finally:
+            self._running.pop(run)[1].set()
+
+    async def close(self) -> None:
+        self._closed = True
+        for run in self._running:
+            run.stop(ScriptError("The proxy is stopping."))
+        for _, ended in list(self._running.values()):
+            await ended.wait()
+        if self._pool is not None:
+            await self._pool.__aexit__(None, None, None)
+            await asyncio.sleep(_SETTLE_SECONDS)
+
+    async def _execute(self, run: Run) -> Any:
+        limits: monty.ResourceLimits = {
+            "max_feed_duration_secs": min(run.limits.cpu_seconds, _NO_LIMIT),
+            "max_memory": min(run.limits.memory_megabytes, _NO_LIMIT) * 2**20,
+            "max_suspensions": _NO_LIMIT,  # The run counts calls itself.
+        }
+        try:
+            async with (await self._open()).checkout(
+                limits=limits,
+                os_policy={"sleep_system_max": float("inf")},
+                external_modules={"ast": lambda: _ast_module(run)},
+            ) as session:
+                watching = asyncio.create_task(_watch(session.worker_pid, run))
+                names = {CALL_TOOL: run.call_tool}
+                try:
+                    return await session.feed_run(
+                        run.code, external_lookup=names, print_callback=run.print
+                    )
+                finally:
+                    watching.cancel()
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            raise _script_error(run, error) from None
+        except monty.MontyCrashedError as error:
+            if error.timed_out:
+                raise run.out_of_cpu() from None
+            raise ScriptError(f"{_DIED} {error}") from None
+        except (monty.MontyError, OSError, RuntimeError, ValueError, TypeError) as error:
+            raise ScriptError(f"The sandbox could not run it: {error}") from None
+
+    async def _open(self) -> monty.AsyncMonty:
+        async with self._opening:
+            if self._pool is None:
+                self._pool = await monty.AsyncMonty(
+                    binary_path=_worker_program(),
+                    min_processes=0,
+                    max_processes=MAX_WORKERS,
+                    # Elsewhere it can only count the wall time between calls.
+                    execution_clock="cpu" if sys.platform == "linux" else "wall",
+                    request_timeout=_NO_LIMIT,
+                ).__aenter__()
+            return self._pool
+
+
+async def _watch(worker: int | None, run: Run) -> None:
+    """The library misses a worker's death while the script waits for a call."""
+    if sys.platform == "linux" and worker is not None:
+        with contextlib.suppress(ChildProcessError):
+            while not os.waitid(os.P_PID, worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                await asyncio.sleep(_WATCH_SECONDS)
+        await asyncio.sleep(_WATCH_SECONDS)  # If the library has seen it, it knows the cause.
+        run.stop(ScriptError(_DIED))
+
+
+async def _ast_module(run: Run) -> monty.ExternalModule:
+    return monty.ExternalModule({"literal_eval": run.literal_eval})
+
+
+def _worker_program() -> str | None:
+    """The one that was installed with the library, which would otherwise search PATH for it."""
+    for file in metadata.files("pydantic-monty-runtime") or ():
+        if file.name in ("monty", "monty.exe") and os.path.isfile(file.locate()):
+            return str(file.locate())
+    return None
+
+
+def _script_error(run: Run, error: monty.MontyRuntimeError | monty.MontySyntaxError) -> ScriptError:
+    lines = [frame.line for frame in error.traceback() if frame.filename != "<string>"]
+    line, cause = lines[-1] if lines else None, cut(error.display("type-msg"), _CAUSE_BYTES)
+    match error.exception():
+        case TimeoutError() if "time limit exceeded" in cause:
+            return run.out_of_cpu(line)
+        case MemoryError():
+            what = f"It went past the memory limit of {run.limits.memory_megabytes:,} MB"
+            return past_limit(what, "memoryMegabytes", line)
+        case ImportError():
+            cause += f". These can be imported: {_MODULES}."
+        case TypeError() | AttributeError() if "'coroutine'" in cause:
+            cause += ". Is an await missing?"
+    return ScriptError(cause, line)
