@@ -1,5 +1,7 @@
 """FastMCP as a proxy with BM25 search: `fastmcp_proxy.py CONFIG`, with FastMCP's interpreter.
 
+With `--code-mode` after CONFIG, it runs scripts instead.
+
 Each server gets a proxy of its own. Given the whole config at once, FastMCP would start the
 servers' processes again for every call.
 """
@@ -18,7 +20,12 @@ def main() -> None:
     proxy = FastMCP("proxy")
     for name, entry in json.loads(Path(sys.argv[1]).read_bytes())["mcpServers"].items():
         proxy.mount(create_proxy(StdioTransport(entry["command"], entry["args"])), namespace=name)
-    proxy.add_transform(BM25SearchTransform())
+    if "--code-mode" in sys.argv:
+        from fastmcp.experimental.transforms.code_mode import CodeMode
+
+        proxy.add_transform(CodeMode())
+    else:
+        proxy.add_transform(BM25SearchTransform())
     proxy.run(show_banner=False, log_level="ERROR")
 
 

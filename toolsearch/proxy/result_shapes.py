@@ -41,7 +41,8 @@ class ResultShapes:
         if seen.results >= _RESULTS_A_TOOL:
             return
         seen.results += 1
-        new = await asyncio.to_thread(lambda: shape_of(value_of(result), compact(tool.raw)))
+        words = f"{tool.name} {tool.description} {compact(tool.raw.get('outputSchema'))}"
+        new = await asyncio.to_thread(lambda: shape_of(value_of(result), words))
         if (shape := merged(seen.shape, new)) != seen.shape:
             seen.shape, key = shape, self._key(identity, tool)
             self._storage.save(
@@ -58,9 +59,8 @@ class ResultShapes:
                 )
         found = {}
         for tool in tools:
-            schema = tool.raw.get("outputSchema", {})
             shape = merged(saved.get(tool, {}), self._of(identity, tool).shape)
-            if shape := shape or declared_shape(schema, schema):
+            if shape := shape or declared_shape(tool.raw.get("outputSchema", {})):
                 found[tool.public] = described(shape)
         return found
 

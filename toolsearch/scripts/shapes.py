@@ -5,9 +5,10 @@ items, and that of a dict has a shape for each field, and one under `*` for all 
 """
 
 import contextlib
+import json
 import re
-from collections.abc import Collection, Iterable
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain, count, islice
 from typing import Any
 
 from toolsearch.catalog.schema import resolve
@@ -16,12 +17,18 @@ from toolsearch.scripts.values import literal_eval
 
 Shape = dict[str, Any]
 _OTHER_KEYS = "*"
-_REPR = "repr"
+_READERS: dict[str, Callable[[str], Any]] = {
+    "json.loads": json.loads,
+    "ast.literal_eval": literal_eval,
+}
+"""A string that one of these can read counts as a type of its own, with the shape inside."""
 _MAX_SAMPLES = 20
 _MAX_FIELDS = 40
 _MAX_DEPTH = 5
+_MAX_PARTS = 500
+"""Of a schema. One that refers to itself has no end."""
 _MAX_CHARACTERS = 400
-_MAX_REPR_CHARACTERS = 250_000
+_MAX_READ_CHARACTERS = 250_000
 _FIELD = re.compile(r"[A-Za-z_$@][A-Za-z_]{0,37}[0-9]{0,2}")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _USUAL_WORDS = (
@@ -38,16 +45,14 @@ def shape_of(value: Any, definition: str) -> Shape:
     def shape(samples: Iterable[Any], depth: int) -> Shape:
         by_type: dict[str, list[Any]] = {}
         for sample in islice(samples, _MAX_SAMPLES) if depth <= _MAX_DEPTH else ():
-            if depth <= 1 and (parsed := _from_repr(sample)):
-                by_type.setdefault(_REPR, []).append(parsed)
-            else:
-                by_type.setdefault(_type_of(sample), []).append(sample)
+            kind, content = (depth <= 1 and _read(sample)) or (_type_of(sample), sample)
+            by_type.setdefault(kind, []).append(content)
         return {kind: inside(kind, alike, depth + 1) for kind, alike in by_type.items()}
 
     def inside(kind: str, samples: list[Any], depth: int) -> Shape:
         if kind == "list":
             return shape(chain.from_iterable(samples), depth)
-        if kind == _REPR:
+        if kind in _READERS:
             return shape(samples, depth)
         if kind != "dict" or not (dicts := [sample for sample in samples if sample]):
             return {}
@@ -66,39 +71,31 @@ def merged(one: Shape, other: Shape) -> Shape:
     both = one | other
     for kind in one.keys() & other.keys():
         first, second = one[kind], other[kind]
-        if kind != "dict" or not first or not second:
-            both[kind] = second or first if kind == "dict" else merged(first, second)
-            continue
-        fields: dict[str, Shape] = {}
-        for key, shape in [*first.items(), *second.items()]:
-            place = key if key in first and key in second else _OTHER_KEYS
-            shape = shape if place == key else _without_keys(shape)
-            fields[place] = merged(fields.get(place, {}), shape)
-        both[kind] = fields
+        both[kind] = _merged_fields(first, second) if kind == "dict" else merged(first, second)
     return both
 
 
-def declared_shape(schema: Any, root: Json, depth: int = 0) -> Shape:
+def declared_shape(root: Json) -> Shape:
     """The shape that an `outputSchema` promises."""
-    if not isinstance(schema, dict) or depth > _MAX_DEPTH:
-        return {}
-    options = schema.get("anyOf") or schema.get("oneOf") or [resolve(schema.get("$ref"), root)]
-    shape: Shape = {}
-    for option in options[:4] if isinstance(options, list) else ():
-        shape = merged(shape, declared_shape(option, root, depth + 1))
-    kinds = schema.get("type")
-    for kind in map(str, kinds[:7] if isinstance(kinds, list) else [kinds]):
-        if kind == "array":
-            shape["list"] = declared_shape(schema.get("items"), root, depth + 1)
-        elif kind == "object":
-            # Recursive definitions could otherwise take fields to the power of the depth.
-            fields = islice(object_at(schema, "properties").items(), _MAX_FIELDS >> depth)
-            shape["dict"] = {key: declared_shape(sub, root, depth + 1) for key, sub in fields}
-            if len(shape["dict"]) < len(object_at(schema, "properties")):
-                shape["dict"][_OTHER_KEYS] = {}
-        elif kind in _TYPES:
-            shape[_TYPES[kind]] = {}
-    return shape
+    parts_read = count()
+
+    def shape(schema: Any, depth: int) -> Shape:
+        if not isinstance(schema, dict) or depth > 2 * _MAX_DEPTH or next(parts_read) > _MAX_PARTS:
+            return {}
+        options = schema.get("anyOf") or schema.get("oneOf") or [resolve(schema.get("$ref"), root)]
+        found: Shape = {}
+        for option in options[:_MAX_SAMPLES] if isinstance(options, list) else ():
+            found = merged(found, shape(option, depth + 1))
+        kinds = schema.get("type")
+        kinds = kinds if isinstance(kinds, list) else [kinds]
+        if "array" in kinds:
+            found["list"] = shape(schema.get("items"), depth + 1)
+        if "object" in kinds:
+            fields = islice(object_at(schema, "properties").items(), _MAX_FIELDS)
+            found["dict"] = {key: shape(field, depth + 1) for key, field in fields}
+        return found | {ours: {} for theirs, ours in _TYPES.items() if theirs in kinds}
+
+    return shape(root, 0)
 
 
 def described(shape: Shape) -> str:
@@ -110,17 +107,19 @@ def described(shape: Shape) -> str:
 def _text(shape: Shape, levels: int) -> str:
     def one(kind: str, inner: Shape) -> str:
         if not inner or not levels:
-            return "str" if kind == _REPR else kind
+            return "str" if kind in _READERS else kind
         if kind == "list":
             return f"[{_text(inner, levels - 1)}]"
-        if kind == _REPR:
-            return f"str (ast.literal_eval gives {_text(inner, levels - 1)})"
+        if kind in _READERS:
+            return f"str ({kind} gives {_text(inner, levels - 1)})"
         fields = [f"{k}: {_text(v, levels - 1)}" for k, v in inner.items() if k != _OTHER_KEYS]
         if _OTHER_KEYS in inner:
             fields.append("..." if fields else f"<key>: {_text(inner[_OTHER_KEYS], levels - 1)}")
         return "{" + ", ".join(fields) + "}"
 
-    return "|".join(one(kind, inner) for kind, inner in shape.items()) or "any"
+    # Where other text has come too, as from a tool that reads files, nothing can be promised.
+    kinds = [kind for kind in shape if not (kind in _READERS and "str" in shape)]
+    return "|".join(one(kind, shape[kind]) for kind in kinds) or "any"
 
 
 def _fields(dicts: list[dict[Any, Any]], vocabulary: Collection[str]) -> list[str]:
@@ -134,17 +133,29 @@ def _fields(dicts: list[dict[Any, Any]], vocabulary: Collection[str]) -> list[st
     # A table of things has one type of value, and keys that neither repeat nor sound familiar.
     types = {_type_of(value).replace("float", "int") for value in first.values()} - {"None"}
     is_record = len(dicts) > 1 or len(types) > 1 or 2 * len(known) >= len(first)
-    return shared if is_record and 2 * len(names) > len(first) else known if is_record else []
+    return shared if is_record and 2 * len(names) > len(first) else []
+
+
+def _merged_fields(first: Shape, second: Shape) -> Shape:
+    if not first or not second:
+        return first or second
+    fields: Shape = {}
+    for key, shape in [*first.items(), *second.items()]:
+        if key not in first or key not in second:
+            key, shape = _OTHER_KEYS, _without_keys(shape)
+        fields[key] = merged(fields.get(key, {}), shape)
+    return fields
 
 
 def _without_keys(shape: Shape) -> Shape:
     return {kind: {} if kind == "dict" else _without_keys(inner) for kind, inner in shape.items()}
 
 
-def _from_repr(value: Any) -> Any:
-    if isinstance(value, str) and len(value) <= _MAX_REPR_CHARACTERS and value[:1] in ("[", "{"):
-        with contextlib.suppress(ValueError):
-            return literal_eval(value)
+def _read(value: Any) -> tuple[str, Any] | None:
+    if isinstance(value, str) and len(value) <= _MAX_READ_CHARACTERS and value[:1] in ("[", "{"):
+        for name, reader in _READERS.items():
+            with contextlib.suppress(ValueError, RecursionError):
+                return name, reader(value)
     return None
 
 

@@ -1,0 +1,185 @@
+"""What scripts save in tokens and round trips, and cost in time: `python -m bench.scripts`."""
+
+import argparse
+import json
+import os
+import random
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from bench.script_jobs import JOBS, Job, make_data
+from bench.sets import ROOT
+from bench.stage import Stage, clean_environment, run
+from bench.tables import hardware, print_table
+from toolsearch.catalog.text import compact
+from toolsearch.errors import ToolsearchError
+from toolsearch.protocol.messages import Json
+from toolsearch.report.probe import Probe
+
+TOOLS = Path(os.environ.get("TOOLSEARCH_TOOLS") or ROOT / ".tools").expanduser().absolute()
+PLAIN, INSIDE = "a plain call", "a call inside a script"
+ONE, CODE_MODE = "a script of one call", "the same in FastMCP's `CodeMode`"
+_CALLS_A_SCRIPT = 40
+_BULK_SHARE = 50
+
+Count = Callable[[str], float]
+
+
+@dataclass
+class Conversation:
+    """Stands in for a model, and counts what it would write and read."""
+
+    probe: Probe
+    count: Count
+    written: float = 0
+    read: float = 0
+    round_trips: int = 0
+
+    @property
+    def tokens(self) -> float:
+        return self.written + self.read
+
+    def turn(self, *calls: tuple[str, Json]) -> list[str]:
+        """Calls that do not depend on each other share a round trip."""
+        texts = [self.probe.call(name, arguments).text for name, arguments in calls]
+        self.written += sum(self.count(name + compact(arguments)) for name, arguments in calls)
+        self.read += sum(map(self.count, texts))
+        self.round_trips += 1
+        return texts
+
+
+def published_servers(folder: Path) -> Stage:
+    """Raises if `.ci/install-servers` has not run."""
+    files = TOOLS / "npm/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
+    commands = {
+        "sqlite": [TOOLS / "sqlite/bin/mcp-server-sqlite", "--db-path", folder / "shop.db"],
+        "excel": [TOOLS / "excel/bin/excel-mcp-server", "stdio", "--allow-dir", folder],
+        "files": [TOOLS / "node/bin/node", files, folder],
+        "git": [TOOLS / "python/bin/mcp-server-git"],
+        "time": [TOOLS / "python/bin/mcp-server-time"],
+    }
+    servers = {}
+    for name, (program, *arguments) in commands.items():
+        if not Path(program).exists():
+            raise ToolsearchError(f"{program} is missing: run .ci/install-servers")
+        servers[name] = {"command": str(program), "args": list(map(str, arguments))}
+    return _with_scripts(Stage(folder / "config.json", folder / "index"), servers)
+
+
+def do_both_ways(job: Job, probe: Probe, folder: Path, count: Count) -> list[Conversation]:
+    """Call by call, then as a script. Raises unless both have the outcome that is expected."""
+
+    def as_script(turn: Callable[..., list[str]], folder: Path) -> Any:
+        [answer] = turn(("run_script", {"code": job.script.replace("FOLDER", str(folder))}))
+        return json.loads(answer)["result"]
+
+    expected, conversations = job.expected(folder), []
+    for way, do in (("call by call", job.by_calls), ("as a script", as_script)):
+        conversations.append(Conversation(probe, count))
+        outcome = do(conversations[-1].turn, folder)
+        if job.left_behind:
+            outcome = job.left_behind(Conversation(probe, len).turn, folder)
+        if not expected or outcome != expected:
+            raise ToolsearchError(f"{job.title}: the outcome {way} is wrong: {outcome!s:.200}")
+    return conversations
+
+
+def job_rows(folder: Path, count: Count) -> Iterator[list[str]]:
+    stage = published_servers(folder)
+    make_data(folder)
+    with _serve(stage) as probe:
+        probe.open()
+        for job in JOBS:
+            calls, script = do_both_ways(job, probe, folder, count)
+            ratio = calls.tokens / script.tokens
+            verdict = ("met" if ratio > _BULK_SHARE else "**missed**") if job.bulk else "-"
+            yield [
+                job.title,
+                *(f"{way.read:,.0f} + {way.written:,.0f}" for way in (calls, script)),
+                f"{ratio:,.1f}",
+                verdict,
+                f"{calls.round_trips} / {script.round_trips}",
+            ]
+
+
+def time_calls(folder: Path, fastmcp: Path | None, turns: int) -> dict[str, float]:
+    """Median seconds, behind a server that answers at once. The first turn only warms up."""
+    tool = {"name": "work", "description": "Answers at once.", "inputSchema": {"type": "object"}}
+    stage = Stage.build(folder, "speed", {"one": {"tools": [tool]}})
+    _with_scripts(stage, json.loads(stage.config.read_bytes())["mcpServers"])
+    call = 'await call_tool("one__work", {})'
+    many = f"[{call} for _ in range({_CALLS_A_SCRIPT})]"
+    samples: dict[str, list[float]] = defaultdict(list)
+    with ExitStack() as stack:
+        ours = stack.enter_context(_serve(stage))
+        ours.open()
+        # Each is a probe, a request, how often it is sent in a turn, and the calls that it makes.
+        ways = {
+            PLAIN: (ours, ("call_tool", {"name": "one__work"}), _CALLS_A_SCRIPT, 1),
+            INSIDE: (ours, ("run_script", {"code": many}), 1, _CALLS_A_SCRIPT),
+            ONE: (ours, ("run_script", {"code": call}), 5, 1),
+        }
+        if fastmcp:
+            peer = Path(__file__).with_name("peers") / "fastmcp_proxy.py"
+            command = [fastmcp, "-I", peer, stage.config, "--code-mode"]
+            theirs = stack.enter_context(Probe("FastMCP", command, clean_environment()))
+            theirs.open()
+            code = 'return await call_tool("one_work", {})'
+            ways[CODE_MODE] = (theirs, ("execute", {"code": code}), 5, 1)
+        order = random.Random(0)
+        for turn in range(turns + 1):
+            for title in order.sample(list(ways), len(ways)):
+                probe, request, times, calls = ways[title]
+                replies = [probe.call(*request) for _ in range(times)]
+                if any(reply.text.count('"work"') != calls for reply in replies):
+                    raise ToolsearchError(f"{title} did not reach the server: {replies[0].text}")
+                # A script's time is a sum, so the others are summed in the same way.
+                if turn:
+                    samples[title].append(sum(r.seconds for r in replies) / times / calls)
+    return {title: median(samples[title]) for title in ways}
+
+
+def _with_scripts(stage: Stage, servers: Json) -> Stage:
+    settings = {"scripts": True, "learn": False, "openingWaitSeconds": 120}
+    stage.config.write_text(json.dumps({"mcpServers": servers, "toolSearch": settings}))
+    return stage
+
+
+def _serve(stage: Stage) -> Probe:
+    return Probe("toolsearch", stage.command("serve", "--mode", "false"), clean_environment())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.scripts", description=__doc__)
+    parser.add_argument(
+        "--fastmcp", type=Path, metavar="PYTHON", help="a Python with fastmcp[code-mode]"
+    )
+    parser.add_argument("--only", choices=("jobs", "speed"))
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        if options.only != "speed":
+            import bpe_openai
+
+            encoding = bpe_openai.get_encoding("o200k_base")
+            head = ["job", "call by call: read + written", "script", "times fewer"]
+            rows = job_rows(folder, lambda text: len(encoding.encode_ordinary(text)))
+            print_table([*head, f"over {_BULK_SHARE}", "round trips"], list(rows))
+        if options.only != "jobs":
+            seconds = time_calls(folder, options.fastmcp, turns=40)
+            print_table(
+                [hardware(), "time"], [(t, f"{s * 1e3:.2f} ms") for t, s in seconds.items()]
+            )
+            print(f"{INSIDE} / {PLAIN}: {seconds[INSIDE] / seconds[PLAIN]:.2f} (at most 3)")
+            if options.fastmcp:
+                print(f"{CODE_MODE} / {ONE}: {seconds[CODE_MODE] / seconds[ONE]:.1f} (at least 10)")
+
+
+if __name__ == "__main__":
+    run(main)

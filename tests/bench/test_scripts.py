@@ -1,0 +1,33 @@
+"""That the benchmark of scripts measures what it says. No time is judged here."""
+
+from dataclasses import replace
+
+import pytest
+
+from bench import scripts
+from bench.script_jobs import JOBS
+from tests.published.installed import TOOLS, required
+from toolsearch.catalog.text import tokens
+from toolsearch.errors import ToolsearchError
+
+
+@pytest.mark.heavy
+def test_published_servers_give_the_same_outcome_for_a_fiftieth_of_the_tokens(tmp_path_factory):
+    for part in ("npm", "python", "sqlite", "excel"):
+        required(TOOLS / part / "installed.txt")
+    rows = list(scripts.job_rows(tmp_path_factory.mktemp("jobs"), tokens))
+    assert [row[4] for row in rows] == ["met", "met", "met", "met", "-"]
+
+
+def test_a_script_with_another_outcome_is_not_counted(shop):
+    shop.save(scripts=True)
+    job = replace(JOBS[-1], by_calls=lambda *_: [1], expected=lambda _: [1], script="[2]")
+    with scripts.Stage(shop.config, shop.index).serve("false") as probe:
+        probe.open()
+        with pytest.raises(ToolsearchError, match="as a script is wrong"):
+            scripts.do_both_ways(job, probe, shop.folder, tokens)
+
+
+def test_every_timed_way_reaches_the_server(tmp_path):
+    seconds = scripts.time_calls(tmp_path, None, turns=1)
+    assert list(seconds) == [scripts.PLAIN, scripts.INSIDE, scripts.ONE]
