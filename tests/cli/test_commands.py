@@ -88,6 +88,8 @@ def test_the_demo_saves_tokens_finds_a_tool_and_runs_it(shop):
     assert story["deferred"]["tokens"] < story["upfront"]["tokens"] / 10
     assert story["answer"]["tools"][0]["name"] == "html__escape"
     assert story["result"] == "Fish &amp; &lt;b&gt;chips&lt;/b&gt;"
+    fridays = ["2030-09-13", "2030-12-13", "2031-06-13"]
+    assert json.loads(story["script"]["answer"]) == {"result": fridays, "printed": "", "calls": 24}
 
     *_, hint = demo("is this year a leap year").splitlines()
     assert "calendar__isleap" in hint

@@ -30,5 +30,6 @@ def test_an_installed_copy_runs_the_demo(shop, source):
     run = {"cwd": shop.folder, "env": shop.env, "text": True}
     said = subprocess.check_output([place / "bin" / "toolsearch", "demo"], **run)
     assert "Fish &amp; &lt;b&gt;chips&lt;/b&gt;" in said
+    assert "2030-09-13" in said  # The sandbox came with it.
     # Its dependencies are the newest that users would get, and the model must run on those.
     assert list((shop.folder / "state" / "demo").glob("*.faiss"))

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from pathlib import Path
+from textwrap import indent
 
 import click
 
@@ -44,6 +45,8 @@ def command(words: tuple[str, ...], index: str | None, as_json: bool) -> None:
     show_answer(story["answer"])
     if call := story.get("call"):
         say(f"\ncall_tool {compact(call)}\n  {story['result']}")
+        say('\nrun_script, with "scripts": true. The model reads none of the calls\' results.')
+        say(f"{indent(story['script']['code'], '  | ')}\n  {story['script']['answer']}")
     elif hits := story["answer"]["tools"]:
         arguments = compact(dict.fromkeys(hits[0]["inputSchema"].get("required", ()), "..."))
         words = ("--config", str(config), "--index", str(folder), hits[0]["name"], arguments)

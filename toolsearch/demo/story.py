@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
+from toolsearch.catalog.names import CALL_TOOL, RUN_SCRIPT, SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.environment import PROCESS
@@ -23,6 +23,10 @@ _EXAMPLE_CALL = {
     "name": "html__escape",
     "arguments": {"s": "Fish & <b>chips</b>"},
 }
+_EXAMPLE_SCRIPT = """\
+months = [{"year": year, "month": month} for year in (2030, 2031) for month in range(1, 13)]
+[f"{m['year']}-{m['month']:02}-13" for m in months
+ if await call_tool("calendar__weekday", {**m, "day": 13}) == 4]  # Friday"""
 
 
 def default_folder() -> Path:
@@ -31,17 +35,17 @@ def default_folder() -> Path:
     return (indexes if (indexes / "README.md").is_file() else PROCESS.state_dir) / "demo"
 
 
-def write_config(folder: Path) -> Path:
+def write_config(folder: Path, *, scripts: bool = False) -> Path:
     module = ["-P", "-m", "toolsearch.demo.stdlib_server"]
     config = {
         "mcpServers": {
             name: {"command": sys.executable, "args": [*module, name]} for name in SERVERS
         },
         # A second run should show what the first did, not what it learned from it.
-        "toolSearch": {"learn": False},
+        "toolSearch": {"learn": False, "scripts": scripts},
     }
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / "demo.json"
+    path = folder / ("demo-scripts.json" if scripts else "demo.json")
     path.write_text(json.dumps(config, indent=2), encoding="utf-8")
     return path
 
@@ -60,6 +64,11 @@ async def tell(config: Path, folder: Path, request: str) -> Json:
                 story["result"] = _text(await client.call_tool(CALL_TOOL, _EXAMPLE_CALL))
     if found.is_error:
         raise ToolsearchError(_text(found))
+    if "call" in story:
+        # A proxy of its own, so that the costs above are those of the default, with scripts off.
+        async with _client(write_config(folder, scripts=True), folder, "true") as client:
+            answer = _text(await client.call_tool(RUN_SCRIPT, {"code": _EXAMPLE_SCRIPT}))
+            story["script"] = {"code": _EXAMPLE_SCRIPT, "answer": answer}
     return story
 
 

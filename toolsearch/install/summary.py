@@ -74,6 +74,8 @@ def notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[str]
     if any(part.moves for part in plan.scopes):
         general = [
             "Where tools are deferred, allowing call_tool for good allows every one of them.",
+            'To move data between tools without the model, set "toolSearch": {"scripts": true}. '
+            "The client's rules and hooks then see run_script, not the calls inside it.",
             plan.request.client.caveat,
         ]
     if any(part.scope.project and part.moves for part in plan.scopes):
