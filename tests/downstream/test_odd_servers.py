@@ -147,7 +147,7 @@ def test_awkward_names_become_distinct_valid_and_stable_and_each_reaches_its_too
     assert list(shop.connect("--index", shop.folder / "other").tools()) == public
 
 
-def test_a_child_gets_the_environment_less_what_only_other_entries_name(shop):
+def test_a_child_gets_the_environment_less_what_only_other_live_entries_refer_to(shop):
     shop.env |= {"MINE": "m", "THEIRS": "t", "OFF": "o", "EVERYONES": "e"}
     shop.server("one", entry={"env": {"COPY": "${MINE}", "PORT": 80}})
     shop.server("two", entry={"env": {"COPY": "${env:THEIRS}", "PATH": "${PATH}"}})
@@ -155,7 +155,7 @@ def test_a_child_gets_the_environment_less_what_only_other_entries_name(shop):
     shop.save()
     seen = value_of(shop.connect().direct("one__work", do="introspect"))
     wanted = ("MINE", "THEIRS", "OFF", "EVERYONES", "COPY", "PORT")
-    assert [seen["env"].get(name) for name in wanted] == ["m", None, None, "e", "m", "80"]
+    assert [seen["env"].get(name) for name in wanted] == ["m", None, "o", "e", "m", "80"]
     assert (seen["env"]["PATH"], seen["cwd"]) == (shop.env["PATH"], str(shop.folder))
 
 

@@ -83,6 +83,13 @@ def test_a_project_s_server_that_may_not_be_started_stays(home, entry):
     assert list(home.entries()) == ["mine"]
 
 
+def test_a_variable_from_claude_code_s_settings_counts_in_the_trial(home, entry):
+    home.write(".claude/settings.json", {"env": {"MY_KEY": "key"}})
+    home.give("claude-code", {"s": {**entry, "env": {"KEY": "${MY_KEY}"}}})
+    assert "Indexed 1 tools" in install(home, "claude-code").err
+    assert home.entries()["s"]["env"] == {"KEY": "${MY_KEY}"}
+
+
 def test_a_timeout_that_claude_code_ignores_is_ignored_and_pointed_out(home, entry):
     path = home.give("claude-code", {"s": {**entry, "timeout": 30}})
     assert load_config([path]).servers["s"].timeout_seconds is None

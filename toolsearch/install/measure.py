@@ -7,9 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
+from toolsearch.config.settings import Config
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients import CLIENTS
 from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
@@ -39,7 +43,7 @@ def measure(
 ) -> Measurement:
     """`entries` are laid over `files`. `start` is `all`, `unlisted` or `none`."""
     with temporary_config(entries) as overlay:
-        config = load_config([*files, overlay], client=client)
+        config = _load([*files, overlay], client)
     found = survey(config, index, start=start, embed=False, client=client)
     errors = {
         server.name: server.error.removeprefix(f"{overlay}: {SERVERS}.{server.name}").lstrip(".: ")
@@ -49,10 +53,16 @@ def measure(
     return Measurement(found.view, errors, overlay)
 
 
+def _load(files: Sequence[Path], client: str | None) -> Config:
+    """With the variables that the proxy will have when that client starts it."""
+    added = CLIENTS[client].added_variables(Places.here(Path.cwd())) if client else {}
+    return load_config(files, client=client, environment=Environment(variables=os.environ | added))
+
+
 def build_index(installed: InstalledScope, client: str) -> Iterator[str]:
     """Embeds the saved listings. The move is done by now, so a failure is only reported."""
     try:
-        config = load_config(installed.configs, client=client)
+        config = _load(installed.configs, client)
         if not survey(config, installed.index, start="none", embed=False).tools:
             return
         found = survey(config, installed.index, start="none", show_download=sys.stderr.isatty())
@@ -202,7 +212,7 @@ def _withheld(view: View, moves: Iterable[Move]) -> dict[str, list[str]]:
     lost: dict[str, list[str]] = {}
     for name, server in view.servers.items():
         settings = server.settings
-        for variable in sorted(settings.withheld & os.environ.keys()):
+        for variable in sorted(settings.withheld & settings.environment.variables.keys()):
             if settings.command and variable not in (*settings.env, *own.get(name, ())):
                 lost.setdefault(variable, []).append(name)
     return lost

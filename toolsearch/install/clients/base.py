@@ -114,6 +114,10 @@ class Client:
     def loading(self, places: Places) -> ToolLoading:
         return ToolLoading(f"{self.title} is taken to send every definition upfront")
 
+    def added_variables(self, places: Places) -> dict[str, str]:
+        """What the user's settings add to the environment of the client, and so of the proxy."""
+        return {}
+
     def tool_tokens(self, server: str, name: str, definition: Table) -> float:
         """What one tool adds to a request, as the client rewrites its definition."""
         return definition_tokens(definition)

@@ -107,6 +107,11 @@ class ClaudeCode(Client):
             }
         return ToolLoading(*_own_search(environ), honours_always_load=True)
 
+    def added_variables(self, places: Places) -> dict[str, str]:
+        # Not a project's, which may be a stranger's.
+        settings = read_settings(claude_files.config_dir(places) / "settings.json")
+        return {name: str(value) for name, value in pairs_at(settings, "env")}
+
     def tool_tokens(self, server: str, name: str, definition: Table) -> float:
         description = str(definition.get("description", ""))[:_CUT_CHARS]
         return super().tool_tokens(server, name, {**definition, "description": description})
