@@ -133,7 +133,7 @@ def test_awkward_names_become_distinct_valid_and_stable_and_each_reaches_its_too
     client = shop.connect()
     public = list(client.tools())
     assert len(public) == len(names) * len(servers)
-    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,48}", name) for name in public)
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,47}", name) for name in public)
     assert "search_tools" not in public
     reached = [value_of(client.call(client.found(f"select:{name}")[0])) for name in public]
     assert {(r["server"], r["tool"]) for r in reached} == {

@@ -10,7 +10,7 @@ import httpx
 
 from tests.harness.waiting import PATIENCE, until
 
-MODERN = "2026-07-28"
+MODERN, LEGACY = "2026-07-28", "2025-11-25"
 META = "io.modelcontextprotocol/"
 ALL_CAPABILITIES = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 
@@ -38,8 +38,8 @@ def refusal_of(result):
 class Client:
     """`answer(method, params)` answers the proxy's questions, however they come."""
 
-    def __init__(self, modern=False, capabilities=None, answer=None, name="test"):
-        self.modern, self.answer = modern, answer
+    def __init__(self, modern=False, capabilities=None, answer=None, name="test", version=LEGACY):
+        self.modern, self.answer, self.version = modern, answer, version
         default = ALL_CAPABILITIES if answer else {}
         self.capabilities = default if capabilities is None else capabilities
         self.info = {"name": name, "version": "1"}
@@ -51,7 +51,7 @@ class Client:
             self.opening = self.request("server/discover")
         else:
             hello = {"capabilities": self.capabilities, "clientInfo": self.info}
-            self.opening = self.request("initialize", protocolVersion="2025-11-25", **hello)
+            self.opening = self.request("initialize", protocolVersion=self.version, **hello)
             self.notify("notifications/initialized")
         return self
 

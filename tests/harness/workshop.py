@@ -14,6 +14,11 @@ SERVERS = Path(__file__).parents[1] / "servers"
 PROGRAM = [sys.executable, "-m", "toolsearch"]
 
 
+def program_after(code):
+    """The program, in a process that runs `code` first to bring about a fault."""
+    return [sys.executable, "-c", f"{code}\nfrom toolsearch.cli.main import main\nmain()"]
+
+
 def tool(name, description=None, schema=None, **fields):
     description = f"The {name} tool." if description is None else description
     return {

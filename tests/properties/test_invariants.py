@@ -59,8 +59,8 @@ def view_of(inventory, settings, instructions="", **server):
 def test_a_public_name_is_valid_and_altered_only_where_it_must_be(server, tool):
     prefix = valid_prefix(server)
     name, plain = public_name(prefix, tool), f"{prefix}__{tool}"
-    assert re.fullmatch(r"[A-Za-z0-9_-]{1,48}", name)
-    assert (name == plain) == bool(re.fullmatch(r"[A-Za-z0-9_-]{1,48}", plain))
+    assert re.fullmatch(r"[A-Za-z0-9_-]{1,47}", name)
+    assert (name == plain) == bool(re.fullmatch(r"[A-Za-z0-9_-]{1,47}", plain))
 
 
 @given(inventories, st.sampled_from([None, "", "same"]))

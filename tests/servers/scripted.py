@@ -5,6 +5,7 @@ and all that arrives is appended to `SPEC.journal`. A call's `do` argument picks
 the `do_` methods. Spec keys:
 
     tools, prompts, resources, templates, instructions   what it lists
+    prompt_content   the block that every prompt answers with
     eras       ["legacy"], ["modern"] or both
     page_size, page_fault ("loop" or "error"), raw_tools (JSON text in place of the list)
     at_start   "hang", "exit", "banner", "flood", "stubborn" or "grandchild"
@@ -149,6 +150,7 @@ class Request:
 
     def prompts_get(self):
         said = text([SPEC.stem, self.params["name"], self.params.get("arguments")])
+        said["content"][0] = self.spec.get("prompt_content", said["content"][0])
         return {"messages": [{"role": "user", "content": said["content"][0]}]}
 
     def resources_read(self):
@@ -239,9 +241,11 @@ class Request:
         own_resources.append({"uri": uri, "name": "note"})
         return self.do_announce("resources")
 
-    def do_update(self, uri):
+    def do_update(self, uri, times=1, padding=0):
         method = "notifications/resources/updated"
-        announce(method, {"uri": uri}, lambda f: uri in f.get("resourceSubscriptions", ()))
+        params = {"uri": uri, **({"title": "x" * padding} if padding else {})}
+        for _ in range(times):
+            announce(method, params, lambda f: uri in f.get("resourceSubscriptions", ()))
         return text("updated")
 
     def do_ask(self, method, params, chatter="", after=None):

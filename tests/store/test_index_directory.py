@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import os
 import random
 import resource
@@ -8,10 +10,12 @@ import time
 
 import pytest
 
-from tests.harness.clients import value_of
+from tests.harness.clients import StdioClient, value_of
 from tests.harness.embeddings import embedding_endpoint
 from tests.harness.waiting import until
-from tests.harness.workshop import PROGRAM, tool
+from tests.harness.workshop import PROGRAM, program_after, tool
+from toolsearch.proxy.storage import Storage
+from toolsearch.store.database import StoreError
 
 TOOLS = [
     tool("work"),
@@ -91,6 +95,68 @@ def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint)
     assert shop.report("status", "--saved")["tools"] == 3
 
 
+@pytest.mark.parametrize("from_the_start", [False, True])
+def test_when_a_full_disk_has_room_again_everything_is_saved(shop, endpoint, from_the_start):
+    shop.server(tools=TOOLS)
+    unlimited = resource.RLIM_INFINITY
+    room = (8000 if from_the_start else unlimited, unlimited)
+    process = shop.start_proxy(
+        "--mode", "true", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room)
+    )
+    client = StdioClient(process)
+    client.request("ping")  # The index is open, and no server has been listed.
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (8000, unlimited))
+    serves(client.open())
+    until(lambda: "goes on from memory" in process.log() and endpoint.texts["Send money."])
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    until(lambda: "can be used again" in process.log())
+    process.kill()
+    assert shop.report("status", "--saved")["tools"] == 3
+    assert shop.report("index")["embedded"] == 0
+
+
+@pytest.mark.parametrize("holds", ["embedding_lock()", "transaction(write=True)"])
+def test_a_proxy_that_is_suspended_while_it_embeds_is_waited_for_once(
+    shop, opened, monkeypatch, holds
+):
+    monkeypatch.setattr("toolsearch.store.sqlite._LOCK_SECONDS", 1)
+    monkeypatch.setattr("toolsearch.store.sqlite._BUSY_SECONDS", 1)
+    store = opened(shop.index)
+    holder = f"""
+import os, signal, sys
+from toolsearch.store.opening import open_store
+with open_store(sys.argv[1]).database.{holds}:
+    print(flush=True)
+    os.kill(os.getpid(), signal.SIGSTOP)
+"""
+    process = shop.spawn([sys.executable, "-c", holder, str(shop.index)], stdout=subprocess.PIPE)
+    process.stdout.readline()
+    keys, start = [str(batch) for batch in range(30)], time.monotonic()
+    for key in keys:
+        with store.database.embedding_lock(), contextlib.suppress(StoreError):
+            store.save_vectors("mini", {key: b"1"})
+    waited = time.monotonic() - start
+    process.kill()
+    process.wait()
+    assert 0.9 < waited < 15, "thirty waits would take 30 s"
+    store.catch_up()
+    assert len(opened(shop.index).vectors("mini", keys)) == 30
+
+
+def test_writes_that_overflow_the_queue_are_counted_in_the_log(shop, opened, caplog):
+    async def overflow(store):
+        storage = Storage(store)
+        for launch in map(str, range(5003)):
+            storage.save(launch, lambda: None)
+        storage.save("0", lambda: store.save_slow_start("replaced"))
+        assert "later ones are dropped" in caplog.text
+        assert await storage.flush()
+
+    asyncio.run(overflow(store := opened(shop.index)))
+    assert "3 writes to the index were dropped" in caplog.text
+    assert store.slow_starts() == {"replaced"}
+
+
 @pytest.mark.parametrize("damage", ["all", "middle", "cut"])
 def test_a_corrupt_index_is_set_aside_and_built_anew(shop, endpoint, damage):
     shop.server(tools=TOOLS)
@@ -164,6 +230,13 @@ def test_without_the_model_search_is_lexical_and_status_says_so(shop):
         search = shop.report("status")["search"]
     assert search["kind"] == "lexical"
     assert "MiniLM" in search["problem"]
+
+
+def test_where_onnxruntime_has_no_build_search_is_lexical_and_status_says_why(shop):
+    shop.server(tools=TOOLS)
+    shop.program = program_after("import sys; sys.modules['onnxruntime'] = None")
+    serves(shop.connect("--mode", "true"))
+    assert "onnxruntime is not installed" in shop.report("status")["search"]["problem"]
 
 
 def test_with_the_model_cached_the_hub_is_not_asked(shop):

@@ -42,7 +42,13 @@ def build_catalog(
     for name in sorted(servers):
         prefix, listing = prefix_of[name], listings.get(name, Listing())
         tools = tuple(
-            Tool(name, prefix, raw["name"], tool_names.claim(name, prefix, raw["name"]), raw)
+            Tool(
+                name,
+                prefix,
+                raw["name"],
+                *tool_names.claim_for_tool(name, prefix, raw["name"]),
+                raw,
+            )
             for raw in listing.tools
         )
         prompts = {prompt_names.claim(name, prefix, raw["name"]): raw for raw in listing.prompts}

@@ -22,6 +22,8 @@ class Named(Protocol):
     @property
     def public(self) -> str: ...
     @property
+    def former(self) -> str: ...
+    @property
     def short_name(self) -> str: ...
 
 
@@ -34,7 +36,7 @@ class NameTable:
         for position, tool in enumerate(tools):
             names = {tool.name.lower()}
             if not tool.public.endswith(SEPARATOR + tool.name):
-                names |= {tool.short_name.lower(), tool.public.lower()}
+                names |= {tool.short_name.lower(), tool.public.lower(), tool.former.lower()}
             for name in names:
                 self._positions.setdefault(name, []).append(position)
 
@@ -70,7 +72,7 @@ class NameTable:
 
 
 def _public(tool: Named) -> list[str]:
-    return [tool.public]
+    return [tool.public, tool.former]
 
 
 def _qualified(tool: Named) -> list[str]:

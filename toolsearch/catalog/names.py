@@ -7,7 +7,9 @@ from collections.abc import Collection
 from toolsearch.config.settings import ServerSettings
 
 MAX_NAME = 48
-"""Clients allow about 63 characters, and add a prefix of their own."""
+"""For prompts and log files. The first release allowed it for tools too, and those still answer."""
+MAX_TOOL_NAME = 47
+"""Model APIs allow 64 characters, and clients put `mcp__toolsearch__` in front."""
 SEPARATOR = "__"
 
 SEARCH_TOOLS = "search_tools"
@@ -34,17 +36,17 @@ def unaltered_name(prefix: str, name: str) -> str:
     return f"{prefix}{SEPARATOR}{name}" if prefix else name
 
 
-def public_name(prefix: str, name: str) -> str:
+def public_name(prefix: str, name: str, limit: int = MAX_TOOL_NAME) -> str:
     """A pure function of a valid prefix and a server's own name for a tool or prompt."""
     joined = unaltered_name(prefix, name)
-    if len(joined) <= MAX_NAME and name and not _INVALID.search(name) and joined not in RESERVED:
+    if len(joined) <= limit and name and not _INVALID.search(name) and joined not in RESERVED:
         return joined
-    return hashed_name(prefix, name)
+    return hashed_name(prefix, name, limit=limit)
 
 
-def hashed_name(prefix: str, name: str, salt: str = "") -> str:
+def hashed_name(prefix: str, name: str, salt: str = "", limit: int = MAX_NAME) -> str:
     """The tool's part says more than the prefix does, so the prefix is shortened first."""
-    room = MAX_NAME - _HASH_DIGITS - 1
+    room = limit - _HASH_DIGITS - 1
     readable = _INVALID.sub("_", name).strip("_") or "tool"
     kept = prefix[: max(_SHORTEST_PREFIX, room - len(SEPARATOR) - len(readable))]
     return f"{unaltered_name(kept, readable)[:room]}_{_digest(prefix, name, salt)}"
@@ -67,13 +69,19 @@ class NameAllocator:
     def __init__(self, taken: Collection[str] = ()) -> None:
         self._taken = set(taken)
 
-    def claim(self, server: str, prefix: str, name: str) -> str:
-        public, salt = public_name(prefix, name), server
+    def claim(self, server: str, prefix: str, name: str, limit: int = MAX_NAME) -> str:
+        public, salt = public_name(prefix, name, limit), server
         while public in self._taken:
-            public = hashed_name(prefix, name, salt)
+            public = hashed_name(prefix, name, salt, limit)
             salt += "+"
         self._taken.add(public)
         return public
+
+    def claim_for_tool(self, server: str, prefix: str, name: str) -> tuple[str, str]:
+        """The name to list, and the first release's, which differs where it was too long."""
+        former = self.claim(server, prefix, name)
+        fits = len(former) <= MAX_TOOL_NAME
+        return former if fits else self.claim(server, prefix, name, MAX_TOOL_NAME), former
 
 
 def _digest(*parts: str) -> str:

@@ -2,10 +2,13 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from toolsearch.catalog.listing import ENTRY_KEYS
+from toolsearch.catalog.strict import compiles, sound_icons
 from toolsearch.catalog.text import one_line
 from toolsearch.protocol.messages import Json, encode
 
@@ -13,6 +16,7 @@ MAX_ENTRY_DEPTH = 100
 MAX_ENTRY_BYTES = 2**20
 MAX_NAME_CHARACTERS = 512
 _MAX_PROBLEMS = 20
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}(\.\d+)?(Z|[+-]\d\d:[0-5]\d)")
 _FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(("title", "description", "mimeType"), str),
     **dict.fromkeys(("annotations", "outputSchema", "execution", "_meta"), dict),
@@ -53,6 +57,11 @@ def repair_entries(kind: str, entries: Iterable[Any]) -> tuple[tuple[Json, ...],
             changed = [f for f in {**sound, **kept[name]} if sound.get(f) != kept[name].get(f)]
             if changed:
                 problems.append(f'{noun} "{one_line(name)}": repaired {", ".join(changed)}')
+    problems += [
+        f'{noun} "{one_line(name)}" is listed without its outputSchema, which clients may refuse'
+        for name, entry in kept.items()
+        if "outputSchema" in entry and not compiles(entry["outputSchema"])
+    ]
     if len(problems) > _MAX_PROBLEMS:
         problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS} more {kind}"]
     return tuple(kept.values()), problems
@@ -68,6 +77,12 @@ def _repaired(kind: str, entry: Json) -> Json:
                 if isinstance(item, dict) and isinstance(item.get(needed), str)
             ]
     if kind != "tools":
+        if "icons" in entry:
+            entry["icons"] = sound_icons(entry["icons"])
+        if not _are_resource_annotations(entry.get("annotations", {})):
+            del entry["annotations"]
+        if isinstance(entry.get("size"), bool):
+            del entry["size"]
         named = isinstance(entry.get("name"), str)
         return entry if named else {**entry, "name": entry[ENTRY_KEYS[kind]]}
     if "annotations" in entry:
@@ -76,6 +91,19 @@ def _repaired(kind: str, entry: Json) -> Json:
         entry["outputSchema"] = _object_schema(entry["outputSchema"])
     entry["inputSchema"] = _object_schema(entry.get("inputSchema"))
     return entry
+
+
+def _are_resource_annotations(annotations: Json) -> bool:
+    roles, priority = annotations.get("audience", []), annotations.get("priority", 0)
+    if "lastModified" in annotations:
+        try:
+            datetime.fromisoformat(modified := annotations["lastModified"])
+        except (TypeError, ValueError):
+            return False
+        if not _TIMESTAMP.fullmatch(modified):
+            return False
+    sound_roles = isinstance(roles, list) and all(role in ("user", "assistant") for role in roles)
+    return sound_roles and type(priority) in (int, float) and 0 <= priority <= 1
 
 
 def _object_schema(schema: Any) -> Json:

@@ -35,6 +35,8 @@ class Tool:
     name: str
     """The server's own name for it."""
     public: str
+    former: str
+    """Its public name in the first release, which rules and clients may still hold."""
     raw: Json
     """The definition as the server gave it."""
     builtin: bool = False
@@ -42,7 +44,7 @@ class Tool:
 
     @classmethod
     def of_the_proxy(cls, name: str, definition: Json) -> Self:
-        return cls("", "", name, name, definition, builtin=True)
+        return cls("", "", name, name, name, definition, builtin=True)
 
     @property
     def definition(self) -> Json:

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import sys
 
 import click
@@ -44,6 +45,9 @@ def main() -> None:
             reconfigure(errors="backslashreplace")
     # The SDK logs tracebacks and whole URLs for faults that we report with secrets masked.
     logging.getLogger("mcp").setLevel(logging.CRITICAL)
+    if sys.platform == "darwin":
+        # FAISS and PyTorch each bring OpenMP, and the second to start would abort the process.
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     try:
         _program(prog_name="toolsearch")
     except (ToolsearchError, OSError) as error:

@@ -204,6 +204,7 @@ class Settings:
     opening_wait_seconds: Key[Amount] = 8
     hold_changes: bool = False
     max_result_tokens: Key[ResultTokens | None] = None
+    max_upfront_tools: Key[Count | None] = None
     max_processes: Key[Positive] = 256
     skills: tuple[Path, ...] = ()
     scripts: ScriptLimits | None = None

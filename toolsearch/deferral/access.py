@@ -49,5 +49,5 @@ def _covers(globs: Globs, tool: Tool) -> bool:
     if globs == EVERYTHING or not globs:
         return bool(globs)
     qualified = tuple(glob for glob in globs if "__" in glob)
-    names = (tool.public, tool.unaltered, unaltered_name(tool.server, tool.name))
+    names = (tool.public, tool.former, tool.unaltered, unaltered_name(tool.server, tool.name))
     return matches(globs, tool.name) or matches(qualified, *names)

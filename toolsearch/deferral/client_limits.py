@@ -7,10 +7,11 @@ from toolsearch.errors import ConfigError
 
 @dataclass(frozen=True)
 class ClientLimits:
-    """In characters; None for no cut."""
+    """The characters of two texts, and the number of tools, that a client takes. None for any."""
 
     description: int | None = None
     instructions: int | None = None
+    tools: int | None = None
 
 
 NO_LIMITS = ClientLimits()
@@ -18,10 +19,10 @@ NO_LIMITS = ClientLimits()
 # description whole, so names go there. Codex drops a long one, so by default they do not.
 _CLIENTS = {
     "claude-code": ClientLimits(description=2048, instructions=4096),
-    **dict.fromkeys(
-        ("claude-desktop", "cursor", "vscode", "codex", "gemini", "opencode"), NO_LIMITS
-    ),
+    "vscode": ClientLimits(tools=128),
+    **dict.fromkeys(("claude-desktop", "cursor", "codex", "gemini", "opencode"), NO_LIMITS),
 }
+_NAMES_OF_VSCODE = ("Visual Studio Code", "Code - OSS")
 
 
 def limits_of(client: str | None) -> ClientLimits:
@@ -33,4 +34,6 @@ def limits_of(client: str | None) -> ClientLimits:
 
 def limits_for_self_declared(name: object) -> ClientLimits:
     """For the name in a client's own `clientInfo`, which may be anything."""
-    return _CLIENTS.get(str(name), NO_LIMITS)
+    return _CLIENTS.get(
+        "vscode" if str(name).startswith(_NAMES_OF_VSCODE) else str(name), NO_LIMITS
+    )

@@ -1,14 +1,22 @@
 """Whether to defer."""
 
+import math
 from collections.abc import Iterable
 
 from toolsearch.config.settings import Settings
+from toolsearch.deferral.client_limits import ClientLimits
 
 
 def threshold(settings: Settings) -> float:
     """The tokens that `auto` allows upfront."""
     share = settings.context_window * settings.mode.percent / 100
     return share if settings.max_upfront_tokens is None else min(share, settings.max_upfront_tokens)
+
+
+def tool_limit(settings: Settings, client: ClientLimits) -> float:
+    """The number of tools that `auto` allows upfront."""
+    limit = client.tools if settings.max_upfront_tools is None else settings.max_upfront_tools
+    return math.inf if limit is None or settings.mode.kind != "auto" else limit
 
 
 def defers(settings: Settings, tokens: Iterable[float]) -> bool:

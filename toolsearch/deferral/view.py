@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Protocol
@@ -10,15 +10,16 @@ from typing import Protocol
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.catalog.lookup import NameTable
 from toolsearch.catalog.names import valid_prefix
+from toolsearch.catalog.strict import for_strict_clients
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import ALWAYS_LOAD_KEY, Tool, definition_tokens
 from toolsearch.config.settings import Profile, Settings
 from toolsearch.deferral import instructions
 from toolsearch.deferral.access import is_permitted, is_pinned, is_trusted_read_only, matches
-from toolsearch.deferral.client_limits import NO_LIMITS, ClientLimits
+from toolsearch.deferral.client_limits import NO_LIMITS, ClientLimits, limits_for_self_declared
 from toolsearch.deferral.name_list import Group, name_list, text_tokens
 from toolsearch.deferral.resources import Resources
-from toolsearch.deferral.threshold import defers
+from toolsearch.deferral.threshold import defers, reason, tool_limit
 from toolsearch.protocol.messages import Json, object_at
 
 SKILLS_TRANSPORT = "skills"
@@ -31,6 +32,11 @@ class Audience:
 
     profile: str = ""
     limits: ClientLimits = NO_LIMITS
+
+    def with_tool_limit_of(self, client_name: object) -> "Audience":
+        """For a client of the service, which may take fewer tools than the others."""
+        tools = self.limits.tools or limits_for_self_declared(client_name).tools
+        return replace(self, limits=replace(self.limits, tools=tools))
 
 
 class BuiltinTool(Protocol):
@@ -87,7 +93,10 @@ class View:
                     self.tools[tool.public] = tool
                     if is_pinned(tool, entry.settings, profile):
                         self.pinned.add(tool)
-        self.deferred = defers(settings, (tool.tokens for tool in self.deferrable))
+        deferrable = self.deferrable
+        self._count = len(deferrable) + len(self.pinned)
+        self._too_many = bool(deferrable) and self._count > tool_limit(settings, limits)
+        self.deferred = self._too_many or defers(settings, (tool.tokens for tool in deferrable))
         self.upfront = {t.public: t for t in self.tools.values() if self._is_upfront(t)}
         self.searchable = self.deferred or len(self.upfront) < len(self.tools)
         for builtin in builtins:
@@ -101,6 +110,14 @@ class View:
         """What the threshold counts."""
         unpinned = (tool for tool in self.tools.values() if tool not in self.pinned)
         return [tool for tool in unpinned if not (tool.builtin or self.is_skill(tool))]
+
+    @property
+    def reason(self) -> str:
+        """Why it defers or does not, for a person."""
+        if self._too_many:
+            limit = tool_limit(self.settings, self.limits)
+            return f"{self._count:,} tools are more than the limit of {limit:,} (maxUpfrontTools)"
+        return reason(self.settings, sum(tool.tokens for tool in self.deferrable))
 
     @cached_property
     def listed(self) -> tuple[Json, ...]:
@@ -176,7 +193,7 @@ class View:
         return Resources(self.servers)
 
     def definition(self, tool: Tool) -> Json:
-        definition = tool.definition
+        definition = for_strict_clients(tool.definition)
         if not tool.builtin and self.servers[tool.server].settings.max_result_tokens:
             definition.pop("outputSchema", None)  # A result that was cut would not meet it.
         return definition

@@ -34,6 +34,7 @@ class DenseIndex:
     @classmethod
     def build(cls, stored: Sequence[bytes]) -> Self:
         """Index one or more stored vectors."""
+        faiss.omp_set_num_threads(1)  # On macOS its threads would clash with PyTorch's.
         index = faiss.IndexScalarQuantizer(
             from_bytes(stored[:1]).shape[1],
             faiss.ScalarQuantizer.QT_fp16,

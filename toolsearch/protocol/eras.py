@@ -1,6 +1,7 @@
 """What differs between the legacy and the modern era, and the translation between them."""
 
 import uuid
+from typing import Any
 
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
@@ -95,6 +96,39 @@ def result_for(modern: bool, method: str, result: Json) -> Json:
         if structured is not None:
             result["structuredContent"] = {"result": structured}
     return result
+
+
+def content_for(version: str, method: str, result: Json) -> Json:
+    """A result whose content blocks are all of kinds that this legacy revision has."""
+    if version >= "2025-06-18":
+        return result
+    if method == "tools/call" and isinstance(blocks := result.get("content"), list):
+        return {**result, "content": [_block_for(version, block) for block in blocks]}
+    if method == "prompts/get" and isinstance(messages := result.get("messages"), list):
+        messages = [
+            {**it, "content": _block_for(version, it["content"])}
+            if object_at(it, "content")
+            else it
+            for it in messages
+        ]
+        return {**result, "messages": messages}
+    return result
+
+
+def _block_for(version: str, block: Any) -> Any:
+    kind = block.get("type") if isinstance(block, dict) else None
+    if kind == "resource_link":
+        said = (block.get(key) for key in ("uri", "name", "mimeType", "description"))
+        stand_in: Json = {
+            "type": "text",
+            "text": "Resource: " + "\n".join(map(str, filter(None, said))),
+        }
+    elif kind == "audio" and version < "2025-03-26":
+        sound = {"mimeType": block.get("mimeType"), "blob": block.get("data")}
+        stand_in = {"type": "resource", "resource": {"uri": "toolsearch://audio", **sound}}
+    else:
+        return block
+    return stand_in | {key: block[key] for key in block.keys() & {"annotations"}}
 
 
 def error_for(modern: bool, error: RpcError) -> RpcError:

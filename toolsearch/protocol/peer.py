@@ -22,8 +22,6 @@ from toolsearch.protocol.messages import (
 )
 
 CANCELLED = "notifications/cancelled"
-EXPENDABLE = ("notifications/message", "notifications/progress")
-"""What is dropped when a client falls far behind in reading."""
 _log = logging.getLogger(__name__)
 
 

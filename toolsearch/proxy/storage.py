@@ -26,6 +26,7 @@ class Storage:
         self._thread = ThreadPoolExecutor(1, "store")
         self._unsaved: dict[Hashable, Callable[[], None]] = {}
         self._usage: Counter[tuple[str, str, str]] = Counter()
+        self._dropped = 0
         self._flushing = asyncio.Lock()
         self._closed: Future[None] | None = None
 
@@ -39,8 +40,12 @@ class Storage:
 
     def save(self, key: Hashable, write: Callable[[], None]) -> None:
         """Leaves a write for the next `flush`. A later one with the same key replaces it."""
-        if len(self._unsaved) < _MAX_UNSAVED:
+        if len(self._unsaved) < _MAX_UNSAVED or key in self._unsaved:
             self._unsaved[key] = write
+            return
+        if not self._dropped:
+            _log.error("%d writes wait for the index, so later ones are dropped.", _MAX_UNSAVED)
+        self._dropped += 1
 
     def count_call(self, server: str, tool: str, identity: str) -> None:
         self._usage[server, tool, identity] += 1
@@ -58,8 +63,13 @@ class Storage:
                     await self.run(write)
                     if self._unsaved[key] is write:
                         del self._unsaved[key]
+                while self.store.is_behind:
+                    await self.run(self.store.catch_up)
             except StoreError:
                 return False
+            if self._dropped:
+                _log.error("%d writes to the index were dropped, and are lost.", self._dropped)
+                self._dropped = 0
             return True
 
     def recovered(self) -> None:

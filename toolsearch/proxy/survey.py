@@ -10,7 +10,6 @@ from toolsearch.catalog.tool import Tool
 from toolsearch.config.load import find_profile
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
-from toolsearch.deferral.threshold import reason
 from toolsearch.deferral.view import Audience, View
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.indexer import Progress
@@ -63,7 +62,7 @@ class Survey:
 
     @property
     def reason(self) -> str:
-        return reason(self.view.settings, sum(tool.tokens for tool in self.view.deferrable))
+        return self.view.reason
 
 
 def survey(
@@ -104,7 +103,7 @@ def survey(
                 _reports(core, view, started),
                 view,
                 search,
-                notices=list(filter(None, [database.notice, problem])),
+                notices=list(filter(None, dict.fromkeys([database.notice, problem]))),
                 unsaved=problem is not None or not database.durable,
             )
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 
 from toolsearch.catalog.text import one_line
-from toolsearch.deferral.threshold import reason
 from toolsearch.report.costs import HORIZON, BreakEven, Prices, bill
 from toolsearch.report.latency import Timing
 from toolsearch.report.queries import Score
@@ -50,8 +49,7 @@ def verdicts(report: Report) -> Iterator[str]:
             f"caching, and {uncached} without, searches included. {assumption}"
         )
     view = report.view
-    why = reason(view.settings, sum(tool.tokens for tool in view.deferrable))
-    yield f"Your config {'defers' if view.deferred else 'loads tools upfront'}, as {why}."
+    yield f"Your config {'defers' if view.deferred else 'loads tools upfront'}, as {view.reason}."
 
 
 def as_lines(report: Report) -> Iterator[str]:

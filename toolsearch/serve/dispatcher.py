@@ -11,6 +11,7 @@ from toolsearch.protocol.eras import (
     OURSELVES,
     VERSION_KEY,
     check_envelope,
+    content_for,
     error_for,
     result_for,
     tool_for,
@@ -88,7 +89,9 @@ class Dispatcher:
                 raise RpcError(INVALID_PARAMS, f"Send initialize first, or {VERSION_KEY} in _meta.")
             if request.method.endswith("/list") and request.params.get("cursor"):
                 raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes in one page.")
-            return result_for(request.modern, request.method, await handler(request))
+            result = result_for(request.modern, request.method, await handler(request))
+            version = None if request.modern else request.client.version
+            return content_for(version, request.method, result) if version else result
         except RpcError as error:
             raise error_for(request.modern, error) from None
         finally:

@@ -13,10 +13,10 @@ from toolsearch.protocol.peer import Route
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.forwarding import Forwarding
+from toolsearch.serve.outbox import UPDATED
 
 MAX_SUBSCRIPTIONS = 1000
 """Resources that one client, or one stream, may watch."""
-_UPDATED = "notifications/resources/updated"
 
 
 class Notifications:
@@ -49,7 +49,7 @@ class Notifications:
         if uri not in client.subscriptions:
             _check_count(len(client.subscriptions) + 1)
             end = await self._forwarding.subscribe(
-                request, uri, lambda p: client.channel.notify(_UPDATED, p)
+                request, uri, lambda p: client.channel.notify(UPDATED, p)
             )
             if client.subscriptions.setdefault(uri, end) is not end:
                 end()
@@ -82,7 +82,7 @@ class Notifications:
             for uri in uris:
                 with contextlib.suppress(RpcError, ToolsearchError):
                     endings.callback(
-                        await self._forwarding.subscribe(request, uri, lambda p: send(_UPDATED, p))
+                        await self._forwarding.subscribe(request, uri, lambda p: send(UPDATED, p))
                     )
                     honoured.setdefault("resourceSubscriptions", []).append(uri)
             self._streams[request] = announce

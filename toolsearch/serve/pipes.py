@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
+import logging
 import os
-import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from toolsearch.protocol.lines import LineSplitter
@@ -18,14 +18,17 @@ from toolsearch.protocol.messages import (
     RequestId,
     RpcError,
     decode,
-    encode,
     id_at_the_edges,
 )
-from toolsearch.protocol.peer import EXPENDABLE, Peer, Route
+from toolsearch.protocol.peer import Peer, Route
+from toolsearch.serve.outbox import Outbox
+from toolsearch.serve.process import write_all
 
 _CHUNK_BYTES = 2**16
 _MAX_BACKLOG_BYTES = 8 * 2**20
 _FLUSH_SECONDS = 2
+_STD_INPUT_HANDLE, _STD_OUTPUT_HANDLE = -10, -11
+_log = logging.getLogger(__name__)
 
 
 class Pipes:
@@ -33,21 +36,13 @@ class Pipes:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        # From here on a stray print, even from a native library, goes to stderr.
-        sys.stdout.flush()
-        self._input, self._output = os.dup(0), os.dup(1)
-        os.dup2(2, 1)
-        if sys.platform == "win32":
-            import msvcrt
-
-            for descriptor in (self._input, self._output):
-                msvcrt.setmode(descriptor, os.O_BINARY)
+        self._input, self._output = _take_standard_streams()
         # A client may hand over pipes that do not block, and these threads want to.
         for descriptor in (self._input, self._output):
             with contextlib.suppress(OSError, AttributeError):
                 os.set_blocking(descriptor, True)
-        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._queued = self._written = 0
+        self._ready, self._stopping = threading.Event(), False
+        self._outbox = Outbox(_MAX_BACKLOG_BYTES, self._ready.set)
         self._writer = threading.Thread(target=self._write, name="stdout", daemon=True)
         self.closed = asyncio.Event()
         """The client has gone, or will send no more."""
@@ -58,36 +53,40 @@ class Pipes:
         threading.Thread(target=self._read, name="stdin", daemon=True).start()
 
     def send(self, message: Json, route: Route) -> None:
-        if (
-            message.get("method") in EXPENDABLE
-            and self._queued - self._written > _MAX_BACKLOG_BYTES
-        ):
-            return
-        line = encode(message) + b"\n"
-        self._queued += len(line)
-        self._outbox.put(line)
+        self._outbox.put(message)
 
     async def flush(self) -> None:
-        self._outbox.put(None)
+        self._stopping = True
+        self._ready.set()
         await asyncio.to_thread(self._writer.join, _FLUSH_SECONDS)
 
     def _read(self) -> None:
         lines = LineSplitter(self._on_line, self._on_too_long)
-        with contextlib.suppress(OSError):
+        with self._closing("read"):
             while chunk := os.read(self._input, _CHUNK_BYTES):
                 lines.feed(chunk)
-        lines.finish()
-        self._soon(self.closed.set)
+            lines.finish()
 
     def _write(self) -> None:
+        with self._closing("written to"):
+            last = False
+            while not last:
+                self._ready.wait()
+                self._ready.clear()
+                last = self._stopping
+                for message in self._outbox.take_all():
+                    write_all(self._output, message + b"\n")
+
+    @contextlib.contextmanager
+    def _closing(self, verb: str) -> Iterator[None]:
+        """However a thread ends, the proxy stops, so that the client is not left waiting."""
         try:
-            while (data := self._outbox.get()) is not None:
-                rest = memoryview(data)
-                while rest:
-                    rest = rest[os.write(self._output, rest) :]
-                self._written += len(data)
-        except OSError:
-            self._soon(self.closed.set)
+            yield
+        except ConnectionError:
+            pass  # The client has gone.
+        except Exception as error:
+            _log.error("The client cannot be %s, so the proxy stops: %r", verb, error)
+        self._soon(self.closed.set)
 
     def _on_line(self, line: bytes) -> None:
         try:
@@ -107,3 +106,26 @@ class Pipes:
     def _soon(self, action: Callable[[], object]) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(action)
+
+
+def _take_standard_streams() -> tuple[int, int]:
+    """Moves stdin and stdout to descriptors that only we know, and returns those.
+
+    A stray print, even from a native library, then goes to stderr, and a stray read gets nothing.
+    """
+    sys.stdout.flush()
+    taken = os.dup(0), os.dup(1)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        # A DLL, such as numpy's, inspects the standard handles as it loads. That would wait for
+        # ever behind the thread that reads stdin.
+        for number, slot in enumerate((_STD_INPUT_HANDLE, _STD_OUTPUT_HANDLE)):
+            msvcrt.setmode(taken[number], os.O_BINARY)
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(number))
+            ctypes.windll.kernel32.SetStdHandle(slot, handle)
+    return taken

@@ -13,7 +13,7 @@ from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.pipes import Pipes
-from toolsearch.serve.signals import stop_event
+from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 
 _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
@@ -40,7 +40,8 @@ class _StdioServer:
             between_calls = {"_meta": request.meta} if request.modern else {}
             self._core.sole_caller = Request(self._client, "", between_calls, None)
             self._opening = self._opening or self._core.tasks.start(self._open(request))
-        if self._opening is not None and not self._opening.done() and request.method != "ping":
+        if self._opening is not None and request.method != "ping":
+            # If it has failed, so does every request: an empty list of tools would hide that.
             await asyncio.shield(self._opening)
         result = await self.dispatcher.handle(request)
         if request.method == "tools/list":
@@ -71,7 +72,8 @@ class _StdioServer:
 
 
 async def serve_stdio(core: ProxyCore, audience: Audience) -> None:
-    pipes, stop = Pipes(), stop_event()
+    allow_more_files()
+    pipes, stop, log = Pipes(), stop_event(), LogWriter()
     server = _StdioServer(core, audience, pipes)
     peer = server.peer
     pipes.start(peer)
@@ -95,3 +97,4 @@ async def serve_stdio(core: ProxyCore, audience: Audience) -> None:
         peer.close("the proxy is stopping")
         server.dispatcher.parking.close()
         await asyncio.gather(core.close(), pipes.flush())
+        log.close()

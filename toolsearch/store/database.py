@@ -28,7 +28,9 @@ class Database(Protocol):
     notice: str | None
     """What a user should know about how it was opened."""
     durable: bool
-    """False if writes last only as long as this process."""
+    """False while writes fail, or last only as long as this process."""
+    salt: str
+    """For hashes of launch settings. It may change when the database is first reached."""
 
     def transaction(self, *, write: bool) -> AbstractContextManager[Transaction]:
         """Safe to call from any thread. Raises `StoreError`."""

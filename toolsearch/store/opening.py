@@ -27,10 +27,7 @@ def open_store(
     database = SqliteDatabase(folder)
     if must_write and not database.durable:
         raise StoreError(database.notice)
-    try:
-        return Store(database)
-    except StoreError:
-        return Store(database)  # The first read found damage, and the database has started anew.
+    return Store(database)
 
 
 def _open_postgres(url: str, *, must_write: bool) -> Store:

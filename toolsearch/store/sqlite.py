@@ -1,6 +1,7 @@
 """The database in an index directory. It always opens: at worst, in memory."""
 
 import contextlib
+import errno
 import os
 import sqlite3
 import threading
@@ -21,7 +22,10 @@ from toolsearch.store.database import (
 FILE_NAME = "index.sqlite"
 _BUSY_SECONDS = 10
 _LOCK_SECONDS = 60
-"""A proxy that was suspended while it held the lock must not stop the others for good."""
+"""A proxy that was suspended while it held the lock is waited for once, and this long."""
+_RETRY_SECONDS = 1
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FULL_IN_SQLITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -47,17 +51,28 @@ class SqliteDatabase:
         self.durable = True
         self._path = folder / FILE_NAME
         self._lock = threading.RLock()
-        self._salt: str | None = None
-        """Kept for a database that replaces a damaged one, since keys in memory depend on it."""
+        self.salt = os.urandom(16).hex()
+        """Given to a database that is made anew, since keys in memory depend on it."""
+        self._retry_at: float | None = None
+        """Set while the disk is too full to open the file: when to try again."""
+        self._lock_is_stuck = self._writer_is_stuck = False
         self._open()
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool) -> Iterator[_Statements]:
         with self._lock:
+            if self._retry_at is not None and time.monotonic() >= self._retry_at:
+                self._open()
+            if self._retry_at is not None and write:
+                raise StoreError(self.notice)  # So that the writer tries again.
             try:
                 with _transaction(self._connection, write=write) as statements:
                     yield statements
+                if write and self._writer_is_stuck:
+                    self._note_stuck_writer(False)
             except sqlite3.Error as error:
+                if _code(error) == sqlite3.SQLITE_BUSY:
+                    self._note_stuck_writer(True)
                 if _is_corrupt(error):
                     self._connection.close()
                     self._set_aside(error)
@@ -67,19 +82,30 @@ class SqliteDatabase:
 
     @contextlib.contextmanager
     def embedding_lock(self) -> Iterator[None]:
-        from filelock import FileLock
+        from filelock import FileLock, Timeout
 
         with contextlib.ExitStack() as held:
             if self.folder is not None:
-                with contextlib.suppress(OSError, NotImplementedError):
-                    held.enter_context(FileLock(self.folder / "embedding.lock", _LOCK_SECONDS))
+                seconds = 0 if self._lock_is_stuck else _LOCK_SECONDS
+                try:
+                    held.enter_context(FileLock(self.folder / "embedding.lock", seconds))
+                    self._lock_is_stuck = False
+                except (OSError, NotImplementedError) as error:
+                    self._lock_is_stuck = isinstance(error, Timeout)
             yield
 
     def close(self) -> None:
         with self._lock:
+            self._retry_at = None
             self._connection.close()
 
+    def _note_stuck_writer(self, stuck: bool) -> None:
+        """A proxy that was suspended in the middle of a write is also waited for only once."""
+        self._writer_is_stuck = stuck
+        self._connection.execute(f"PRAGMA busy_timeout = {0 if stuck else _BUSY_SECONDS * 1000}")
+
     def _open(self) -> None:
+        retrying = self._retry_at is not None
         try:
             try:
                 self._connection = self._open_file()
@@ -90,11 +116,18 @@ class SqliteDatabase:
                 self._connection = self._open_file()
         except (OSError, ValueError, sqlite3.Error, NewerFormat) as error:
             cause = getattr(error, "strerror", None) or error
-            self.notice = f"{self._path} cannot be written: {cause}. Nothing new will be saved."
+            full = getattr(error, "errno", 0) in _FULL or _code(error) in _FULL_IN_SQLITE
+            outlook = "It is tried again." if full else "Nothing new will be saved."
+            self.notice = f"{self._path} cannot be written: {cause}. {outlook}"
             self.durable = False
+            self._retry_at = time.monotonic() + _RETRY_SECONDS if full else None
             if isinstance(error, NewerFormat):
                 self.folder = None
-            self._connection = self._copy_to_memory()
+            if not retrying:
+                self._connection = self._copy_to_memory()
+        else:
+            if retrying:
+                self.durable, self.notice, self._retry_at = True, None, None
 
     def _open_file(self) -> sqlite3.Connection:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -113,8 +146,8 @@ class SqliteDatabase:
             if not tables or stored_format(_Statements(connection)) < FORMAT:
                 _use_write_ahead_log(connection)
                 with _transaction(connection, write=True) as statements:
-                    migrate(statements, self._salt)
-            self._salt = stored_salt(_Statements(connection))
+                    migrate(statements, self.salt)
+            self.salt = stored_salt(_Statements(connection))
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA secure_delete = ON")
         except BaseException:
@@ -132,7 +165,8 @@ class SqliteDatabase:
                         saved.execute("SELECT 1 FROM meta")
                         saved.backup(memory)
                 with _transaction(memory, write=True) as statements:
-                    migrate(statements)
+                    migrate(statements, self.salt)
+                    self.salt = stored_salt(statements)
                 break
             except (sqlite3.Error, ValueError, NewerFormat):
                 memory.close()
@@ -179,4 +213,8 @@ def _transaction(connection: sqlite3.Connection, *, write: bool) -> Iterator[_St
 
 
 def _is_corrupt(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT
+    return _code(error) in _CORRUPT
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

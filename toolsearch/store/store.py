@@ -1,7 +1,9 @@
 """The queries, written once for every database. Any of them may raise `StoreError`."""
 
 import hashlib
+import itertools
 import json
+import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.protocol.messages import encode
-from toolsearch.store.database import Database, Transaction, stored_salt
+from toolsearch.store.database import Database, StoreError, Transaction
 from toolsearch.store.records import LearnedQuery, ListingKey, SavedListing, StoredResult, Usage
 
 MAX_LISTINGS_A_SERVER = 32
@@ -20,7 +22,12 @@ RESULT_SECONDS = 3600
 LISTINGS, APPROVALS, LEARNED = "listings", "approvals", "learned:"
 """Topics of `revisions`. The last is followed by an identity."""
 _KEYS_A_QUERY = 500
+_VECTORS_A_WRITE = 1000
+_MAX_VECTORS_IN_MEMORY = 200_000
+"""About 200 MB with the default model, if a catalog ever comes to that."""
 _MAX_TEXT = 512
+Vectors = dict[tuple[str, str], bytes]
+"""By model and key."""
 
 
 class Store:
@@ -28,8 +35,9 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        with database.transaction(write=False) as db:
-            self._salt = stored_salt(db)
+        self._unsaved: Vectors = {}
+        """Those that the database would not take."""
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         self.database.close()
@@ -37,7 +45,7 @@ class Store:
     def digest(self, value: object) -> str:
         """Launch settings hold secrets, so only a salted hash of them is ever stored."""
         return hashlib.sha256(
-            f"{self._salt}{json.dumps(value, sort_keys=True)}".encode()
+            f"{self.database.salt}{json.dumps(value, sort_keys=True)}".encode()
         ).hexdigest()[:32]
 
     def revisions(self) -> dict[str, int]:
@@ -95,7 +103,7 @@ class Store:
             db.run("INSERT INTO slow_starts VALUES (?) ON CONFLICT DO NOTHING", (launch,))
 
     def vectors(self, model: str, keys: Sequence[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
+        found = self._recall(self._unsaved, model, keys)
         for start in range(0, len(keys), _KEYS_A_QUERY):
             some = keys[start : start + _KEYS_A_QUERY]
             marks = ", ".join("?" * len(some))
@@ -104,11 +112,43 @@ class Store:
         return found
 
     def save_vectors(self, model: str, vectors: Mapping[str, bytes]) -> None:
+        """If it fails, they are kept in memory until `catch_up` succeeds."""
+        try:
+            self._write_vectors({(model, key): vector for key, vector in vectors.items()})
+        except StoreError:
+            self._remember(self._unsaved, model, vectors)
+            raise
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._unsaved)
+
+    def catch_up(self) -> None:
+        """Saves some of the vectors that could not be saved before."""
+        with self._lock:
+            batch = dict(itertools.islice(self._unsaved.items(), _VECTORS_A_WRITE))
+        if batch:
+            self._write_vectors(batch)
+        with self._lock:
+            for key in batch:
+                self._unsaved.pop(key, None)
+
+    def _recall(self, kept: Vectors, model: str, keys: Sequence[str]) -> dict[str, bytes]:
+        with self._lock:
+            return {key: kept[model, key] for key in keys if (model, key) in kept}
+
+    def _remember(self, kept: Vectors, model: str, vectors: Mapping[str, bytes]) -> None:
+        with self._lock:
+            kept.update(((model, key), vector) for key, vector in vectors.items())
+            for old in list(itertools.islice(kept, max(len(kept) - _MAX_VECTORS_IN_MEMORY, 0))):
+                del kept[old]
+
+    def _write_vectors(self, vectors: Vectors) -> None:
         with self.database.transaction(write=True) as db:
             db.run_many(
                 "INSERT INTO vectors VALUES (?, ?, ?) "
                 "ON CONFLICT (model, key) DO UPDATE SET vector = excluded.vector",
-                [(model, key, vector) for key, vector in sorted(vectors.items())],
+                [(*key, vector) for key, vector in sorted(vectors.items())],
             )
 
     def approved_fingerprints(self, server: str) -> set[str]:

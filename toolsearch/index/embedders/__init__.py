@@ -1,5 +1,6 @@
 """Three embedders behind one interface. Each imports its library only when it is chosen."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from toolsearch.config.settings import EmbeddingSettings
@@ -22,6 +23,11 @@ def load_embedder(settings: EmbeddingSettings, *, show_progress: bool = False) -
         return EndpointEmbedder(settings.url, settings.model, settings.api_key)
     model = settings.model or DEFAULT_MODEL
     if settings.backend == "onnx" or (settings.backend == "auto" and _suits_onnx(model)):
+        if find_spec("onnxruntime") is None:
+            raise EmbedderUnavailable(
+                "onnxruntime is not installed, as it has no build for some systems. Install it, "
+                "use Python 3.13, or set toolSearch.embedding.url."
+            )
         from toolsearch.index.embedders.onnx import OnnxEmbedder
 
         return OnnxEmbedder(DEFAULT_ONNX_MODEL if model in _DEFAULT_NAMES else model, show_progress)

@@ -14,7 +14,12 @@ _SCHEMA = {
     "properties": {
         "name": {"type": "string"},
         # Without `additionalProperties`, some clients close the object to all keys.
-        "arguments": {"type": "object", "additionalProperties": True},
+        # Others strip it, which leaves a string as the only way to give any.
+        "arguments": {
+            "type": "object",
+            "additionalProperties": True,
+            "description": "An object, or its JSON as a string.",
+        },
     },
     "required": ["name"],
 }

@@ -21,6 +21,7 @@ from toolsearch.serve.http.limits import OpenRequests, RateLimiter, read_body
 from toolsearch.serve.http.logs import log_call, log_denial
 from toolsearch.serve.http.metrics import Metrics
 from toolsearch.serve.http.replies import Denial, refuse
+from toolsearch.serve.process import LogWriter
 
 _log = logging.getLogger(__name__)
 
@@ -50,14 +51,16 @@ class _Response:
 class App:
     """Routes each request, and checks its host, token, rate and size before `/mcp` sees it."""
 
-    def __init__(self, dispatcher: Dispatcher, address: Address, audience: Audience) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, address: Address, audience: Audience, log: LogWriter
+    ) -> None:
         self.dispatcher, self._address = dispatcher, address
         self.endpoint, self.requests = Endpoint(dispatcher), OpenRequests()
         self._configured = dispatcher.core.config.settings.service
         self.auth = Authenticator(self._configured, audience)
         self.ready = asyncio.Event()
         self.draining = False
-        self._rates, self._metrics = RateLimiter(), Metrics(dispatcher.core, self.requests)
+        self._rates, self._metrics = RateLimiter(), Metrics(dispatcher.core, self.requests, log)
         self._principals: dict[tuple[str, Audience], Principal] = {}
         """Who has been here, and so may have sessions and processes to end if its token goes."""
         dispatcher.core.recorders += [log_call, self._metrics.count_call]
@@ -109,6 +112,14 @@ class App:
         except Denial as denial:
             log_denial(denial, identity)
             await reply.deny(denial)
+        except asyncio.CancelledError:
+            if not self.draining:  # Otherwise it is the end of a stream that nobody reads.
+                raise
+        except Exception as error:
+            _log.exception("A request failed unexpectedly.")
+            await reply.deny(
+                Denial(500, f"toolsearch failed unexpectedly: {type(error).__name__}.")
+            )
         finally:
             if reply.status is not None:
                 self._metrics.count_response(reply.status)
@@ -147,7 +158,7 @@ class App:
     def _end_identity(self, identity: str) -> None:
         """Its sessions may still have calls running, and its processes count against the cap."""
         core = self.dispatcher.core
-        core.tasks.start(self.endpoint.sessions.end(identity))
+        self.endpoint.sessions.end(identity)
         for supervisor in core.pool.supervisors(identity=identity):
             if not supervisor.server.shared:
                 supervisor.retire()

@@ -53,4 +53,4 @@ class Endpoint:
         enveloped = VERSION_KEY in object_at(object_at(message, "params"), "_meta")
         if enveloped or (version is not None and version not in LEGACY):
             return await serve_modern(self._dispatcher, http, message, send, identity, audience)
-        return await self.sessions.serve(http, body, message, send, identity, audience)
+        return await self.sessions.serve(http, message, send, identity, audience)

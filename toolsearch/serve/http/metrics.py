@@ -17,6 +17,7 @@ from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.proxy.call import CallRecord
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.http.limits import OpenRequests
+from toolsearch.serve.process import LogWriter
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -24,7 +25,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 class Metrics:
     """The Prometheus counters and gauges of one replica."""
 
-    def __init__(self, core: ProxyCore, requests: OpenRequests) -> None:
+    def __init__(self, core: ProxyCore, requests: OpenRequests, log: LogWriter) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._responses = Counter(
@@ -55,6 +56,7 @@ class Metrics:
             "server_processes": ("Running stdio servers.", lambda: core.pool.processes),
             "failing_servers": ("Servers that are down for some identity.", failing),
             "semantic_search": ("1 while search uses vectors, not only keywords.", is_semantic),
+            "dropped_log_lines": ("Lines lost as stderr was not read.", lambda: log.dropped),
             "store_up": ("1 while the index's database is in use.", lambda: database.durable),
         }
         for name, (meaning, read) in gauges.items():

@@ -8,7 +8,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
 from toolsearch.deferral.view import Audience
-from toolsearch.protocol.eras import MODERN, check_envelope
+from toolsearch.protocol.eras import CLIENT_KEY, MODERN, check_envelope
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -16,7 +16,6 @@ from toolsearch.protocol.messages import (
     Json,
     RpcError,
     Undelivered,
-    encode,
     is_request_id,
     notification,
     object_at,
@@ -25,29 +24,20 @@ from toolsearch.protocol.peer import NO_ROUTE, Route, as_rpc_error
 from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
+from toolsearch.serve.http.event_stream import EventStream
 from toolsearch.serve.http.replies import refuse, reply
 
 _HEADER_MISMATCH = -32020
-_KEEP_ALIVE_SECONDS = 15
-_MAX_UNSENT = 1000
-"""Notifications for a client that does not read. Later ones are dropped; the answer never is."""
-_STREAM_HEADERS = [
-    (b"content-type", b"text/event-stream"),
-    (b"cache-control", b"no-cache, no-transform"),
-    (b"x-accel-buffering", b"no"),
-]
 
 
-class _Response:
+class _Response(EventStream):
     """The `Channel` of one request."""
 
-    def __init__(self) -> None:
-        self.messages: asyncio.Queue[Json | None] = asyncio.Queue()
-        """None means that the client has gone."""
+    notified = False
 
     def notify(self, method: str, params: Json | None = None, route: Route = NO_ROUTE) -> None:
-        if self.messages.qsize() < _MAX_UNSENT:
-            self.messages.put_nowait(notification(method, params))
+        self.notified = True
+        self.put(notification(method, params))
 
     async def request(
         self, method: str, params: Json | None = None, *, route: Route = NO_ROUTE
@@ -70,33 +60,35 @@ async def serve_modern(
         return await reply(send, 202)
     if not sound or not is_request_id(message["id"]):
         return await refuse(send, 400, "The body must be one JSON-RPC request or notification.")
-    response = _Response()
+    response, params = _Response(), object_at(message, "params")
+    name = object_at(object_at(params, "_meta"), CLIENT_KEY).get("name")
+    audience = audience.with_tool_limit_of(name)
     client = Client(response, Session(dispatcher.core, identity, audience, lasting=False))
-    request = Request(client, message["method"], object_at(message, "params"), message["id"])
+    request = Request(client, message["method"], params, message["id"])
     try:
         _check_headers(http, message, request)
     except RpcError as error:
         return await reply(send, 400, error.answer(request.id))
 
-    async def answer() -> None:
+    async def answer() -> int:
         try:
             final = {"jsonrpc": "2.0", "id": request.id, "result": await dispatcher.handle(request)}
+            response.put(final)
         except Exception as error:
-            final = as_rpc_error(error).answer(request.id)
-        response.messages.put_nowait(final)
+            response.put(final := as_rpc_error(error).answer(request.id))
+        response.end()
+        return _status(final)
 
-    async def notice_departure() -> None:
-        while (await http.receive())["type"] != "http.disconnect":
-            pass
-        response.messages.put_nowait(None)
-
-    # Closing the response is how a modern client cancels.
-    tasks = [asyncio.create_task(answer()), asyncio.create_task(notice_departure())]
+    answering = asyncio.create_task(answer())
     try:
-        await _deliver(response.messages, send)
+        with response.while_connected(http.receive):
+            await response.wait()
+            if response.notified or not response.ended:
+                return await response.deliver(send)
+            status = answering.result() if answering.done() else 400
+            return await reply(send, status, b"".join(response.outbox.take_all()))
     finally:
-        for task in tasks:
-            task.cancel()
+        answering.cancel()  # Closing the response is how a modern client cancels.
 
 
 def _check_headers(http: HttpRequest, message: Json, request: Request) -> None:
@@ -113,28 +105,6 @@ def _check_headers(http: HttpRequest, message: Json, request: Request) -> None:
     if rejection is not None:
         raise RpcError(rejection.code, rejection.message, rejection.data)
     check_envelope(request.meta)
-
-
-async def _deliver(messages: asyncio.Queue[Json | None], send: Send) -> None:
-    streaming = False
-    while True:
-        try:
-            async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
-                message = await messages.get()
-        except TimeoutError:
-            message = {}
-        if message is None:
-            return await (send({"type": "http.response.body"}) if streaming else reply(send, 400))
-        final = "id" in message
-        if final and not streaming:
-            return await reply(send, _status(message), message)
-        if not streaming:
-            streaming = True
-            await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        event = b"event: message\ndata: %b\n\n" % encode(message) if message else b": ping\n\n"
-        await send({"type": "http.response.body", "body": event, "more_body": not final})
-        if final:
-            return None
 
 
 def _status(answer: Json) -> int:

@@ -16,11 +16,11 @@ class Denial(Exception):
 
 
 async def reply(
-    send: Send, status: int, message: Json | None = None, headers: Mapping[str, str] | None = None
+    send: Send, status: int, message: Json | bytes = b"", headers: Mapping[str, str] | None = None
 ) -> None:
-    body = b"" if message is None else encode(message)
+    body = message if isinstance(message, bytes) else encode(message)
     fields = {"content-length": str(len(body)), **(headers or {})}
-    if message is not None:
+    if body:
         fields["content-type"] = "application/json"
     encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
     await send({"type": "http.response.start", "status": status, "headers": encoded})

@@ -3,14 +3,13 @@
 import asyncio
 import contextlib
 import logging
-import sys
 from collections.abc import Iterator
 
 import uvicorn
 
 from toolsearch.config.settings import ServiceSettings
 from toolsearch.deferral.view import Audience
-from toolsearch.errors import ConfigError
+from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.address import Address
@@ -18,11 +17,11 @@ from toolsearch.serve.http.app import App
 from toolsearch.serve.http.draining import drain
 from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
-from toolsearch.serve.signals import stop_event
+from toolsearch.serve.http.replies import Denial
+from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 
 _KEEP_ALIVE_SECONDS = 75
 """Longer than clients and balancers keep an idle connection, so none is closed as it is reused."""
-_OPEN_FILES = 10_240
 _log = logging.getLogger(__name__)
 
 
@@ -38,9 +37,10 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
     _check_access(core.config.settings.service, address)
     listener, stop = address.listen(), stop_event()
     log_as_json()
-    _allow_more_files()
+    allow_more_files()
+    log = LogWriter()
     dispatcher = Dispatcher(core)
-    app = App(dispatcher, address, audience)
+    app = App(dispatcher, address, audience, log)
     server = _Server(
         uvicorn.Config(
             app,
@@ -66,19 +66,34 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
             "with" if app.auth.settings.needs_token else "without",
         )
 
+    failures: list[BaseException] = []
+
+    def stop_if_failed(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            failures.append(error)
+            _log.error("The service cannot run, and stops: %r", error)
+            for request in app.requests:
+                request.cut(Denial(503, "The service failed, and is stopping. Its log says why."))
+            stop.set()
+
     serving = asyncio.create_task(server.serve([listener]))
-    core.tasks.start(begin())
+    for task in (serving, core.tasks.start(begin())):
+        task.add_done_callback(stop_if_failed)
     try:
         await stop.wait()
         stop.clear()
-        await drain(app, listener, impatient=stop)
+        if not failures:
+            await drain(app, listener, impatient=stop)
     finally:
         dispatcher.notifications.end_streams()
         dispatcher.parking.close()
-        await app.endpoint.sessions.close()
+        app.endpoint.sessions.end()
         server.should_exit = True
-        await serving
+        await asyncio.wait([serving])
         await core.close()
+        log.close()
+    if failures:
+        raise ToolsearchError(f"The service failed: {failures[0]!r}. Its log has the details.")
 
 
 def _check_access(settings: ServiceSettings, address: Address) -> None:
@@ -94,15 +109,3 @@ def _check_access(settings: ServiceSettings, address: Address) -> None:
             f"--http: {address.host} is beyond loopback, and no authentication is configured. "
             "Listen on 127.0.0.1, or set toolSearch.tokens or toolSearch.oidc."
         )
-
-
-def _allow_more_files() -> None:
-    """The usual 1,024 are soon gone: a client takes one, and a server's process three."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        if 0 <= soft < wanted:
-            with contextlib.suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

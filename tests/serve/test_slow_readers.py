@@ -1,0 +1,122 @@
+"""A client, or a log, that is not read stalls nobody else and costs bounded memory."""
+
+import contextlib
+import json
+import subprocess
+
+import pytest
+
+from tests.harness.clients import HttpClient, value_of
+from tests.harness.waiting import PATIENCE, until
+from tests.harness.workshop import program_after
+from tests.serve.http.team import envelope, metric, page
+from tests.store.programs import free_port
+from toolsearch.store.opening import open_store
+
+RESOURCES = [{"uri": uri, "name": uri} for uri in ("a://busy", "a://quiet")]
+UPDATES = 1000
+
+
+def flood(client):
+    """64 MB of updates of one resource, and then one update of another."""
+    client.call("one__work", do="update", uri="a://busy", times=UPDATES, padding=64_000)
+    client.call("one__work", do="update", uri="a://quiet")
+
+
+def updates_until_the_quiet_one(lines):
+    count = 0
+    for line in lines:
+        if "a://quiet" in line and "resources/updated" in line:
+            return count
+        count += "resources/updated" in line
+    pytest.fail("the update of the quiet resource was lost")
+
+
+def test_an_unread_stream_holds_up_no_call_and_its_updates_are_merged(shop, modern):
+    shop.server(resources=RESOURCES)
+    service = shop.serve_http()
+    client = HttpClient(service.url, modern=modern)
+    uris = [entry["uri"] for entry in RESOURCES]
+    if modern:
+        listen = envelope("subscriptions/listen", notifications={"resourceSubscriptions": uris})
+        stream = client.http.stream("POST", service.url, **listen)
+    else:
+        client.request("initialize", protocolVersion="2025-11-25")
+        for uri in uris:
+            client.request("resources/subscribe", uri=uri)
+        stream = client.http.stream("GET", service.url)
+    with stream as response:
+        flood(client)
+        assert 0 < updates_until_the_quiet_one(response.iter_lines()) < UPDATES / 2
+
+
+def test_a_stream_that_is_never_read_does_not_keep_the_service_from_stopping(shop):
+    shop.server(resources=RESOURCES)
+    service = shop.serve_http()
+    client = HttpClient(service.url)
+    client.request("initialize", protocolVersion="2025-11-25")
+    client.request("resources/subscribe", uri="a://busy")
+    with client.http.stream("GET", service.url):
+        flood(client)
+        service.terminate()
+        assert service.wait(PATIENCE) == 0
+
+
+def test_updates_that_a_stdio_client_does_not_read_are_merged(shop):
+    server = shop.server(resources=RESOURCES)
+    process = shop.start_proxy()
+
+    def send(key, method, **params):
+        message = {"jsonrpc": "2.0", "id": key, "method": method, "params": params}
+        process.stdin.write(json.dumps(message).encode() + b"\n")
+        process.stdin.flush()
+
+    send(0, "initialize", protocolVersion="2025-11-25")
+    process.stdout.readline()
+    for entry in RESOURCES:
+        send(entry["uri"], "resources/subscribe", uri=entry["uri"])
+        assert "result" in json.loads(process.stdout.readline())
+    arguments = {"do": "update", "uri": "a://busy", "times": UPDATES, "padding": 64_000}
+    send(1, "tools/call", name="one__work", arguments=arguments)
+    until(lambda: calls_counted(shop), "the end of the flood")
+    send(2, "tools/call", name="one__work", arguments={"do": "update", "uri": "a://quiet"})
+    server.wait_for("tools/call", 2)
+    assert 0 < updates_until_the_quiet_one(map(bytes.decode, process.stdout)) < UPDATES / 2
+
+
+def calls_counted(shop):
+    with contextlib.closing(open_store(shop.index)) as store:
+        return store.usage()
+
+
+def test_a_log_that_nobody_reads_loses_lines_and_says_how_many(shop):
+    shop.server()
+    port = free_port()
+    program = program_after(
+        "from toolsearch.serve import process; process._MAX_UNWRITTEN_LINES = 9"
+    )
+    line = [*program, "serve", "--config", shop.config, "--index", shop.index, "--http", f":{port}"]
+    service = shop.spawn(line, stderr=subprocess.PIPE, pipesize=4096)
+    service.url = f"http://127.0.0.1:{port}/mcp"
+    next(line for line in service.stderr if b"Serving at" in line)
+    client = HttpClient(service.url).open()
+    for _ in range(100):
+        assert value_of(client.call("one__work"))["tool"] == "work"
+    assert page(service.url, "/healthz").status_code == 200
+    dropped = metric(service, "toolsearch_dropped_log_lines")
+    said = next(line for line in service.stderr if b"were dropped" in line)
+    assert json.loads(said)["message"].startswith(f"{dropped:.0f} lines")
+    assert 0 < dropped < 100
+
+
+def test_a_question_ends_with_the_stream_that_it_went_out_on(shop):
+    server = shop.server()
+    service = shop.serve_http()
+    http = service.connect(capabilities={"elicitation": {}}).http
+    arguments = {"do": "ask", "method": "elicitation/create", "params": {"message": "?"}}
+    params = {"name": "one__work", "arguments": arguments}
+    call = {"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": params}
+    with http.stream("POST", service.url, json=call) as response:
+        next(line for line in response.iter_lines() if "elicitation/create" in line)
+    [answer] = until(lambda: [event for event in server.journal() if "error" in event])
+    assert "connection was closed" in answer["error"]["message"]
