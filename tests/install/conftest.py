@@ -2,6 +2,7 @@ import os
 import socket
 
 import pytest
+from huggingface_hub.constants import HF_HOME
 
 from tests.install.home import Home
 
@@ -25,3 +26,9 @@ def home(tmp_path, monkeypatch, refusing_port):
     monkeypatch.setattr("toolsearch.install.client_files.SYSTEM", tmp_path)
     monkeypatch.chdir(home.project)
     return home
+
+
+@pytest.fixture
+def model_at_hand(home, monkeypatch):
+    """Lets `install`, and the proxy that it registers, find the cached embedding model."""
+    monkeypatch.setenv("HF_HOME", HF_HOME)

@@ -63,6 +63,10 @@ def next_step(request, script):
     """A tool and its arguments, or None to stop."""
     if script is None:
         return None
+    if "steps" in script:  # Each is a tool and its arguments, whatever came of the last.
+        kinds = [item.get("type") for item in objects(conversation(request))]
+        done = len(results(request)) + kinds.count("tool_search_output")
+        return next(iter(script["steps"][done:]), None)
     seen = results(request)
     if not seen and (tool := find_tool(request, "search_tools")):
         return tool, {"query": script["query"]}

@@ -139,6 +139,53 @@ def test_a_client_starts_one_proxy_with_the_user_s_servers_and_the_project_s(hom
     assert sorted(behind) == ["mine__t00", "theirs__t00"]
 
 
+DENIALS = {
+    "claude-code": (".claude/settings.json", ("permissions", "deny"), ["mcp__s__t00"]),
+    "codex": (".codex/config.toml", ("mcp_servers", "s", "disabled_tools"), ["t00"]),
+    "gemini": (".gemini/settings.json", ("tools", "exclude"), ["mcp_s_t00"]),
+    "opencode": (".config/opencode/opencode.json", ("permission", "s_t00"), "deny"),
+}
+
+
+@pytest.mark.parametrize("setup", DENIALS)
+def test_a_deny_rule_holds_before_behind_the_proxy_and_after_uninstall(home, setup):
+    session = Session(SETUPS[setup], home)
+    waiting = {"required": True} if setup == "codex" else {}
+    put_servers(home, setup, {"s": sized_server(home, "s", 2, 50)}, **waiting)
+    file, keys, rule = DENIALS[setup]
+    document = Document.read(home.path / file)
+    if setup == "codex":
+        home.write(
+            file, document.amend(keys[:-1], document.table(keys[:-1]) | {keys[-1]: rule}).text
+        )
+    else:
+        home.write(file, document.put(keys, rule).text)
+
+    def tools():
+        offered = objects(session.run(MCP_CONNECTION_NONBLOCKING="0")[0]["tools"])
+        return [item["name"] for item in offered if re.search(r"t0\d$", str(item.get("name")))]
+
+    direct = tools()
+    assert [name[-3:] for name in direct] == ["t01"]
+    before = home.files()
+    assert home.run("install", setup, "--yes").code == 0
+    assert home.run("uninstall", setup, "--yes").code == 0
+    assert home.files() == before
+
+    assert home.run("install", setup, "--yes").code == 0
+    assert list(home.servers(setup)) == ["toolsearch"]
+    assert [name[-6:] for name in tools()] == ["s__t01"]
+    home.write(home.config, Document.read(home.config).put(("toolSearch", "mode"), "true").text)
+    call = find_tool(session.run()[0], "call_tool")
+    steps = [(call, {"name": name}) for name in ("s__t00", "s__t01")]
+    denied, allowed = results(session.run({"steps": steps})[-1])
+    assert "There is no tool" in denied
+    assert '"tool": "t01"' in allowed
+
+    assert home.run("uninstall", setup, "--yes").code == 0
+    assert tools() == direct
+
+
 def test_gemini_gives_a_server_the_same_unset_variable_before_and_after(home):
     session, seen = Session(GEMINI, home), home.root / "seen"
     server = sized_server(home, "s", 1, 50)

@@ -34,10 +34,16 @@ def build_catalog(
     servers: Mapping[str, ServerSettings],
     listings: Mapping[str, Listing],
     builtins: Collection[str],
+    *,
+    verbatim: bool = False,
 ) -> Catalog:
-    """Access rules come later, so a tool's name does not depend on who may see it."""
+    """Access rules come later, so a tool's name does not depend on who may see it.
+
+    With `verbatim`, which is for a single server, its own names are public, whatever they are.
+    """
     prefix_of = prefixes(servers.values())
-    tool_names, prompt_names = NameAllocator(builtins), NameAllocator()
+    tool_names = NameAllocator(builtins, verbatim=verbatim)
+    prompt_names = NameAllocator(verbatim=verbatim)
     catalog = {}
     for name in sorted(servers):
         prefix, listing = prefix_of[name], listings.get(name, Listing())

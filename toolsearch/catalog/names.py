@@ -36,6 +36,11 @@ def unaltered_name(prefix: str, name: str) -> str:
     return f"{prefix}{SEPARATOR}{name}" if prefix else name
 
 
+def name_in_client(server: str, tool: str) -> str:
+    """What Claude Code calls a tool of a server that it has an entry for."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+
+
 def public_name(prefix: str, name: str, limit: int = MAX_TOOL_NAME) -> str:
     """A pure function of a valid prefix and a server's own name for a tool or prompt."""
     joined = unaltered_name(prefix, name)
@@ -66,10 +71,12 @@ def prefixes(servers: Collection[ServerSettings]) -> dict[str, str]:
 class NameAllocator:
     """Hands out public names. Only a name that is already taken depends on what came before."""
 
-    def __init__(self, taken: Collection[str] = ()) -> None:
-        self._taken = set(taken)
+    def __init__(self, taken: Collection[str] = (), *, verbatim: bool = False) -> None:
+        self._taken, self._verbatim = set(taken), verbatim
 
     def claim(self, server: str, prefix: str, name: str, limit: int = MAX_NAME) -> str:
+        if self._verbatim:
+            return name
         public, salt = public_name(prefix, name, limit), server
         while public in self._taken:
             public = hashed_name(prefix, name, salt, limit)

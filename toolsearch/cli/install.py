@@ -34,6 +34,11 @@ from toolsearch.install.scopes import direct_names, readable_servers
     metavar="SERVER",
     help="Move this server although it fails to start or a guard holds it. Repeatable.",
 )
+@click.option(
+    "--keep-names",
+    is_flag=True,
+    help="For Claude Code and Codex: each server keeps its entry and its tools' names.",
+)
 @click.option("--login", is_flag=True, help="Log in to servers that need it, without asking.")
 @click.option("--tracked", is_flag=True, help="Rewrite files that git tracks, too.")
 @click.option("--print", "snippet", is_flag=True, help="Only print the entry, for any client.")
@@ -46,6 +51,7 @@ def command(
     yes: bool,
     dry_run: bool,
     force: tuple[str, ...],
+    keep_names: bool,
     login: bool,
     tracked: bool,
     snippet: bool,
@@ -55,13 +61,20 @@ def command(
 ) -> None:
     """Move a client's servers behind the proxy. With no CLIENT, list the clients found."""
     places = Places.here(Path.cwd())
+    if keep_names and (snippet or name is None):
+        raise ConfigError("--keep-names edits a client's entries: name it, and leave out --print.")
     if snippet:
         click.echo(_snippet(name, places, files, index))
     elif name is None:
         _list_clients(places, as_json)
     elif client := CLIENTS.get(name):
         request = InstallOptions(client, places, scope, files, index, frozenset(force), tracked)
-        _install(request, yes=yes, login=login, dry_run=dry_run, as_json=as_json)
+        if keep_names:
+            from toolsearch.cli.keep_names import run
+
+            run(request, yes=yes, dry_run=dry_run, as_json=as_json)
+        else:
+            _install(request, yes=yes, login=login, dry_run=dry_run, as_json=as_json)
     else:
         raise ConfigError(
             f'"{name}" is not one of {", ".join(CLIENTS)}. For any other client, '
@@ -73,9 +86,11 @@ def _install(
     request: InstallOptions, *, yes: bool, login: bool, dry_run: bool, as_json: bool
 ) -> None:
     from toolsearch.install import install, measure, summary
+    from toolsearch.install.keep_names import refuse_if_wrapped
     from toolsearch.install.login import log_in
     from toolsearch.install.measure import build_index
 
+    refuse_if_wrapped(request)
     outline = make_plan(request, None)
     staged = install.stage(outline, ())  # What can be refused is refused before any server starts.
     project_servers = [move for part in outline.scopes if part.scope.project for move in part.moves]

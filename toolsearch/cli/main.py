@@ -13,7 +13,7 @@ from toolsearch.version import VERSION
 
 COMMANDS = (
     *("demo", "serve", "index", "search", "call", "run", "status", "bench", "forget"),
-    *("install", "uninstall", "add", "remove", "audit"),
+    *("install", "uninstall", "add", "remove", "audit", "wrap", "hook"),
     *("login", "logout", "changes", "approve"),
 )
 

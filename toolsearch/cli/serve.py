@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import sys
+from collections.abc import Awaitable
 from pathlib import Path
 
 import click
@@ -44,6 +45,10 @@ def command(
 
         address = Address.parse(http)
         serving = serve_http(ProxyCore(config, index), audience, address)
+    run_and_exit(serving)
+
+
+def run_and_exit(serving: Awaitable[None]) -> None:
     asyncio.new_event_loop().run_until_complete(serving)
     # Children are gone and the store is saved. A thread that is deep in a native library, or
     # waiting for a database, must not crash or delay the exit.

@@ -7,7 +7,7 @@ import click
 from toolsearch.cli import prompts
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, tell
-from toolsearch.install import uninstall
+from toolsearch.install import keep_names, uninstall
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.proxy_config import edit_lock
@@ -33,8 +33,10 @@ def command(
     """Give a client back its servers, and take the proxy out."""
     del files, index  # The journal knows where the servers went.
     client, places = CLIENTS[name], Places.here(Path.cwd())
-    staged = uninstall.stage(client, places, scope)
-    if staged is None:
+    # One scope may have wrappers, and another the single proxy.
+    stagers = (keep_names.stage_undo, uninstall.stage)
+    parts = [part for stage in stagers if (part := stage(client, places, scope))]
+    if not parts:
         where = f" in the {scope} scope" if scope else ""
         lines = [
             f"The proxy is not installed in {client.title}{where}, so there is nothing to undo."
@@ -42,19 +44,25 @@ def command(
         conclude(lines, as_json, {"client": name, "applied": False, "returned": [], "notes": []})
         return
     lines = [f"{client.title}: the proxy will be taken out."]
-    for file in staged.client_files:
-        names = [server.name for server in staged.returned if server.site.path == file.path]
-        lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")
-    tell([*lines, *staged.notes], err=as_json)
+    for part in parts:
+        for file in part.client_files:
+            names = [server.name for server in part.returned if server.site.path == file.path]
+            lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")
+        lines += part.notes
+    tell(lines, err=as_json)
     if not dry_run:
         prompts.require_yes(yes)
         with edit_lock():
             # The client may have written its file while the question stood.
-            staged = uninstall.stage(client, places, scope) or staged
-            uninstall.apply(staged)
-    returned = [{"name": s.name, "file": str(s.site.path)} for s in staged.returned]
+            parts = []
+            for stage in stagers:
+                if part := stage(client, places, scope):
+                    uninstall.apply(part)
+                    parts.append(part)
+    returned = [{"name": s.name, "file": str(s.site.path)} for p in parts for s in p.returned]
+    notes = [note for part in parts for note in part.notes]
     conclude(
         ["Nothing was changed." if dry_run else f"Done. Restart {client.title}."],
         as_json,
-        {"client": name, "applied": not dry_run, "returned": returned, "notes": staged.notes},
+        {"client": name, "applied": not dry_run, "returned": returned, "notes": notes},
     )

@@ -16,7 +16,8 @@ _PROGRAM = re.compile(r"(.*[/\\])?toolsearch(\.exe|@.*|==.*)?", re.IGNORECASE)
 
 def serve_arguments(words: list[str]) -> list[str] | None:
     """What follows `serve`, if this command line starts the proxy."""
-    if "serve" in words and any(map(_PROGRAM.fullmatch, words[: words.index("serve")])):
+    before = words[: words.index("serve")] if "serve" in words else []
+    if "wrap" not in before and any(map(_PROGRAM.fullmatch, before)):
         return words[words.index("serve") + 1 :]
     return None
 

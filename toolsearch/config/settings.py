@@ -211,6 +211,9 @@ class Settings:
     """None while scripts are off."""
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     service: ServiceSettings = ServiceSettings()
+    role: Literal["gateway", "wrapper", "hook"] = "gateway"
+    """Set by the command, never by a file. A `wrapper` shows its one server as that server would
+    show itself. A `hook` only ranks for a client's own search."""
 
 
 @dataclass(frozen=True)

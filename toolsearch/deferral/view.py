@@ -87,7 +87,7 @@ class View:
                     continue
                 if held and (tool.server, tool.name) in held:
                     self.held[tool.public] = tool
-                elif tool.app_only:
+                elif tool.app_only and settings.role != "wrapper":
                     self.app_tools[tool.public] = tool
                 else:
                     self.tools[tool.public] = tool
@@ -151,6 +151,8 @@ class View:
 
     @cached_property
     def instructions(self) -> str:
+        if self.settings.role != "gateway":
+            return "".join(entry.listing.instructions for entry in self.servers.values())
         served = [tool.server for tool in self.tools.values() if not tool.builtin]
         labels = list(dict.fromkeys(map(self.label, dict.fromkeys(served))))
         opening = instructions.opening(labels, len(served), searchable=self.searchable)
@@ -167,6 +169,12 @@ class View:
         budget = self.settings.resident_budget - text_tokens(self.names)
         characters = (self.limits.instructions or math.inf) - instructions.OPENING_CHARACTERS
         return instructions.fitting(sections, budget, characters)
+
+    def offers(self, capability: str) -> bool:
+        """A gateway offers everything, since a server with prompts may join after the opening."""
+        declared = (entry.listing.capabilities for entry in self.servers.values())
+        always = self.settings.role == "gateway" or capability == "tools"
+        return always or any(capability in own for own in declared)
 
     @property
     def resident_tokens(self) -> float:

@@ -67,6 +67,8 @@ class Journal:
     client: str
     scopes: tuple[InstalledScope, ...] = ()
     backups: tuple[Backup, ...] = ()
+    wrapped: tuple[Path | None, ...] = ()
+    """The scopes that `--keep-names` has edited, by their project; None is the user's."""
 
     @classmethod
     def load(cls, client: str) -> "Journal":
@@ -78,7 +80,8 @@ class Journal:
             if data["version"] > VERSION:
                 raise ToolsearchError(f"{path}: a newer toolsearch wrote it. Upgrade this one.")
             backups = (Backup(Path(b["path"]), b["before"], b["after"]) for b in data["backups"])
-            return cls(client, tuple(map(_installed, data["scopes"])), tuple(backups))
+            wrapped = tuple(project and Path(project) for project in data.get("wrapped", ()))
+            return cls(client, tuple(map(_installed, data["scopes"])), tuple(backups), wrapped)
         except (ValueError, KeyError, TypeError) as error:
             raise ToolsearchError(
                 f"{path}: is damaged ({error}). Move it away; `toolsearch uninstall {client}` "
@@ -118,7 +121,7 @@ class Journal:
 
     def save(self) -> None:
         """Once nothing is installed, only the copies of the user's own files are left."""
-        if self.scopes:
+        if self.scopes or self.wrapped:
             text = json.dumps({"version": VERSION, **asdict(self)}, indent=2, default=str)
             disk.write(self.path, text.encode(), private=True)
             return

@@ -39,12 +39,19 @@ class Measurement:
 
 
 def measure(
-    files: Sequence[Path], entries: Table, index: str, client: str | None, start: str
+    files: Sequence[Path],
+    entries: Table,
+    index: str,
+    client: str | None,
+    start: str,
+    capabilities: Table | None = None,
 ) -> Measurement:
     """`entries` are laid over `files`. `start` is `all`, `unlisted` or `none`."""
     with temporary_config(entries) as overlay:
         config = _load([*files, overlay], client)
-    found = survey(config, index, start=start, embed=False, client=client)
+    found = survey(
+        config, index, start=start, embed=False, client=client, capabilities=capabilities
+    )
     errors = {
         server.name: server.error.removeprefix(f"{overlay}: {SERVERS}.{server.name}").lstrip(".: ")
         for server in found.servers

@@ -14,6 +14,7 @@ from toolsearch.install.client_files import Places, Site, list_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
 from toolsearch.install.edit.document import Document
+from toolsearch.install.wrapping import is_ranker, is_wrapped
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class ClientServer:
 
     @property
     def is_proxy(self) -> bool:
-        return proxy_arguments(self.native) is not None
+        is_ours = is_wrapped(self.native) or is_ranker(self.name, self.native)
+        return is_ours or proxy_arguments(self.native) is not None
 
 
 def user_scope(client: Client, places: Places) -> Scope:

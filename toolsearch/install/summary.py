@@ -8,6 +8,7 @@ from toolsearch.install.client_files import pairs_at, value_at
 from toolsearch.install.costs import saving_in_words
 from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
+from toolsearch.install.keep_names import recommendation
 from toolsearch.install.measure import Savings
 from toolsearch.install.plan import Plan
 from toolsearch.install.scopes import command_words
@@ -85,6 +86,7 @@ def notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[str]
         f'server that needs it, add "{name}": "${{{name}}}" to its "env" in the config.'
         for name, servers in (saved.withheld.items() if saved else ())
     ]
+    general.append(recommendation(plan.request))
     return [*plan.notes, *change.notes, *withheld, *filter(None, general)]
 
 

@@ -4,7 +4,7 @@ The client's files are written first, then our config, then the journal, so that
 server in two places and never in none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -59,7 +59,7 @@ def stage(client: Client, places: Places, scope: str | None) -> StagedUninstall 
     # The file with the proxy goes last: until then, the proxy has the servers.
     last = {proxy.site.path for installed in chosen for proxy in installed.proxies}
     drafts = sorted(uninstaller.files.changed(), key=lambda document: document.path in last)
-    files = tuple(uninstaller.amend(_in_original_layout(document, journal)) for document in drafts)
+    files = tuple(uninstaller.amend(in_original_layout(document, journal)) for document in drafts)
     configs = uninstaller.configs.changed()
     made = {backup.path for backup in journal.backups if backup.before is None}
     own = {installed.configs[-1] for installed in chosen if installed.project}
@@ -193,16 +193,18 @@ def _put(file: Document, keys: tuple[str, ...], native: Table, text: str) -> Doc
         return file.put(keys, native)  # The old text no longer fits where it would stand.
 
 
-def _in_original_layout(document: Document, journal: Journal) -> Document:
+def in_original_layout(
+    document: Document, journal: Journal, meaning: Callable[[Table], Table] = without_empty
+) -> Document:
     """The same settings in the user's own layout, where the backups can still give that."""
-    wanted = without_empty(document.data)
+    wanted = meaning(document.data)
     text = Document.read(document.path).text
     for backup in reversed([backup for backup in journal.backups if backup.path == document.path]):
         try:
             earlier = revert(text, journal.copy(backup.before), journal.copy(backup.after))
             if earlier is not None:
                 candidate, text = document.with_text(earlier), earlier
-                if without_empty(candidate.data) == wanted:
+                if meaning(candidate.data) == wanted:
                     return candidate
         except (OSError, ConfigError):
             continue

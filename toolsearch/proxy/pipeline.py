@@ -49,7 +49,7 @@ async def resolve(call: CallState) -> None:
     """Finds the one tool that the name stands for, among those that this session may use."""
     unwrap(call)
     builtin = BUILTINS.get(call.name)
-    if builtin and not builtin.deferred and builtin.enabled(call.view.settings):
+    if builtin and not builtin.deferred and builtin.name in call.view.builtins:
         call.tool = builtin.tool
         return
     if not call.view.candidates(call.name):
@@ -199,7 +199,10 @@ def _recheck(call: CallState) -> Json:
 
 def _needs_confirmation(call: CallState) -> bool:
     tool = call.tool
-    return not tool.builtin and needs_confirmation(tool, call.view.servers[tool.server].settings)
+    # Through a wrapper, the client sees the tool's own mark, and asks by itself.
+    if tool.builtin or call.view.settings.role == "wrapper":
+        return False
+    return needs_confirmation(tool, call.view.servers[tool.server].settings)
 
 
 async def _refuse_unknown(call: CallState) -> NoReturn:

@@ -44,8 +44,10 @@ class Snapshot:
         if config.settings.skills:
             entry = server_settings(config)
             servers[entry.name], listings[entry.name] = entry, skills.listing
-        self._builtins = [b for b in BUILTINS.values() if b.enabled(config.settings)]
-        self.catalog = build_catalog(servers, listings, [b.name for b in self._builtins])
+        wraps = config.settings.role == "wrapper"
+        self._builtins = [b for b in BUILTINS.values() if b.enabled(config.settings) and not wraps]
+        taken = [builtin.name for builtin in self._builtins]
+        self.catalog = build_catalog(servers, listings, taken, verbatim=wraps)
         self.views: dict[Audience, View] = {}
         self._positions: dict[str, list[int]] = {}
         for audience in audiences:

@@ -11,6 +11,7 @@ from toolsearch.config.load import find_profile
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import Audience, View
+from toolsearch.protocol.messages import Json
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.indexer import Progress
 
@@ -76,16 +77,17 @@ def survey(
     on_listed: Callable[[int, int], None] | None = None,
     on_embedded: Progress | None = None,
     show_download: bool = False,
+    capabilities: Json | None = None,
 ) -> Survey:
     """Lists servers, saves their listings and, with `embed`, brings the index up to date.
 
-    `start` is `all`, `unlisted` or `none`. No server is left running.
+    `start` is `all`, `unlisted` or `none`. Servers are told `capabilities`. None is left running.
     """
     audience = Audience(find_profile(config, profile).name, limits_of(client))
 
     async def look() -> Survey:
         async with ProxyCore(config, index) as core:
-            await core.load({})
+            await core.load(capabilities or {})
             visible = [n for n in config.servers if n in core.snapshot.view(audience).servers]
             names = {
                 "all": visible,

@@ -30,7 +30,6 @@ from toolsearch.serve.forwarding import Forwarding
 from toolsearch.serve.notifications import Notifications
 from toolsearch.serve.parking import Parkable, Parking
 
-# Always all of them: a server with prompts may join after a client has opened.
 _CAPABILITIES = {
     "tools": {"listChanged": True},
     "prompts": {"listChanged": True},
@@ -115,7 +114,7 @@ class Dispatcher:
         self.notifications.legacy.add(client)
         return {
             "protocolVersion": client.version,
-            "capabilities": _CAPABILITIES,
+            "capabilities": _capabilities(request),
             "serverInfo": OURSELVES,
             "instructions": request.session.give_instructions(),
         }
@@ -123,7 +122,7 @@ class Dispatcher:
     async def _discover(self, request: Request) -> Json:
         return {
             "supportedVersions": [MODERN],
-            "capabilities": _CAPABILITIES,
+            "capabilities": _capabilities(request),
             "instructions": request.session.give_instructions(),
         }
 
@@ -146,3 +145,7 @@ class Dispatcher:
             if supervisor.session is not None:
                 supervisor.tasks.start(supervisor.session.ask_for_logs(level))
         return {}
+
+
+def _capabilities(request: Request) -> Json:
+    return {name: how for name, how in _CAPABILITIES.items() if request.session.view.offers(name)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from toolsearch.catalog.names import name_in_client
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.section import is_remark
@@ -109,7 +110,7 @@ class Client:
 
     def tool_name(self, server: str, tool: str) -> str:
         """What the client's rules call a tool."""
-        return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+        return name_in_client(server, tool)
 
     def loading(self, places: Places) -> ToolLoading:
         return ToolLoading(f"{self.title} is taken to send every definition upfront")

@@ -2,7 +2,14 @@
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
-from toolsearch.proxy.builtins import call_tool, read_result, run_script, search_tools, skills
+from toolsearch.proxy.builtins import (
+    call_tool,
+    read_result,
+    rerank,
+    run_script,
+    search_tools,
+    skills,
+)
 from toolsearch.proxy.builtins.builtin import Handler
 
 BUILTINS = {
@@ -13,6 +20,7 @@ BUILTINS = {
         call_tool.READ_ONLY_BUILTIN,
         read_result.BUILTIN,
         run_script.BUILTIN,
+        rerank.BUILTIN,
     )
 }
 

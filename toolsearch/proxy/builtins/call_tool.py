@@ -49,7 +49,7 @@ READ_ONLY_BUILTIN = Builtin(
 def unwrap(call: CallState) -> None:
     """Reads a call's arguments. A call to a wrapper becomes the call that is inside it."""
     call.arguments = _as_object(call.request.arguments)
-    if call.name not in (CALL_TOOL, CALL_READ_ONLY_TOOL):
+    if call.name not in (CALL_TOOL, CALL_READ_ONLY_TOOL) or call.name not in call.view.builtins:
         return
     given = call.arguments or {}
     if not isinstance(name := given.get("name"), str):

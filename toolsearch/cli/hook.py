@@ -1,0 +1,51 @@
+"""`toolsearch hook`."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from toolsearch.cli import options
+from toolsearch.cli.common import config_of, log_to_stderr
+from toolsearch.cli.serve import run_and_exit
+from toolsearch.config.load import load_config
+from toolsearch.config.settings import Mode, Profile, Settings
+from toolsearch.deferral.view import Audience
+from toolsearch.install import search_hook
+from toolsearch.install.client_files import Places
+from toolsearch.install.clients.base import NEVER
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.serve.stdio import serve_stdio
+
+_NO_SERVER = Profile("hook", servers=())
+"""The client's profile. With it, this process lists, starts and calls no server."""
+_LOAD_AFTER_SECONDS = 1
+"""Loading the model would compete with the opening of the window's servers."""
+
+
+@click.command()
+@options.config_option
+@options.index_option
+def command(files: tuple[Path, ...], index: str | None) -> None:
+    """Rank for Claude Code's own tool search. `install --keep-names` registers this."""
+    log_to_stderr()
+    places = Places.here(Path.cwd())
+    settings = Settings(
+        role="hook",
+        mode=Mode("false"),
+        embedding=(config_of(files).settings if files else Settings()).embedding,
+        profiles={_NO_SERVER.name: _NO_SERVER},
+    )
+    config = load_config({"mcpServers": search_hook.wrapped_here(places)})
+    core = ProxyCore(replace(config, settings=settings), index)
+
+    def load_model() -> None:
+        core.indexer.build(core.snapshot)
+
+    async def serve() -> None:
+        if search_hook.CLIENT.loading(places).defers != NEVER:
+            asyncio.get_running_loop().call_later(_LOAD_AFTER_SECONDS, load_model)
+        await serve_stdio(core, Audience(_NO_SERVER.name))
+
+    run_and_exit(serve())

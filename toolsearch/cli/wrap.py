@@ -1,0 +1,59 @@
+"""`toolsearch wrap`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from toolsearch.cli import options
+from toolsearch.cli.common import log_to_stderr
+from toolsearch.cli.serve import run_and_exit
+from toolsearch.config.environment import Environment
+from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
+from toolsearch.deferral.view import Audience
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.serve.stdio import serve_stdio
+
+_WEEK = 7 * 24 * 3600
+"""For the proxy's time limits, so that only the client's own apply, as they did without it."""
+_STATE = "TOOLSEARCH_STATE"
+
+
+@click.command()
+@click.option("--name", required=True, help="The server's name in the index and the logs.")
+@click.option(
+    "--env",
+    "variables",
+    multiple=True,
+    metavar="NAME",
+    help="A variable that configures the server. With a new value, it is listed anew. Repeatable.",
+)
+@click.option("--cwd", is_flag=True, help="The working folder configures the server too.")
+@click.option("--state", type=click.Path(path_type=Path), metavar="DIR", help="For its log.")
+@options.index_option
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(
+    name: str,
+    variables: tuple[str, ...],
+    cwd: bool,
+    state: Path | None,
+    index: str | None,
+    words: tuple[str, ...],
+) -> None:
+    """Stand in for one stdio server under its own names, and start it on first use."""
+    log_to_stderr()
+    added = {_STATE: str(state)} if state else {}
+    server = ServerSettings(
+        name=name,
+        command=words[0],
+        args=words[1:],
+        env={key: os.environ[key] for key in variables if key in os.environ},
+        cwd=os.getcwd() if cwd else None,
+        prefix="",
+        start_seconds=_WEEK,
+        stall_seconds=_WEEK,
+        environment=Environment(variables={**added, **os.environ}),
+        withheld=frozenset(added.keys() - os.environ.keys()),
+    )
+    settings = Settings(role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK)
+    run_and_exit(serve_stdio(ProxyCore(Config({name: server}, settings), index), Audience()))

@@ -1,0 +1,90 @@
+"""`rerank`: answers Claude Code's `PostToolUse` hook on its own `ToolSearch` with our hits.
+
+Only the hook calls it, so it is not listed and costs the model nothing. A hook's output is the
+text of the result, and `{}` leaves the client's own hits as they are.
+"""
+
+import asyncio
+import json
+from typing import Any
+
+from toolsearch.catalog.names import name_in_client
+from toolsearch.catalog.text import compact
+from toolsearch.deferral.view import Audience
+from toolsearch.errors import ToolsearchError
+from toolsearch.index.query import parse_query, run_query
+from toolsearch.protocol.messages import Json
+from toolsearch.proxy.builtins.builtin import Builtin
+from toolsearch.proxy.builtins.search_tools import MAX_HITS, MAX_QUERY_CHARACTERS
+from toolsearch.proxy.call import CallState, text_result
+
+RERANK = "rerank"
+ANSWER_SECONDS = 3
+_DEFAULT_HITS = 5
+"""As in Claude Code."""
+
+
+async def _rerank(call: CallState) -> Json:
+    arguments = call.arguments or {}
+    response = _read_response(arguments.get("response"))
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            matches = await _matches(call, response, _read_limit(arguments.get("limit")))
+    except TimeoutError:
+        matches = None
+    if matches is None:
+        return text_result("{}")
+    output = {"hookEventName": "PostToolUse", "updatedToolOutput": response | {"matches": matches}}
+    return text_result(compact({"hookSpecificOutput": output}))
+
+
+async def _matches(call: CallState, response: Json, limit: int) -> list[str] | None:
+    """Our hits, then those of the client's that we could not judge. None keeps the client's."""
+    core, snapshot = call.session.core, call.session.snapshot
+    view, own = snapshot.view(Audience()), response["matches"]
+    query = parse_query(response["query"][:MAX_QUERY_CHARACTERS])
+    # The client is right about its own names. A `select:` query has no text.
+    by_name = "mcp__" in query.text or query.text.lower() in map(str.lower, own)
+    if by_name or not (query.text and view.tools):
+        return None
+    ranker = await core.indexer.build(snapshot).best()
+    found = await asyncio.get_running_loop().run_in_executor(
+        core.search_threads, run_query, query, view.lookup, ranker, limit
+    )
+    if not found.hits:
+        return None
+    names = [name_in_client(tool.server, tool.name) for tool in view.ordered]
+    # Where the client offers fewer tools than we rank, as to a subagent, it may drop our hits.
+    offered = response.get("total_deferred_tools")
+    judged = () if isinstance(offered, int) and offered < len(names) else set(names)
+    kept = [name for name in own if name not in judged]
+    return list(dict.fromkeys([*(names[position] for position, _ in found.hits), *kept]))
+
+
+def _read_response(given: Any) -> Json:
+    """Claude Code fills an object into a hook's input as JSON text."""
+    try:
+        response = json.loads(given) if isinstance(given, str) else given
+    except (ValueError, RecursionError):
+        response = None
+    match response:
+        case {"query": str(), "matches": list(own)} if all(isinstance(n, str) for n in own):
+            return dict(response)
+    raise ToolsearchError(f'{RERANK} needs "response": ToolSearch\'s, with "query" and "matches".')
+
+
+def _read_limit(given: Any) -> int:
+    """Where the model gave none, the hook's input has no number."""
+    text = str(given)
+    is_number = text.isascii() and text.isdigit() and len(text) < 10
+    return min(int(text), MAX_HITS) if is_number and int(text) else _DEFAULT_HITS
+
+
+BUILTIN = Builtin(
+    RERANK,
+    lambda view: None,
+    _rerank,
+    read_only=True,
+    via_call_tool=False,
+    enabled=lambda settings: settings.role == "hook",
+)
