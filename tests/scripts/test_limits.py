@@ -15,6 +15,11 @@ from toolsearch.errors import ConfigError
 HOLD = 'await call_tool("one__work", {"do": "hold"})'
 BEGUN = 'await call_tool("one__work")\n'
 SHARED = "x = [1]\nfor _ in range(60): x = [x, x]\n"
+COPIES = f"""
+x, held = "x" * 5_000_000, {HOLD.removeprefix("await ")}
+for _ in range(99): waiting = call_tool("one__work", {{"x": x}})
+await waiting
+"""
 RUNAWAYS = {
     "while True: pass": "cpuSeconds",
     "while True:\n  try:\n    while True: pass\n  except BaseException: pass": "cpuSeconds",
@@ -26,6 +31,7 @@ RUNAWAYS = {
     '"x" * 20_000_000': "maxResultBytes",
     SHARED + "x": "maxResultBytes",
     SHARED + 'await call_tool("one__work", {"x": x})': "maxArgumentBytes",
+    COPIES: "memoryMegabytes",
     "x = []\nfor _ in range(50_000): x = [x]\nx": "more than 100 levels",
     'while True:\n  try: await call_tool("one__work")\n  except BaseException: pass': "maxCalls",
     "#" * 100_001: "maxCodeBytes",
@@ -42,7 +48,9 @@ def start(client, code):
 
 def test_each_runaway_names_its_limit_and_the_proxy_ends_cleanly(shop):
     shop.server()
-    shop.save(scripts={"cpuSeconds": 0.5, "memoryMegabytes": 64, "maxCalls": 200})
+    shop.save(
+        scripts={"cpuSeconds": 0.5, "memoryMegabytes": 64, "maxCalls": 200, "maxConcurrentCalls": 1}
+    )
     client, seen = shop.connect(), set()
     for code, limit in RUNAWAYS.items():
         assert limit in refusal_of(client.script(code)), code

@@ -99,6 +99,7 @@ odd, (await call_tool("one__work", {"odd": odd}))["arguments"]["odd"]
         ('open("config.json").read()', "line 3: PermissionError"),
         ('import os; os.getenv("PATH")', "line 3: RuntimeError"),
         ("import socket", "line 3: ModuleNotFoundError"),
+        ("async def main(): pass\nmain()", "last expression was not awaited"),
         ("len", "cannot be written as JSON"),
         ("10 ** 5000", "cannot be written as JSON"),
         (
@@ -107,7 +108,7 @@ odd, (await call_tool("one__work", {"odd": odd}))["arguments"]["odd"]
             "line 3: UnicodeEncodeError",
         ),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_failure_gives_its_line_its_cause_and_the_calls_that_had_run(client, last, said):
     report = refusal_of(client.script(f'await call_tool("send", {{"to": 1}})\nprint("hi")\n{last}'))

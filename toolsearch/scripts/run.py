@@ -67,7 +67,7 @@ class Run:
         self._stopped: asyncio.Future[ScriptError] = self._loop.create_future()
         self._clock: asyncio.TimerHandle | None = None
         self._seconds_left = limits.timeout_seconds
-        self._questions = 0
+        self._questions = self._argument_bytes = 0
         self._parsing_seconds = 0.0
         self._a_call_raised = False
 
@@ -79,6 +79,8 @@ class Run:
             # After a failure in `gather` that the script caught, the siblings are left over.
             if self._under_way and not self._a_call_raised:
                 raise ScriptError(f"It ended with calls under way. Await every {CALL_TOOL}.")
+            if isinstance(value, str) and value.startswith("<coroutine "):
+                raise ScriptError("Its last expression was not awaited.")
             return value
 
         task = asyncio.create_task(execute())
@@ -91,7 +93,7 @@ class Run:
             self.stop(ScriptError("It has ended."))
             await _end({task, *self._under_way})
         try:
-            result = await _as_json(task.result(), self.limits.max_result_bytes)
+            result, _ = await _as_json(task.result(), self.limits.max_result_bytes)
         except TooLarge:
             what = f"Its result is larger than the limit of {self.limits.max_result_bytes:,} bytes"
             raise past_limit(what, "maxResultBytes") from None
@@ -183,17 +185,29 @@ class Run:
         what = f"It went past the limit of {self.limits.cpu_seconds:g} s of CPU time"
         return past_limit(what, "cpuSeconds", line)
 
+    def out_of_memory(self, line: int | None = None) -> ScriptError:
+        what = f"It went past the memory limit of {self.limits.memory_megabytes:,} MB"
+        return past_limit(what, "memoryMegabytes", line)
+
     async def _call(self, call: ScriptCall, arguments: Json) -> Any:
         name, limit = one_line(call.name), self.limits.max_argument_bytes
-        async with self._slots:
-            try:
-                arguments = await _as_json(arguments, limit)
-            except TooLarge:
-                what = f"The arguments of {name} are larger than the limit of {limit:,} bytes"
-                raise ValueError(str(past_limit(what, "maxArgumentBytes"))) from None
-            except (TypeError, ValueError) as error:
-                raise TypeError(f"An argument of {name} cannot be sent: {error}.") from None
-            result = await self._send(call, arguments)
+        try:
+            arguments, size = await _as_json(arguments, limit)
+        except TooLarge:
+            what = f"The arguments of {name} are larger than the limit of {limit:,} bytes"
+            raise ValueError(str(past_limit(what, "maxArgumentBytes"))) from None
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"An argument of {name} cannot be sent: {error}.") from None
+        # The sandbox has one copy of a value that many calls are given, but the proxy one for each.
+        self._argument_bytes += size
+        try:
+            if self._argument_bytes > self.limits.memory_megabytes * 2**20:
+                self.stop(self.out_of_memory())
+                raise asyncio.CancelledError
+            async with self._slots:
+                result = await self._send(call, arguments)
+        finally:
+            self._argument_bytes -= size
         if result.get("isError"):
             said = text_in(result) or str(value_of(result))
             raise RuntimeError(said if call.outcome == "refused" else f"{name} failed: {said}")
@@ -211,7 +225,7 @@ class Run:
             self._clock = None
 
 
-async def _as_json(value: Any, max_bytes: int) -> Any:
+async def _as_json(value: Any, max_bytes: int) -> tuple[Any, int]:
     with contextlib.suppress(TooLarge):
         return as_json(value, min(max_bytes, _INLINE_BYTES))
     return await asyncio.to_thread(as_json, value, max_bytes)

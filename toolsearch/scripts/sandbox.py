@@ -108,6 +108,7 @@ class Sandbox:
 async def _watch(worker: int | None, run: Run) -> None:
     """The library misses a worker's death while the script waits for a call."""
     if sys.platform == "linux" and worker is not None:
+        await asyncio.sleep(_WATCH_SECONDS)
         with contextlib.suppress(ChildProcessError):
             while not os.waitid(os.P_PID, worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 await asyncio.sleep(_WATCH_SECONDS)
@@ -134,8 +135,7 @@ def _script_error(run: Run, error: monty.MontyRuntimeError | monty.MontySyntaxEr
         case TimeoutError() if "time limit exceeded" in cause:
             return run.out_of_cpu(line)
         case MemoryError():
-            what = f"It went past the memory limit of {run.limits.memory_megabytes:,} MB"
-            return past_limit(what, "memoryMegabytes", line)
+            return run.out_of_memory(line)
         case ImportError():
             cause += f". These can be imported: {_MODULES}."
         case TypeError() | AttributeError() if "'coroutine'" in cause:

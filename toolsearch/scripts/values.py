@@ -7,7 +7,7 @@ import math
 from decimal import Decimal
 from typing import Any, NoReturn
 
-from toolsearch.catalog.text import size
+from toolsearch.catalog.text import compact, size
 from toolsearch.protocol.messages import Json
 
 MAX_LITERAL_CHARACTERS = 1_000_000
@@ -57,11 +57,13 @@ def literal_eval(text: object) -> Any:
         raise ValueError(f"This is not a Python literal: {text[:80]!r}") from None
 
 
-def as_json(value: Any, max_bytes: int) -> Any:
-    """A script's value in JSON's types. Raises `TooLarge`, `TypeError` or `ValueError`.
+def as_json(value: Any, max_bytes: int) -> tuple[Any, int]:
+    """A script's value in JSON's types, and about how many bytes it takes.
 
     The size is added up on the way, because a small value that holds one list many times can
     stand for more JSON than any machine could write.
+
+    Raises `TooLarge`, `TypeError` or `ValueError`.
     """
     done: dict[int, tuple[Any, int, Any]] = {}
     """By a container's id: its conversion, its bytes, and itself, so that the id stays its own."""
@@ -82,7 +84,7 @@ def as_json(value: Any, max_bytes: int) -> Any:
         elif isinstance(fields := getattr(item, "attributes", item), dict):
             total += 2 * len(fields) + 1
             converted = {
-                convert(_key(key), depth): convert(member, depth + 1)
+                _key(convert(key, depth + 1)): convert(member, depth + 1)
                 for key, member in fields.items()
             }
             done[id(item)] = (converted, total - before, item)
@@ -93,7 +95,7 @@ def as_json(value: Any, max_bytes: int) -> Any:
             raise TooLarge
         return converted
 
-    return convert(value, 0)
+    return convert(value, 0), total
 
 
 def _scalar(value: Any) -> Any:
@@ -110,7 +112,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _key(key: Any) -> str:
-    return json.dumps(key) if key is None or isinstance(key, bool) else str(key)
+    return key if isinstance(key, str) else compact(key)
 
 
 def _refuse_constant(word: str) -> NoReturn:
