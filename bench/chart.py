@@ -18,7 +18,7 @@ _LAYOUT = """\
 {% endcall %}"""
 _CAPTIONS = (
     "Tools of 16 published servers; past 623, Smithery's too. alwaysLoad keeps filesystem and git.",
-    "Found: listed, or in the five hits of one search for the task's own words. "
+    "Found: listed, or in the answer to one search for the task's own words. "
     "63 model-labelled tasks.",
     "Upfront counts as found even where it fits no context window. "
     "Smithery's equivalents are unlabelled, and count as misses.",

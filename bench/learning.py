@@ -4,11 +4,11 @@ import argparse
 import random
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from bench.scoring import ROWS, Answer, RememberingEmbedder, ask, hit_rate
-from bench.sets import Labelled, data_folder, has_set, load_documents, load_queries
+from bench.sets import ToolKey, data_folder, has_set, load_documents, load_queries
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.memory import QueryMemory
@@ -26,11 +26,14 @@ class Change:
     after: float
 
 
-def trial(ranker: Ranker, plain: Sequence[Answer], pairs: int, seed: int) -> tuple[Change, Change]:
+def trial(
+    ranker: Ranker, plain: Sequence[Answer], pairs: int, seed: int, wrong: float = 0
+) -> tuple[Change, Change]:
     """Learn from `pairs` of the queries, and return the change on the rest.
 
     A quarter of the tools is kept out of the pairs. The first change is for the queries of the
     other tools, and the second for theirs. `plain` holds every query's answer with no memory.
+    The share `wrong` of the pairs names a tool at random, as a stray call would.
     """
     chance = random.Random(seed)
     tools = [(document.server, document.name) for document in ranker.documents]
@@ -38,7 +41,12 @@ def trial(ranker: Ranker, plain: Sequence[Answer], pairs: int, seed: int) -> tup
     shuffled = chance.sample(plain, len(plain))
     used = [answer for answer in shuffled if never_used.isdisjoint(answer.query.relevant)]
     unused = [answer for answer in shuffled if answer.query.relevant <= never_used]
-    memory = _memory(ranker, [answer.query for answer in used[:pairs]])
+    others = [tool for tool in tools if tool not in never_used]
+    learned = [
+        (query.query, chance.choice(others) if number < wrong * pairs else min(query.relevant))
+        for number, query in enumerate(answer.query for answer in used[:pairs])
+    ]
+    memory = _memory(ranker, learned)
 
     def change(answers: Sequence[Answer]) -> Change:
         again = ask(ranker, [answer.query for answer in answers], memory)
@@ -47,15 +55,17 @@ def trial(ranker: Ranker, plain: Sequence[Answer], pairs: int, seed: int) -> tup
     return change(used[pairs:]), change(unused)
 
 
-def _memory(ranker: Ranker, queries: Sequence[Labelled]) -> QueryMemory:
-    examples = (ranker.example(query.query, *min(query.relevant)) for query in queries)
-    return QueryMemory([example for example in examples if example])
+def _memory(ranker: Ranker, pairs: Sequence[tuple[str, ToolKey]]) -> QueryMemory:
+    """Each pair rests on one call, as those that the proxy learns do."""
+    examples = (ranker.example(query, *tool) for query, tool in pairs)
+    return QueryMemory([replace(example, tentative=True) for example in examples if example])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.learning", description=__doc__)
     parser.add_argument("--rows", choices=ROWS, default="all", help="which queries of the set")
     parser.add_argument("--pairs", type=int, default=600, help="earlier searches and calls")
+    parser.add_argument("--wrong", type=float, default=0, help="the share of wrong pairs")
     parser.add_argument("--seeds", type=int, default=10, help="trials, with seeds from 0")
     parser.add_argument("--model", help="an embedding model other than the default")
     options = parser.parse_args()
@@ -64,7 +74,9 @@ def main() -> None:
     embedder = load_embedder(EmbeddingSettings(options.model), show_progress=True)
     ranker = Ranker.build(load_documents(SET)).with_vectors(RememberingEmbedder(embedder))
     plain = ask(ranker, load_queries(SET)[ROWS[options.rows]])
-    trials = [trial(ranker, plain, options.pairs, seed) for seed in range(options.seeds)]
+    trials = [
+        trial(ranker, plain, options.pairs, seed, options.wrong) for seed in range(options.seeds)
+    ]
 
     print("| queries for | hit@1 before | after | change | range over the seeds |")
     print("|---|---|---|---|---|")

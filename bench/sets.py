@@ -75,14 +75,14 @@ def load_queries(name: str, file: str = "queries.jsonl") -> list[Labelled]:
         Labelled(
             row["id"],
             row["query"],
-            _keys(row["relevant"]),
-            tuple(map(_keys, row.get("groups", ()))),
+            keys_of(row["relevant"]),
+            tuple(map(keys_of, row.get("groups", ()))),
         )
         for row in read_rows(path)
     ]
 
 
-def _keys(tools: list[dict[str, str]]) -> frozenset[ToolKey]:
+def keys_of(tools: list[dict[str, str]]) -> frozenset[ToolKey]:
     return frozenset((tool["server"], tool["name"]) for tool in tools)
 
 

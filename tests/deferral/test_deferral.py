@@ -182,7 +182,9 @@ def test_twelve_thousand_tools_stay_within_the_budget_and_are_embedded_once(shop
     assert shop.report("index")["embedded"] == 0
     client = shop.connect()
     assert resident_tokens(client) <= 6000 + 600
-    assert "list cut" in client.tools()["search_tools"]["description"]
+    names = client.tools()["search_tools"]["description"]
+    assert "list cut" in names
+    assert 0.99 * 6000 < len(names.encode()) / 4 < 6100
     name = client.found("information about a ruby gem")[0]
     assert "gem" in name
     assert value_of(client.call(name, rubygem_name="rails", gem_name="rails", query="r"))["tool"]

@@ -72,6 +72,8 @@ def test_learning_lifts_used_tools_and_costs_the_others_little(ranker_of, answer
     trials = [trial(ranker_of("metatool"), answers("metatool"), 600, seed) for seed in range(10)]
     assert fmean(used.after - used.before for used, _ in trials) >= 8
     assert fmean(unused.after - unused.before for _, unused in trials) >= -5
+    noisy = [trial(ranker_of("metatool"), answers("metatool"), 600, seed, 0.2) for seed in range(5)]
+    assert fmean(used.after - used.before for used, _ in noisy) >= 5
 
 
 @pytest.mark.skipif(not has_set("inventories"), reason="the inventories are not here")

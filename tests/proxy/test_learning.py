@@ -14,6 +14,7 @@ def servers(shop):
         tool("create_release", "Publish a release of the software."),
         tool("list_teams", "List the teams of the organisation."),
         tool("post", "Write in a chat channel."),
+        tool("get_current_time", "Get the current time in a timezone."),
     ]
     shop.server(tools=tools)
     shop.save(mode=True)
@@ -47,3 +48,58 @@ def test_nothing_is_kept_when_it_is_off_or_the_call_fails(shop, learn, fails):
     client.call("one__post", do="return", result={"content": [], "isError": fails})
     client.close()
     assert QUERY.encode() not in stored(shop)
+
+
+def pairs(shop):
+    return {(pair["query"], pair["tool"]) for pair in shop.report("forget", "--list")}
+
+
+@pytest.mark.parametrize("query", ["order a pizza for lunch", "publish version 2 of the app"])
+def test_one_stray_call_changes_nothing_and_the_same_call_twice_is_learned(shop, query):
+    client = shop.connect()
+    before = client.search(query)
+    assert ("Weak match" in before.get("note", "")) == ("pizza" in query)
+    client.call("one__get_current_time")
+    client.close()
+    assert pairs(shop) == {(query, "get_current_time")}
+
+    client = shop.connect()
+    assert client.search(query) == before
+    client.call("one__get_current_time")
+    until(lambda: client.found(query)[0] == "one__get_current_time", "the lift")
+
+
+def test_a_preparatory_call_is_unlearned_when_the_tool_that_was_found_is_called(shop):
+    client = shop.connect()
+    client.search("publish version 2 of the app")
+    client.call("one__get_current_time")
+    until(lambda: pairs(shop), "the first pair")
+    for name in ("one__create_release", "one__list_teams", "one__post"):
+        client.call(name)
+    client.close()
+    assert pairs(shop) == {("publish version 2 of the app", "create_release")}
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_two_searches_before_their_calls_each_get_their_own(shop, together):
+    wanted = {"publish a release": "create_release", "what time is it": "get_current_time"}
+    client = shop.connect()
+    for queries in [list(wanted)] if together else [[query] for query in wanted]:
+        client.search("", queries=queries, limit=4)
+    for name in wanted.values():
+        client.call(name)
+    client.close()
+    assert pairs(shop) == set(wanted.items())
+
+
+def test_forget_lists_the_pairs_and_drops_only_the_one_that_is_named(shop):
+    client = shop.connect()
+    for query, name in (("publish a release", "create_release"), ("\x1b[2J chat", "post")):
+        client.search(query)
+        client.call(name)
+    client.close()
+    latest, earlier = shop.run("forget", "--list").stdout.splitlines()
+    assert latest.endswith('"[2J chat" -> one__post (1 time)')
+    assert "nothing was forgotten" in shop.run("forget", earlier.split()[0], "x", status=2).stderr
+    assert "Forgot 1 " in shop.run("forget", latest.split()[0]).stdout
+    assert pairs(shop) == {("publish a release", "create_release")}

@@ -32,7 +32,7 @@ DEFINED = {
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def catalog(tmp_path_factory):
     shop = Workshop(tmp_path_factory.mktemp("search"))
     shop.server(
         "code",
@@ -59,8 +59,14 @@ def client(tmp_path_factory):
     )
     shop.save(mode=True, learn=False)
     shop.run("index")
-    yield shop.connect()
+    shop.client = shop.connect()
+    yield shop
     shop.close()
+
+
+@pytest.fixture
+def client(catalog):
+    return catalog.client
 
 
 def test_the_answer_is_one_block_of_compact_json(client):
@@ -96,21 +102,108 @@ def test_a_required_word_and_a_server_leave_out_all_else(client):
     assert client.found("+nosuchword chart") == []
 
 
-def test_after_an_exact_name_the_rest_are_summaries(client):
-    answer = client.search("code__blame")
-    assert [hit["name"] for hit in answer["tools"]] == ["code__blame"]
-    assert len(answer["more"]) == 4
-    assert all(set(line) == {"name", "summary"} for line in answer["more"])
+def test_the_best_hit_is_whole_the_next_have_signatures_and_the_rest_summaries(client):
+    answer = client.search("draw a chart", limit=6)
+    assert [hit["inputSchema"] for hit in answer["tools"]] == [wide(25)]
+    assert [list(line) for line in answer["more"]] == [
+        *[["name", "summary", "signature"]] * 2,
+        *[["name", "summary"]] * 3,
+    ]
+    assert answer["more"][0]["signature"].startswith("field0?: string, field1?: string")
+
+
+def test_the_list_is_short_when_one_tool_stands_out_and_long_when_none_does(client):
+    assert len(client.found("code__blame")) == len(client.found("who last changed a line")) == 3
+    assert len(client.found("do the usual thing")) > 5
     assert set(client.found("list_issues")[:2]) == {"code__list_issues", "tasks__list_issues"}
 
 
-def test_hits_are_whole_while_the_budget_lasts_and_the_best_always_is(client):
+def test_each_step_of_a_job_gets_its_best_hit_whole_and_no_tool_comes_twice(client):
+    steps = ["draw a pie chart", "who last changed a line", "select:essay", "a pie chart"]
+    answer = value_of(client.direct("search_tools", queries=steps))
+    assert [hit["name"] for hit in answer["tools"]] == [
+        "tasks__chart_pie",
+        "code__blame",
+        "tasks__essay",
+    ]
+    names = [hit["name"] for hit in answer["tools"] + answer["more"]]
+    assert len(set(names)) == len(names) > 3
+    # As models and strict clients write it.
+    assert client.search("", queries=json.dumps(steps)) == answer
+    assert client.search(steps[0], queries=steps[1:]) == answer
+    note = client.search("", queries=[steps[0], "book a flight to Lisbon for my grandmother"])
+    assert note["note"].startswith('"book a flight to Lisbon for my grandmother": Weak match')
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "chart_pie getPullRequestDiff code__blame",
+        "`chart_pie`, getpullrequestdiff and blame",
+        "tasks__chart_pie getPullRequestDiff no_such_tool code__blame",
+    ],
+)
+def test_a_query_of_several_names_gives_each_whole(client, query):
+    assert [hit["name"] for hit in client.search(query)["tools"]] == [
+        "tasks__chart_pie",
+        "code__getPullRequestDiff",
+        "code__blame",
+    ]
+
+
+def test_a_name_inside_a_sentence_is_found_but_not_put_first(client):
+    found = client.found("show who last changed each line of the file with chart_bar in it")
+    assert found[:2] == ["code__blame", "tasks__chart_bar"]
+
+
+def test_select_takes_globs_and_keeps_a_wide_one_small(client):
+    charts = [f"tasks__chart_{kind}" for kind in ("bar", "pie", "line")]
+    for query in ("select:tasks__chart_*", "select:CHART_*", "select:chart_bar,*__chart_*"):
+        assert [hit["name"] for hit in client.search(query)["tools"]] == charts
+    assert 'No tool "nothing__*"' in client.search("select:nothing__*")["note"]
+    everything = client.search("select:*")
+    assert len(everything["tools"] + everything["more"]) == 11
+    assert [line["name"] for line in everything["more"]] == ["tasks__survey"]
+    assert "by name" in everything["note"]
+
+
+def test_with_a_budget_hits_are_whole_while_it_lasts_and_the_best_always_is(catalog):
+    catalog.settings["resultBudget"] = 2000
+    catalog.config = catalog.folder / "budget.json"
+    catalog.save()
+    client = catalog.connect()
     result = client.direct("search_tools", query="draw a chart")
     answer = value_of(result)
     assert [hit["inputSchema"] for hit in answer["tools"]] == [wide(25)] * 2
     assert len(answer["more"]) == 3
     assert len(text_of(result).encode()) <= 2000 * 4
     assert client.search("enormous questionnaire")["tools"][0]["inputSchema"] == wide(200)
+
+
+def test_a_tool_that_the_client_lists_is_named_and_not_sent_again(shop):
+    tools = [tool("blame", "Show who changed a line."), tool("forecast", "Get the weather.")]
+    shop.server(tools=tools, entry={"alwaysLoad": ["blame"]})
+    shop.save(mode=True, load="list")
+    client = shop.connect()
+    answer = client.search("who changed this line")
+    assert answer["tools"] == []
+    assert answer["more"][0] == {
+        "name": "one__blame",
+        "summary": "Show who changed a line.",
+        "listed": True,
+    }
+    assert client.search("select:blame")["tools"]
+    assert client.search("weather")["tools"] and client.search("weather")["tools"]
+    assert "one__forecast" in client.tools()
+    assert client.search("weather")["tools"] == []
+
+
+def test_with_no_model_and_no_network_it_searches_by_keyword_and_says_so(shop):
+    shop.env |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(shop.folder / "empty")}
+    shop.server(tools=[tool("forecast", "Get the weather."), "work"])
+    answer = shop.connect("--mode", "true").search("weather")
+    assert answer["tools"][0]["name"] == "one__forecast"
+    assert "keyword only" in answer["note"]
 
 
 def test_select_gives_every_tool_whole_and_says_what_it_lacks(client):
@@ -150,6 +243,9 @@ def test_a_weak_match_says_so_and_still_gives_its_hits(client):
         ({"query": "a", "limit": "many"}, '"limit"'),
         ({"query": "a", "server": "cod"}, "Servers: code, tasks"),
         ({"query": "select:"}, "names"),
+        ({"queries": ["a", 5]}, "list of strings"),
+        ({"queries": list("abcdefghi")}, "at most 8"),
+        ({"query": "select:" + ",".join(f"{n}*" for n in range(17))}, "at most 16 globs"),
         ({"query": "x" * 2**20}, "limit of 10,000 characters"),
     ],
 )

@@ -7,32 +7,61 @@ reject for certain, or worse, ignore, as with `dry_run` for `dryRun`.
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolsearch.catalog.schema import resolve
-from toolsearch.catalog.text import one_line
+from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
+from toolsearch.catalog.signature import signature
+from toolsearch.catalog.text import compact, one_line, size
 from toolsearch.protocol.messages import Json, object_at
 
 _CLOSE = 0.8
+_WHOLE_SCHEMA_BYTES = 600
+_PART_BYTES = 1200
 # Bounds on the work for one call, whatever the size of its arguments.
 _MAX_LEVELS = 4
 _MAX_ITEMS = 20
 _MAX_KEYS = 100
 
 
-def argument_faults(schema: Json, arguments: Json) -> list[str]:
+class Fault(NamedTuple):
+    """One mistake, and the argument that was meant, with its schema."""
+
+    text: str
+    argument: str
+    schema: Any
+
+
+def check(name: str, schema: Json, arguments: Json) -> str | None:
+    """What to tell a model about its mistakes, with as little of the schema as corrects them."""
+    if not (faults := _faults(schema, arguments)):
+        return None
+    said = f"{name} was not run: {'; '.join(fault.text for fault in faults)}."
+    if size(whole := compact(without_unused_definitions(schema))) <= _WHOLE_SCHEMA_BYTES:
+        return f"{said} Its inputSchema: {whole}"
+    part = {**definitions_of(schema), "properties": {f.argument: f.schema for f in faults}}
+    detail = compact(without_unused_definitions(part))
+    at_fault = f" At fault in its inputSchema: {detail}" if size(detail) <= _PART_BYTES else ""
+    return f"{said}{at_fault} Its arguments: {signature(schema)}. For all, search select:{name}."
+
+
+def _faults(schema: Json, arguments: Json) -> list[Fault]:
+    parts = _parts(schema, schema, ("allOf",))
+    declared = {k: v for part in parts for k, v in object_at(part, "properties").items()}
     required = [
         name
-        for part in _parts(schema, schema, ("allOf",))
+        for part in parts
         if isinstance(part.get("required"), list)
         for name in part["required"]
         if isinstance(name, str) and name not in arguments
     ]
-    missing = [f'"{one_line(name)}" is required' for name in dict.fromkeys(required)]
+    missing = [
+        Fault(f'"{one_line(name)}" is required', name, declared.get(name, {}))
+        for name in dict.fromkeys(required)
+    ]
     return [*_near_misses(schema, schema, arguments, "", _MAX_LEVELS), *missing]
 
 
-def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) -> Iterator[str]:
+def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) -> Iterator[Fault]:
     if not levels or not value or not isinstance(value, dict | list):
         return
     parts = _parts(schema, root, ("allOf", "anyOf", "oneOf"))
@@ -51,7 +80,8 @@ def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) ->
                 {"anyOf": declared[key]}, root, item, f"{path}{key}.", levels - 1
             )
         elif meant := _meant(key, [name for name in declared if name not in value], parts):
-            yield f'"{one_line(path + key)}" is not an argument; it is "{one_line(path + meant)}"'
+            text = f'"{one_line(path + key)}" is not an argument; it is "{one_line(path + meant)}"'
+            yield Fault(text, path + meant, declared[meant][0])
 
 
 def _meant(key: str, unused: list[str], parts: list[Json]) -> str | None:

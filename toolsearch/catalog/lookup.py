@@ -1,5 +1,6 @@
 """Finds tools by the names that models and people write for them."""
 
+import fnmatch
 import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -7,6 +8,7 @@ from typing import Protocol
 from toolsearch.catalog.names import SEPARATOR, unaltered_name
 
 _SEPARATORS = re.compile(f"(?={SEPARATOR})")
+_QUOTES = "`'\""
 _LONGEST_NAME = 2000
 
 
@@ -46,9 +48,20 @@ class NameTable:
 
     def find(self, text: str) -> list[int]:
         """The tools that a query names. Case counts only where it tells tools apart."""
-        text = text.strip().strip("`'\"")
+        text = text.strip().strip(_QUOTES)
         found = self.exact(text) or self._matching(text, str.lower)
         return [at for at in found if text.endswith(self.tools[at].name)] or found
+
+    def glob(self, pattern: str) -> list[int]:
+        """The tools that a pattern matches: their full names if it has `__`, else bare ones too."""
+        for flags in (0, re.IGNORECASE):
+            match = re.compile(fnmatch.translate(pattern.strip(_QUOTES)), flags).match
+            for spellings in [_full] if SEPARATOR in pattern else [_bare, _full]:
+                if found := [
+                    at for at, t in enumerate(self.tools) if any(map(match, spellings(t)))
+                ]:
+                    return found
+        return []
 
     def position(self, server: str, name: str) -> int | None:
         """The position of one server's tool, if it is there."""
@@ -78,6 +91,10 @@ def _public(tool: Named) -> list[str]:
 def _qualified(tool: Named) -> list[str]:
     prefixes = filter(None, (tool.prefix, tool.server))
     return [unaltered_name(prefix, name) for prefix in prefixes for name in _bare(tool)]
+
+
+def _full(tool: Named) -> list[str]:
+    return [tool.public, *_qualified(tool)]
 
 
 def _bare(tool: Named) -> list[str]:

@@ -38,6 +38,10 @@ def without_unused_definitions(schema: Json) -> Json:
     return pruned
 
 
+def definitions_of(schema: Json) -> Json:
+    return {group: schema[group] for group in _DEFINITIONS if group in schema}
+
+
 def resolve(reference: object, root: Json) -> Any:
     """What a local `$ref` points to, or None."""
     path = _pointer(reference) if isinstance(reference, str) else None

@@ -4,16 +4,47 @@ import contextlib
 
 import click
 
-from toolsearch.catalog.text import counted
+from toolsearch.catalog.text import counted, one_line
 from toolsearch.cli import options
-from toolsearch.cli.common import say
+from toolsearch.cli.common import say, say_json
+from toolsearch.errors import ConfigError
 from toolsearch.store.opening import open_store
+from toolsearch.store.records import LearnedPair
 
 
 @click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--list", "listing", is_flag=True, help="Show the pairs with their IDs; drop none.")
 @options.config_option
 @options.index_option
-def command(files: object, index: str | None) -> None:
-    """Clear the queries that search has learned from."""
+@options.json_option
+def command(
+    ids: tuple[str, ...], listing: bool, files: object, index: str | None, as_json: bool
+) -> None:
+    """Clear the pairs of a query and a tool that search has learned: all, or those of these IDs."""
     with contextlib.closing(open_store(index, must_write=True)) as store:
-        say(f"Forgot {counted(store.forget(), 'learned pair')} of a query and a tool.")
+        known = {pair.id: pair for pair in store.learned_pairs()}
+        if unknown := [name for name in ids if name not in known]:
+            raise ConfigError(
+                f'There is no learned pair "{one_line(unknown[0])}", so nothing was forgotten. '
+                "`toolsearch forget --list` shows the IDs."
+            )
+        pairs = [known[name] for name in dict.fromkeys(ids or known)]
+        if not listing:
+            store.forget(pairs if ids else None)
+    if as_json:
+        say_json([_as_json(pair) for pair in pairs])
+    elif not listing:
+        say(f"Forgot {counted(len(pairs), 'learned pair')} of a query and a tool.")
+    else:
+        say("\n".join(map(_as_line, pairs)) or "Nothing has been learned.")
+
+
+def _as_json(pair: LearnedPair) -> dict[str, object]:
+    return {key: value for key, value in pair._asdict().items() if key != "learned_at"}
+
+
+def _as_line(pair: LearnedPair) -> str:
+    owner = f", {one_line(pair.identity)}" if pair.identity else ""
+    tool = one_line(f"{pair.server}__{pair.tool}")
+    return f'{pair.id}  "{one_line(pair.query)}" -> {tool} ({counted(pair.times, "time")}{owner})'

@@ -13,12 +13,13 @@ from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.errors import ConfigError
 from toolsearch.index.query import parse_query
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.builtins.search_tools import DEFAULT_HITS
 
 
 @click.command()
 @click.argument("words", metavar="QUERY", nargs=-1)
-@click.option("--limit", type=click.IntRange(1), default=DEFAULT_HITS, help="How many hits.")
+@click.option(
+    "--limit", type=click.IntRange(1), help="How many hits. By default, those close to the best."
+)
 @click.option("--server", metavar="NAME", help="Only this server. With no query, list its tools.")
 @options.config_option
 @options.index_option
@@ -26,7 +27,7 @@ from toolsearch.proxy.builtins.search_tools import DEFAULT_HITS
 @options.json_option
 def command(
     words: tuple[str, ...],
-    limit: int,
+    limit: int | None,
     server: str | None,
     files: tuple[Path, ...],
     index: str | None,

@@ -196,7 +196,7 @@ class Settings:
     context_window: Key[Positive] = 200_000
     max_upfront_tokens: Key[Count | None] = None
     resident_budget: Key[Count] = 6_000
-    result_budget: Key[Count] = 2_000
+    result_budget: Key[Count | None] = None
     load: Key[Literal["call", "list"]] = "call"
     embedding: EmbeddingSettings = EmbeddingSettings()
     learn: Key[bool] = True

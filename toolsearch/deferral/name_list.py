@@ -32,7 +32,7 @@ def text_tokens(text: str) -> float:
 
 
 def name_list(groups: Sequence[Group], budget: float) -> str:
-    """All names; or some of each server's; or the servers; or, whatever the budget, a count."""
+    """All names; or some of each server's; or the servers; or a count and the largest that fit."""
     groups = [group for group in groups if group.names]
     if not groups:
         return ""
@@ -49,7 +49,15 @@ def name_list(groups: Sequence[Group], budget: float) -> str:
             return servers
     total = sum(len(group.names) for group in groups)
     spread = f"{counted(total, 'deferred tool')} on {counted(len(groups), 'server')}"
-    return f"{spread} (list cut; search finds all)."
+    largest = [group.label for group in sorted(groups, key=lambda group: -len(group.names))]
+
+    def naming(count: int) -> str:
+        named = f" The largest: {', '.join(largest[:count])}" if count else ""
+        return f"{spread} (list cut; search finds all).{named}"
+
+    return naming(
+        bisect_right(range(1, len(largest)), budget, key=lambda n: text_tokens(naming(n)))
+    )
 
 
 def split_names(names: str, limit: int) -> tuple[str, str]:

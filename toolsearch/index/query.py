@@ -5,9 +5,10 @@ The proxy and `ToolIndex` both answer through `run_query`.
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Literal
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from toolsearch.index.memory import QueryMemory
     from toolsearch.index.ranker import Ranker
 
+MAX_NAMES = 100
+"""In one query."""
+_WORD = re.compile(r"\w+(?:[./-]\w+)*")
+_IDENTIFIER = re.compile(r"[_./-]|[a-z][A-Z]")
 _SELECT = "select:"
 # A letter must follow, so that "+1 555 0100" and "UTC +2" stay plain language.
 _REQUIRED = re.compile(r"(?<!\S)\+([^\W\d][\w-]*(?:\.[\w-]+)*)")
@@ -58,7 +63,10 @@ class Matches:
 
     form: Literal["selected", "listing", "exact", "ranked"]
     hits: Sequence[tuple[int, float]] = ()
+    best: int = 1
+    """How many of the first hits were asked for: one for each name in the query, or just one."""
     weak: bool = False
+    by_keyword: bool = False
     missing: Sequence[str] = ()
     """The names of a `select:` query that are no tool's."""
 
@@ -85,18 +93,65 @@ def run_query(
         return on_server and query.admits(f"{tool.public} {tool.server}__{tool.name}")
 
     if query.selected is not None:
-        found = {name: list(filter(admits, names.find(name))) for name in query.selected}
-        selected = dict.fromkeys(chain.from_iterable(found.values()), 1.0)
-        return Matches("selected", [*selected.items()], missing=[n for n in found if not found[n]])
+        return _select(query.selected, names, admits)
     every = range(len(names.tools))
     if ranker is None or not query.text:
-        return Matches("listing", [(at, 1.0) for at in filter(admits, every if servers else ())])
+        listed = filter(admits, every if servers else ())
+        return Matches("listing", [(at, 1.0) for at in listed], best=0)
 
     in_ranker = every if positions is None else positions
     among = positions
     if servers or query.required:
         among = [in_ranker[at] for at in filter(admits, every)]
-    named = [in_ranker[at] for at in names.find(query.text)]
-    ranking = ranker.search(query.text, limit, among=among, memory=memory, named=named)
-    hits = [(bisect_left(in_ranker, at), score) for at, score in ranking.hits]
-    return Matches("exact" if ranking.exact else "ranked", hits, ranking.weak)
+    groups, only_names = _names_in(query.text, names, admits)
+    named = [in_ranker[at] for group in groups for at in group]
+    ranking = ranker.search(
+        query.text,
+        limit + len(named),
+        among=among,
+        memory=memory,
+        named=named if only_names else (),
+    )
+    scores = {bisect_left(in_ranker, at): score for at, score in ranking.hits}
+    # Many servers may have a tool of one name, and they must not crowd out the other names.
+    firsts = [max(group, key=lambda at: scores.get(at, -math.inf)) for group in groups]
+    leading = dict.fromkeys(firsts if only_names else [*scores][:1] + firsts)
+    top = max(scores.values(), default=0.0)
+    hits = [
+        *((at, top) for at in leading),
+        *(hit for hit in scores.items() if hit[0] not in leading),
+    ]
+    if only_names:
+        return Matches("exact", hits[:limit], best=len(leading))
+    return Matches("ranked", hits[:limit], weak=ranking.weak, by_keyword=ranking.by_keyword)
+
+
+def _select(wanted: Sequence[str], names: NameTable, admits: Callable[[int], bool]) -> Matches:
+    by_name = {name: list(filter(admits, names.find(name))) for name in wanted}
+    patterns = [name for name in wanted if not by_name[name] and is_glob(name)]
+    by_glob = {pattern: list(filter(admits, names.glob(pattern))) for pattern in patterns}
+    hits = dict.fromkeys(chain(*by_name.values(), *by_glob.values()), 1.0)
+    missing = [name for name in wanted if not (by_name[name] or by_glob.get(name))]
+    return Matches("selected", [*hits.items()], len({*chain(*by_name.values())}), missing=missing)
+
+
+def _names_in(
+    text: str, names: NameTable, admits: Callable[[int], bool]
+) -> tuple[list[list[int]], bool]:
+    """Return the tools of each name in a text, and whether the text is mostly such names.
+
+    A plain word counts only in a list of names, since "create issue" may be two tools' names.
+    """
+    if whole := list(filter(admits, names.find(text))):
+        return [whole], True
+    words = [w for w in dict.fromkeys(_WORD.findall(text)) if w.lower() not in ("and", "or")]
+    found = {w: tools for w in words[:MAX_NAMES] if (tools := list(filter(admits, names.find(w))))}
+    identifiers = [word for word in found if _IDENTIFIER.search(word)]
+    if len(found) == len(words) > 1:
+        return list(found.values()), bool(identifiers) or "," in text
+    groups = [found[word] for word in identifiers]
+    return groups, bool(groups) and 2 * len(groups) >= len(words)
+
+
+def is_glob(name: str) -> bool:
+    return any(mark in name for mark in "*?[")

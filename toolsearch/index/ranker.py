@@ -21,7 +21,7 @@ from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder
 from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
-from toolsearch.index.memory import Example, QueryMemory
+from toolsearch.index.memory import Example, QueryMemory, Support
 from toolsearch.index.steps import step_bonus
 from toolsearch.index.vectors import Progress, VectorCache, to_bytes
 from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
@@ -42,6 +42,8 @@ LEARNED_WEIGHT = 7.0
 # An example counts only if it is this close to the query, and closer than any tool's own text.
 # So learning fills gaps, and does not push aside a tool that fits but was never used.
 LEARNED_MIN_CLOSENESS = 0.2
+# One call may be a stray one, so it lifts only a tool that was already this close to the best.
+TENTATIVE_MARGIN = 2.0
 DEPRECATED_PENALTY = 1.5
 
 
@@ -50,11 +52,13 @@ class Ranking:
     """Positions and scores, best first.
 
     `weak` says that no hit fits well, and `exact` that the query is the first hit's name.
+    `by_keyword` says that no model took part.
     """
 
     hits: list[tuple[int, float]]
     weak: bool
     exact: bool
+    by_keyword: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,20 +145,26 @@ class Ranker:
         scores = keyword * (KEYWORD_WEIGHT + NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query))
 
         semantic = self._semantic
-        if semantic and (vector := semantic.embed(query)) is not None:
+        vector = semantic.embed(query) if semantic else None
+        if semantic and vector is not None:
             nearest = semantic.dense.nearest(vector, count, None if among is None else allowed)
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
             pool = self._with_replacements(np.r_[pool, nearest, list(learned)], allowed)
             cosines, z_scores = semantic.dense.compare(vector, pool)
             scores[pool] += z_scores
-            for position, support in learned.items():
-                scores[position] += LEARNED_WEIGHT * support
-            first = int(scores[pool].argmax())
-            weak = weak_by_meaning(
-                semantic.closeness(float(cosines[first])) + learned.get(int(pool[first]), 0.0),
-                float(keyword[pool[first]]),
-                int(allowed.sum()),
-            )
+            best, tools = scores[pool].max(), int(allowed.sum())
+            closeness = dict(zip(pool.tolist(), map(semantic.closeness, cosines), strict=True))
+
+            def is_weak(position: int) -> bool:
+                return weak_by_meaning(closeness[position], float(keyword[position]), tools)
+
+            for position, (strength, tentative) in learned.items():
+                if not tentative:
+                    scores[position] += LEARNED_WEIGHT * strength
+                    closeness[position] += strength
+                elif best - scores[position] <= TENTATIVE_MARGIN and not is_weak(position):
+                    scores[position] += LEARNED_WEIGHT * strength
+            weak = is_weak(int(pool[scores[pool].argmax()]))
         else:
             if among is not None:  # `+word` may match a part of a word, which has no score.
                 pool = np.r_[pool, np.flatnonzero(allowed)[:limit]]
@@ -162,7 +172,7 @@ class Ranker:
             best = float(keyword[pool].max(initial=0))
             weak = weak_by_keyword(best, self._lexical.full_score(query_terms))
         hits = self._order(query, pool, scores, named)[:limit]
-        return Ranking(hits, weak=weak and not named, exact=bool(named))
+        return Ranking(hits, weak=weak and not named, exact=bool(named), by_keyword=vector is None)
 
     def _mask(self, among: Sequence[int] | Positions | Mask | None) -> Mask:
         mask = np.full(len(self.documents), among is None)
@@ -177,7 +187,7 @@ class Ranker:
         nearest: Positions,
         memory: QueryMemory | None,
         allowed: Mask,
-    ) -> dict[int, float]:
+    ) -> dict[int, Support]:
         if not memory:
             return {}
         cosines, _ = semantic.dense.compare(vector, nearest)

@@ -93,10 +93,16 @@ class Proxy:
         return [_copy(tool_for(LocalCaller.modern, tool)) for tool in tools]
 
     async def search(
-        self, query: str = "", limit: int | None = None, *, server: str | None = None
+        self,
+        query: str = "",
+        limit: int | None = None,
+        *,
+        queries: Sequence[str] = (),
+        server: str | None = None,
     ) -> dict[str, Any]:
         """The answer of `search_tools`. Raises `ToolsearchError` for a query that it refuses."""
-        result = await self.call(SEARCH_TOOLS, {"query": query, "limit": limit, "server": server})
+        arguments = {"query": query, "queries": queries, "limit": limit, "server": server}
+        result = await self.call(SEARCH_TOOLS, arguments)
         text = result["content"][0]["text"]
         if result.get("isError"):
             raise ToolsearchError(text)

@@ -9,9 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from toolsearch.catalog.arguments import argument_faults
+from toolsearch.catalog.arguments import check
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS, SEPARATOR
-from toolsearch.catalog.schema import without_unused_definitions
 from toolsearch.catalog.text import compact, cut, one_line, printable
 from toolsearch.deferral.access import needs_confirmation
 from toolsearch.deferral.view import View
@@ -88,9 +87,8 @@ def check_arguments(call: CallState) -> None:
     # A model that calls a listed tool directly has its schema, and the server has the last word.
     if call.via is None and not tool.builtin and tool.public in call.view.upfront:
         return
-    if faults := argument_faults(tool.schema, call.arguments or {}):
-        schema = compact(without_unused_definitions(tool.schema))
-        raise Refusal(f"{tool.public} was not run: {'; '.join(faults)}. Its inputSchema: {schema}")
+    if mistakes := check(tool.public, tool.schema, call.arguments or {}):
+        raise Refusal(mistakes)
 
 
 async def confirm(call: CallState) -> None:
@@ -146,12 +144,13 @@ def learn(call: CallState) -> None:
         return
     core, build = session.core, session.core.indexer.latest
     core.storage.count_call(tool.server, tool.name, session.identity)
-    if core.config.settings.learn and build is not None and build.ranker is not None:
+    if call.request.from_script:  # It teaches nothing, since it may be any step of the job.
+        core.learning.end_searches(session.key)
+    elif core.config.settings.learn and build is not None and build.ranker is not None:
         was_deferred = session.lasting and tool.public not in call.view.upfront
-        query = core.learning.query_for(session.key, tool, even_if_missed=was_deferred)
-        # A script's call uses up the search but teaches nothing: it may be any step of the job.
-        if query and not call.request.from_script:
-            core.learning.learn(session.identity, build.ranker, query, tool)
+        core.learning.called(
+            session.key, session.identity, build.ranker, tool, even_if_missed=was_deferred
+        )
 
 
 async def note_shape(call: CallState) -> None:

@@ -31,8 +31,8 @@ class Session:
     """Those that the client declared for all of its requests."""
     instructed: frozenset[str] | None = None
     """The servers whose instructions it got at its opening."""
-    loaded: dict[str, None] = field(default_factory=dict)
-    """With `load: "list"`, the found tools that have joined its list."""
+    loaded: dict[str, bool] = field(default_factory=dict)
+    """With `load: "list"`, found tools that have joined its list; true once it has read it."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -56,7 +56,7 @@ class Session:
         return self.view.instructions
 
     def list_tools(self) -> list[Json]:
-        view = self.view
+        view, self.loaded = self.view, dict.fromkeys(self.loaded, True)
         found = [view.tools[n] for n in self.loaded if n in view.tools and n not in view.upfront]
         return [*view.listed, *(always_loaded(view.definition(tool)) for tool in found)]
 

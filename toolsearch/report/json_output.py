@@ -112,7 +112,8 @@ def _score(score: Score) -> Json:
     return {
         "scored": score.queries,
         "hitAt1": round(score.first / score.queries, 4),
-        "hitAt5": round(score.found / score.queries, 4),
+        "hitAt5": round(score.in_five / score.queries, 4),
+        "inAnswer": round(score.found / score.queries, 4),
         "withSchema": round(score.whole / score.queries, 4),
         "misses": [
             {"line": query.line, "query": query.text, "hits": answer.hits}

@@ -61,10 +61,11 @@ class Answer:
 
 @dataclass(frozen=True)
 class Score:
-    """How many labelled queries had a right tool first, among the hits, and with its schema."""
+    """How many labelled queries had a right tool first, in five, at all, and with its schema."""
 
     queries: int
     first: int
+    in_five: int
     found: int
     whole: int
     misses: Sequence[tuple[Query, Answer]]
@@ -96,13 +97,14 @@ def search(proxy: Probe, query: str) -> Answer:
 
 
 def score(queries: Sequence[Query], answers: Sequence[Answer], view: View) -> Score | None:
-    first = found = whole = 0
+    first = in_five = found = whole = 0
     misses = []
     for query, answer in zip(queries, answers, strict=True):
         right = {tool.public for label in query.relevant for tool in label.tools(view)}
         rank = next((at for at, name in enumerate(answer.hits) if name in right), None)
         if rank is not None:
             first, found, whole = first + (rank == 0), found + 1, whole + (rank < answer.whole)
+            in_five += rank < 5
         elif query.relevant:
             misses.append((query, answer))
     if not found and not misses:
@@ -113,7 +115,7 @@ def score(queries: Sequence[Query], answers: Sequence[Answer], view: View) -> Sc
         for label in query.relevant
         if not label.tools(view)
     ]
-    return Score(found + len(misses), first, found, whole, misses, unknown)
+    return Score(found + len(misses), first, in_five, found, whole, misses, unknown)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, Any]]:

@@ -180,7 +180,8 @@ def _latency(report: Report) -> Section:
 def _queries(score: Score) -> Section:
     counts = {
         "first (hit@1)": score.first,
-        "among the hits (hit@5)": score.found,
+        "in the first five (hit@5)": score.in_five,
+        "in the answer": score.found,
         "with its schema": score.whole,
     }
     table = [["a right tool comes", "queries", "share"]]

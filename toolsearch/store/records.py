@@ -42,6 +42,20 @@ class LearnedQuery(NamedTuple):
     server: str
     tool: str
     vector: bytes
+    tentative: bool = False
+    """It rests on one call, which may have been a stray one."""
+
+
+class LearnedPair(NamedTuple):
+    """A query and a tool as a user sees them, however often they were learned."""
+
+    id: str
+    identity: str
+    query: str
+    server: str
+    tool: str
+    times: int
+    learned_at: float
 
 
 class StoredResult(NamedTuple):

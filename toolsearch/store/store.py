@@ -12,7 +12,14 @@ from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.protocol.messages import encode
 from toolsearch.store.database import Database, StoreError, Transaction
-from toolsearch.store.records import LearnedQuery, ListingKey, SavedListing, StoredResult, Usage
+from toolsearch.store.records import (
+    LearnedPair,
+    LearnedQuery,
+    ListingKey,
+    SavedListing,
+    StoredResult,
+    Usage,
+)
 
 MAX_LISTINGS_A_SERVER = 32
 MAX_LEARNED = 2000
@@ -21,6 +28,11 @@ MAX_RESULT_BYTES = 256 * 2**20
 RESULT_SECONDS = 3600
 LISTINGS, APPROVALS, LEARNED = "listings", "approvals", "learned:"
 """Topics of `revisions`. The last is followed by an identity."""
+_SEARCH = "search:"
+"""Begins the key of a pair that one search taught."""
+_PAIR = "query = ? AND server = ? AND tool = ?"
+_MAX_REPEATS = 3
+"""Rows for one pair, so that a daily query does not push the others out."""
 _KEYS_A_QUERY = 500
 _VECTORS_A_WRITE = 1000
 _MAX_VECTORS_IN_MEMORY = 200_000
@@ -238,33 +250,67 @@ class Store:
 
     def learned(self, identity: str, model: str) -> list[LearnedQuery]:
         rows = self._read(
-            "SELECT query, server, tool, vector FROM examples WHERE identity = ? AND model = ? "
-            "ORDER BY learned_at",
+            "SELECT query, server, tool, vector, key FROM examples "
+            "WHERE identity = ? AND model = ? ORDER BY learned_at",
             (_text(identity), model),
         )
-        return [LearnedQuery(*row) for row in rows]
+        return [LearnedQuery._make((*row[:4], row[4].startswith(_SEARCH))) for row in rows]
 
-    def learn(self, identity: str, model: str, pair: LearnedQuery) -> None:
-        who, key = _text(identity), self.digest([model, *pair[:3]])
+    def learned_queries(self, identity: str) -> list[tuple[str, str, str]]:
+        """The key, model and query of each pair, the latest first."""
+        return self._read(
+            "SELECT key, model, query FROM examples WHERE identity = ? ORDER BY learned_at DESC",
+            (_text(identity),),
+        )
+
+    def learned_pairs(self) -> list[LearnedPair]:
+        """Of all identities and models, the latest first."""
+        rows = self._read(
+            "SELECT identity, query, server, tool, COUNT(*), MAX(learned_at) FROM examples "
+            "GROUP BY identity, query, server, tool ORDER BY 6 DESC"
+        )
+        return [LearnedPair(self.digest(row[:4])[:8], *row) for row in rows]
+
+    def learn(self, identity: str, model: str, pair: LearnedQuery, search: str = "") -> None:
+        """With `search`, the token of one search, the pair is tentative and replaces that one's."""
+        who, texts = _text(identity), tuple(map(_text, pair[:3]))
+        key = _SEARCH + search if search else self.digest([model, *pair[:3]])
         with self.database.transaction(write=True) as db:
+            db.run("DELETE FROM examples WHERE identity = ? AND key = ?", (who, key))
             db.run(
-                "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (identity, key) DO UPDATE SET learned_at = excluded.learned_at",
-                (who, key, model, *map(_text, pair[:3]), time.time(), pair.vector),
+                "INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (who, key, model, *texts, time.time(), pair.vector),
             )
-            db.run(
-                "DELETE FROM examples WHERE identity = ? AND key NOT IN (SELECT key FROM examples "
-                "WHERE identity = ? ORDER BY learned_at DESC LIMIT ?)",
-                (who, who, MAX_LEARNED),
-            )
+            for rows, values, most in (
+                (f"identity = ? AND {_PAIR}", (who, *texts), _MAX_REPEATS),
+                ("identity = ?", (who,), MAX_LEARNED),
+            ):
+                db.run(
+                    f"DELETE FROM examples WHERE {rows} AND key NOT IN "
+                    f"(SELECT key FROM examples WHERE {rows} ORDER BY learned_at DESC LIMIT ?)",
+                    (*values, *values, most),
+                )
             _revise(db, LEARNED + who)
 
-    def forget(self) -> int:
-        """Drops every learned query and result shape, and returns how many queries there were."""
+    def move_learned(self, identity: str, model: str, vectors: Mapping[str, bytes]) -> None:
+        """Gives pairs, by key, the vectors of another model."""
         with self.database.transaction(write=True) as db:
-            count: int = db.run("SELECT COUNT(*) FROM examples")[0][0]
-            db.run("DELETE FROM examples")
-            db.run("DELETE FROM meta WHERE key LIKE ?", ("shape:%",))
+            db.run_many(
+                "UPDATE examples SET model = ?, vector = ? WHERE identity = ? AND key = ?",
+                [(model, vector, _text(identity), key) for key, vector in sorted(vectors.items())],
+            )
+            _revise(db, LEARNED + _text(identity))
+
+    def forget(self, pairs: Sequence[LearnedPair] | None = None) -> int:
+        """Drops these pairs, or all and every result shape. Returns how many pairs that was."""
+        count = len(self.learned_pairs() if pairs is None else pairs)
+        with self.database.transaction(write=True) as db:
+            if pairs is None:
+                db.run("DELETE FROM examples")
+                db.run("DELETE FROM meta WHERE key LIKE ?", ("shape:%",))
+            else:
+                statement = f"DELETE FROM examples WHERE identity = ? AND {_PAIR}"
+                db.run_many(statement, [pair[1:5] for pair in pairs])
             db.run("UPDATE revisions SET number = number + 1 WHERE topic LIKE ?", (f"{LEARNED}%",))
         return count
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders.base import Embedder, EmbedderUnavailable
 
-__all__ = ["Embedder", "EmbedderUnavailable", "load_embedder"]
+__all__ = ["Embedder", "EmbedderUnavailable", "load_embedder", "supersedes"]
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -34,6 +34,11 @@ def load_embedder(settings: EmbeddingSettings, *, show_progress: bool = False) -
     from toolsearch.index.embedders.transformer import TransformerEmbedder
 
     return TransformerEmbedder(model, show_progress)
+
+
+def supersedes(model: str, other: str) -> bool:
+    """Tell whether one embedder's id is the default's, and another an earlier default's."""
+    return model != other and model.startswith("tuned-") and f"onnx:{DEFAULT_ONNX_MODEL}/" in other
 
 
 def _suits_onnx(model: str) -> bool:

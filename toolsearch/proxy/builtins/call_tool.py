@@ -25,7 +25,7 @@ _SCHEMA = {
 }
 _CALL: Json = {
     "name": CALL_TOOL,
-    "description": "Run a deferred tool by its full name. Get its schema from search_tools first.",
+    "description": "Run a deferred tool by its full name. Get its arguments from search_tools.",
     "inputSchema": _SCHEMA,
     "annotations": {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": True},
 }

@@ -1,35 +1,46 @@
 """`search_tools`: finds tools for a query, and lays out the answer."""
 
+from __future__ import annotations
+
 import asyncio
+import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.catalog.text import compact, one_line
-from toolsearch.deferral.answer import Found, lay_out
+from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
-from toolsearch.index.query import Matches, parse_query, run_query
+from toolsearch.index.query import MAX_NAMES, Matches, Query, is_glob, parse_query, run_query
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.call import CallState, text_result
 
-DEFAULT_HITS = 5
+if TYPE_CHECKING:
+    from toolsearch.proxy.session import Session
+
+MAX_QUERIES = 8
 MAX_QUERY_CHARACTERS = 10_000
 MAX_HITS = 50
-MAX_SELECTED = 100
+MAX_GLOBS = 16
+KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
 WEAK_NOTE = "Weak match: no tool fits this well. These are the nearest; try other words, or a name."
 _MAX_SUGGESTED = 3
 _MAX_SERVERS_NAMED = 50
 _MAX_ABSENT_NAMED = 3
 
 _DESCRIPTION = (
-    "Find deferred tools and get their schemas, then run one with call_tool. "
+    "Find deferred tools, then run one with call_tool. The best hit comes with its schema; the "
+    "next have a signature, which is enough to call them. "
     "Search before saying that something cannot be done."
 )
-_QUERY = 'What you want to do, a tool name, or "select:a,b". "+word" must be in the name.'
+_QUERY = (
+    'What you want to do. "select:a,b" or "select:git__*" gets schemas by name. '
+    '"+word" must be in the name.'
+)
 _MORE_NAMES = "\nThe list goes on in the description of query."
 
 
@@ -47,13 +58,17 @@ def _describe(view: View) -> Json | None:
             "type": "object",
             "properties": {
                 "query": {"type": "string", "description": _paragraphs(_QUERY, overflow)},
-                "limit": {"type": "integer", "default": DEFAULT_HITS},
+                "queries": {
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "description": f"For a job of several steps: one each, up to {MAX_QUERIES}.",
+                },
+                "limit": {"type": "integer", "description": "Hits. Best left out."},
                 "server": {
                     "type": "string",
                     "description": "Only this server. With an empty query, lists its tools.",
                 },
             },
-            "required": ["query"],
         },
         "annotations": LOCAL_READ,
     }
@@ -62,61 +77,86 @@ def _describe(view: View) -> Json | None:
 async def _search(call: CallState) -> Json:
     session, caller = call.session, call.request.caller
     snapshot, view = session.snapshot, session.view
-    found = await _find(call, *_read_arguments(call.arguments or {}))
-    involved = {*found.servers, *snapshot.unlisted, *(tool.server for tool in found.hits)}
+    texts, limit, server = _read_arguments(call.arguments or {})
+    servers = [named.name for named in view.servers_named(server)] if server else []
+    if server and not servers:
+        unknown = f'There is no server "{one_line(server)}".'
+        causes = session.core.left_out(view, server) or [unknown]
+        raise ToolsearchError(" ".join([*causes, _server_list(view)]))
+    queries = [_read_query(text) for text in texts]
+    if not servers and not any(query.text or query.selected for query in queries):
+        note = f"Give a query, or a server to list. {_server_list(view)}"
+        return text_result(compact({"tools": [], "more": [], "note": note}))
+
+    results = await _find(session, queries, limit, servers)
+    involved = {*servers, *snapshot.unlisted, *(t.server for found in results for t in found.hits)}
     faults = session.core.faults(session.identity, involved)
     absent = [
         one_line(faults.get(name, f'Server "{name}" has not listed its tools yet.'), 200)
         for name in snapshot.unlisted
-        if name in view.servers and not found.servers
+        if name in view.servers and not servers
     ]
-    absent += [] if found.servers else session.core.left_out(view)
-    if absent and found.form == "ranked":
-        found = replace(found, notes=[*found.notes, "Not searched:", *absent[:_MAX_ABSENT_NAMED]])
+    absent += [] if servers else session.core.left_out(view)
+    if absent and any(found.form == "ranked" for found in results):
+        notes = [*results[-1].notes, "Not searched:", *absent[:_MAX_ABSENT_NAMED]]
+        results[-1] = replace(results[-1], notes=notes)
     instructed = view.resident_instructions if session.instructed is None else session.instructed
-    answer = lay_out(view, found, faults, instructed)
+    # A client that searches though nothing is deferred holds an old list, without these tools.
+    listed = {
+        *(view.upfront if view.searchable else ()),
+        *(n for n, read in session.loaded.items() if read),
+    }
+    answer = Answer(view, faults, instructed, listed).lay_out(results, servers, limited=bool(limit))
+
+    if view.settings.learn and not call.request.from_script:
+        shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
+        for query, found in zip(queries, results, strict=True):
+            if found.form == "ranked":
+                hits = [tool.public for tool in found.hits if tool.public in shown]
+                session.core.learning.searched(session.key, query.text, hits)
     # The modern era forbids a list that changes as a side effect of a request.
     if view.settings.load == "list" and not caller.modern:
         names = [hit["name"] for hit in answer["tools"]]
         if fresh := [n for n in names if n not in session.loaded and n not in view.upfront]:
-            session.loaded.update(dict.fromkeys(fresh))
+            session.loaded.update(dict.fromkeys(fresh, False))
             caller.notify("notifications/tools/list_changed", {})
     return text_result(compact(answer))
 
 
-async def _find(call: CallState, text: str, limit: int, server: str | None) -> Found:
-    session, core = call.session, call.session.core
-    snapshot, view, query = session.snapshot, session.view, parse_query(text)
-    servers = [named.name for named in view.servers_named(server)] if server else []
-    if server and not servers:
-        causes = core.left_out(view, server) or [f'There is no server "{one_line(server)}".']
-        raise ToolsearchError(" ".join([*causes, _server_list(view)]))
-    if query.selected is not None and not 0 < len(query.selected) <= MAX_SELECTED:
-        raise ToolsearchError(f"select: takes 1 to {MAX_SELECTED} names, as in select:a,b.")
-    if query.selected is None and not (query.text or servers):
-        return Found("ranked", notes=[f"Give a query, or a server to list. {_server_list(view)}"])
-    ranker = await core.indexer.build(snapshot).best() if query.text else None
-    learns = ranker is not None and view.settings.learn
-    memory = (
-        await core.learning.memory(session.identity, ranker.model) if learns and ranker else None
-    )
+async def _find(
+    session: Session, queries: Sequence[Query], limit: int | None, servers: Sequence[str]
+) -> list[Found]:
+    core, snapshot, view = session.core, session.snapshot, session.view
+    ranker = memory = None
+    if any(query.text for query in queries):
+        ranker = await core.indexer.build(snapshot).best()
+        if view.settings.learn:
+            memory = await core.learning.memory(session.identity, ranker)
 
-    def find() -> Found:
+    def find(query: Query) -> Found:
         positions = snapshot.positions(view) if ranker else None
         matches = run_query(
-            query, view.lookup, ranker, limit, servers=servers, positions=positions, memory=memory
+            query,
+            view.lookup,
+            ranker,
+            limit or MAX_HITS,
+            servers=servers,
+            positions=positions,
+            memory=memory,
         )
-        hits = [view.ordered[position] for position, _ in matches.hits]
         notes = _notes(view, matches, narrowed=bool(servers or query.required))
-        return Found(matches.form, hits, notes, servers)
+        if len(queries) > 1 and matches.form == "ranked":
+            notes = [f'"{one_line(query.text, 60)}": {note}' for note in notes]
+        if matches.by_keyword:
+            notes.append(KEYWORD_NOTE)
+        hits = [view.ordered[position] for position, _ in matches.hits]
+        return Found(matches.form, hits, [score for _, score in matches.hits], matches.best, notes)
 
-    found = await asyncio.get_running_loop().run_in_executor(core.search_threads, find)
-    if learns and found.form == "ranked" and not call.request.from_script:
-        core.learning.searched(session.key, query.text, found.hits)
-    return found
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
 
 
-def _notes(view: View, matches: Matches, *, narrowed: bool) -> Sequence[str]:
+def _notes(view: View, matches: Matches, *, narrowed: bool) -> list[str]:
     if matches.form == "ranked" and not matches.hits:
         if narrowed:
             return ["No tool's name and server match that."]
@@ -129,19 +169,46 @@ def _notes(view: View, matches: Matches, *, narrowed: bool) -> Sequence[str]:
     return notes
 
 
-def _read_arguments(arguments: Json) -> tuple[str, int, str | None]:
-    query, limit, server = (arguments.get(key) for key in ("query", "limit", "server"))
-    if query is None and not server:
-        raise ToolsearchError('search_tools needs "query": what you want to do, or a tool name.')
+def _read_arguments(arguments: Json) -> tuple[list[str], int | None, str | None]:
+    query, queries, limit, server = map(arguments.get, ("query", "queries", "limit", "server"))
+    if query is None and not queries and not server:
+        raise ToolsearchError(
+            'search_tools needs "query" (what you want to do, or a tool name) or "queries".'
+        )
     for key, value in (("query", query), ("server", server)):
         if not isinstance(value, str | None):
             raise ToolsearchError(f'"{key}" must be a string.')
-    if len(query or "") > MAX_QUERY_CHARACTERS:
+    texts = [query or "", *_read_list(queries)]
+    # Some clients fill in every argument, so an empty one beside others is none.
+    texts = list(dict.fromkeys(text for text in texts if text.strip())) or [""]
+    if len(texts) > MAX_QUERIES:
+        raise ToolsearchError(f'"queries" takes at most {MAX_QUERIES}. Search again for the rest.')
+    return texts, None if limit is None else _read_limit(limit), server or None
+
+
+def _read_list(queries: Any) -> list[str]:
+    if isinstance(queries, str):  # Models also write the list as JSON, or one query alone.
+        try:
+            queries = json.loads(queries) if queries.lstrip().startswith("[") else [queries]
+        except (ValueError, RecursionError):
+            queries = [queries]
+    if not isinstance(queries, list | None) or not all(isinstance(q, str) for q in queries or ()):
+        raise ToolsearchError('"queries" must be a list of strings, one for each step.')
+    return queries or []
+
+
+def _read_query(text: str) -> Query:
+    if len(text) > MAX_QUERY_CHARACTERS:
         raise ToolsearchError(
             f"The query is longer than the limit of {MAX_QUERY_CHARACTERS:,} characters. "
             "Say in one sentence what you want to do."
         )
-    return query or "", DEFAULT_HITS if limit is None else _read_limit(limit), server or None
+    query = parse_query(text)
+    if query.selected is not None and not 0 < len(query.selected) <= MAX_NAMES:
+        raise ToolsearchError(f"select: takes 1 to {MAX_NAMES} names, as in select:a,b.")
+    if sum(map(is_glob, query.selected or ())) > MAX_GLOBS:
+        raise ToolsearchError(f"select: takes at most {MAX_GLOBS} globs.")
+    return query
 
 
 def _read_limit(limit: Any) -> int:
