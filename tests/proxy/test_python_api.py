@@ -82,7 +82,7 @@ async def test_what_cannot_be_opened_names_the_cause(shop, config, options, caus
 
 async def test_a_tool_that_needs_confirmation_runs_only_when_elicit_accepts(shop):
     server = shop.server(entry={"confirmTools": True})
-    answers = ["decline", "accept"]
+    answers = ["decline", "accept"]  # And then it raises.
 
     async def elicit(question):
         assert "one__work" in question["message"]
@@ -94,6 +94,8 @@ async def test_a_tool_that_needs_confirmation_runs_only_when_elicit_accepts(shop
         assert "declined" in refusal_of(await proxy.call("one__work"))
         assert not server.got("tools/call")
         assert value_of(await proxy.call("one__work"))["tool"] == "work"
+        assert "IndexError" in refusal_of(await proxy.call("one__work"))
+    assert len(server.got("tools/call")) == 1
 
 
 async def test_two_proxies_keep_their_own_folders_and_variables(tmp_path, shop, monkeypatch):

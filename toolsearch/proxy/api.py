@@ -123,6 +123,9 @@ class Proxy:
             return await caller.call(name, _copy({} if given is None else given))
         except RpcError as error:
             return text_result(f"The server answered error {error.code}: {error}", is_error=True)
+        except RuntimeError:
+            self._open()  # The block may have ended meanwhile, which is the clearer cause.
+            raise
 
     def _open(self) -> LocalCaller:
         if self._caller is None:

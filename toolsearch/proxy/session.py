@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from toolsearch.deferral.view import Audience, View, always_loaded
 from toolsearch.protocol.eras import can_answer, question_for, result_for
-from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError
+from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.proxy import pipeline
 from toolsearch.proxy.call import CallState, ToolCall
 from toolsearch.proxy.core import ProxyCore
@@ -16,6 +17,7 @@ from toolsearch.proxy.snapshot import Snapshot
 
 Elicit = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 """Takes the parameters of `elicitation/create`, and returns its result."""
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -94,4 +96,11 @@ class LocalCaller:
     async def ask(self, method: str, params: Json) -> Json:
         if self._elicit is None or not can_answer(self.capabilities, method, params):
             raise RpcError(METHOD_NOT_FOUND, f"The client does not support this kind of {method}.")
-        return await self._elicit(question_for(self.modern, method, params))
+        try:
+            answer = await self._elicit(question_for(self.modern, method, params))
+            if not isinstance(answer, dict):
+                raise TypeError(f'elicit returned {answer!r}, not a dict with an "action"')
+        except Exception as error:  # The same for a confirmation and a server's form, in any era.
+            _log.exception("The user could not be asked.")
+            raise RpcError(INTERNAL_ERROR, f"The client failed: {type(error).__name__}.") from None
+        return answer
