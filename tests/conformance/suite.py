@@ -17,11 +17,10 @@ def required_scenarios(era):
     return yaml.safe_load(listing.read_text())["server"]
 
 
-def run_suite(url, era, folder, scenario=None):
+def run_suite(url, era, folder):
     """By scenario, every check that the suite made as a client of that era."""
     folder.mkdir()
-    which = ["--scenario", scenario, "--spec-version"] if scenario else ["--requirements"]
-    options = ["--url", url, *which, REVISIONS[era], "--output-dir", folder]
+    options = ["--url", url, "--requirements", REVISIONS[era], "--output-dir", folder]
     finished = subprocess.run(
         [*npm_program("conformance"), "server", *options, "--timeout", "20000"],
         env=clean_environment(folder),

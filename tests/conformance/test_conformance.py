@@ -57,9 +57,9 @@ def fixture_behind_proxy(folder, era, transport):
         yield running.enter_context(rig.http_proxy())
 
 
-def run_through_proxy(folder, client_era, server_era, transport, scenario=None):
+def run_through_proxy(folder, client_era, server_era, transport):
     with fixture_behind_proxy(folder, server_era, transport) as url:
-        return run_suite(url, client_era, folder / "results", scenario)
+        return run_suite(url, client_era, folder / "results")
 
 
 @pytest.mark.parametrize(
@@ -80,18 +80,10 @@ def test_every_scenario_passes_through_the_proxy(tmp_path, client_era, server_er
     assert shortfalls(results, wanted) == {}
 
 
-@pytest.mark.timeout(900)  # A dozen proxies start in turn, perhaps on a busy machine.
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_a_modern_client_gets_all_that_a_legacy_server_can_express(tmp_path, transport):
-    wanted, pairing = scenarios("modern"), ("modern", "legacy", transport)
-    results = run_through_proxy(tmp_path / "all", *pairing)
-    if transport == "stdio":
-        # The suite leaves questions unanswered. On stdio nothing says whether the next question
-        # belongs to such a call or to the new one, so it is refused. Those get a proxy each.
-        for scenario in shortfalls(results, wanted):
-            if scenario.startswith("input-required-result-"):
-                results |= run_through_proxy(tmp_path / scenario, *pairing, scenario)
-
+    wanted = scenarios("modern")
+    results = run_through_proxy(tmp_path / "all", "modern", "legacy", transport)
     found = shortfalls(results, wanted)
     for scenario, complaint in INEXPRESSIBLE.items():
         [fault] = found.pop(scenario)

@@ -8,11 +8,14 @@ the `do_` methods. Spec keys:
     prompt_content   the block that every prompt answers with
     eras       ["legacy"], ["modern"] or both
     page_size, page_fault ("loop" or "error"), raw_tools (JSON text in place of the list)
+    empty_cursor   "next" or "end": what it means by a `nextCursor` of ""
+    ttl_ms, announces   how long its list of tools may be cached, and whether it says `listChanged`
     at_start   "hang", "exit", "banner", "flood", "stubborn" or "grandchild"
     on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
     needs_roots   it asks for roots before it lists its tools
-    token, lost_status, probe_status   over HTTP: the bearer token that it insists on, and its
-               status for a session that it has lost and for `server/discover`
+    token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
+               and its status for a session that it has lost, for `server/discover` and for GET
+    sse        over HTTP: it speaks only the older HTTP+SSE transport
 """
 
 import itertools
@@ -131,10 +134,17 @@ class Request:
         if "raw_tools" in self.spec:
             return Raw(f'{{"tools":{self.spec["raw_tools"]}}}')
         tools = self.spec["tools"]
+        if meaning := self.spec.get("empty_cursor"):
+            if meaning == "end":
+                return {"tools": tools, "nextCursor": ""}
+            first = "cursor" not in self.params
+            return {"tools": tools[:1], "nextCursor": ""} if first else {"tools": tools[1:]}
         start, size = int(self.params.get("cursor", 0)), self.spec.get("page_size", len(tools))
         if start and self.spec.get("page_fault") == "error":
             raise Failure({"code": -32603, "message": "the page is lost"})
         page = {"tools": tools[start : start + size]}
+        if "ttl_ms" in self.spec:
+            page["ttlMs"] = self.spec["ttl_ms"]
         if start + size < len(tools):
             page["nextCursor"] = str(size if self.spec.get("page_fault") else start + size)
         return page
@@ -202,6 +212,13 @@ class Request:
         seen = {"meta": self.meta, "headers": self.headers, "modern": self.modern}
         return text({"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ), **seen})
 
+    def do_chatter(self, before="", after=""):
+        """Prints text with no line end around an answer that has its id last."""
+        answer = {"result": text("heard"), "jsonrpc": "2.0", "id": self.id}
+        self.send(Raw(before + json.dumps(answer) + after))
+        self.cancelled.set()
+        return {}
+
     def do_count(self):
         return text(next(counter))
 
@@ -248,7 +265,7 @@ class Request:
             announce(method, params, lambda f: uri in f.get("resourceSubscriptions", ()))
         return text("updated")
 
-    def do_ask(self, method, params, chatter="", after=None):
+    def do_ask(self, method, params, chatter="", after=None, n=None):
         if after:
             self.do_hold(after)
         print(chatter, end="", flush=True)
@@ -276,7 +293,7 @@ def take(message, send, headers=None):
     """The request to answer, if the message is one."""
     record({**message, "headers": headers})
     if "method" not in message:
-        answers[message["id"]].put(message)
+        answers.get(message["id"], queue.SimpleQueue()).put(message)
     elif message["method"] == "notifications/cancelled":
         cancelled.get(message["params"]["requestId"], threading.Event()).set()
     elif "id" in message:

@@ -3,17 +3,21 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from toolsearch.downstream.questions import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
 from toolsearch.downstream.rounds import exchange
 from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.supervisor import Supervisor
-from toolsearch.protocol.messages import Json, RpcError, Undelivered
+from toolsearch.downstream.timing import Deadline
+from toolsearch.protocol.messages import HEADER_MISMATCH, Json, RpcError, Undelivered
 
 MAX_ACTIVE = 64
 MAX_WAITING = 256
+_QUEUE_SECONDS = 300
+_NOT_RUN = "The call did not run."
+_UNKNOWN = "The outcome is unknown, and the call was not repeated."
 
 
 class Connection:
@@ -37,17 +41,15 @@ class Connection:
         `check` runs just before sending, when the server is up and its listing fresh. It returns
         the tool's definition, or raises to stop the call.
         """
-        name, limit = self.supervisor.server.name, self.supervisor.server.timeout_seconds
-        with self._queued():
-            await self.supervisor.ready(caller.modern)
-            try:
-                async with asyncio.timeout(limit), self._slots:
-                    return await self._send(method, params, caller, check)
-            except TimeoutError:
-                raise ServerFailure(
-                    f'The call to server "{name}" timed out after {limit:g} s (its timeout). '
-                    "The server was told to stop; the outcome is unknown."
-                ) from None
+        call = Call(caller)
+        try:
+            with self._queued():
+                await self.supervisor.ready(caller.modern)
+                return await self._in_time(method, params, call, check)
+        except ServerFailure as failure:
+            # A client that relays the rounds itself brings the state of one that has run.
+            sent = call.sent or params.get("requestState") is not None
+            raise ServerFailure(f"{_UNKNOWN if sent else _NOT_RUN} {failure}", sent=sent) from None
 
     async def subscribe(self, uri: str, modern: bool, callback: Callable[[Json], None]) -> None:
         supervisor = self.supervisor
@@ -56,12 +58,12 @@ class Connection:
             session.used = True
             supervisor.watchers.setdefault(uri, []).append(callback)
             try:
-                refused = await asyncio.wait_for(supervisor.follow(), session.server.start_seconds)
+                refused = await supervisor.follow()
                 if uri in refused:
                     raise refused[uri]
             except BaseException as error:
                 self.unsubscribe(uri, callback)
-                if isinstance(error, TimeoutError | Undelivered):
+                if isinstance(error, Undelivered):
                     said = supervisor.describe("did not subscribe", error, session.log)
                     raise ServerFailure(said) from None
                 raise
@@ -74,30 +76,51 @@ class Connection:
                 del watchers[uri]
                 self.supervisor.tasks.start(self.supervisor.follow())
 
-    async def _send(
-        self, method: str, params: Json, caller: Caller, check: Callable[[], Json]
+    async def _in_time(
+        self, method: str, params: Json, call: Call, check: Callable[[], Json]
     ) -> Json:
-        supervisor, may_retry = self.supervisor, True
+        server = self.supervisor.server
+        try:
+            async with Deadline(server.timeout_seconds), self._slot(call):
+                return await self._send(method, params, call, check)
+        except TimeoutError:
+            raise self._timed_out(
+                call, f" after {server.timeout_seconds:g} s (its timeout)"
+            ) from None
+        except asyncio.CancelledError:
+            # Most clients give up before `stallSeconds`, and a stuck server must still be noticed.
+            if call.rounds and self.supervisor.session is not None:
+                self.supervisor.session.check_alive(server.stall_seconds)
+            raise
+
+    async def _send(self, method: str, params: Json, call: Call, check: Callable[[], Json]) -> Json:
+        """Only a call that certainly did not run is sent again, and once for each cause."""
+        supervisor, may_reconnect, may_relist = self.supervisor, True, method == "tools/call"
         while True:
-            session = await supervisor.ready(caller.modern)
+            session = await supervisor.ready(call.caller.modern)
             try:
                 with session.in_use():
+                    supervisor.relist_expired("tools")
                     if supervisor.server.hold_changes:
                         await self._await_listing()
-                    result = await self._converse(session, method, params, caller, check())
+                    result = await self._converse(session, method, params, call, check())
             except Undelivered as error:
-                # Only what certainly never arrived is sent again.
-                if not error.sent and may_retry and not session.alive:
-                    may_retry = False
+                if not call.sent and may_reconnect and not session.alive:
+                    may_reconnect = False
                     continue
-                what = "gave no answer" if error.sent else "did not take the call"
-                said = supervisor.describe(what, error, session.log)
-                if error.sent:
-                    said = f"The outcome is unknown, and the call was not sent again. {said}"
-                raise ServerFailure(said) from None
-            except RpcError:
+                what = "gave no answer" if call.sent else "did not take the call"
+                raise ServerFailure(supervisor.describe(what, error, session.log)) from None
+            except RpcError as error:
                 supervisor.backoff.reset()
-                raise
+                if not (may_relist and error.code == HEADER_MISMATCH and session.mirrors_headers):
+                    raise
+                may_relist = call.rounds[-1].sent = False
+                if call.sent:
+                    raise
+                # The headers were mirrored from a schema that has changed since it was listed.
+                relisting = supervisor.relist(["tools"])
+                await asyncio.wait([relisting], timeout=session.server.start_seconds)
+                continue
             supervisor.backoff.reset()
             return result
 
@@ -107,28 +130,39 @@ class Connection:
         if listing and (await asyncio.wait(listing, timeout=server.start_seconds))[1]:
             raise ServerFailure(
                 f'Server "{server.name}" keeps changing its lists, so its tools cannot be checked '
-                "against what was approved. The call was not sent."
+                "against what was approved."
             )
 
     async def _converse(
-        self, session: ServerSession, method: str, params: Json, caller: Caller, tool: Json
+        self, session: ServerSession, method: str, params: Json, call: Call, tool: Json
     ) -> Json:
-        server = self.supervisor.server
+        seconds = self.supervisor.server.stall_seconds
         try:
-            async with asyncio.timeout(server.stall_seconds) as stall:
-                call = Call(caller, stall, server.stall_seconds)
-                try:
-                    return await exchange(session, method, params, call, tool)
-                except Undelivered as error:
-                    raise Undelivered(str(error), sent=error.sent or call.begun) from None
-                finally:
-                    call.over = True
+            async with Deadline(seconds) as call.stall:
+                return await exchange(session, method, params, call, tool)
         except TimeoutError:
-            raise ServerFailure(
-                f'The call to server "{server.name}" timed out: no answer and no progress for '
-                f"{server.stall_seconds:g} s (stallSeconds). The server was told to stop; "
-                "the outcome is unknown."
-            ) from None
+            how = f": no answer and no progress for {seconds:g} s (stallSeconds)"
+            raise self._timed_out(call, how) from None
+
+    def _timed_out(self, call: Call, how: str) -> ServerFailure:
+        if self.supervisor.session is not None:
+            self.supervisor.session.check_alive()
+        step = "The server was told to stop" if call.sent else "It was not sent, and never will be"
+        name = self.supervisor.server.name
+        return ServerFailure(f'The call to server "{name}" timed out{how}. {step}.')
+
+    @contextlib.asynccontextmanager
+    async def _slot(self, call: Call) -> AsyncIterator[None]:
+        """A place among the calls under way. A call gives it up early to wait for its user."""
+        try:
+            async with Deadline(_QUEUE_SECONDS if self._slots.locked() else None):
+                await self._slots.acquire()
+        except TimeoutError:
+            raise self._timed_out(call, f" after {_QUEUE_SECONDS} s in its queue") from None
+        with contextlib.ExitStack() as slot:
+            slot.callback(self._slots.release)
+            call.leave_slot = slot.close
+            yield
 
     @contextlib.contextmanager
     def _queued(self) -> Iterator[None]:

@@ -26,7 +26,7 @@ async def open_session(
     async def attempt(link: Link, opening: _Opening) -> ServerSession:
         session = new(link)
         try:
-            await link.open(session.peer, session.log)
+            await link.open(session)
             session.handshake = await opening(session)
         except BaseException:
             session.retire()
@@ -50,18 +50,18 @@ async def open_session(
         return await attempt(StdioLink(server, ancestors), _initialize)
 
     await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.http_link")
-    from toolsearch.downstream.http_link import HttpLink
+    from toolsearch.downstream.http_link import HttpLink, SseLink
 
     if server.transport == "sse":
-        return await attempt(HttpLink(server, sse=True), _initialize)
-    link = HttpLink(server, sse=False)
+        return await attempt(SseLink(server), _initialize)
+    link = HttpLink(server)
     try:
         return await attempt(link, opening)
     except RpcError as refusal:
         if not link.may_be_sse:
             raise
         try:
-            return await attempt(HttpLink(server, sse=True), _initialize)
+            return await attempt(SseLink(server), _initialize)
         except (RpcError, Undelivered):
             raise refusal from None
 

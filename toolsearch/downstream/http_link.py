@@ -1,199 +1,382 @@
-"""A remote server, over the SDK's Streamable HTTP or legacy SSE transport."""
+"""A remote server, over Streamable HTTP or the older HTTP+SSE transport.
+
+The SDK's transports cannot say whether a request was sent, and give up on a stream after two
+tries. So only its OAuth and its rule for redirects are used.
+"""
 
 import asyncio
 import contextlib
-import weakref
-from collections.abc import AsyncIterator
-from http import HTTPStatus
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.message import ClientMessageMetadata, SessionMessage
+from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, stream_within_origin
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
-from toolsearch.downstream.http_client import HttpClient, Post, current_post
-from toolsearch.downstream.logs import ServerLog
+from toolsearch.downstream.http_faults import StatusError, describe, read_body, read_status_error
+from toolsearch.downstream.network import Network
+from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER, LinkUser
 from toolsearch.downstream.tasks import Tasks
+from toolsearch.downstream.timing import Deadline, Retries
+from toolsearch.protocol.eras import MODERN
 from toolsearch.protocol.messages import (
+    INTERNAL_ERROR,
     MAX_MESSAGE_BYTES,
-    TOO_LARGE,
+    METHOD_NOT_FOUND,
     Json,
     RequestId,
     RpcError,
     Undelivered,
+    decode,
+    encode,
+    id_at_the_edges,
 )
-from toolsearch.protocol.peer import CANCELLED, Peer, Route
-from toolsearch.protocol.sdk import from_sdk, to_sdk
+from toolsearch.protocol.peer import CANCELLED, Delivery, Route
 
+_TIMEOUT = httpx2.Timeout(30, read=None, pool=None)
+"""A quiet stream is no fault: calls have deadlines of their own."""
 _GOODBYE_SECONDS = 1.5
 _PING_SECONDS = 5
-_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_NOTIFY_SECONDS = 30
+_RESUME_TRIES = 2
+_STREAM_TRIES = 3
+_SESSION, _VERSION = "mcp-session-id", "mcp-protocol-version"
+_EVENTS = "text/event-stream"
+_INITIALIZED = "notifications/initialized"
+_NOT_ACTED_ON = frozenset({301, 307, 308, 400, 401, 403, 404, 405, 406, 407, 410, 413, 415, 429})
+"""The statuses which say that a request was turned away. Behind any other, it may have run."""
+_ABOUT_THE_CLIENT = (401, 403, 407, 429)
 _FORGOTTEN = "it has forgotten the session"
-# What the SDK makes up for an error status that came with no JSON-RPC error.
-_NO_ANSWER = ("Server returned an error response", "Not Found")
-# And for a success status that came with no answer.
-_UNREADABLE = (
-    "Failed to parse JSON response:",
-    "Failed to parse SSE message:",
-    "Unexpected content type:",
-    "server answered a request with 202",
-)
+_NOT_MCP = "what it sent back is not an MCP answer"
+
+
+@dataclass
+class _Position:
+    """How far an event stream has been read, and the pause that its server wants before more."""
+
+    last_id: str = ""
+    retry_seconds: float | None = None
+
+
+class _Post:
+    """One request's POST. It keeps the request's `Delivery` true, from httpx's own trace."""
+
+    task: asyncio.Task[None]
+
+    def __init__(self, message: Json, delivery: Delivery, modern: bool) -> None:
+        self.id, self.method, self.body = message["id"], message["method"], encode(message)
+        self.delivery, self.modern, self._withdrawn = delivery, modern, False
+        delivery.sent, delivery.withdraw = False, self._withdraw
+
+    async def trace(self, event: str, info: dict[str, Any]) -> None:
+        # A proxy's CONNECT is traced too.
+        if event == "http11.send_request_body.started" and info["request"].method == b"POST":
+            if self._withdrawn:
+                raise Undelivered("it was withdrawn")
+            self.delivery.sent = True
+        elif event == "http11.receive_response_headers.complete":
+            self.delivery.sent &= info["return_value"][1] not in _NOT_ACTED_ON
+
+    def _withdraw(self) -> None:
+        """Closing the socket cancels a modern request. A legacy one must first arrive whole."""
+        self._withdrawn = True
+        delay = _GOODBYE_SECONDS if self.delivery.sent and not self.modern else 0
+        asyncio.get_running_loop().call_later(delay, self.task.cancel)
 
 
 class HttpLink:
-    """The `Link` to a remote server."""
+    """The `Link` to a remote server over Streamable HTTP. Each message is a POST of its own."""
 
-    def __init__(self, server: ServerSettings, *, sse: bool) -> None:
-        self._server, self._sse = server, sse
-        self._outbox: asyncio.Queue[tuple[Json, SessionMessage] | None] = asyncio.Queue()
-        self._posts: weakref.WeakValueDictionary[RequestId, Post] = weakref.WeakValueDictionary()
-        self._task: asyncio.Task[None] | None = None
-        self._checks = Tasks()
-        self.stale = False
-        self.may_be_sse = False
-        """The endpoint answered as one that speaks only the older transport would."""
+    stale = False
+    may_be_sse = False
+    """The endpoint answered as one that speaks only the older transport would."""
 
-    async def open(self, peer: Peer, log: ServerLog) -> None:
-        self._peer = peer
-        # One task owns the SDK's context managers, which must be left where they were entered.
-        self._task = asyncio.create_task(self._run())
+    def __init__(self, server: ServerSettings) -> None:
+        self._server, self._endpoint = server, server.url
+        self._client = httpx2.AsyncClient(
+            # A compressed body could unpack past the limit for one message in a single step.
+            headers={"accept-encoding": "identity", **server.headers, INSTANCE_HEADER: INSTANCE},
+            auth=oauth.auth_for(server),
+            timeout=_TIMEOUT,
+            transport=Network(server.environment),
+            trust_env=False,
+        )
+        self._headers: dict[str, str] = {}
+        """The session's id and revision, once they are known."""
+        self._tasks, self._notices = Tasks(), Tasks()
+        self._must_precede: asyncio.Task[None] | None = None
+        self._checking: asyncio.Task[None] | None = None
+
+    async def open(self, user: LinkUser) -> None:
+        self._user, self._peer = user, user.peer
 
     def send(self, message: Json, route: Route) -> None:
-        converted = to_sdk(message, ClientMessageMetadata(headers=route.headers))
-        self._outbox.put_nowait((message, converted))
+        method, own = message.get("method"), route.headers or {}
+        if method == "initialize":
+            self._headers.pop(_VERSION, None)
+        elif _VERSION in own:
+            self._headers[_VERSION] = own[_VERSION]
+        headers, modern = self._headers | own, self._headers.get(_VERSION) == MODERN
+        if route.delivery is not None:
+            post = _Post(message, route.delivery, modern)
+            post.task = self._tasks.start(self._request(post, headers, self._must_precede))
+        elif not (modern and method == CANCELLED):
+            notice = self._notices.start(self._notify(method, encode(message), headers))
+            if method not in (None, CANCELLED):
+                self._must_precede = notice
+            if method == _INITIALIZED and _SESSION in headers:
+                self._tasks.start(self._listen())
 
     async def close(self) -> None:
-        if self._task is not None:
-            self._outbox.put_nowait(None)
-            await asyncio.wait([self._task], timeout=_GOODBYE_SECONDS)
-            self._task.cancel()
+        self.stale = True
+        with contextlib.suppress(Exception):  # The server may be gone, in any way.
+            async with asyncio.timeout(_GOODBYE_SECONDS):
+                await self._notices.wait()
+                await self._tasks.cancel()
+                if _SESSION in self._headers:
+                    async with self._exchange("DELETE", self._headers):
+                        pass
+        await asyncio.gather(self._tasks.cancel(), self._notices.cancel())
+        await self._client.aclose()
 
-    async def _run(self) -> None:
-        cause = "it closed the connection"
-        try:
-            async with self._streams() as (incoming, outgoing), asyncio.TaskGroup() as tasks:
-                reading = tasks.create_task(self._read(incoming))
-                while item := await self._outbox.get():
-                    current_post.set(self._track(item[0]))
-                    await outgoing.send(item[1])
-                current_post.set(None)
-                reading.cancel()
-        except Exception as error:
-            cause = describe(error, self._server)
-        finally:
-            self.stale = True
-            self._peer.close(cause)
-
-    def _track(self, message: Json) -> Post | None:
-        if "id" in message and "method" in message:
-            self._posts[message["id"]] = post = Post(message["id"], message["method"])
-            return post
-        cancels = message.get("method") == CANCELLED and not self._sse
-        if cancels and (cancelled := self._posts.get(message["params"]["requestId"])):
-            # After a moment, so that the request itself and its cancellation both arrive.
-            asyncio.get_running_loop().call_later(_GOODBYE_SECONDS, cancelled.drop)
-        return None
+    @property
+    def _in_session(self) -> bool:
+        return _SESSION in self._headers
 
     @contextlib.asynccontextmanager
-    async def _streams(self) -> AsyncIterator[Any]:
-        client = await asyncio.to_thread(HttpClient, self._server, self._on_status)
-        url, limit = self._server.url, MAX_MESSAGE_BYTES
-        if self._sse:
-            opened = sse_client(
-                url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=limit
-            )
-            async with opened as streams:
-                yield streams
-            return
-        transport = streamable_http_client(
-            url, http_client=client, max_sse_event_size=limit, keep_open_on_network_error=True
-        )
-        async with client, transport as streams:
-            yield streams
+    async def _exchange(
+        self,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        trace: Callable[[str, dict[str, Any]], Awaitable[None]] | None = None,
+    ) -> AsyncIterator[httpx2.Response]:
+        """A successful response, with its body unread. Raises `StatusError` for any other."""
+        kinds = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
+        async with stream_within_origin(
+            self._client,
+            method,
+            self._endpoint,
+            content=body,
+            headers=({"accept": _EVENTS} if method == "GET" else kinds) | headers,
+            extensions={SERVER_URL_EXTENSION: self._server.url, "trace": trace},
+        ) as response:
+            if not response.is_success:
+                raise await read_status_error(response, self._server)
+            yield response
 
-    def _on_status(self, post: Post) -> None:
-        if self._sse and post.status >= 400:
-            # The SSE transport stops sending after this, and tells nobody.
-            self.stale = True
-            cause = describe_status(post.status, self._server)
-            self._peer.fail(post.request_id, Undelivered(cause, sent=post.status >= 500))
+    async def _notify(self, method: str | None, body: bytes, headers: dict[str, str]) -> None:
+        """Sends a notification or an answer, for which nobody waits."""
+        try:
+            async with Deadline(_NOTIFY_SECONDS), self._exchange("POST", headers, body):
+                pass
+        except Exception as error:
+            cause = describe(error, self._server)
+            self._user.log.note(f"{method or 'an answer'} was not delivered: {cause}")
+            if method == _INITIALIZED and not isinstance(error, StatusError):
+                self._peer.close(cause)
 
-    async def _read(self, incoming: Any) -> None:
-        async for item in incoming:
-            if isinstance(item, Exception):
-                continue
-            post = incoming.last_context.get(current_post) if incoming.last_context else None
-            message = from_sdk(item)
-            if "error" not in message:
-                self._peer.feed(message, related=post.request_id if post else None)
-            elif fault := self._fault(item, message["error"], post):
-                self._peer.fail(message["id"], fault)
-            elif post and post.in_session and post.status == 400:
-                self._checks.start(self._check_session(message))
-            else:
-                self._peer.feed(message)
-        self._outbox.put_nowait(None)
+    async def _request(
+        self, post: _Post, headers: dict[str, str], after: asyncio.Task[None] | None
+    ) -> None:
+        try:
+            if after is not None and not after.done():
+                await asyncio.wait([after])
+            await self._post(post, headers)
+        except StatusError as error:
+            self._peer.fail(post.id, await self._failure_for(post, error))
+        except Exception as error:
+            self._peer.fail(post.id, Undelivered(describe(error, self._server)))
 
-    async def _check_session(self, refusal: Json) -> None:
-        """Many servers answer 400 for a session that they have lost, in words of their own."""
-        with contextlib.suppress(RpcError, Undelivered, TimeoutError):
-            await asyncio.wait_for(self._peer.request("ping"), _PING_SECONDS)
-        if self.stale:
-            self._peer.fail(refusal["id"], Undelivered(_FORGOTTEN, sent=False))
-        else:
-            self._peer.feed(refusal)
+    async def _post(self, post: _Post, headers: dict[str, str]) -> None:
+        position = _Position()
+        try:
+            async with self._exchange("POST", headers, post.body, post.trace) as response:
+                if post.method == "initialize" and response.headers.get(_SESSION):
+                    self._headers[_SESSION] = response.headers[_SESSION]
+                if not _is_stream(response):
+                    if not self._take(await read_body(response), post.id):
+                        raise Undelivered(_NOT_MCP)
+                    return
+                if await self._read_answer(response, position, post.id):
+                    return
+        except (httpx2.NetworkError, httpx2.RemoteProtocolError):
+            if not position.last_id:
+                raise
+        if post.modern or not position.last_id or not await self._resume(position, post.id):
+            raise Undelivered("the connection was lost")
 
-    def _fault(self, item: SessionMessage, error: Json, post: Post | None) -> Undelivered | None:
-        """What went wrong on the way, unless the error is the server's own answer."""
-        if (cause := getattr(item.metadata, "cause", None)) is not None:
-            sent = not (isinstance(cause, _NO_CONNECTION) or oauth.explain(cause, self._server))
-            return Undelivered(describe(cause, self._server), sent=sent)
-        if error["message"].startswith("SSE stream "):
-            too_large = "size" in error["message"] or "limit" in error["message"]
-            return Undelivered(TOO_LARGE if too_large else "the connection was lost")
-        if error["message"].startswith(_UNREADABLE):
-            return Undelivered("what it sent back is not an MCP answer")
-        if post is None or post.status < 400:
-            return None
-        status, made_up = post.status, error["message"] in _NO_ANSWER
-        if post.in_session and (status == 404 or (status, post.method) == (400, "ping")):
-            self.stale = True
-            return Undelivered(_FORGOTTEN, sent=False)
+    async def _resume(self, position: _Position, request_id: RequestId) -> bool:
+        """Asks for the rest of a stream whose events have ids. Returns whether the answer came."""
+        failures = 0
+        while failures < _RESUME_TRIES:
+            await asyncio.sleep(max(position.retry_seconds or 1, 0.1))
+            before = position.last_id
+            with contextlib.suppress(StatusError, httpx2.NetworkError, httpx2.RemoteProtocolError):
+                async with self._get(position) as response:
+                    if await self._read_answer(response, position, request_id):
+                        return True
+                    # A server may close the stream again and again, to be polled.
+                    failures, before = 0, ""
+            failures = failures + 1 if position.last_id == before else 0
+        return False
+
+    async def _read_answer(
+        self, response: httpx2.Response, position: _Position, request_id: RequestId
+    ) -> bool:
+        async with contextlib.aclosing(_events(response, position)) as events:
+            async for event in events:
+                if event.event == "message" and self._take(event.data.encode(), request_id):
+                    # Read to its end, so that the socket can be used again.
+                    with contextlib.suppress(TimeoutError, httpx2.HTTPError):
+                        async with asyncio.timeout(_GOODBYE_SECONDS):
+                            await anext(events, None)
+                    return True
+        return False
+
+    def _take(self, data: bytes, related: RequestId | None = None) -> bool:
+        """Hands on a message. Returns whether it ended the request on whose stream it came."""
+        try:
+            message, whole = decode(data)
+        except ValueError:
+            broken = related or id_at_the_edges(data[:256], data[-256:])
+            if broken is None or b'"jsonrpc"' not in data or b'"method"' in data:
+                return False
+            self._peer.fail(broken, Undelivered(_NOT_MCP))
+            return True
+        answered = False
+        for part in message if isinstance(message, list) else [message]:
+            if isinstance(part, dict) and "jsonrpc" in part:
+                is_answer = "method" not in part and ("result" in part or "error" in part)
+                if is_answer and related is not None:
+                    part["id"], answered = related, True
+                self._peer.feed(part, whole=whole, related=related)
+        return answered
+
+    async def _failure_for(self, post: _Post, error: StatusError) -> Exception:
+        """What a request's error status means: the server's own answer, or a fault on the way."""
+        status = error.status
         self.may_be_sse |= status in (400, 404, 405)
-        if status in (401, 403, 407, 429) or status >= (500 if made_up else 502):
-            return Undelivered(describe_status(status, self._server), sent=status >= 500)
-        if made_up:
-            error["message"] = describe_status(status, self._server)
-        return None
+        if error.rpc_error and error.rpc_error.get("code") == METHOD_NOT_FOUND:
+            return RpcError.from_json(error.rpc_error)
+        if self._in_session and status >= 400 and status not in _ABOUT_THE_CLIENT:
+            # Servers report a session that they have lost with any status, in words of their own.
+            if status == 404 or post.method == "ping":
+                self._user.lost(_FORGOTTEN)
+            else:
+                await self._check_session()
+            if self.stale and status < 500:
+                return Undelivered(_FORGOTTEN)
+        if status in _ABOUT_THE_CLIENT or status >= (502 if error.rpc_error else 500):
+            return Undelivered(error.cause)
+        if error.rpc_error:
+            return RpcError.from_json(error.rpc_error)
+        return RpcError(METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR, error.cause)
+
+    async def _check_session(self) -> None:
+        """Sends one ping for all who doubt the session. An error status for it makes it stale."""
+
+        async def ping() -> None:
+            async with Deadline(_PING_SECONDS):
+                await self._peer.request("ping")
+
+        if not self.stale:
+            if self._checking is None or self._checking.done():
+                self._checking = self._tasks.start(ping())
+            await asyncio.wait([self._checking])
+
+    @contextlib.asynccontextmanager
+    async def _get(self, position: _Position) -> AsyncIterator[httpx2.Response]:
+        resumed = {"last-event-id": position.last_id} if position.last_id else {}
+        async with self._exchange("GET", self._headers | resumed) as response:
+            if not _is_stream(response):
+                raise StatusError(response.status_code, _NOT_MCP)
+            yield response
+
+    async def _listen(self) -> None:
+        """Keeps open the stream on which a legacy server speaks between calls."""
+        position, retries = _Position(), Retries()
+        ever_opened, missed, refusals = False, False, 0
+        while not self.stale and refusals < _STREAM_TRIES:
+            try:
+                async with self._get(position) as response:
+                    ever_opened = True
+                    if missed:
+                        self._user.missed()
+                    async for event in _events(response, position):
+                        if event.event == "message":
+                            self._take(event.data.encode())
+                # The server itself replays what follows an id.
+                missed = not position.last_id
+            except StatusError as error:
+                if error.status == 405:
+                    return
+                missed = True
+                if error.status not in _ABOUT_THE_CLIENT:
+                    position.last_id = ""
+                    if ever_opened:
+                        await self._check_session()
+                    else:  # Some servers offer no stream, and say so with another status than 405.
+                        refusals += error.status < 500
+            except Exception as error:
+                missed = True
+                if not isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError):
+                    position.last_id = ""  # The next event may be what cannot be read.
+            await retries.pause(min(position.retry_seconds or 0, _NOTIFY_SECONDS))
 
 
-def describe(error: BaseException, server: ServerSettings) -> str:
-    if sentence := oauth.explain(error, server):
-        return sentence
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, httpx2.HTTPStatusError):
-        return describe_status(error.response.status_code, server)
-    detail = str(error) or type(error).__name__
-    if isinstance(error, _NO_CONNECTION):
-        # The host alone: a path or a query may hold a key.
-        return f"{urlsplit(server.url).netloc.rpartition('@')[2]} cannot be reached: {detail}"
-    return f"the connection failed: {detail}"
+class SseLink(HttpLink):
+    """The `Link` over HTTP+SSE: one stream is the session, and it names where to POST."""
+
+    _in_session = True
+
+    async def open(self, user: LinkUser) -> None:
+        await super().open(user)
+        named: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._tasks.start(self._read_stream(named))
+        either: list[asyncio.Future[Any]] = [named, self._peer.ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+
+    async def _post(self, post: _Post, headers: dict[str, str]) -> None:
+        async with self._exchange("POST", headers, post.body, post.trace) as response:
+            await read_body(response)
+
+    async def _read_stream(self, named: asyncio.Future[None]) -> None:
+        cause = "it closed the connection"
+        try:
+            async with self._get(position := _Position()) as response:
+                async for event in _events(response, position):
+                    if event.event == "message":
+                        self._take(event.data.encode())
+                    elif event.event == "endpoint" and not named.done():
+                        self._endpoint = _same_origin(response.url, event.data.strip())
+                        named.set_result(None)
+        except Exception as error:
+            cause = describe(error, self._server)
+        self.stale = True
+        self._peer.close(cause)
 
 
-def describe_status(status: int, server: ServerSettings) -> str:
-    phrases = {known.value: known.phrase for known in HTTPStatus}
-    said = f"it answered HTTP {status} {phrases.get(status, '')}".rstrip()
-    if status == HTTPStatus.LOOP_DETECTED:
-        return f"its URL leads back to this proxy. Remove the entry from {server.source}"
-    if status not in (401, 403):
-        return said
-    if server.credential_variables:
-        return f"{said}. Check the value of {', '.join(server.credential_variables)}"
-    if server.headers:
-        return f"{said}. Check its headers in {server.source}"
-    return f"{said}. Run `toolsearch login {server.name}`"
+def _is_stream(response: httpx2.Response) -> bool:
+    return response.headers.get("content-type", "").partition(";")[0].strip().lower() == _EVENTS
+
+
+async def _events(
+    response: httpx2.Response, position: _Position
+) -> AsyncGenerator[httpx2.ServerSentEvent, None]:
+    response.encoding = "utf-8-sig"
+    async for event in httpx2.EventSource(response, MAX_MESSAGE_BYTES):
+        position.last_id = event.id or position.last_id
+        if event.retry is not None:
+            position.retry_seconds = event.retry / 1000
+        yield event
+
+
+def _same_origin(stream: httpx2.URL, endpoint: str) -> str:
+    """The entry's headers go wherever the POSTs do, so they may not go to another host."""
+    url = stream.join(endpoint)
+    if (url.scheme, url.netloc) != (stream.scheme, stream.netloc):
+        raise Undelivered("it named an endpoint on another host")
+    return str(url)

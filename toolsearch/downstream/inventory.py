@@ -1,6 +1,8 @@
 """Reads everything that a server lists."""
 
 import asyncio
+import math
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -9,13 +11,16 @@ from toolsearch.catalog.listing import ENTRY_KEYS, Listing
 from toolsearch.catalog.repair import repair_entries
 from toolsearch.catalog.text import one_line
 from toolsearch.downstream.session import ServerSession
-from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError, Undelivered
+from toolsearch.downstream.timing import Deadline
+from toolsearch.protocol.messages import METHOD_NOT_FOUND, Json, RpcError, Undelivered, object_at
 
 MAX_ENTRIES = 50_000
 """In one list of one server."""
 _MAX_PAGES = 10_000
 _SIDE_LIST_SECONDS = 4
 """For prompts and resources, which must not hold up the tools for long."""
+_NO_TTL_SECONDS = 1
+"""How long a list that may not be cached at all is used, so that a burst reads it once."""
 _LISTS = {
     "tools": ("tools", "tools/list", "tools"),
     "prompts": ("prompts", "prompts/list", "prompts"),
@@ -34,6 +39,8 @@ async def read_listing(
     """
     handshake, base = session.handshake, previous or Listing()
     kinds = [kind for kind in ENTRY_KEYS if _LISTS[kind][0] in capabilities]
+    for capability in capabilities:
+        session.fresh_until.pop(capability, None)
     # Tools first and alone, so that a server which answers in turn is not timed out on the rest.
     pages = [await _read_pages(session, "tools")] if "tools" in kinds else []
     pages += await asyncio.gather(*(_read_pages(session, k) for k in kinds if k != "tools"))
@@ -70,35 +77,53 @@ async def _read_pages(session: ServerSession, kind: str) -> tuple[list[Any], str
     seen: set[str] = set()
     params: Json | None = None
     try:
-        async with asyncio.timeout(seconds):
+        async with Deadline(seconds):
             while len(seen) < _MAX_PAGES:
                 page = await session.request(method, params)
                 if not isinstance(page.get(field), list):
                     return entries, f'its answer has no list "{field}"'
+                if params == {"cursor": ""} and entries[: len(page[field])] == page[field]:
+                    return entries, None  # The server meant it as the end, and has begun again.
+                _note_ttl(session, capability, page.get("ttlMs"))
                 entries += page[field]
                 if len(entries) > MAX_ENTRIES:
                     kept = [] if kind == "tools" else entries[:MAX_ENTRIES]
                     return kept, f"it has more than the limit of {MAX_ENTRIES:,} {kind}"
                 cursor = page.get("nextCursor")
-                if cursor in (None, ""):
+                if cursor is None or (cursor == "" and not session.handshake.modern):
                     return entries, None
                 if str(cursor) in seen:
                     return entries, "its pages run in a loop"
                 seen.add(str(cursor))
                 params = {"cursor": cursor}
     except TimeoutError:
+        _note_ttl(session, capability, seconds * 1000)
         return entries, f"no answer within {seconds:g} s"
     except (RpcError, Undelivered) as error:
         absent = isinstance(error, RpcError) and error.code == METHOD_NOT_FOUND and not seen
+        _note_ttl(session, capability, None if absent else seconds * 1000)
         return entries, None if absent else one_line(str(error), 500)
     return entries, f"it has more than the limit of {_MAX_PAGES:,} pages"
+
+
+def _note_ttl(session: ServerSession, capability: str, ttl_ms: object) -> None:
+    """A modern server's list expires with its first page to do so. One that failed is retried."""
+    if isinstance(ttl_ms, int | float) and ttl_ms > 0:
+        seconds = min(ttl_ms, 2**53) / 1000
+    elif object_at(session.handshake.capabilities, capability).get("listChanged"):
+        return  # It promises no time, but says when the list changes.
+    else:
+        seconds = _NO_TTL_SECONDS
+    if session.handshake.modern:
+        known = session.fresh_until.get(capability, math.inf)
+        session.fresh_until[capability] = min(known, time.monotonic() + seconds)
 
 
 def _repair(
     session: ServerSession, kind: str, entries: list[Any]
 ) -> tuple[tuple[Json, ...], list[str]]:
     sound, problems = repair_entries(kind, entries)
-    if kind != "tools" or not (session.remote and session.handshake.modern):
+    if kind != "tools" or not session.mirrors_headers:
         return sound, problems
     from mcp.shared.inbound import find_invalid_x_mcp_header
 

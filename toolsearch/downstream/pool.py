@@ -10,6 +10,8 @@ from toolsearch.downstream.roles import Host, ServerFailure
 from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.tasks import Tasks
 
+_REFRESH_SECONDS = 1
+
 
 class _Key(NamedTuple):
     """What decides whether two requests share a connection."""
@@ -66,6 +68,12 @@ class Pool:
     def processes(self) -> int:
         return sum(s.running and s.server.transport == "stdio" for s in self.supervisors())
 
+    async def refresh(self, identity: str, capability: str) -> None:
+        """Reads again the lists whose `ttlMs` has run out, and waits a moment for them."""
+        expired = (s.relist_expired(capability) for s in self.supervisors(identity=identity))
+        if reading := [task for task in expired if task]:
+            await asyncio.wait(reading, timeout=_REFRESH_SECONDS)
+
     def reconfigure(self, config: Config) -> None:
         """Only servers whose launch settings changed are restarted, after their calls."""
         self._config = config
@@ -88,7 +96,9 @@ class Pool:
             limit = supervisor.server.stop_after_idle_seconds
             if limit is not None and connection.idle_seconds > limit:
                 supervisor.retire()
-            elif supervisor.watchers and not supervisor.running and not supervisor.pause():
+            elif supervisor.watchers and not (
+                supervisor.running or supervisor.renewing or supervisor.pause()
+            ):
                 supervisor.tasks.start(supervisor.ready(bool(key.modern)))
 
     async def close(self) -> None:

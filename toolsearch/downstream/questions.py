@@ -3,22 +3,30 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from cachetools import FIFOCache, TTLCache
 
-from toolsearch.downstream.roles import AskElsewhere, Caller, Host
+from toolsearch.downstream.roles import AskElsewhere, Caller, Host, Unanswered
+from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.eras import QUESTIONS
 from toolsearch.protocol.messages import (
+    INTERNAL_ERROR,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
     Json,
     RequestId,
     RpcError,
 )
-from toolsearch.protocol.peer import Incoming
+from toolsearch.protocol.peer import Delivery, Incoming
 
+QUESTION_SECONDS = 900
+"""How long a question waits for its answer."""
+_MAX_QUESTIONS = 1000
 _MAX_OPEN_URLS = 256
+_SIBLING_SECONDS = 2
+"""A question that follows another this soon was asked together with it."""
 _ECHO_SECONDS = 30
 """How long a server may still speak of a call that was cancelled or timed out."""
 _ROOTS_SECONDS = 2
@@ -29,20 +37,25 @@ _APPLY_ROOTS_SECONDS = 0.05
 class Call:
     """One request on behalf of a client. It may take several rounds with the server."""
 
-    def __init__(self, caller: Caller, stall: asyncio.Timeout, stall_seconds: float) -> None:
+    def __init__(self, caller: Caller) -> None:
         self.caller = caller
-        self._stall, self._stall_seconds = stall, stall_seconds
+        self.rounds: list[Delivery] = []
+        self.stall = Deadline(None)
+        self.leave_slot: Callable[[], None] = lambda: None
+        """Lets another call go to the server in its place."""
+        self.carrying, self.asked_at = 0, 0.0
+        """How many open questions reached the client through this call, and when the last did."""
+        self.deserted = False
+        """Its client has left a question unanswered."""
         self._questions = 0
-        self.carrying = 0
-        """How many open questions reached the client through this call."""
-        self.over = False
-        self.begun = False
-        """The server has answered a round of it, so it may have acted."""
+
+    @property
+    def sent(self) -> bool:
+        """Whether the server may have acted on it."""
+        return any(delivery.sent for delivery in self.rounds)
 
     def progressed(self) -> None:
-        if not self.over and not self._stall.expired():
-            now = asyncio.get_running_loop().time()
-            self._stall.reschedule(None if self._questions else now + self._stall_seconds)
+        (self.stall.pause if self._questions else self.stall.restart)()
 
     @contextlib.contextmanager
     def waiting_for_the_user(self) -> Iterator[None]:
@@ -63,7 +76,9 @@ class Questions:
         self._host = host
         self.calls: dict[RequestId, Call] = {}
         """By the id of the request that is out, which is also its progress token."""
-        self._cancelled_by: TTLCache[object, None] = TTLCache(math.inf, _ECHO_SECONDS)
+        self._cancelled: TTLCache[tuple[str, object], None] = TTLCache(math.inf, _ECHO_SECONDS)
+        """The identity and client of each call that was cancelled lately."""
+        self._open = 0
         self._held: list[asyncio.Future[Call]] = []
         self._roots: set[asyncio.Task[Json]] = set()
         self._roots_given_at = 0.0
@@ -77,7 +92,8 @@ class Questions:
         try:
             yield
         except asyncio.CancelledError:
-            self._cancelled_by[call.caller.client] = None
+            abandoned = call.carrying or call.deserted
+            self._cancelled[call.caller.identity, None if abandoned else call.caller.client] = None
             raise
         finally:
             del self.calls[request_id]
@@ -85,23 +101,43 @@ class Questions:
     def owner(self, related: RequestId | None) -> Call | None:
         """The call that a server's message belongs to, or None if that would be a guess.
 
-        A legacy server on stdio names no call, so all candidates must come from one client.
+        A legacy server on stdio names no call, so all candidates must be one identity's. Of those,
+        a call that waits on a question is taken to be silent, since it may have been abandoned.
+        The rest must come from one client.
         """
         if related is not None:
             return self.calls.get(related)
-        clients = {call.caller.client for call in self.calls.values()}
-        if not clients or len(clients.union(self._cancelled_by)) != 1:
+        calls, cancelled = list(self.calls.values()), list(self._cancelled)
+        identities = {call.caller.identity for call in calls} | {who for who, _ in cancelled}
+        if not calls or len(identities) > 1:
+            return None
+        last_asked = max(calls, key=lambda call: call.asked_at)
+        siblings = [last_asked] if time.monotonic() - last_asked.asked_at < _SIBLING_SECONDS else []
+        calls = [call for call in calls if not call.carrying] or siblings or calls
+        clients = {call.caller.client for call in calls} | {client for _, client in cancelled}
+        if len(clients - {None}) > 1:
             return None
         # A call that is already parked on a question would show the next one only later.
-        return min(reversed(self.calls.values()), key=lambda call: call.carrying)
+        return min(reversed(calls), key=lambda call: call.carrying)
 
     async def answer(self, incoming: Incoming) -> Json:
         if incoming.method == "ping":
             return {}
         if incoming.method not in QUESTIONS:
             raise RpcError(METHOD_NOT_FOUND, "Method not found", incoming.method)
-        if incoming.method != "roots/list":
-            return await self._ask(incoming)
+        if self._open >= _MAX_QUESTIONS:
+            raise RpcError(INVALID_REQUEST, f"The limit is {_MAX_QUESTIONS:,} open questions.")
+        self._open += 1
+        try:
+            async with Deadline(QUESTION_SECONDS):
+                roots = incoming.method == "roots/list"
+                return await (self._ask_for_roots if roots else self._ask)(incoming)
+        except TimeoutError:
+            raise RpcError(INTERNAL_ERROR, "The client gave no answer in time.") from None
+        finally:
+            self._open -= 1
+
+    async def _ask_for_roots(self, incoming: Incoming) -> Json:
         asking = asyncio.create_task(self._ask(incoming))
         self._roots.add(asking)
         try:
@@ -176,12 +212,13 @@ class Questions:
             raise RpcError(
                 INVALID_REQUEST,
                 "Refused by toolsearch: it cannot tell which client this question is for. Either "
-                "no call is under way, or another client's call is, perhaps waiting for an answer.",
+                "no call is under way, or another client's call is.",
             )
         self.expect_completion(incoming.params, caller)
         if call is None:
             return await caller.ask(incoming.method, incoming.params)
-        call.carrying += 1
+        call.carrying, call.asked_at = call.carrying + 1, time.monotonic()
+        call.leave_slot()
         try:
             with contextlib.ExitStack() as waiting:
                 # The question may belong to any of these, so none of them counts as stalled.
@@ -189,6 +226,9 @@ class Questions:
                 for candidate in (call, *others):
                     waiting.enter_context(candidate.waiting_for_the_user())
                 return await caller.ask(incoming.method, incoming.params)
+        except Unanswered:
+            call.deserted = True
+            raise
         except AskElsewhere:
             return await self._ask(incoming, call.caller.client)
         finally:

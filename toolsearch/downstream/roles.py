@@ -9,7 +9,7 @@ from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.errors import ToolsearchError
-from toolsearch.protocol.messages import Json
+from toolsearch.protocol.messages import Json, RpcError
 from toolsearch.protocol.peer import Peer, Route
 
 INSTANCE_HEADER = "toolsearch-instance"
@@ -19,6 +19,15 @@ INSTANCE = uuid.uuid4().hex
 
 class ServerFailure(ToolsearchError):
     """A server could not be reached, or gave no answer. The message is fit for a model."""
+
+    def __init__(self, message: str, *, sent: bool = False) -> None:
+        super().__init__(message)
+        self.sent = sent
+        """The server may have run the call."""
+
+
+class Unanswered(RpcError):
+    """A client has gone, or has let a question expire."""
 
 
 class AskElsewhere(Exception):
@@ -31,6 +40,9 @@ class Caller(Protocol):
     @property
     def client(self) -> object:
         """The same object for all requests that are known to come from one client."""
+
+    @property
+    def identity(self) -> str: ...
 
     @property
     def modern(self) -> bool: ...
@@ -50,16 +62,30 @@ class Caller(Protocol):
     async def ask(self, method: str, params: Json) -> Json: ...
 
 
+class LinkUser(Protocol):
+    """A session, as its link sees it."""
+
+    peer: Peer
+    log: ServerLog
+
+    def lost(self, cause: str) -> None:
+        """The server has forgotten the conversation. Calls under way may still be answered."""
+
+    def missed(self) -> None:
+        """The link was down for a while, so notifications may have been lost."""
+
+
 class Link(Protocol):
     """A transport to one server."""
 
     stale: bool
     """The server has forgotten this conversation, so new requests need a new one."""
 
-    async def open(self, peer: Peer, log: ServerLog) -> None:
-        """From now on it feeds `peer`, and closes it when the other side is gone."""
+    async def open(self, user: LinkUser) -> None:
+        """From now on it feeds the user's peer, and closes it when the other side is gone."""
 
-    def send(self, message: Json, route: Route) -> None: ...
+    def send(self, message: Json, route: Route) -> None:
+        """Never blocks, and keeps the `Delivery` of a request up to date."""
 
     async def close(self) -> None: ...
 

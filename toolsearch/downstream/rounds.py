@@ -62,6 +62,7 @@ async def exchange(
         if "requestState" in result:
             params["requestState"] = result["requestState"]
         if questions := object_at(result, "inputRequests"):
+            call.leave_slot()
             with call.waiting_for_the_user():
                 params["inputResponses"] = await _ask_all(caller, questions)
         else:
@@ -92,6 +93,7 @@ async def _visit_urls(session: ServerSession, error: RpcError, call: Call) -> li
         raise error
     if not questions:
         raise ServerFailure(error.message)
+    call.leave_slot()
     with call.waiting_for_the_user():
         for question in questions:
             answer = await call.caller.ask("elicitation/create", question)
@@ -122,5 +124,6 @@ async def _run_as_task(session: ServerSession, params: Json, call: Call) -> Json
     try:
         return await session.forward("tasks/result", task, call, None)
     except asyncio.CancelledError:
-        session.tasks.start(session.request("tasks/cancel", task))
+        cancelling = session.request("tasks/cancel", task)
+        session.tasks.start(asyncio.wait_for(cancelling, session.server.start_seconds))
         raise

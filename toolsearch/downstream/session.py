@@ -4,17 +4,27 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.questions import Call, Questions
 from toolsearch.downstream.roles import Host, Link
 from toolsearch.downstream.tasks import Tasks
+from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol import eras
-from toolsearch.protocol.messages import Json, RpcError, encode, is_request_id, object_at
-from toolsearch.protocol.peer import NO_ROUTE, Incoming, Peer, Route
+from toolsearch.protocol.messages import (
+    Json,
+    RpcError,
+    Undelivered,
+    encode,
+    is_request_id,
+    object_at,
+)
+from toolsearch.protocol.peer import Delivery, Incoming, Peer, Route
 
 _SET_LEVEL_SECONDS = 2
+_PING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -41,28 +51,37 @@ def route_for(version: str, method: str) -> Route:
     return Route({"mcp-protocol-version": version, **named})
 
 
+class Hooks(NamedTuple):
+    """What a session tells its supervisor."""
+
+    notified: Callable[["ServerSession", Incoming], None]
+    """A notification came that concerns no single call."""
+    missed: Callable[["ServerSession"], None]
+    """Notifications may have been lost."""
+    ended: Callable[["ServerSession", str], None]
+    """It can take no more calls, for this cause."""
+    unused: Callable[["ServerSession"], None]
+    """It is retired and its last call has ended, so it can be closed."""
+
+
 class ServerSession:
     """One run of a local server, or one MCP session with a remote one."""
 
     handshake: Handshake
 
     def __init__(
-        self,
-        server: ServerSettings,
-        link: Link,
-        log: ServerLog,
-        host: Host,
-        on_event: Callable[["ServerSession", Incoming], None],
-        on_unused: Callable[["ServerSession"], None],
+        self, server: ServerSettings, link: Link, log: ServerLog, host: Host, hooks: Hooks
     ) -> None:
-        """`on_event` gets notifications that concern no call. `on_unused` is to close it."""
-        self.server, self.link, self.log = server, link, log
-        self._host, self._on_event, self._on_unused = host, on_event, on_unused
+        self.server, self.link, self.log, self._host, self._hooks = server, link, log, host, hooks
         self.questions = Questions(host)
         self.peer = Peer(link.send, self.questions.answer, self._on_notification)
         self.tasks = Tasks()
         """Work that ends with the session."""
         self.users, self.retired = 0, False
+        self.fresh_until: dict[str, float] = {}
+        """By capability, when the `ttlMs` of its lists runs out."""
+        self._pings: dict[float, asyncio.Task[None]] = {}
+        """Those that are out, by their deadline."""
         self._log_level: str | None = None
         self.lacks_other_era = False
         """The server was offered the other era first, and did not take it."""
@@ -76,6 +95,11 @@ class ServerSession:
     @property
     def remote(self) -> bool:
         return self.server.transport != "stdio"
+
+    @property
+    def mirrors_headers(self) -> bool:
+        """Whether a call repeats its name, and the arguments that its schema marks, in headers."""
+        return self.remote and self.handshake.modern
 
     @property
     def declared(self) -> Json:
@@ -97,7 +121,19 @@ class ServerSession:
         """Has it closed as soon as no call uses it."""
         self.retired = True
         if not self.users:
-            self._on_unused(self)
+            self._hooks.unused(self)
+
+    def lost(self, cause: str) -> None:
+        self.link.stale = True
+        self._hooks.ended(self, cause)
+
+    def missed(self) -> None:
+        self._hooks.missed(self)
+
+    def check_alive(self, seconds: float = _PING_SECONDS) -> None:
+        """Pings a server that left a request unanswered. If it stays silent, the session ends."""
+        if seconds not in self._pings and self.alive:
+            self._pings[seconds] = self.tasks.start(self._ping(seconds))
 
     async def close(self) -> None:
         self.peer.close("it was stopped")
@@ -105,13 +141,18 @@ class ServerSession:
         await self.tasks.cancel()
 
     async def request(self, method: str, params: Json | None = None) -> Json:
-        """A request of the proxy's own."""
+        """A request of the proxy's own. The caller sets its deadline."""
         if self.handshake.modern:
             params = {**(params or {}), "_meta": envelope(self.declared)}
-        return await self.peer.request(method, params, route=self._route(method, params or {}))
+        return await self.peer.request(method, params, route=Route(self._headers(method, params)))
 
     async def forward(self, method: str, params: Json, call: Call, schema: Json | None) -> Json:
         """One round of a client's request. `schema` is the tool's, for mirrored headers."""
+        if ping := self._pings.get(_PING_SECONDS):
+            # A server that may be stuck is sent nothing that it could run when it wakes.
+            await asyncio.wait([ping])
+            if not self.alive:
+                raise Undelivered("it has stopped answering", sent=False)
         request_id = self.peer.new_id()
         meta = {k: v for k, v in object_at(params, "_meta").items() if k not in eras.ENVELOPE}
         # Always a token, so that a long call can show that it is alive even if nobody watches.
@@ -124,12 +165,11 @@ class ServerSession:
         elif level:
             await self.ask_for_logs(level)
         self.used = True
-        route = self._route(method, params, schema)
+        call.rounds.append(delivery := Delivery(sent=False))
+        route = Route(self._headers(method, params, schema), delivery=delivery)
         with self.questions.during(request_id, call):
             params = {**params, "_meta": meta}
-            result = await self.peer.request(method, params, route=route, request_id=request_id)
-        call.begun = True
-        return result
+            return await self.peer.request(method, params, route=route, request_id=request_id)
 
     async def ask_for_logs(self, level: str) -> None:
         """A legacy server has one log level, so with many clients the most verbose one wins."""
@@ -140,9 +180,8 @@ class ServerSession:
             return
         self._log_level = level
         try:
-            await asyncio.wait_for(
-                self.request("logging/setLevel", {"level": level}), _SET_LEVEL_SECONDS
-            )
+            async with Deadline(_SET_LEVEL_SECONDS):
+                await self.request("logging/setLevel", {"level": level})
         except (RpcError, TimeoutError) as error:
             self.log.note(f"logging/setLevel failed: {error}")
 
@@ -151,18 +190,35 @@ class ServerSession:
         if not self.handshake.modern and "roots" in self.declared:
             self.peer.notify("notifications/roots/list_changed")
 
-    def _route(self, method: str, params: Json, schema: Json | None = None) -> Route:
+    async def _ping(self, seconds: float) -> None:
+        heard = self.peer.heard
+        try:
+            async with Deadline(seconds):
+                await self.request("server/discover" if self.handshake.modern else "ping")
+        except TimeoutError:
+            # A server that waits for the user's answer may do nothing else meanwhile.
+            if self.peer.heard == heard and not self.peer.handling:
+                cause = f"it answered neither a call nor, within {seconds:g} s, a ping"
+                # A remote server's other calls have connections of their own, and may yet end well.
+                (self.lost if self.remote else self.peer.close)(cause)
+        finally:
+            del self._pings[seconds]
+
+    def _headers(
+        self, method: str, params: Json | None, schema: Json | None = None
+    ) -> dict[str, str] | None:
         if not self.remote:
-            return NO_ROUTE
+            return None
+        params = params or {}
         headers = dict(route_for(self.handshake.version, method).headers or {})
-        if self.handshake.modern:
+        if self.mirrors_headers:
             from mcp.shared import inbound
 
             if isinstance(name := params.get(inbound.NAME_BEARING_METHODS.get(method, "")), str):
                 headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
             mirrored = inbound.x_mcp_header_map(schema)
             headers |= inbound.mcp_param_headers(mirrored, object_at(params, "arguments"))
-        return Route(headers)
+        return headers
 
     def _on_notification(self, incoming: Incoming) -> None:
         if incoming.method == "notifications/progress":
@@ -178,4 +234,4 @@ class ServerSession:
         elif incoming.method == "notifications/elicitation/complete":
             self.questions.completed(incoming)
         else:
-            self._on_event(self, incoming)
+            self._hooks.notified(self, incoming)

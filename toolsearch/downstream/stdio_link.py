@@ -2,15 +2,20 @@
 
 import asyncio
 import contextlib
+import json
 import os
+import re
 import shutil
 import signal
-from typing import cast
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, cast
 
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree
+from toolsearch.downstream.roles import LinkUser
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
     TOO_LARGE,
@@ -21,10 +26,16 @@ from toolsearch.protocol.messages import (
     encode,
     id_at_the_edges,
 )
-from toolsearch.protocol.peer import Peer, Route
+from toolsearch.protocol.peer import Delivery, Route
 
 _LAST_OUTPUT_SECONDS = 0.1
 """A child's exit and the end of its output come in either order, or one of them never does."""
+_MAX_HELD = 1000
+_PIPE_BYTES = 2**20
+"""The most that Linux lets a pipe hold."""
+_MESSAGE_START = re.compile(r'\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:')
+_MAX_FALSE_STARTS = 100
+_PLAIN_WORD = re.compile(r"[\w@#$*+./:?\\-]+", re.ASCII)
 
 
 class StdioLink(asyncio.SubprocessProtocol):
@@ -38,9 +49,12 @@ class StdioLink(asyncio.SubprocessProtocol):
         self._process: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._open_pipes = {1, 2}
+        self._held: dict[Delivery, tuple[RequestId | None, bytes]] = {}
+        """Lines for which the pipe has no room yet, each with its id if it is a request."""
+        self._pipe_full = False
 
-    async def open(self, peer: Peer, log: ServerLog) -> None:
-        self._peer, self._log = peer, log
+    async def open(self, user: LinkUser) -> None:
+        self._peer, self._log = user.peer, user.log
         server, environment = self._server, self._server.environment
         inherited = {k: v for k, v in environment.variables.items() if k not in server.withheld}
         env = {**inherited, **server.env, ANCESTORS: self._ancestors}
@@ -50,10 +64,13 @@ class StdioLink(asyncio.SubprocessProtocol):
             command = shutil.which(command, path=env.get("PATH")) or command
         if not os.path.isdir(cwd):
             raise Undelivered(f"its cwd, {cwd}, is not a folder", sent=False)
+        loop, options = asyncio.get_running_loop(), {"env": env, "cwd": cwd, **SPAWN_OPTIONS}
         try:
-            await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, command, *server.args, env=env, cwd=cwd, **SPAWN_OPTIONS
-            )
+            if os.name == "nt" and command.lower().endswith((".cmd", ".bat")):
+                line = batch_command_line(command, server.args)
+                await loop.subprocess_shell(lambda: self, line, **options)
+            else:
+                await loop.subprocess_exec(lambda: self, command, *server.args, **options)
         except FileNotFoundError:
             step = (
                 'Put its arguments in "args"' if " " in command else "Install it, or fix the path"
@@ -65,15 +82,20 @@ class StdioLink(asyncio.SubprocessProtocol):
             raise Undelivered(f'"{command}" cannot be run: {error}', sent=False) from None
 
     def send(self, message: Json, route: Route) -> None:
-        if not self._stdin.is_closing():
-            self._stdin.write(encode(message) + b"\n")
-        elif "method" in message and "id" in message and not self._peer.ended.done():
-            self.stale = True
-            self._peer.fail(message["id"], Undelivered("it has closed its input", sent=False))
+        line, delivery = encode(message) + b"\n", route.delivery
+        if delivery is not None:
+            delivery.sent, delivery.withdraw = False, partial(self._withdraw, delivery, line)
+            self._held[delivery] = (message["id"], line)
+        elif len(self._held) < _MAX_HELD:
+            self._held[Delivery()] = (None, line)
+        self._write()
 
     async def close(self) -> None:
         if self._process is None:
             return
+        self._held.clear()
+        if self._pipe_full and not self._stdin.is_closing():
+            self._stdin.abort()  # Closing would still deliver the rest of a call.
         self._stdin.close()
         await self._wait_for_exit()
         await self._tree.end()
@@ -83,14 +105,24 @@ class StdioLink(asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        self._stdin.set_write_buffer_limits(0)
         self._tree = ProcessTree(self._process.get_pid())
+
+    def pause_writing(self) -> None:
+        self._pipe_full = True
+
+    def resume_writing(self) -> None:
+        self._pipe_full = False
+        asyncio.get_running_loop().call_soon(self._write)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         (self._lines.feed if fd == 1 else self._log.write)(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self._open_pipes.discard(fd)
-        if fd == 1:
+        if fd == 0:
+            self._write()
+        elif fd == 1:
             self._lines.finish()
         if fd == 1 or self._exited.is_set():
             self._on_gone()
@@ -98,6 +130,36 @@ class StdioLink(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self._exited.set()
         self._on_gone()
+
+    def _write(self) -> None:
+        stdin = self._stdin
+        while self._held and (not self._pipe_full or stdin.is_closing()):
+            request_id, line = self._held.pop(delivery := next(iter(self._held)))
+            if not stdin.is_closing():
+                stdin.write(line)
+            delivery.sent = not stdin.is_closing()
+            if not delivery.sent and request_id is not None:
+                self.stale = True
+                # After a moment, since the child's exit code would say more.
+                closed = Undelivered("it has closed its input")
+                asyncio.get_running_loop().call_later(
+                    2 * _LAST_OUTPUT_SECONDS, self._peer.fail, request_id, closed
+                )
+
+    def _withdraw(self, delivery: Delivery, line: bytes) -> None:
+        """On Linux a line can even be taken back out of the pipe, if it is wholly unread."""
+        if self._held.pop(delivery, None) or sys.platform != "linux" or self._stdin.is_closing():
+            return
+        pipe = self._stdin.get_extra_info("pipe").fileno()
+        with contextlib.suppress(OSError):
+            reader = os.open(f"/proc/self/fd/{pipe}", os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                # One read empties the pipe in one step, so the child gets all else in order.
+                unread = os.read(reader, _PIPE_BYTES)
+                os.write(pipe, unread.replace(line, b"", 1))
+                delivery.sent &= line not in unread
+            finally:
+                os.close(reader)
 
     def _on_gone(self) -> None:
         self.stale = True
@@ -123,25 +185,63 @@ class StdioLink(asyncio.SubprocessProtocol):
         if b'"jsonrpc"' not in line:
             self._log.write(line + b"\n")
             return
-        # A banner with no line end of its own runs into the first message.
-        start = 0 if line.startswith(b"[{") else max(line.find(b"{"), 0)
+        before, message, whole = b"", None, True
         try:
-            message, whole = decode(line[start:])
+            message, whole = decode(line)
         except ValueError as error:
+            before, message = _message_amid_text(line)
+            if message is None and b'"method"' not in line:
+                start = line[max(line.find(b'{"jsonrpc"'), 0) :][:256]
+                if request_id := id_at_the_edges(start, line[-256:]):
+                    cause = f"its answer is not valid JSON: {error}"
+                    self._peer.fail(request_id, Undelivered(cause))
+        if message is None or _is_logged_traffic(before, message):
             self._log.write(line + b"\n")
-            if (request_id := id_at_the_edges(line[:256], line[-256:])) and b'"method"' not in line:
-                self._peer.fail(request_id, Undelivered(f"its answer is not valid JSON: {error}"))
             return
-        if start:
-            self._log.write(line[:start] + b"\n")
-        if _is_logged_traffic(line[:start], message):
-            self._log.write(line[start:] + b"\n")
-        else:
-            self._peer.feed(message, whole=whole)
+        if before:
+            self._log.write(before + b"\n")
+        self._peer.feed(message, whole=whole)
 
     def _on_too_long(self, request_id: RequestId | None) -> None:
         self._log.note(f"dropped a line: {TOO_LARGE}")
         self._peer.fail(request_id, Undelivered(TOO_LARGE))
+
+
+def batch_command_line(program: str, arguments: Sequence[str]) -> str:
+    """The line that gives a Windows batch file, such as `npx.cmd`, these arguments unchanged.
+
+    cmd.exe reads it, and takes `&`, `|`, `<`, `>` and `^` as text only between quotes.
+    """
+
+    def quoted(word: str) -> str:
+        if "\n" in word or "\r" in word:
+            raise ValueError("a batch file cannot be given an argument with a line break")
+        if _PLAIN_WORD.fullmatch(word):
+            return word
+        # A doubled quote keeps cmd.exe between quotes, where an escaped one would not.
+        word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
+        # Nothing escapes `%`. An empty slice of %cd% after it keeps %NAME% from being expanded.
+        return '"' + word.replace("%", "%%cd:~,%") + '"'
+
+    return " ".join([f'"{program}"', *map(quoted, arguments)])
+
+
+def _message_amid_text(line: bytes) -> tuple[bytes, Any]:
+    """Text that was printed with no line end runs into a message. Returns the two apart."""
+    text, decoder = line.decode("utf-8", "replace").rstrip(), json.JSONDecoder()
+    position = false_starts = 0
+    while false_starts < _MAX_FALSE_STARTS and (found := _MESSAGE_START.search(text, position)):
+        try:
+            value, position = decoder.raw_decode(text, found.start())
+        except (ValueError, RecursionError):
+            position, false_starts = found.end(), false_starts + 1
+            continue
+        # In the middle of a line it may be quoted, or be part of a broken message.
+        if position == len(text):
+            return text[: found.start()].encode(), value
+        if found.start() == 0 and "jsonrpc" in value and "method" not in value:
+            return text[position:].encode(), value
+    return b"", None
 
 
 def _is_logged_traffic(before: bytes, message: object) -> bool:

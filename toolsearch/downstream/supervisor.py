@@ -1,6 +1,7 @@
 """Keeps one server available: starts it once for all who wait, and notices when it is gone."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,8 +12,9 @@ from toolsearch.downstream.inventory import read_listing
 from toolsearch.downstream.lifecycle import TRANSITIONS, Backoff, Event, State
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.roles import Host, Link, ServerFailure
-from toolsearch.downstream.session import ServerSession
+from toolsearch.downstream.session import Hooks, ServerSession
 from toolsearch.downstream.tasks import Tasks
+from toolsearch.downstream.timing import STEADY_SECONDS, Deadline, Retries
 from toolsearch.downstream.watching import Watch
 from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
@@ -43,6 +45,8 @@ class Supervisor:
         self._open: set[ServerSession] = set()
         """The current session, and retired ones whose calls are still under way."""
         self._starting: asyncio.Task[ServerSession] | None = None
+        self._started_at = 0.0
+        self._renewal: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
         self._login: int | None = None
         self._outdated: set[str] = set()
@@ -61,6 +65,11 @@ class Supervisor:
         """The work under way that will bring a fresh listing."""
         return [task for task in (self._starting, self._relisting) if task and not task.done()]
 
+    @property
+    def renewing(self) -> bool:
+        """Its remote session was lost, and it is trying to open another."""
+        return self._renewal is not None and not self._renewal.done()
+
     def pause(self) -> float:
         """How long until it may be started again. A login since the last try ends the wait."""
         if self.logged_in_since():
@@ -77,8 +86,9 @@ class Supervisor:
                 raise ServerFailure(f'Server "{self.server.name}" was stopped for good.')
             if self._starting is None:
                 if self.session is not None and self.session.link.stale:
-                    self._on_end(self.session)
-                self.retire()
+                    self._on_end(self.session, "it went away")
+                if self.state is State.RUNNING:
+                    self._move(Event.STOP)
                 if pause := self.pause():
                     raise ServerFailure(f"{self.fault}\nIt will be tried again in {pause:.1f} s.")
                 self._admit()
@@ -100,6 +110,8 @@ class Supervisor:
 
     def retire(self) -> None:
         """New calls will get a new session. The old one ends when its calls have."""
+        if self._renewal is not None:
+            self._renewal.cancel()
         if self.state is State.RUNNING:
             self._move(Event.STOP)
 
@@ -119,6 +131,14 @@ class Supervisor:
         if self._relisting is None or self._relisting.done():
             self._relisting = self.tasks.start(self._relist())
         return self._relisting
+
+    def relist_expired(self, capability: str) -> asyncio.Task[None] | None:
+        """Reads a running server's list again if its `ttlMs` has run out."""
+        fresh_until = self.session.fresh_until if self.session else {}
+        if fresh_until.get(capability, math.inf) > time.monotonic():
+            return None
+        del fresh_until[capability]
+        return self.relist([capability])
 
     def describe(self, what: str, cause: object, log: ServerLog) -> str:
         said = f'Server "{self.server.name}" {what}: {log.mask(str(cause)).removesuffix(".")}.'
@@ -152,20 +172,20 @@ class Supervisor:
     async def _start(self, modern: bool) -> ServerSession:
         server, log, session = self.server, ServerLog(self.server), None
 
+        hooks = Hooks(self._on_event, self._on_gap, self._on_end, self._close)
+
         def new(link: Link) -> ServerSession:
-            made = ServerSession(server, link, log, self._host, self._on_event, self._close)
+            made = ServerSession(server, link, log, self._host, hooks)
             self._open.add(made)
             return made
 
         try:
             if server.transport == "stdio":
                 await self._await_last_process()
-            async with asyncio.timeout(server.start_seconds):
+            async with Deadline(server.start_seconds):
                 session = await open_session(server, self._host.ancestors, modern, new)
             self._watch = Watch(session, self.relist)
-            refused = await asyncio.wait_for(self.follow(), server.start_seconds)
-            for uri, refusal in refused.items():
-                log.note(f"the subscription to {uri} was not renewed: {refusal}")
+            await self._resubscribe(session)
             self._outdated.clear()
             await self._list(session, LISTS)
             if session.peer.ended.done():
@@ -189,7 +209,8 @@ class Supervisor:
         self._move(Event.READY, session)
         log.note(f"started, speaking {session.handshake.version}")
         self.last_used, self._login = time.monotonic(), _login_stamp(server)
-        session.peer.ended.add_done_callback(lambda _: self._on_end(session))
+        self._started_at = self.last_used
+        session.peer.ended.add_done_callback(lambda ended: self._on_end(session, ended.result()))
         if self._outdated:
             self.relist(())
         return session
@@ -199,6 +220,22 @@ class Supervisor:
         if finishing := [session.peer.ended for session in self._open if session.alive]:
             await asyncio.wait(finishing, timeout=_HANDOVER_SECONDS)
         await self._closing.wait()
+
+    async def _renew(self, modern: bool) -> None:
+        """Opens a lost remote session again, since only a session hears of new tools."""
+        retries = Retries()
+        while self.state in (State.FAILED, State.STARTING):
+            await retries.pause()
+            if self.state is State.FAILED and not self.pause():
+                try:
+                    await self.ready(modern)
+                except ServerFailure:
+                    self.backoff.reset()  # A call must not be refused for tries that it never made.
+
+    async def _resubscribe(self, session: ServerSession) -> None:
+        refused = await self._watch.follow(self.watchers, afresh=True) if self._watch else {}
+        for uri, refusal in refused.items():
+            session.log.note(f"the subscription to {uri} was not renewed: {refusal}")
 
     async def _list(self, session: ServerSession, capabilities: Collection[str]) -> None:
         known = self._host.known(session.server, self.identity)
@@ -217,6 +254,11 @@ class Supervisor:
             await self._list(self.session, capabilities)
             if self._outdated:
                 await asyncio.sleep(_RELIST_PAUSE_SECONDS)
+
+    def _on_gap(self, session: ServerSession) -> None:
+        if session is self.session:
+            self.tasks.start(self._resubscribe(session))
+            self.relist()
 
     def _on_event(self, session: ServerSession, incoming: Incoming) -> None:
         kind, _, event = incoming.method.removeprefix("notifications/").partition("/")
@@ -238,14 +280,17 @@ class Supervisor:
                     for callback in callbacks:
                         callback(params)
 
-    def _on_end(self, session: ServerSession) -> None:
+    def _on_end(self, session: ServerSession, cause: str) -> None:
         if session is self.session:
-            cause = session.peer.ended.result() if session.peer.ended.done() else "it went away"
             session.log.note(f"stopped: {cause}")
+            if time.monotonic() - self._started_at > STEADY_SECONDS:
+                self.backoff.reset()
             self.backoff.failed()
             if self.backoff.remaining:
                 self.fault = self.describe("keeps failing", cause, session.log)
             self._move(Event.FAIL)
+            if session.remote and not self.renewing:
+                self._renewal = self.tasks.start(self._renew(session.handshake.modern))
 
     def _close(self, session: ServerSession) -> None:
         if session in self._open:

@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Callable, Collection
 
 from toolsearch.downstream.session import ServerSession
+from toolsearch.downstream.timing import Deadline, Retries
 from toolsearch.protocol.eras import LISTS
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
 
 _ACKNOWLEDGE_SECONDS = 2
-_REOPEN_SECONDS = (0.5, 1, 2, 5, 15, 30)
 
 
 class Watch:
@@ -24,25 +24,21 @@ class Watch:
         self._reopened = False
         self._turn = asyncio.Lock()
 
-    async def follow(self, uris: Collection[str]) -> dict[str, RpcError]:
-        """Subscribes to exactly `uris`, after any earlier change. Returns the refusals."""
-        refused = {}
-        async with self._turn:
-            wanted = frozenset(uris)
-            if self._session.handshake.modern:
-                await self._listen(wanted)
+    async def follow(self, uris: Collection[str], *, afresh: bool = False) -> dict[str, RpcError]:
+        """Subscribes to exactly `uris`, after any earlier change. Returns the refusals.
+
+        `afresh` is for a server that may have dropped its subscriptions with a stream.
+        """
+        seconds = self._session.server.start_seconds
+        try:
+            async with Deadline(seconds), self._turn:
+                if not self._session.handshake.modern:
+                    return await self._subscribe(frozenset(uris), afresh)
+                await self._listen(frozenset(uris))
                 return {}
-            for uri in self._uris - wanted:
-                self._uris -= {uri}
-                with contextlib.suppress(RpcError):
-                    await self._session.request("resources/unsubscribe", {"uri": uri})
-            for uri in wanted - self._uris:
-                try:
-                    await self._session.request("resources/subscribe", {"uri": uri})
-                    self._uris |= {uri}
-                except RpcError as error:
-                    refused[uri] = error
-        return refused
+        except TimeoutError:
+            self._session.check_alive()
+            raise Undelivered(f"it gave no answer within {seconds:g} s (startSeconds)") from None
 
     def acknowledged(self) -> None:
         self._acknowledged.set()
@@ -53,6 +49,20 @@ class Watch:
     def stop(self) -> None:
         if self._stream is not None:
             self._stream.cancel()
+
+    async def _subscribe(self, wanted: frozenset[str], afresh: bool) -> dict[str, RpcError]:
+        refused = {}
+        for uri in self._uris - wanted:
+            self._uris -= {uri}
+            with contextlib.suppress(RpcError):
+                await self._session.request("resources/unsubscribe", {"uri": uri})
+        for uri in wanted if afresh else wanted - self._uris:
+            try:
+                await self._session.request("resources/subscribe", {"uri": uri})
+                self._uris |= {uri}
+            except RpcError as error:
+                refused[uri] = error
+        return refused
 
     async def _listen(self, uris: frozenset[str]) -> None:
         if self._stream is not None and uris == self._uris:
@@ -78,7 +88,7 @@ class Watch:
                 old.cancel()
 
     async def _hold(self, wanted: Json) -> None:
-        failures = 0
+        retries = Retries()
         while self._session.alive:
             try:
                 await self._session.request("subscriptions/listen", {"notifications": wanted})
@@ -86,7 +96,7 @@ class Watch:
                 self._session.log.note(f"subscriptions/listen was refused: {error}")
                 self._acknowledged.set()
                 return
-            except Undelivered as error:
-                failures = 0 if error.sent else failures + 1
-            await asyncio.sleep(_REOPEN_SECONDS[min(failures, len(_REOPEN_SECONDS) - 1)])
+            except Undelivered:
+                pass
+            await retries.pause()
             self._reopened = True

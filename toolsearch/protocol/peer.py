@@ -36,12 +36,28 @@ class Incoming:
     """Our own request on whose stream this arrived, where the transport can tell."""
 
 
+@dataclass(eq=False, slots=True)
+class Delivery:
+    """Whether one request has reached the other side. Every outcome that we report rests on it.
+
+    A transport clears `sent` while it holds the request back, or once it knows that the request
+    was turned away. One that cannot tell leaves it set.
+    """
+
+    sent: bool = True
+    withdraw: Callable[[], None] | None = None
+    """Set by the transport, and called if the wait ends with no answer. A request that is unsent
+    after that must never be sent."""
+
+
 @dataclass(frozen=True, slots=True)
 class Route:
-    """What an HTTP transport needs beside a message. Others ignore it."""
+    """What a transport may need beside a message."""
 
     headers: dict[str, str] | None = None
     related: RequestId | None = None
+    delivery: Delivery | None = None
+    """Every request has one, and no other message."""
 
 
 NO_ROUTE = Route()
@@ -71,6 +87,8 @@ class Peer:
         self._send, self._on_request, self._on_notification = send, on_request, on_notification
         self._ids = itertools.count(1)
         self._waiting: dict[RequestId, tuple[str, asyncio.Future[Json]]] = {}
+        self.heard = 0
+        """How many messages have come."""
         self.handling: dict[RequestId, asyncio.Task[None]] = {}
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         """Gets the cause when the conversation is over."""
@@ -93,15 +111,23 @@ class Peer:
         request_id = request_id or self.new_id()
         answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         self._waiting[request_id] = (method, answer)
+        delivery = route.delivery or Delivery()
+        delivery.sent = True
         try:
-            self._send({**notification(method, params), "id": request_id}, route)
+            message = {**notification(method, params), "id": request_id}
+            self._send(message, Route(route.headers, route.related, delivery))
             return await answer
-        except asyncio.CancelledError:
-            if cancellable and answer.cancelled():
+        except (asyncio.CancelledError, Undelivered) as error:
+            if delivery.withdraw is not None:
+                delivery.withdraw()
+            if isinstance(error, Undelivered):
+                raise Undelivered(str(error), sent=delivery.sent and error.sent) from None
+            if cancellable and delivery.sent and answer.cancelled():
                 self.notify(CANCELLED, {"requestId": request_id}, Route(related=route.related))
             raise
         finally:
             del self._waiting[request_id]
+            delivery.withdraw = None
 
     def notify(self, method: str, params: Json | None = None, route: Route = NO_ROUTE) -> None:
         if not self.ended.done():
@@ -111,6 +137,7 @@ class Peer:
         """Takes one decoded message. `whole` is false if its deepest parts are missing."""
         if self.ended.done():
             return
+        self.heard += 1
         if isinstance(message, list) and message:
             for part in message:
                 self.feed(part if isinstance(part, dict) else None, whole=whole, related=related)

@@ -89,7 +89,9 @@ class Proxy:
 
     async def list_tools(self) -> list[dict[str, Any]]:
         """The definitions that a client would be shown."""
-        tools = self._open().client.list_tools()
+        session = self._open().client
+        await session.core.pool.refresh(session.identity, "tools")
+        tools = session.list_tools()
         return [_copy(tool_for(LocalCaller.modern, tool)) for tool in tools]
 
     async def search(

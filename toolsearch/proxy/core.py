@@ -19,6 +19,7 @@ from toolsearch.deferral.view import Audience, View
 from toolsearch.downstream.pool import Pool
 from toolsearch.downstream.roles import Caller, Host, ServerFailure
 from toolsearch.downstream.tasks import Tasks
+from toolsearch.downstream.timing import StartQueue
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.approvals import Approvals
@@ -27,7 +28,7 @@ from toolsearch.proxy.indexer import Indexer
 from toolsearch.proxy.learning import Learning
 from toolsearch.proxy.links import Links
 from toolsearch.proxy.listings import Listings
-from toolsearch.proxy.maintenance import MAX_STARTS_AT_ONCE, Maintenance
+from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
@@ -76,7 +77,7 @@ class ProxyCore:
         """A write that has not read its inputs yet, so all who publish meanwhile can share it."""
         self._sandbox: Sandbox | None = None
         self._rechecking: set[str] = set()
-        self._starts = asyncio.Semaphore(MAX_STARTS_AT_ONCE)
+        self._starts = StartQueue()
 
     async def __aenter__(self) -> Self:
         return self
@@ -169,7 +170,7 @@ class ProxyCore:
 
     async def list_server(self, name: str, *, keep: bool) -> None:
         """Lists a server afresh. If that takes starting it, it is stopped again unless `keep`."""
-        async with self._starts:
+        async with self._starts.place():
             with contextlib.suppress(ServerFailure):
                 live = [s for s in self.pool.supervisors(name, "") if s.session and s.session.alive]
                 if live:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.downstream.roles import ServerFailure
+from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
 from toolsearch.proxy.config_watch import ConfigWatch
 from toolsearch.store.database import StoreError
 from toolsearch.store.store import APPROVALS, LEARNED, LISTINGS
@@ -19,7 +20,6 @@ from toolsearch.store.store import APPROVALS, LEARNED, LISTINGS
 if TYPE_CHECKING:
     from toolsearch.proxy.core import ProxyCore
 
-MAX_STARTS_AT_ONCE = 32
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""
 _STREAK_SECONDS = 3
@@ -74,6 +74,7 @@ class Maintenance:
         core, keep = self._core, self._keep and len(names) <= MAX_STARTS_AT_ONCE
         servers = [core.config.servers[name] for name in names]
         slow = {server.name for server in servers if core.listings.was_slow(server)}
+        names = sorted(names, key=slow.__contains__)
         tasks = {name: core.tasks.start(core.list_server(name, keep=keep)) for name in names}
         wait, start = core.config.settings.opening_wait_seconds, time.monotonic()
         deadline = start + wait

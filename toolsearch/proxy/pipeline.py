@@ -47,6 +47,9 @@ async def run(call: CallState) -> Json:
 async def resolve(call: CallState) -> None:
     """Finds the one tool that the name stands for, among those that this session may use."""
     unwrap(call)
+    if call.name == SEARCH_TOOLS or not call.view.candidates(call.name):
+        await call.session.core.pool.refresh(call.session.identity, "tools")
+        call.view = call.session.view
     builtin = BUILTINS.get(call.name)
     if builtin and not builtin.deferred and builtin.name in call.view.builtins:
         call.tool = builtin.tool

@@ -24,6 +24,7 @@ class ScriptCaller:
     def __init__(self, call: CallState, code: str, limits: ScriptLimits) -> None:
         self._session, self._caller = call.session, call.request.caller
         self.client, self.modern = self._caller.client, self._caller.modern
+        self.identity = self._caller.identity
         self._run = Run(code, limits, self._send)
         self._calls_ended = self._signs_of_life = 0
 

@@ -83,7 +83,7 @@ class LocalCaller:
     log_level = None
 
     def __init__(self, session: Session, elicit: Elicit | None = None) -> None:
-        self.client, self._elicit = session, elicit
+        self.client, self.identity, self._elicit = session, session.identity, elicit
         self.capabilities: Json = {"elicitation": {}} if elicit else {}
 
     async def call(self, name: str, arguments: Json | None) -> Json:

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from toolsearch.downstream.questions import QUESTION_SECONDS
+from toolsearch.downstream.roles import Unanswered
+from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     LOG_LEVEL_KEY,
@@ -62,7 +65,7 @@ class Request:
         self, client: Client, method: str, params: Json, request_id: RequestId | None
     ) -> None:
         self.client, self.method, self.params, self.id = client, method, params, request_id
-        self.session = client.session
+        self.session, self.identity = client.session, client.session.identity
         self.meta = object_at(params, "_meta")
         self.modern = VERSION_KEY in self.meta
         self.answered = request_id is None
@@ -121,9 +124,12 @@ class Request:
             await self.client.initialized.wait()
         question = self.translate_question(method, params)
         try:
-            return await self.client.channel.request(method, question or None, route=self._route())
-        except Undelivered as error:
-            raise RpcError(INTERNAL_ERROR, f"The client gave no answer: {error}.") from None
+            async with Deadline(QUESTION_SECONDS):
+                channel = self.client.channel
+                return await channel.request(method, question or None, route=self._route())
+        except (Undelivered, TimeoutError) as error:
+            cause = str(error) or "the question has expired"
+            raise Unanswered(INTERNAL_ERROR, f"The client gave no answer: {cause}.") from None
 
     def _route(self) -> Route:
         return Route(related=None if self.answered else self.id)

@@ -130,6 +130,7 @@ class Dispatcher:
         return {}
 
     async def _list_tools(self, request: Request) -> Json:
+        await self.core.pool.refresh(request.identity, "tools")
         return {"tools": [tool_for(request.modern, tool) for tool in request.session.list_tools()]}
 
     async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:

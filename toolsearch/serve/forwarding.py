@@ -122,6 +122,7 @@ class Forwarding:
 
     async def _fresh_view(self, request: Request, capability: str) -> View:
         """A running server that announces no changes is asked again. None is started."""
+        await self._core.pool.refresh(request.identity, capability)
         asking = [
             supervisor.relist([capability])
             for supervisor in self._core.pool.supervisors(None, request.session.identity)

@@ -10,11 +10,11 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from toolsearch.downstream.roles import AskElsewhere
+from toolsearch.downstream.questions import QUESTION_SECONDS
+from toolsearch.downstream.roles import AskElsewhere, Unanswered
 from toolsearch.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, object_at
 from toolsearch.serve.client import Request
 
-PARK_SECONDS = 900
 MAX_PARKED = 100
 """For each identity."""
 _SIBLING_SECONDS = 0.02
@@ -27,7 +27,7 @@ class Parkable:
     modern = True
 
     def __init__(self, request: Request) -> None:
-        self.request, self.client = request, request.client
+        self.request, self.client, self.identity = request, request.client, request.identity
         self.relays = True
         self.questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
         self.changed = asyncio.Event()
@@ -108,12 +108,11 @@ class Parking:
             self._expire(state)
 
     def _park(self, call: Parkable, task: asyncio.Task[Json]) -> Json:
-        identity = call.request.session.identity
-        own = [s for s, (c, _, _) in self._parked.items() if c.request.session.identity == identity]
+        own = [state for state, (c, _, _) in self._parked.items() if c.identity == call.identity]
         if len(own) >= MAX_PARKED:
             self._expire(own[0])
         state = self._mark + secrets.token_urlsafe(24)
-        timer = asyncio.get_running_loop().call_later(PARK_SECONDS, self._expire, state)
+        timer = asyncio.get_running_loop().call_later(QUESTION_SECONDS, self._expire, state)
         self._parked[state] = (call, task, timer)
         asked = {key: question for key, (question, _) in call.questions.items()}
         return {"resultType": "input_required", "inputRequests": asked, "requestState": state}
@@ -147,4 +146,4 @@ def _abandon(call: Parkable, task: asyncio.Task[Json]) -> None:
     task.cancel()
     for _, answer in call.questions.values():
         if not answer.done():
-            answer.set_exception(RpcError(INTERNAL_ERROR, "The client gave no answer."))
+            answer.set_exception(Unanswered(INTERNAL_ERROR, "The client gave no answer."))

@@ -11,6 +11,7 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.downstream.network import Network
 from toolsearch.errors import ConfigError
 
 _CLIENT_NAME = "toolsearch"
@@ -116,6 +117,7 @@ class Account:
             store=self.vault,
             server_settings=self._settings,
             authorization_handler=self._refuse,
+            http_client_factory=self._http_client,
         )
         self.auth = app.auth(self._url, user_id=_USER)
 
@@ -142,6 +144,7 @@ class Account:
             server_url=self._url,
             settings=self._with_opt_ins(),
             challenge=await self.last_challenge(),
+            http_client_factory=self._http_client,
         )
         issuer = (await sdk.OAuthSteps().discover(anonymous)).authorization_server.issuer
         await self.vault.put(self._issuer, issuer)
@@ -157,6 +160,9 @@ class Account:
                 revoked = await self.auth.delete_tokens()
         self.vault.erase()
         return held, revoked
+
+    def _http_client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(transport=Network(self.server.environment), trust_env=False)
 
     async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
         oauth = self.server.oauth

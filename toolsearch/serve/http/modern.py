@@ -10,6 +10,7 @@ from starlette.types import Send
 from toolsearch.deferral.view import Audience
 from toolsearch.protocol.eras import CLIENT_KEY, MODERN, check_envelope
 from toolsearch.protocol.messages import (
+    HEADER_MISMATCH,
     INVALID_PARAMS,
     INVALID_REQUEST,
     PARSE_ERROR,
@@ -26,8 +27,6 @@ from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.event_stream import EventStream
 from toolsearch.serve.http.replies import refuse, reply
-
-_HEADER_MISMATCH = -32020
 
 
 class _Response(EventStream):
@@ -93,7 +92,7 @@ async def serve_modern(
 
 def _check_headers(http: HttpRequest, message: Json, request: Request) -> None:
     if repeated := inbound.find_duplicated_routing_header(http.headers.items()):
-        raise RpcError(_HEADER_MISMATCH, f"The {repeated} header appears more than once.")
+        raise RpcError(HEADER_MISMATCH, f"The {repeated} header appears more than once.")
     verdict = inbound.classify_inbound_request(message, headers=http.headers)
     rejection = verdict if isinstance(verdict, inbound.InboundLadderRejection) else None
     if rejection is None and request.method == "tools/call":

@@ -1,0 +1,53 @@
+"""A legacy server on stdio asks, and the client never answers."""
+
+from tests.harness.clients import ALL_CAPABILITIES, value_of
+from tests.harness.waiting import until
+
+QUESTION = {"message": "?", "requestedSchema": {"type": "object", "properties": {}}}
+ASK = {"do": "ask", "method": "elicitation/create", "params": QUESTION}
+ACCEPTED = {"action": "accept", "content": {}}
+
+
+def accept(method, params):
+    return ACCEPTED
+
+
+def test_a_question_ends_with_its_stream(shop):
+    server = shop.server()
+    proxy = shop.serve_http()
+    leaver, stayer = proxy.connect(capabilities=ALL_CAPABILITIES), proxy.connect(answer=accept)
+    params = {"name": "one__work", "arguments": ASK}
+    call = {"jsonrpc": "2.0", "id": "last", "method": "tools/call", "params": params}
+    with leaver.http.stream("POST", proxy.url, json=call) as response:
+        assert any("elicitation/create" in line for line in response.iter_lines())
+    [told] = until(lambda: [event["error"] for event in server.journal() if "error" in event])
+    assert "gave no answer" in told["message"]
+    until(lambda: value_of(stayer.call("one__work", **ASK)) == {"result": ACCEPTED}, seconds=20)
+
+
+def test_70_abandoned_questions_block_neither_calls_nor_the_next_question(shop):
+    shop.server()
+    proxy = shop.serve_http()
+    leaver = proxy.connect(modern=True, capabilities=ALL_CAPABILITIES)
+    parked = [leaver.call("one__work", **ASK) for _ in range(70)]
+    assert {result["resultType"] for result in parked} == {"input_required"}
+    for modern in (False, True):
+        stayer = proxy.connect(modern=modern, answer=accept)
+        assert value_of(stayer.call("one__work", **ASK)) == {"result": ACCEPTED}
+        assert len(stayer.questions) == 1
+
+
+def test_an_abandoned_question_never_lets_one_reach_another_identity(shop):
+    shop.server(entry={"shared": True})
+    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
+    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
+    proxy = shop.serve_http()
+    first, second = (
+        proxy.connect(
+            modern=True, capabilities=ALL_CAPABILITIES, headers={"authorization": f"Bearer {token}"}
+        )
+        for token in tokens.values()
+    )
+    assert first.call("one__work", **ASK)["resultType"] == "input_required"
+    assert "cannot tell which" in value_of(second.call("one__work", **ASK))["error"]["message"]
+    assert first.call("one__work", **ASK)["resultType"] == "input_required"

@@ -1,0 +1,221 @@
+"""Remote servers on a real network: outages, error statuses, odd bodies and proxies."""
+
+import asyncio
+import contextlib
+import json
+import socket
+import socketserver
+import threading
+import time
+
+import httpx
+import httpx2
+import pytest
+
+from tests.harness.clients import RemoteError, refusal_of, value_of
+from tests.harness.waiting import until
+from tests.harness.workshop import tool
+from toolsearch.config.environment import Environment
+from toolsearch.downstream.network import Network, proxy_for
+
+RESOURCE = {"uri": "a://b", "name": "b"}
+
+
+def poke(server, path):
+    httpx.get(f"{server.url}/{path}", trust_env=False)
+
+
+@pytest.mark.parametrize("kind", ["legacy", "modern", "sse"])
+def test_after_an_outage_new_tools_and_updates_arrive_with_no_call(shop, kind):
+    spec = {"sse": True} if kind == "sse" else {"eras": [kind]}
+    server = shop.server(http=True, resources=[RESOURCE], **spec)
+    client = shop.connect()
+    client.request("resources/subscribe", uri="a://b")
+    server.process.kill()
+    server.process.wait()
+    server.change(tools=[tool("work"), tool("added")])
+    time.sleep(5 if kind == "legacy" else 1)  # The outage.
+    shop.host(server)
+    until(lambda: "one__added" in client.tools(), "the new tool")
+    client.call("one__work", do="update", uri="a://b")
+    client.wait_to_hear("resources/updated")
+
+
+def test_a_cut_stream_is_reopened_in_the_same_session(shop):
+    server = shop.server(http=True, resources=[RESOURCE])
+    client = shop.connect()
+    client.request("resources/subscribe", uri="a://b")
+    server.wait_for("GET")
+    server.change(tools=[tool("work"), tool("added")])
+    poke(server, "cut")
+    until(lambda: "one__added" in client.tools(), "the new tool")
+    server.wait_for("resources/subscribe", 2)
+    assert len(server.got("initialize")) == 1
+
+
+def test_a_server_that_offers_no_stream_keeps_its_session(shop):
+    server = shop.server(http=True, get_status=404)
+    client = shop.connect()
+    server.wait_for("GET", 3)
+    assert value_of(client.call("one__work", do="count")) == 1
+    assert len(server.got("initialize")) == 1
+
+
+def test_a_stream_with_an_event_id_is_resumed_and_if_that_fails_the_outcome_is_unknown(shop):
+    server = shop.server(http=True)
+    client = shop.connect()
+    assert value_of(client.call("one__work", do="count", http={"resume": "later"})) == 1
+    refusal = refusal_of(client.call("one__work", do="count", http={"resume": "never"}))
+    assert "outcome is unknown" in refusal and "did not" not in refusal
+    assert len(server.got("tools/call")) == 2
+    assert "did not run" in refusal_of(client.call("one__work"))
+
+
+@pytest.mark.parametrize("sse", [False, True])
+def test_an_error_status_fails_only_its_own_call_and_says_all_that_the_server_did(shop, sse):
+    server = shop.server(http=True, sse=sse)
+    client = shop.connect()
+    calls = [
+        client.start_call("one__work", do="count", http={"status": 500} if n == 2 else {})
+        for n in range(6)
+    ]
+    results = [client.finish(call) for call in calls]
+    assert "outcome is unknown" in refusal_of(results.pop(2))
+    assert sorted(map(value_of, results)) == [1, 2, 3, 4, 5]
+
+    error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": "Quota spent"}}
+    for body in (json.dumps(error), '{"error": "Quota spent"}', "Quota spent"):
+        busy = {"status": 429, "headers": {"retry-after": "17"}, "body": body}
+        refusal = refusal_of(client.call("one__work", http=busy))
+        assert all(part in refusal for part in ("did not run", "429", "Quota spent", "17 s"))
+
+    moved = {"status": 307, "headers": {"location": "http://127.0.0.1:1/elsewhere?key=1"}}
+    with pytest.raises(RemoteError, match=r"redirect to http://127\.0\.0\.1:1/elsewhere was not"):
+        client.call("one__work", http=moved)
+    assert len(server.got("initialize")) == 1
+
+
+@pytest.mark.parametrize(("sse", "status"), [(False, 503), (False, 500), (True, 404), (True, 503)])
+def test_whatever_status_a_forgotten_session_gets_the_next_call_has_a_new_one(shop, sse, status):
+    server = shop.server(
+        http=True, sse=sse, lost_status=status, entry={"type": "sse"} if sse else {}
+    )
+    client = shop.connect()
+    server.wait_for("GET")
+    poke(server, "forget")
+    first = client.call("one__work")
+    assert "outcome is unknown" in refusal_of(first) if status >= 500 else value_of(first)
+    assert value_of(client.call("one__work", do="count")) == 1
+
+
+def test_a_body_with_a_byte_order_mark_or_a_stray_byte_is_read_as_on_stdio(shop):
+    shop.server(http=True)
+    client = shop.connect()
+    for odd, word in ((["efbbbf", "c3a9"], "café"), (["", "e9"], "caf\ufffd")):
+        result = client.call("one__work", word="cafHERE", http={"json": odd})
+        assert value_of(result)["arguments"] == {"word": word}
+
+
+def test_a_list_is_read_again_when_it_is_needed_after_its_ttl(shop):
+    brief = shop.server("brief", eras=["modern"], announces=False, ttl_ms=200, http=True)
+    lasting = shop.server("lasting", eras=["modern"], announces=False, ttl_ms=3_600_000)
+    client = shop.connect()
+    reads = len(brief.got("tools/list"))
+    brief.change(tools=[tool("work"), tool("listed")])
+    time.sleep(1)
+    assert len(brief.got("tools/list")) == reads, "a ttl is no polling interval"
+    until(lambda: "brief__listed" in client.tools(), "the new tool")
+    brief.change(tools=[tool("work"), tool("called")])
+    until(lambda: not client.call("brief__called").get("isError"), "the newer tool")
+    assert len(lasting.got("tools/list")) == 1
+
+
+def test_after_a_header_mismatch_the_tool_is_listed_again_and_the_call_sent_once_more(shop):
+    server = shop.server(eras=["modern"], http=True)
+    client = shop.connect()
+    marked = {"region": {"type": "string", "x-mcp-header": "Region"}}
+    server.change(tools=[tool("work", schema={"type": "object", "properties": marked})])
+    assert value_of(client.call("one__work", region="north"))["arguments"] == {"region": "north"}
+    assert len(server.got("tools/call")) == 1
+    error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32020, "message": "Never right"}}
+    with pytest.raises(RemoteError, match="Never right"):
+        client.call("one__work", http={"status": 400, "body": json.dumps(error)})
+
+
+def test_an_empty_cursor_is_a_cursor_only_in_the_modern_era(shop):
+    shop.server("paged", ["a", "b"], eras=["modern"], empty_cursor="next")
+    shop.server("sloppy", ["a", "b"], eras=["modern"], empty_cursor="end")
+    old = shop.server("old", ["a", "b"], empty_cursor="end")
+    report = shop.report("status")["servers"]
+    assert [(server["tools"], server["error"]) for server in report] == [(2, None)] * 3
+    assert len(old.got("tools/list")) == 1
+
+
+@contextlib.contextmanager
+def socks_proxy(port):
+    """Takes every connection to `port` on loopback. Yields its address, and the hosts asked for."""
+    asked = []
+
+    def pump(source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(None)
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\5\0")
+            asked[-1] = self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode()
+            self.wfile.write(b"\5\0\0\1" + bytes(6))
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                threading.Thread(target=pump, args=(self.request, server), daemon=True).start()
+                pump(server, self.request)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{proxy.server_address[1]}", asked
+        proxy.shutdown()
+
+
+def test_loopback_is_reached_directly_and_other_hosts_through_socks(shop):
+    server = shop.server("near", http=True)
+    shop.entries["far"] = {"url": "http://tools.test/mcp"}
+    shop.save()
+    shop.env = {name: value for name, value in shop.env.items() if "_proxy" not in name.lower()}
+    with socks_proxy(server.spec["port"]) as (address, asked):
+        shop.env["ALL_PROXY"] = f"socks://{address}"
+        client = shop.connect()
+        assert value_of(client.call("near__work", do="count")) == 1
+        assert value_of(client.call("far__work", do="count")) == 2
+        client.close()
+    assert set(asked) - {None} == {"tools.test"}
+
+
+@pytest.mark.parametrize(
+    ("url", "variables", "expected"),
+    [
+        ("http://127.0.0.2:8000", {"HTTP_PROXY": "p:1"}, None),
+        ("http://[::1]:8000", {"HTTP_PROXY": "p:1"}, None),
+        ("http://app.localhost", {"all_proxy": "socks4://p:1"}, None),
+        ("http://localhost.a.test", {"HTTP_PROXY": "p:1"}, "http://p:1"),
+        ("https://a.test", {"HTTP_PROXY": "p:1", "ALL_PROXY": "socks://s:1"}, "socks5://s:1"),
+        ("https://a.test", {"https_proxy": "p:1", "HTTPS_PROXY": "q:1"}, "http://p:1"),
+        ("https://x.a.test", {"ALL_PROXY": "socks://s:1", "NO_PROXY": "b.test, .A.test"}, None),
+        ("https://x.a.test", {"ALL_PROXY": "p:1", "NO_PROXY": "*.a.test:443"}, None),
+        ("https://xa.test", {"ALL_PROXY": "p:1", "NO_PROXY": "a.test,,xa.test:80"}, "http://p:1"),
+        ("https://10.1.2.3", {"ALL_PROXY": "p:1", "NO_PROXY": "10.0.0.0/8"}, None),
+        ("https://a.test", {"ALL_PROXY": "p:1", "no_proxy": "*"}, None),
+        ("https://a.test.", {"ALL_PROXY": "p:1"}, "http://p:1"),
+    ],
+)
+def test_which_proxy_applies(url, variables, expected):
+    assert proxy_for(httpx2.URL(url), variables) == expected
+
+
+def test_a_proxy_of_an_unknown_kind_is_named_and_never_bypassed():
+    network = Network(Environment(variables={"ALL_PROXY": "socks4://127.0.0.1:1"}))
+    with pytest.raises(httpx2.ProxyError, match="ALL_PROXY"):
+        asyncio.run(network.handle_async_request(httpx2.Request("GET", "http://tools.test")))
