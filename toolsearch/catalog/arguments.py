@@ -7,6 +7,7 @@ reject for certain, or worse, ignore, as with `dry_run` for `dryRun`.
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any, NamedTuple
 
 from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
@@ -61,6 +62,21 @@ def _faults(schema: Json, arguments: Json) -> list[Fault]:
     return [*_near_misses(schema, schema, arguments, "", _MAX_LEVELS), *missing]
 
 
+def undeclared_keys(schema: Json, arguments: Json) -> list[str]:
+    """The arguments that a schema neither names nor invites. A server may ignore them."""
+    if arguments.keys() <= object_at(schema, "properties").keys():
+        return []
+    parts = _parts(schema, schema, ("allOf", "anyOf", "oneOf"))
+    if _invites_keys(parts) or not any("properties" in part for part in parts):
+        return []
+    declared = {name for part in parts for name in object_at(part, "properties")}
+    return [one_line(key, 64) for key in islice(arguments, _MAX_KEYS) if key not in declared]
+
+
+def _invites_keys(parts: list[Json]) -> bool:
+    return any(p.get("additionalProperties") or p.get("patternProperties") for p in parts)
+
+
 def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) -> Iterator[Fault]:
     if not levels or not value or not isinstance(value, dict | list):
         return
@@ -87,8 +103,7 @@ def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) ->
 def _meant(key: str, unused: list[str], parts: list[Json]) -> str | None:
     candidates = {_plain(name): name for name in unused}
     # Where other keys are invited, only the same word in another style is surely a slip.
-    invited = any(p.get("additionalProperties") or p.get("patternProperties") for p in parts)
-    near = get_close_matches(_plain(key), candidates, 1, 1 if invited else _CLOSE)
+    near = get_close_matches(_plain(key), candidates, 1, 1 if _invites_keys(parts) else _CLOSE)
     return candidates[near[0]] if near else None
 
 

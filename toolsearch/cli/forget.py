@@ -8,6 +8,7 @@ from toolsearch.catalog.text import counted, one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import say, say_json
 from toolsearch.errors import ConfigError
+from toolsearch.history.tables import clear
 from toolsearch.store.opening import open_store
 from toolsearch.store.records import LearnedPair
 
@@ -21,7 +22,7 @@ from toolsearch.store.records import LearnedPair
 def command(
     ids: tuple[str, ...], listing: bool, files: object, index: str | None, as_json: bool
 ) -> None:
-    """Clear the pairs of a query and a tool that search has learned: all, or those of these IDs."""
+    """Clear what search has learned and the record of its use, or only the pairs of these IDs."""
     with contextlib.closing(open_store(index, must_write=True)) as store:
         known = {pair.id: pair for pair in store.learned_pairs()}
         if unknown := [name for name in ids if name not in known]:
@@ -32,10 +33,13 @@ def command(
         pairs = [known[name] for name in dict.fromkeys(ids or known)]
         if not listing:
             store.forget(pairs if ids else None)
+        events = 0 if listing or ids else clear(store)
     if as_json:
         say_json([_as_json(pair) for pair in pairs])
     elif not listing:
         say(f"Forgot {counted(len(pairs), 'learned pair')} of a query and a tool.")
+        if events:
+            say(f"Cleared the record of searches and calls: {counted(events, 'event')}.")
     else:
         say("\n".join(map(_as_line, pairs)) or "Nothing has been learned.")
 

@@ -14,6 +14,7 @@ from toolsearch.deferral.view import Audience
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, object_at
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.recorder import SHELL
 from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import list_servers
 
@@ -65,7 +66,7 @@ def call_through_proxy(
             if needs_vectors:
                 core.indexer.show_download = True
                 await core.indexer.build(core.snapshot).finished.wait()
-            session = Session(core, audience=audience)
+            session = Session(core, audience=audience, client_name=SHELL)
             caller = LocalCaller(session, partial(_ask_at_the_terminal, yes=yes))
             try:
                 return await caller.call(name, arguments)

@@ -38,6 +38,7 @@ def read_settings(sections: list[Section]) -> Settings:
     service = read_service(sections, profiles)
     for section in sections:
         section.reject_unknown()
+    chosen.setdefault("history", chosen.get("learn", Settings.learn))
     settings = Settings(**chosen, profiles=profiles, service=service)
     if "resident_budget" in chosen:
         return settings

@@ -200,6 +200,7 @@ class Settings:
     load: Key[Literal["call", "list"]] = "call"
     embedding: EmbeddingSettings = EmbeddingSettings()
     learn: Key[bool] = True
+    history: Key[bool] = True
     exact_names: Key[bool] = False
     opening_wait_seconds: Key[Amount] = 8
     hold_changes: bool = False

@@ -57,6 +57,8 @@ class Found:
     best: int = 1
     """How many of the first hits were asked for: one for each name in the query, or just one."""
     notes: Sequence[str] = ()
+    miss: str = ""
+    """For the record: why it seems not to have found what was wanted."""
 
 
 def whole(view: View, tool: Tool, *, selected: bool = False) -> Json:

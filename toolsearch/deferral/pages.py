@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from toolsearch.catalog.names import CALL_TOOL, READ_RESULT
-from toolsearch.catalog.text import BYTES_PER_TOKEN, compact
+from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, size
 from toolsearch.protocol.messages import Json, encode, object_at
 
 _NOTE_BYTES = 320
@@ -26,6 +26,17 @@ def text_of(result: Json, max_tokens: int) -> bytes | None:
     if structured is None or _mirrors(structured, texts):
         return body
     return body + b"\n" + encoded if body else encoded
+
+
+def result_tokens(result: Json) -> int:
+    """Of a result's text, or of its structured content if it has none. Images are not counted."""
+    total = 0
+    for block in _blocks(result):
+        if text := _text_in(block):
+            total += len(text) if text.isascii() else size(text)  # The first copies nothing.
+    if not total and (structured := result.get("structuredContent")) is not None:
+        total = len(encode(structured))
+    return round(total / BYTES_PER_TOKEN)
 
 
 def shortened(result: Json, body: bytes, handle: str, max_tokens: int, *, listed: bool) -> Json:

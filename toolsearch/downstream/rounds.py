@@ -92,13 +92,13 @@ async def _visit_urls(session: ServerSession, error: RpcError, call: Call) -> li
     if not call.caller.modern:
         raise error
     if not questions:
-        raise ServerFailure(error.message)
+        raise ServerFailure(f"The server asked for a page, and named none: {error.message}")
     call.leave_slot()
     with call.waiting_for_the_user():
         for question in questions:
             answer = await call.caller.ask("elicitation/create", question)
             if answer.get("action") != "accept":
-                raise ServerFailure(f"The user did not open the page. {error.message}")
+                raise ServerFailure(f"The user did not open the page: {error.message}")
     return visits
 
 

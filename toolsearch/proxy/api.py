@@ -73,7 +73,8 @@ class Proxy:
         refuse_to_nest(loaded)
         audience = Audience(find_profile(loaded, profile).name)
         async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
-            core.sole_caller = caller = LocalCaller(Session(core, audience=audience), elicit)
+            session = Session(core, audience=audience, client_name="python")
+            core.sole_caller = caller = LocalCaller(session, elicit)
             await core.start(caller.capabilities, audience)
             core.keep_indexed(lambda: [audience])
             proxy = cls(caller)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
 from toolsearch.downstream.roles import Caller
 from toolsearch.errors import ToolsearchError
+from toolsearch.history.events import Query
 from toolsearch.protocol.messages import Json
 
 if TYPE_CHECKING:
@@ -35,10 +36,10 @@ class ToolCall:
     caller: ToolCaller
     params: Json = field(default_factory=dict)
     """The rest of the request, such as `_meta`, which is passed on to the server."""
-    from_script: bool = False
-    """A script made it, so no model reads its result, and no search led to it."""
-    on_end: Callable[[CallRecord], None] | None = None
-    """Told how it ended, even if it was cancelled."""
+    from_script: str = ""
+    """The ID of the script that made it. No model reads its result, and no search led to it."""
+    on_end: Callable[[str], None] | None = None
+    """Told its outcome, even if it was cancelled."""
 
 
 @dataclass
@@ -53,13 +54,18 @@ class CallState:
     via: str | None = None
     """The tool that wrapped this call, such as `call_tool`; None for a direct call."""
     confirmed: bool = False
+    script: str = ""
+    """The ID of the script that this call runs."""
+    queries: tuple[Query, ...] = ()
+    """Set by a search."""
+    uncut: Json | None = None
+    """The result as it was, if it was cut."""
     tool: Tool = field(init=False)
     result: Json = field(init=False)
 
 
-@dataclass(frozen=True)
-class CallRecord:
-    """A finished call, for logs and metrics. It holds neither arguments nor results."""
+class CallRecord(NamedTuple):
+    """A finished call, for the record, logs and metrics. It holds neither arguments nor results."""
 
     identity: str
     server: str
@@ -68,6 +74,20 @@ class CallRecord:
     outcome: str
     """`ok`, `error` (the tool's own), `refused`, `failed`, `input_required` or `cancelled`."""
     seconds: float
+    name: str
+    """As the client wrote it."""
+    reason: str
+    tokens: int
+    withheld: int
+    undeclared: Sequence[str]
+    queries: Sequence[Query]
+    script: str
+    in_script: bool
+    client: str
+    session_key: Hashable
+    view: View
+    loaded_tokens: int
+    """Of the found tools that have joined the session's list."""
 
 
 def text_result(text: str, *, is_error: bool = False) -> Json:

@@ -29,6 +29,7 @@ from toolsearch.proxy.learning import Learning
 from toolsearch.proxy.links import Links
 from toolsearch.proxy.listings import Listings
 from toolsearch.proxy.maintenance import Maintenance
+from toolsearch.proxy.recorder import Recorder
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
@@ -70,7 +71,8 @@ class ProxyCore:
         self.snapshot = Snapshot(config, {}, self._skills, frozenset())
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []
         """Called with the old snapshot and the new."""
-        self.recorders: list[Callable[[CallRecord], None]] = []
+        self._recorder = Recorder(self.storage, self.tasks)
+        self.recorders: list[Callable[[CallRecord], None]] = [self._recorder]
         """Told of every call that has ended."""
         self._writing = asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
@@ -217,6 +219,7 @@ class ProxyCore:
                 async with asyncio.timeout(_LAST_SAVE_SECONDS):
                     await self.learning.settle()
                     await self.tasks.cancel()
+                    self._recorder.leave_for_flush()
                     await self.storage.flush()
             await self.tasks.cancel()
 

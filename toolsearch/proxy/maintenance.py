@@ -13,6 +13,7 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.downstream.roles import ServerFailure
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
+from toolsearch.history.tables import drop_expired
 from toolsearch.proxy.config_watch import ConfigWatch
 from toolsearch.store.database import StoreError
 from toolsearch.store.store import APPROVALS, LEARNED, LISTINGS
@@ -155,6 +156,7 @@ class Maintenance:
         if time.monotonic() - self._swept > 60:
             self._swept = time.monotonic()
             await storage.run(storage.store.drop_expired_results)
+            await storage.run(lambda: drop_expired(storage.store))
 
     async def _adopt_listings(self) -> None:
         core, changed = self._core, False

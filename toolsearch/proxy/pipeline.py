@@ -5,15 +5,18 @@ A stage stops a call by raising `ToolsearchError`, which becomes a result with `
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from toolsearch.catalog.arguments import check
+from toolsearch.catalog.arguments import check, undeclared_keys
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS, SEPARATOR
 from toolsearch.catalog.text import compact, cut, one_line, printable
 from toolsearch.deferral.access import needs_confirmation
+from toolsearch.deferral.pages import result_tokens
 from toolsearch.deferral.view import View
+from toolsearch.downstream.roles import ServerFailure
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import can_answer, refuse_request_state
 from toolsearch.protocol.messages import Json, RpcError
@@ -23,12 +26,14 @@ from toolsearch.proxy.builtins.read_result import shorten
 from toolsearch.proxy.call import CallRecord, CallState, Refusal, text_result
 
 _SHOWN_ARGUMENT_BYTES = 4000
+_SCHEMA_FOLLOWS = re.compile(r"(?<=\.) (Its inputSchema|At fault in|Its arguments)")
+_MAX_REASON = 500
 _log = logging.getLogger(__name__)
 
 
 async def run(call: CallState) -> Json:
     """Passes a call through the stages and records how it ended. Raises a server's `RpcError`."""
-    outcome, started = "cancelled", time.perf_counter()
+    outcome, reason, started = "cancelled", "", time.perf_counter()
     try:
         for stage in STAGES:
             if waiting := stage(call):
@@ -37,11 +42,12 @@ async def run(call: CallState) -> Json:
         return call.result
     except Exception as error:
         outcome = "refused" if isinstance(error, Refusal) else "failed"
+        reason = _reason(error)
         if not isinstance(error, ToolsearchError):
             raise
         return text_result(str(error), is_error=True)
     finally:
-        _record(call, outcome, time.perf_counter() - started)
+        _record(call, outcome, reason, time.perf_counter() - started)
 
 
 async def resolve(call: CallState) -> None:
@@ -240,13 +246,52 @@ def _outcome(result: Json) -> str:
     return "error" if result.get("isError") else "ok"
 
 
-def _record(call: CallState, outcome: str, seconds: float) -> None:
-    server, tool = (call.tool.server, call.tool.public) if hasattr(call, "tool") else ("", "")
-    record = CallRecord(call.session.identity, server, tool, outcome, seconds)
+def _reason(error: Exception) -> str:
+    """Our own words for a failure. A server's or a client's may quote the arguments."""
+    if isinstance(error, RpcError):
+        return f"The server answered error {error.code}."
+    if not isinstance(error, ToolsearchError):
+        return f"The proxy met an unexpected {type(error).__name__}."
+    line = str(error)[:_MAX_REASON].partition("\n")[0]
+    quotes = isinstance(error, ServerFailure) or isinstance(error.__context__, RpcError)
+    return line.partition(": ")[0] if quotes else _SCHEMA_FOLLOWS.split(line)[0]
+
+
+def _record(call: CallState, outcome: str, reason: str, seconds: float) -> None:
     if call.request.on_end:
-        call.request.on_end(record)
+        call.request.on_end(outcome)
+    record = None
     for recorder in call.session.core.recorders:
         try:
-            recorder(record)
+            recorder(record := record or _describe(call, outcome, reason, seconds))
         except Exception:  # The tool may have run, and its result must not be lost.
             _log.exception("A call could not be recorded.")
+
+
+def _describe(call: CallState, outcome: str, reason: str, seconds: float) -> CallRecord:
+    session, view, tool = call.session, call.view, getattr(call, "tool", None)
+    in_script = bool(call.request.from_script)
+    shown = tokens = result_tokens(getattr(call, "result", {}))
+    if call.uncut is not None:
+        tokens = max(result_tokens(call.uncut), shown)
+    sent_on = tool and tool.server and outcome != "refused"
+    loaded = session.loaded and sum(view.tools[n].tokens for n in session.loaded if n in view.tools)
+    return CallRecord(
+        session.identity,
+        tool.server if tool else "",
+        tool.public if tool else "",
+        outcome,
+        seconds,
+        name=call.name[:_MAX_REASON],
+        reason=reason,
+        tokens=tokens,
+        withheld=tokens if in_script else tokens - shown,
+        undeclared=undeclared_keys(call.tool.schema, call.arguments or {}) if sent_on else (),
+        queries=call.queries,
+        script=call.script or call.request.from_script,
+        in_script=in_script,
+        client=session.client_name,
+        session_key=session.key,
+        view=view,
+        loaded_tokens=round(loaded or 0),
+    )

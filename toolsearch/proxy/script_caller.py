@@ -1,5 +1,7 @@
 """Joins a script to its session: its calls enter the pipeline as calls of their own."""
 
+import secrets
+
 from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.catalog.text import compact, one_line, size
 from toolsearch.config.settings import ScriptLimits
@@ -10,7 +12,7 @@ from toolsearch.protocol.messages import (
     Json,
     RpcError,
 )
-from toolsearch.proxy.call import CallRecord, CallState, Refusal, ToolCall, text_result
+from toolsearch.proxy.call import CallState, Refusal, ToolCall, text_result
 from toolsearch.scripts.checks import Source
 from toolsearch.scripts.run import Run, ScriptCall, ScriptError, past_limit
 
@@ -25,6 +27,7 @@ class ScriptCaller:
         self._session, self._caller = call.session, call.request.caller
         self.client, self.modern = self._caller.client, self._caller.modern
         self.identity = self._caller.identity
+        self._id = call.script = secrets.token_hex(4)
         self._run = Run(code, limits, self._send)
         self._calls_ended = self._signs_of_life = 0
 
@@ -77,13 +80,13 @@ class ScriptCaller:
             raise ScriptError(mistake[1], mistake[0])
 
     async def _send(self, call: ScriptCall, arguments: Json) -> Json:
-        def ended(record: CallRecord) -> None:
-            call.outcome = record.outcome
+        def ended(outcome: str) -> None:
+            call.outcome = outcome
 
         wrapped = {"name": call.name, "arguments": arguments}
         try:
             result = await self._session.call(
-                ToolCall(CALL_TOOL, wrapped, self, from_script=True, on_end=ended)
+                ToolCall(CALL_TOOL, wrapped, self, from_script=self._id, on_end=ended)
             )
         except RpcError as error:
             pages = f" {compact(error.data)}" if error.code == URL_ELICITATION_REQUIRED else ""

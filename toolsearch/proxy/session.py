@@ -31,6 +31,8 @@ class Session:
     """False where the next request cannot be told to come from the same client."""
     capabilities: Json = field(default_factory=dict)
     """Those that the client declared for all of its requests."""
+    client_name: str = ""
+    """What the client calls itself, which nothing vouches for."""
     instructed: frozenset[str] | None = None
     """The servers whose instructions it got at its opening."""
     loaded: dict[str, bool] = field(default_factory=dict)

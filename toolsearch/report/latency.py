@@ -51,6 +51,7 @@ def time_searches(
     """Search through a proxy on the user's own config and index.
 
     The index learns and counts only when a call succeeds, and this proxy gets searches alone.
+    They are kept out of the record.
     """
     command = [*_MODULE, "toolsearch", "serve", "--mode=true"]
     command += [f"--config={file}" for file in config.files]
@@ -58,12 +59,15 @@ def time_searches(
     command += [f"--client={config.client}"] if config.client else []
     # Not an argument, which every user of the machine can read: a URL may hold a password.
     environment = {**os.environ, **({"TOOLSEARCH_INDEX": index} if index else {})}
-    with Probe("The proxy", command, environment) as proxy:
-        proxy.open()
-        first_list = proxy.age
-        search(proxy, WARM_UP_QUERY)
-        first_search = proxy.age
-        return SearchRun(first_list, first_search, [search(proxy, q.text) for q in queries])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        unrecorded = Path(folder, "config.json")
+        unrecorded.write_text('{"toolSearch": {"history": false}}', encoding="utf-8")
+        with Probe("The proxy", [*command, f"--config={unrecorded}"], environment) as proxy:
+            proxy.open()
+            first_list = proxy.age
+            search(proxy, WARM_UP_QUERY)
+            first_search = proxy.age
+            return SearchRun(first_list, first_search, [search(proxy, q.text) for q in queries])
 
 
 def time_calls() -> tuple[Timing, Timing]:

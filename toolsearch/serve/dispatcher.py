@@ -5,6 +5,7 @@ from typing import Any
 
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
+    CLIENT_KEY,
     LEGACY,
     LOG_LEVELS,
     MODERN,
@@ -37,6 +38,7 @@ _CAPABILITIES = {
     "completions": {},
     "logging": {},
 }
+_MAX_CLIENT_NAME = 100
 _Handler = Callable[[Request], Awaitable[Json]]
 _Asking = Callable[[Request, Request | Parkable], Coroutine[Any, Any, Json]]
 
@@ -111,6 +113,7 @@ class Dispatcher:
         client, asked = request.client, request.params.get("protocolVersion")
         client.version = asked if asked in LEGACY else LEGACY[-1]
         request.session.capabilities = object_at(request.params, "capabilities")
+        request.session.client_name = _name_in(object_at(request.params, "clientInfo"))
         self.notifications.legacy.add(client)
         return {
             "protocolVersion": client.version,
@@ -135,6 +138,8 @@ class Dispatcher:
 
     async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:
         name, arguments = request.text("name"), request.params.get("arguments")
+        if request.modern:
+            request.session.client_name = _name_in(object_at(request.meta, CLIENT_KEY))
         return await request.session.call(ToolCall(name, arguments, caller, request.params))
 
     async def _set_level(self, request: Request) -> Json:
@@ -150,3 +155,8 @@ class Dispatcher:
 
 def _capabilities(request: Request) -> Json:
     return {name: how for name, how in _CAPABILITIES.items() if request.session.view.offers(name)}
+
+
+def _name_in(client_info: Json) -> str:
+    name = client_info.get("name")
+    return name[:_MAX_CLIENT_NAME] if isinstance(name, str) else ""

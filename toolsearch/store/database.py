@@ -42,7 +42,7 @@ class Database(Protocol):
 
 
 # Format N is the result of the first N migrations. A released one is never edited.
-# BLOB and REAL are the only types that a database may have to spell differently.
+# BLOB, INTEGER and REAL are the only types that a database may have to spell differently.
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE listings (
@@ -70,6 +70,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             tool TEXT NOT NULL, size BIGINT NOT NULL, expires_at REAL NOT NULL,
             body BLOB NOT NULL)""",
         "CREATE TABLE revisions (topic TEXT PRIMARY KEY, number BIGINT NOT NULL)",
+    ),
+    (
+        """CREATE TABLE events (
+            id INTEGER PRIMARY KEY, at BIGINT NOT NULL, tool TEXT NOT NULL, server TEXT NOT NULL,
+            outcome TEXT NOT NULL, seconds REAL NOT NULL, band BIGINT NOT NULL,
+            tokens BIGINT NOT NULL, withheld BIGINT NOT NULL, sent BIGINT NOT NULL,
+            upfront BIGINT NOT NULL, searched BIGINT NOT NULL, conversation BIGINT NOT NULL,
+            client TEXT NOT NULL, identity TEXT NOT NULL, script TEXT NOT NULL,
+            undeclared TEXT NOT NULL, reason TEXT NOT NULL)""",
+        """CREATE TABLE queries (
+            event BIGINT NOT NULL, position BIGINT NOT NULL, query TEXT NOT NULL,
+            hits TEXT NOT NULL, miss TEXT NOT NULL, led_to TEXT NOT NULL, key BIGINT NOT NULL,
+            PRIMARY KEY (event, position))""",
+        "CREATE INDEX queries_by_key ON queries (key)",
+        "CREATE INDEX queries_missed ON queries (event) WHERE miss <> ''",
     ),
 )
 FORMAT = len(MIGRATIONS)

@@ -47,7 +47,7 @@ _EMBED = (
     f"SET LOCAL idle_in_transaction_session_timeout = '{_EMBEDDING_SECONDS}s'; "
     f"SELECT pg_advisory_xact_lock({_EMBEDDERS})"
 )
-_TYPES = {"BLOB": "BYTEA", "REAL": "DOUBLE PRECISION"}
+_TYPES = {"BLOB": "BYTEA", "INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION"}
 """PostgreSQL's own REAL would round a time to two minutes."""
 _DEFAULTS = {
     "application_name": "toolsearch",
@@ -263,5 +263,5 @@ def _socket_of(connection: psycopg.Connection[Any]) -> socket.socket:
 
 def _translated(statement: str) -> bytes:
     if statement.startswith(("CREATE", "ALTER")):
-        statement = re.sub(r"\b(BLOB|REAL)\b", lambda found: _TYPES[found[0]], statement)
+        statement = re.sub(r"\b(BLOB|INTEGER|REAL)\b", lambda found: _TYPES[found[0]], statement)
     return statement.replace("?", "%s").encode()

@@ -49,6 +49,7 @@ async def shorten(call: CallState) -> Json:
             )
     except (StoreError, TimeoutError):
         return call.result  # The tool has run, and too much is better than a lost result.
+    call.uncut = call.result
     return pages.shortened(call.result, body, handle, limit, listed=READ_RESULT in view.upfront)
 
 

@@ -14,6 +14,7 @@ from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
+from toolsearch.history import events
 from toolsearch.index.query import MAX_NAMES, Matches, Query, is_glob, parse_query, run_query
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
@@ -108,12 +109,12 @@ async def _search(call: CallState) -> Json:
     }
     answer = Answer(view, faults, instructed, listed).lay_out(results, servers, limited=bool(limit))
 
-    if view.settings.learn and not call.request.from_script:
-        shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
-        for query, found in zip(queries, results, strict=True):
-            if found.form == "ranked":
-                hits = [tool.public for tool in found.hits if tool.public in shown]
-                session.core.learning.searched(session.key, query.text, hits)
+    shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
+    for text, query, found in zip(texts, queries, results, strict=True):
+        hits = tuple(tool.public for tool in found.hits if tool.public in shown)
+        call.queries += (events.Query(text, hits, found.miss),)
+        if view.settings.learn and not call.request.from_script and found.form == "ranked":
+            session.core.learning.searched(session.key, query.text, hits)
     # The modern era forbids a list that changes as a side effect of a request.
     if view.settings.load == "list" and not caller.modern:
         names = [hit["name"] for hit in answer["tools"]]
@@ -150,10 +151,17 @@ async def _find(
         if matches.by_keyword:
             notes.append(KEYWORD_NOTE)
         hits = [view.ordered[position] for position, _ in matches.hits]
-        return Found(matches.form, hits, [score for _, score in matches.hits], matches.best, notes)
+        scores = [score for _, score in matches.hits]
+        return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
+
+
+def _miss(matches: Matches) -> str:
+    if matches.missing:
+        return events.UNKNOWN_NAME
+    return events.NO_HITS if not matches.hits else events.WEAK if matches.weak else ""
 
 
 def _notes(view: View, matches: Matches, *, narrowed: bool) -> list[str]:

@@ -1,0 +1,1 @@
+from tests.store.conftest import cluster, opened, other, place, postgres, store  # noqa: F401

@@ -1,0 +1,91 @@
+"""What real proxies record of their clients' searches and calls."""
+
+import contextlib
+
+import pytest
+
+from tests.harness.clients import RemoteError, refusal_of
+from tests.harness.waiting import until
+from tests.harness.workshop import tool
+from toolsearch.history.tables import read_events
+from toolsearch.store.opening import open_store
+
+LOG = tool("log", "Show commits.", {"type": "object", "properties": {"path": {}}})
+SECRET = "hush-7f3a"
+
+
+def recorded(shop, count=0):
+    def read():
+        with contextlib.closing(open_store(shop.index)) as store:
+            return read_events(store)
+
+    until(lambda: len(read()) >= count, f"{count} events")
+    return read()
+
+
+def text(words, **fields):
+    return {"content": [{"type": "text", "text": words}], **fields}
+
+
+@pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
+def test_each_outcome_is_recorded_with_no_argument_and_no_result(shop, modern, http):
+    server = shop.server(tools=["work", LOG])
+    options = {"modern": modern, "name": "ed\0itor"}
+    client = (shop.serve_http() if http else shop).connect(**options)
+    client.call("one__work", do="return", result=text(SECRET.ljust(400)))
+    client.call("one__work", do="return", result=text(SECRET, isError=True))
+    client.direct("one__log", path=SECRET, limit=2)
+    refusal_of(client.call("one__log", paths=SECRET))
+    refusal_of(client.call("one__wrok\0", token=SECRET))
+    with pytest.raises(RemoteError):
+        client.call("one__work", do="fail", error={"code": -32602, "message": SECRET})
+    client.call("one__work", do="print", line=SECRET)
+    assert SECRET in refusal_of(client.call("one__work", do="die"))
+
+    ok, error, extra, slip, unknown, failed, _, died = events = recorded(shop, 8)
+    assert [event.outcome for event in events] == [
+        *("ok", "error", "ok", "refused", "refused", "failed", "ok", "failed")
+    ]
+    assert (ok.server, ok.tool, ok.tokens, ok.client) == ("one", "one__work", 100, "ed itor")
+    assert ok.seconds > 0 and not error.reason and len({e.conversation for e in events}) == 1
+    assert [event.undeclared for event in events if event.undeclared] == [extra.undeclared]
+    assert extra.undeclared == "limit" and server.got("tools/call")[2]["arguments"]["limit"] == 2
+    assert slip.reason == 'one__log was not run: "paths" is not an argument; it is "path".'
+    assert (unknown.server, unknown.tool) == ("", "one__wrok")
+    assert "Did you mean: one__work" in unknown.reason
+    assert failed.reason == "The server answered error -32602."
+    assert 'Server "one"' in died.reason
+    assert not any(SECRET.encode() in file.read_bytes() for file in shop.index.glob("index.*"))
+
+
+def test_a_call_that_the_end_of_the_proxy_cuts_off_is_recorded(shop):
+    server, client = shop.server(), shop.connect()
+    client.start_call("one__work", do="hold")
+    server.wait_for("tools/call")
+    client.process.terminate()
+    client.process.wait()
+    assert [event.outcome for event in recorded(shop)] == ["cancelled"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "events"),
+    [({"learn": False}, 0), ({"history": False}, 0), ({"learn": False, "history": True}, 1)],
+)
+def test_the_key_follows_learn_unless_it_is_set(shop, settings, events):
+    shop.server()
+    shop.save(**settings)
+    shop.run("call", "one__work")
+    assert [(e.client, e.sent) for e in recorded(shop)] == [("shell", 0)] * events
+
+
+def test_a_scripts_calls_carry_it_and_results_that_no_model_read_are_counted(shop):
+    shop.server(entry={"maxResultTokens": 200})
+    shop.save(scripts=True)
+    client, large = shop.connect(), {"do": "return", "result": text("x" * 4000)}
+    for _ in range(2):
+        client.script(f'len(await call_tool("one__work", {large}))')
+    client.call("one__work", **large)
+    inner, outer, second, _, cut = recorded(shop, 5)
+    assert outer.tool == "run_script" and inner.script == outer.script != second.script
+    assert (inner.tokens, inner.withheld, inner.sent) == (1000, 1000, 0) and outer.sent
+    assert (cut.script, cut.tokens) == ("", 1000) and 800 <= cut.withheld < 900
