@@ -7,13 +7,18 @@ import pytest
 
 from tests.index.catalog import DOCUMENTS
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.index.embedders import load_embedder
+from toolsearch.index.embedders import DEFAULT_COMMIT, load_embedder, load_untuned
 from toolsearch.index.ranker import Ranker
 
 
 @pytest.fixture(scope="session")
 def embedder():
     return load_embedder(EmbeddingSettings())
+
+
+@pytest.fixture(scope="session")
+def untuned():
+    return load_untuned()
 
 
 @pytest.fixture(scope="session")
@@ -37,13 +42,15 @@ class _Handler(BaseHTTPRequestHandler):
         if (reply := self.server.answer(request)) is None:
             self.server.closing.wait(120)
             return
-        status, payload = reply
+        status, payload, *headers = reply
         is_file = isinstance(payload, bytes)
         data = payload if is_file else json.dumps(payload).encode()
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         if is_file:
             self.send_header("ETag", hashlib.sha256(data).hexdigest())
-            self.send_header("X-Repo-Commit", "c0" * 20)
+            self.send_header("X-Repo-Commit", DEFAULT_COMMIT)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         if self.command != "HEAD":
@@ -60,6 +67,7 @@ def service():
     """A loopback HTTP server.
 
     `answer(request)` gives a status and JSON, a status and a hub's file as bytes, or None to hang.
+    Headers may follow, as pairs.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"

@@ -7,11 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.index.catalog import DOCUMENTS, PARAPHRASES, names
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import (
+    DEFAULT_COMMIT,
     DEFAULT_MODEL,
     DEFAULT_ONNX_MODEL,
     EmbedderUnavailable,
@@ -35,6 +37,26 @@ except EmbedderUnavailable as error:
     sys.exit(str(error))
 """
 
+UNTOUCHED = """
+import logging, os, subprocess
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.index.embedders import load_embedder
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+disable_progress_bars("host")
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+def state():
+    return (
+        dict(os.environ),
+        subprocess.getoutput("echo $ORT_DISABLE_TELEMETRY"),
+        [logging.root.level, *logging.root.handlers, logging.getLogger("huggingface_hub").level],
+        [are_progress_bars_disabled(group) for group in (None, "host")],
+    )
+before = state()
+load_embedder(EmbeddingSettings(backend=BACKEND)).embed_queries(["hello"])
+assert state() == before, [(a, b) for a, b in zip(before, state()) if a != b]
+"""
+
 
 def run(code, backend="auto", stall=60, **variables):
     """The hub's client reads its variables at import, so each setting needs a new process."""
@@ -51,7 +73,9 @@ def run(code, backend="auto", stall=60, **variables):
 
 @pytest.fixture
 def model_folder(embedder, tmp_path):
-    return Path(shutil.copytree(hub.cached_snapshot(DEFAULT_ONNX_MODEL), tmp_path / "model"))
+    return Path(
+        shutil.copytree(hub.cached_snapshot(DEFAULT_ONNX_MODEL, DEFAULT_COMMIT), tmp_path / "model")
+    )
 
 
 def test_a_vector_does_not_depend_on_its_batch(embedder):
@@ -62,20 +86,22 @@ def test_a_vector_does_not_depend_on_its_batch(embedder):
 
 
 def test_a_cached_model_loads_without_the_hub_or_its_client(embedder, service):
-    check = "assert not {'huggingface_hub', 'torch', 'httpx'} & set(sys.modules)"
+    check = "assert not {'huggingface_hub', 'torch', 'httpx', 'onnx'} & set(sys.modules)"
     result = run(LOAD + check, HF_ENDPOINT=service.url)
     assert (result.returncode, result.stdout, service.requests) == (0, "", []), result.stderr
 
 
-def test_the_model_is_downloaded_from_a_mirror_into_an_empty_cache(service, model_folder, tmp_path):
+def test_the_model_is_downloaded_from_a_mirror_and_the_process_is_left_as_it_was(
+    service, model_folder, tmp_path
+):
     def answer(request):
-        path = model_folder / request["path"].partition("/resolve/main/")[2]
+        path = model_folder / request["path"].partition(f"/resolve/{DEFAULT_COMMIT}/")[2]
         return (200, path.read_bytes()) if path.is_file() else (404, {})
 
     service.answer = answer
     cache = str(tmp_path / "cache")
     variables = {"HF_ENDPOINT": service.url, "HF_HOME": cache, "HF_HUB_CACHE": cache}
-    result = run(LOAD, **variables)
+    result = run(UNTOUCHED, **variables)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
     assert any(request["path"].endswith(".onnx") for request in service.requests)
     service.requests.clear()
@@ -92,6 +118,18 @@ def test_a_hub_that_does_not_serve_the_model_gives_a_clear_error(service, tmp_pa
     assert "Traceback" not in result.stderr
 
 
+def test_onnx_runtime_starts_with_its_telemetry_off(embedder):
+    spy = """
+import os, subprocess, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+def on_import(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(subprocess.getoutput("echo $ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(on_import)
+"""
+    assert run(spy + LOAD).stdout.split() == ["1"]
+
+
 def test_keyword_search_imports_neither_faiss_nor_a_model():
     result = run(
         "import sys, toolsearch.index.documents, toolsearch.index.query\n"
@@ -103,15 +141,15 @@ def test_keyword_search_imports_neither_faiss_nor_a_model():
 
 
 def test_a_folder_runs_on_onnx_with_its_prompts_and_its_id_follows_its_files(
-    embedder, model_folder
+    embedder, untuned, model_folder
 ):
     before = load_embedder(EmbeddingSettings(str(model_folder)))
     prompts = {"prompts": {"query": "query: ", "document": "passage: "}}
     (model_folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
     after = load_embedder(EmbeddingSettings(str(model_folder)))
     assert len({embedder.id, before.id, after.id}) == 3
-    assert np.array_equal(after.embed_queries(["a"]), embedder.embed_queries(["query: a"]))
-    assert np.array_equal(after.embed_documents(["a"]), embedder.embed_queries(["passage: a"]))
+    assert np.array_equal(after.embed_queries(["a"]), untuned.embed_queries(["query: a"]))
+    assert np.array_equal(after.embed_documents(["a"]), untuned.embed_queries(["passage: a"]))
 
 
 def test_a_damaged_empty_or_missing_folder_gives_a_clear_error(model_folder, tmp_path):
@@ -124,6 +162,27 @@ def test_a_damaged_empty_or_missing_folder_gives_a_clear_error(model_folder, tmp
     for folder, cause in causes.items():
         with pytest.raises(EmbedderUnavailable, match=cause):
             load_embedder(EmbeddingSettings(str(folder), backend="onnx"))
+
+
+def test_weights_beside_a_graph_are_downloaded_even_if_the_graph_is_cached(
+    service, model_folder, tmp_path
+):
+    graph = model_folder / "onnx" / "model_quantized.onnx"
+    onnx.save(onnx.load(graph), graph, save_as_external_data=True, location=f"{graph.name}_data")
+    withheld = ["_data"]
+
+    def answer(request):
+        path = model_folder / request["path"].partition("/resolve/main/")[2]
+        served = path.is_file() and not path.name.endswith(tuple(withheld))
+        return (200, path.read_bytes()) if served else (404, {})
+
+    service.answer = answer
+    code = LOAD.replace("backend=BACKEND", "'onnx-community/large'")
+    variables = {"HF_ENDPOINT": service.url, "HF_HUB_CACHE": str(tmp_path / "cache")}
+    assert "could not be downloaded" in run(code, **variables).stderr
+    withheld.clear()
+    result = run(code, **variables)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_model_that_needs_the_missing_extra_says_so(monkeypatch):
@@ -139,10 +198,11 @@ def transformer():
 
 @pytest.mark.heavy
 @needs_torch
-def test_both_backends_run_the_real_model_and_agree(transformer, embedder, ranker):
-    assert transformer.id != embedder.id
+def test_both_backends_run_the_real_model_and_agree(transformer, untuned):
+    ranker = Ranker.build(DOCUMENTS).with_vectors(untuned)
+    assert transformer.id != untuned.id
     texts = [document.description or document.name for document in DOCUMENTS]
-    cosines = (transformer.embed_documents(texts) * embedder.embed_documents(texts)).sum(axis=1)
+    cosines = (transformer.embed_documents(texts) * untuned.embed_documents(texts)).sum(axis=1)
     assert cosines.min() > 0.97
     other = Ranker.build(DOCUMENTS).with_vectors(transformer)
     for query in [*PARAPHRASES, "pull request diff", "rename a folder", "select rows with SQL"]:
@@ -165,5 +225,7 @@ def test_a_pytorch_folder_is_recognised_and_its_prompts_are_honoured(transformer
 @pytest.mark.heavy
 @needs_torch
 def test_a_cached_pytorch_model_loads_without_the_hub(transformer, service):
-    result = run(LOAD, "sentence-transformers", HF_ENDPOINT=service.url)
+    result = run(
+        "import sentence_transformers" + UNTOUCHED, "sentence-transformers", HF_ENDPOINT=service.url
+    )
     assert (result.returncode, result.stdout, service.requests) == (0, "", []), result.stderr

@@ -1,3 +1,8 @@
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from tests.index.catalog import DOCUMENTS, PARAPHRASES, DictCache, names
@@ -18,8 +23,8 @@ def serving(embedder, extra=()):
 
 
 @pytest.fixture
-def remote(service, embedder):
-    service.answer = serving(embedder)
+def remote(service, untuned):
+    service.answer = serving(untuned)
     return load_embedder(EmbeddingSettings("mini", f"{service.url}/v1", "hush"))
 
 
@@ -38,8 +43,8 @@ def test_a_second_build_sends_nothing(service, remote):
     assert service.requests == []
 
 
-def test_weak_matches_are_flagged_for_a_model_whose_cosines_are_all_high(service, remote, embedder):
-    service.answer = serving(embedder, extra=[2.0])  # No cosine is now under 0.6.
+def test_weak_matches_are_flagged_for_a_model_whose_cosines_are_all_high(service, remote, untuned):
+    service.answer = serving(untuned, extra=[2.0])  # No cosine is now under 0.6.
     ranker = Ranker.build(DOCUMENTS).with_vectors(remote)
     assert ranker.search("how often should I bathe my rabbit", 5).weak
     assert not ranker.search("what is the weather in Paris", 5).weak
@@ -76,6 +81,56 @@ def test_a_busy_endpoint_is_asked_again_while_indexing(service, remote, monkeypa
     answer = service.answer
     service.answer = lambda request: (429, {}) if len(service.requests) < 3 else answer(request)
     assert len(remote.embed_documents(["a"])) == 1
+
+
+@pytest.mark.parametrize("status", [400, 413, 422, 500])
+def test_a_refused_batch_is_split_and_only_a_refused_text_is_cut(service, remote, untuned, status):
+    answer = service.answer
+
+    def fussy(request):
+        fits = len(request["input"]) <= 5 and max(map(len, request["input"])) <= 300
+        return answer(request) if fits else (status, {})
+
+    service.answer = fussy
+    texts = [f"tool number {i}" for i in range(33)]
+    texts[3], texts[4] = "a long text " * 80, "it just fits " * 23
+    expected = untuned.embed_documents([*texts[:3], texts[3][:240], *texts[4:]])
+    assert np.allclose(remote.embed_documents(texts), expected, atol=1e-5)
+    assert np.allclose(remote.embed_queries([texts[3]]), expected[3], atol=1e-5)
+
+
+def test_an_endpoint_that_refuses_everything_is_soon_given_up(service, remote):
+    service.answer = lambda _: (400, {})
+    with pytest.raises(EmbedderUnavailable, match="HTTP 400"):
+        remote.embed_documents(["a long text " * 80] * 32)
+    assert len(service.requests) <= 10
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The pauses that the embedder would make, on a clock that stands at zero."""
+    made = []
+    clock = SimpleNamespace(sleep=made.append, time=lambda: 0, monotonic=time.monotonic)
+    monkeypatch.setattr(endpoint, "time", clock)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("17", 17), (formatdate(20, usegmt=True), 20), ("-3", 0), ("nan", 0), ("soon", 1)],
+)
+def test_retry_after_is_honoured(service, remote, pauses, header, seconds):
+    answer, busy = service.answer, (429, {}, ("Retry-After", header))
+    service.answer = lambda request: answer(request) if pauses else busy
+    assert (len(remote.embed_documents(["a"])), pauses) == (1, [seconds])
+
+
+def test_neither_indexing_nor_a_search_waits_out_a_long_retry_after(service, remote, pauses):
+    service.answer = lambda _: (429, {}, ("Retry-After", "86400"))
+    for embed in (remote.embed_documents, remote.embed_queries, remote.embed_queries):
+        with pytest.raises(EmbedderUnavailable):
+            embed(["a"])
+    assert (len(service.requests), pauses) == (2, [])
 
 
 def test_when_the_endpoint_hangs_search_goes_by_keyword_and_stops_asking(

@@ -13,7 +13,7 @@ def memory_of(ranker, query=QUERY, server="tracker", name="list_tasks"):
 
 def test_an_example_lifts_its_tool_for_the_same_query_and_a_similar_one(ranker):
     memory = memory_of(ranker)
-    for query in (QUERY, "what have we shipped this week"):
+    for query in (QUERY, "what did we ship this week"):
         assert names(ranker, query)[0] != "tracker__list_tasks"
         assert names(ranker, query, memory=memory)[0] == "tracker__list_tasks"
     assert not ranker.search(QUERY, 5, memory=memory).weak

@@ -173,3 +173,26 @@ def test_keyword_scores_are_those_of_textbook_bm25():
 def test_identifiers_are_split_and_also_kept_whole():
     assert set(terms("github http server")) <= set(terms("GitHub parseHTTPServer"))
     assert terms("ＦＩＬＥＳ") == terms("file")
+
+
+def test_a_product_that_is_named_wins_even_if_most_tools_are_its_own(embedder):
+    others = [tool("work", f"jira_{verb}_board") for verb in ("get", "list", "add", "drop", "edit")]
+    documents = [
+        *others,
+        tool("work", "jira_create_issue", "Create an issue."),
+        tool("helpdesk", "file_bug", "File a bug report about a crash."),
+        *DOCUMENTS[-6:],
+    ]
+    ranker = Ranker.build(documents).with_vectors(embedder)
+    assert names(ranker, "file a bug about the crash")[0] == "helpdesk__file_bug"
+    assert names(ranker, "file a bug about the crash in Jira")[0] == "work__jira_create_issue"
+
+
+def test_copies_of_one_tool_leave_room_for_other_tools(build):
+    copies = [tool(f"mirror{i}", "search_issues", "Search for issues.") for i in range(40)]
+    others = [tool("shop", f"thing_{i}", f"Sell item {i}.") for i in range(200)]
+    ranker = build([*copies, *others, tool("forge", "find_tickets", "Search the open issues.")])
+    found = names(ranker, "search for issues", 15)
+    assert all(name.endswith("__search_issues") for name in found[:3])
+    assert "forge__find_tickets" in found
+    assert "forge__find_tickets" not in names(ranker, "search_issues", 40)

@@ -1,4 +1,4 @@
-"""Files in the index directory that only save time: any of them can be lost or damaged."""
+"""Files that only save time: any of them can be lost or damaged."""
 
 import hashlib
 import os
@@ -15,6 +15,7 @@ FILES_KEPT = 8
 # A temporary file this old belongs to a process that was killed while writing.
 _ABANDONED_SECONDS = 3600
 _CHECKSUM_BYTES = 4
+_CHUNK_BYTES = 1 << 16
 
 
 def digest(texts: Iterable[str]) -> str:
@@ -38,6 +39,19 @@ def read(path: Path) -> memoryview | None:
     with suppress(OSError):
         os.utime(path)  # Files are pruned by last use.
     return payload
+
+
+def is_intact(path: Path) -> bool:
+    """Tell whether `read` would succeed, without holding the whole file in memory."""
+    checksum = 0
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES
+            for start in range(0, size, _CHUNK_BYTES):
+                checksum = zlib.crc32(file.read(min(_CHUNK_BYTES, size - start)), checksum)
+            return size > 0 and int.from_bytes(file.read(), "little") == checksum
+    except OSError:
+        return False
 
 
 def write(path: Path, payload: memoryview) -> None:

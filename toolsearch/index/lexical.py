@@ -69,10 +69,14 @@ class LexicalIndex:
         )
         return np.asarray(scores + WHOLE_NAME_SCORE * shares**2, dtype=np.float32)
 
+    def tools_with(self, term: str) -> int:
+        """Return how many tools have a term."""
+        i = self._ids.get(term)
+        return 0 if i is None else int(self._starts[i + 1] - self._starts[i])
+
     def full_score(self, query_terms: Iterable[str]) -> float:
         """Return the score of an ordinary tool that had each of the terms once."""
-        ids = [self._ids.get(term) for term in set(query_terms)]
-        counts = [1 if i is None else self._starts[i + 1] - self._starts[i] for i in ids]
+        counts = [self.tools_with(term) or 1 for term in set(query_terms)]
         return float(_idf(np.array(counts), self.size).sum())
 
     @classmethod

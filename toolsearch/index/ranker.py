@@ -1,7 +1,7 @@
 """The ranker: exact names first, then the sum of keyword, vector and learned evidence.
 
-Scores are in standard deviations of a query's similarity to the catalog's tools. The weights were
-chosen on the even rows of the etom and metatool sets (`python -m bench.quality --rows even`).
+Scores are in standard deviations of a query's similarity to the catalog's tools. The weights that
+depend on the model are in `weights.py`.
 """
 
 from __future__ import annotations
@@ -16,15 +16,18 @@ import numpy as np
 
 from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
+from toolsearch.index.copies import spread
 from toolsearch.index.deprecation import find_deprecated
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder
 from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory, Support
+from toolsearch.index.products import Products
 from toolsearch.index.steps import step_bonus
 from toolsearch.index.vectors import Progress, VectorCache, to_bytes
 from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
+from toolsearch.index.weights import UNTUNED
 from toolsearch.index.words import non_latin_share, terms
 
 if TYPE_CHECKING:
@@ -34,7 +37,6 @@ MAX_QUERY_CHARACTERS = 2000
 # Candidates that each of BM25 and FAISS puts forward. Both then score all of them.
 CANDIDATES = 50
 
-KEYWORD_WEIGHT = 0.2
 # Small models read little but the Latin script, so keywords count for this much more in others.
 NON_LATIN_KEYWORD_WEIGHT = 0.6
 STEP_WEIGHT = 0.26
@@ -68,6 +70,7 @@ class Ranker:
     documents: tuple[Document, ...]
     names: NameTable
     _lexical: LexicalIndex
+    _products: Products
     _deprecated: Mapping[int, int | None]
     _semantic: SemanticIndex | None = None
     model: str | None = None
@@ -78,7 +81,13 @@ class Ranker:
         documents = tuple(documents)
         names = NameTable(documents)
         lexical = LexicalIndex.build(documents, folder)
-        return cls(documents, names, lexical, find_deprecated(documents, names))
+        return cls(
+            documents,
+            names,
+            lexical,
+            Products(documents, lexical),
+            find_deprecated(documents, names),
+        )
 
     def with_vectors(
         self,
@@ -142,7 +151,7 @@ class Ranker:
         keyword = self._lexical.scores(query_terms)
         count = max(limit, CANDIDATES)
         pool = np.union1d(best_positions(keyword * allowed, count), np.array(named, np.int64))
-        scores = keyword * (KEYWORD_WEIGHT + NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query))
+        scores = keyword * NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query)
 
         semantic = self._semantic
         vector = semantic.embed(query) if semantic else None
@@ -151,12 +160,16 @@ class Ranker:
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
             pool = self._with_replacements(np.r_[pool, nearest, list(learned)], allowed)
             cosines, z_scores = semantic.dense.compare(vector, pool)
-            scores[pool] += z_scores
+            weights = semantic.weights
+            scores += weights.for_keywords(keyword, len(query_terms))
+            scores[pool] += z_scores + weights.product * self._products.named(query_terms, pool)
             best, tools = scores[pool].max(), int(allowed.sum())
             closeness = dict(zip(pool.tolist(), map(semantic.closeness, cosines), strict=True))
 
             def is_weak(position: int) -> bool:
-                return weak_by_meaning(closeness[position], float(keyword[position]), tools)
+                return weak_by_meaning(
+                    closeness[position], float(keyword[position]), tools, weights
+                )
 
             for position, (strength, tentative) in learned.items():
                 if not tentative:
@@ -166,6 +179,7 @@ class Ranker:
                     scores[position] += LEARNED_WEIGHT * strength
             weak = is_weak(int(pool[scores[pool].argmax()]))
         else:
+            scores += UNTUNED.for_keywords(keyword, len(query_terms))
             if among is not None:  # `+word` may match a part of a word, which has no score.
                 pool = np.r_[pool, np.flatnonzero(allowed)[:limit]]
             pool = self._with_replacements(pool, allowed)
@@ -218,6 +232,7 @@ class Ranker:
             if (new := self._deprecated[old]) is not None and new in final:
                 final[new] = max(final[new], final[old])
             final[old] -= DEPRECATED_PENALTY
+        final = spread(final, self.documents)
         lead = math.ceil(max(final.values()) - min(final.values())) + 1
         for position in named:
             final[position] += lead

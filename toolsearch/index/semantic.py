@@ -19,6 +19,7 @@ from toolsearch.index.vectors import (
     vector_key,
     views,
 )
+from toolsearch.index.weights import Weights, weights_for
 from toolsearch.index.words import spell_out
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class SemanticIndex:
 
     dense: DenseIndex
     embedded: int
+    weights: Weights
     _embedder: Embedder
     _unrelated: float
 
@@ -43,7 +45,8 @@ class SemanticIndex:
         progress: Progress | None,
     ) -> Self:
         """Index one or more documents: from the saved file, else the cache, else the model."""
-        tools = [views(document) for document in documents]
+        weights = weights_for(embedder.id)
+        tools = [views(document, weights) for document in documents]
         path = folder and folder / f"{digest([embedder.id, *map(vector_key, tools)])}.faiss"
         dense, embedded = DenseIndex.load(path) if path else None, 0
         if dense is None:
@@ -51,7 +54,7 @@ class SemanticIndex:
             dense = DenseIndex.build(stored)
             if path:
                 dense.save(path)
-        return cls(dense, embedded, embedder, unrelated_cosine(embedder, cache))
+        return cls(dense, embedded, weights, embedder, unrelated_cosine(embedder, cache))
 
     def embed(self, query: str) -> Floats | None:
         """Return a query's vector, or None if the model fails."""

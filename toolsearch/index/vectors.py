@@ -11,6 +11,7 @@ from toolsearch.index.arrays import Floats, unit
 from toolsearch.index.derived import digest
 from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean
 from toolsearch.index.embedders import Embedder, EmbedderUnavailable
+from toolsearch.index.weights import Weights
 from toolsearch.index.words import spell_out
 
 Progress = Callable[[int, int], None]
@@ -59,21 +60,23 @@ class _NoCache:
         return nullcontext()
 
 
-def views(document: Document) -> Views:
-    """Return the texts whose weighted sum is a tool's vector.
-
-    They are embedded apart because a model averages over tokens: in one text, a long description
-    would drown the name and the opening sentence.
-    """
+def views(document: Document, weights: Weights) -> Views:
+    """Return the texts whose weighted sum is a tool's vector."""
     name = f"{spell_out(clean(document.server))}: {spell_out(clean(document.name))}"
     description = clean(document.description, MAX_VIEW_CHARACTERS) or clean(document.title)
     weighted = (
-        (name, 1.0),
-        (description, 1.0),
-        (_SENTENCE_END.split(description, maxsplit=1)[0], 0.5),
-        (clean(document.server_description, MAX_SERVER_CHARACTERS), 0.3),
+        (f"{name}. {description}", weights.whole),
+        (name, weights.name),
+        (description, weights.description),
+        (first_sentence(description), weights.first_sentence),
+        (clean(document.server_description, MAX_SERVER_CHARACTERS), weights.server_description),
     )
-    return tuple(view for view in weighted if view[0])
+    return tuple((text, weight) for text, weight in weighted if text and weight)
+
+
+def first_sentence(text: str) -> str:
+    """Return the opening of a text that is on one line."""
+    return _SENTENCE_END.split(text, maxsplit=1)[0]
 
 
 def vector_key(tool: Views) -> str:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 _VECTOR_WAIT_SECONDS = 8.0
 """From the start of a build. A better answer is worth a short wait, but not a download."""
+_QUICK_TOOLS = 64
+"""So few are embedded in a moment, and a search may as well wait for the better model."""
 _RETRY_SECONDS = 120
 _STOP_SECONDS = 10
 _log = logging.getLogger(__name__)
@@ -41,6 +43,8 @@ class Build:
         self._started = time.monotonic()
         self.superseded = self.awaited = False
         self.usable, self.finished = asyncio.Event(), asyncio.Event()
+        self.worth_using = asyncio.Event()
+        """Finished, or searching with the vectors of an earlier model meanwhile."""
         self._wait = wait
 
     @property
@@ -58,9 +62,9 @@ class Build:
 
     async def best(self) -> "Ranker":
         self.awaited = True
-        if self.patience and not self.finished.is_set():
+        if self.patience and not self.worth_using.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.finished.wait(), self.patience)
+                await asyncio.wait_for(self.worth_using.wait(), self.patience)
         await self.usable.wait()
         if self.ranker is None:
             raise ToolsearchError(f"Search is unavailable: {self.problem}")
@@ -141,12 +145,7 @@ class Indexer:
             tell(build.usable)
             with self._vector_turn:
                 self._check(build)
-                build.ranker = build.ranker.with_vectors(
-                    self._embedder(build.settings),
-                    self._storage,
-                    folder=folder,
-                    progress=lambda done, total: self._advance(build, done, total),
-                )
+                self._add_vectors(build, build.ranker, lambda: tell(build.worth_using))
         except _Superseded:
             pass
         except Exception as error:
@@ -155,8 +154,26 @@ class Indexer:
             if self.progress is None:
                 _log.warning("Searching by keyword only. %s", build.problem)
         finally:
-            tell(build.usable)
-            tell(build.finished)
+            for event in (build.usable, build.worth_using, build.finished):
+                tell(event)
+
+    def _add_vectors(
+        self, build: Build, ranker: "Ranker", stop_waiting: Callable[[], None]
+    ) -> None:
+        from toolsearch.index.upgrade import stand_in
+
+        embedder, folder = self._embedder(build.settings), self._storage.store.database.folder
+
+        def advance(done: int, total: int) -> None:
+            self._advance(build, done, total)
+            # A command that shows progress waits for the end, and has no use for a stand-in.
+            starting = done == 0 and self.progress is None
+            if starting and (old := stand_in(ranker, embedder, total, self._storage, folder)):
+                build.ranker = old
+                if total > _QUICK_TOOLS:
+                    stop_waiting()
+
+        build.ranker = ranker.with_vectors(embedder, self._storage, folder=folder, progress=advance)
 
     def _embedder(self, settings: EmbeddingSettings) -> "Embedder":
         if settings not in self._embedders:

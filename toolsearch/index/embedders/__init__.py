@@ -4,12 +4,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.index.embedders.base import Embedder, EmbedderUnavailable
+from toolsearch.index.embedders.base import TUNED_PREFIX, Embedder, EmbedderUnavailable
 
 __all__ = ["Embedder", "EmbedderUnavailable", "load_embedder", "supersedes"]
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
+# The adapter fits this commit's graph and no other.
+DEFAULT_COMMIT = "751bff37182d3f1213fa05d7196b954e230abad9"
+UNTUNED_ID = f"onnx:{DEFAULT_ONNX_MODEL}/onnx/model_quantized.onnx@{DEFAULT_COMMIT}"
 _DEFAULT_NAMES = (DEFAULT_MODEL, "all-MiniLM-L6-v2")
 # These publish ONNX exports only, which PyTorch cannot load.
 _ONNX_PUBLISHERS = ("Xenova/", "onnx-community/")
@@ -30,6 +33,10 @@ def load_embedder(settings: EmbeddingSettings, *, show_progress: bool = False) -
             )
         from toolsearch.index.embedders.onnx import OnnxEmbedder
 
+        if not settings.model:
+            return OnnxEmbedder(
+                DEFAULT_ONNX_MODEL, show_progress, commit=DEFAULT_COMMIT, tuned=True
+            )
         return OnnxEmbedder(DEFAULT_ONNX_MODEL if model in _DEFAULT_NAMES else model, show_progress)
     from toolsearch.index.embedders.transformer import TransformerEmbedder
 
@@ -38,7 +45,16 @@ def load_embedder(settings: EmbeddingSettings, *, show_progress: bool = False) -
 
 def supersedes(model: str, other: str) -> bool:
     """Tell whether one embedder's id is the default's, and another an earlier default's."""
-    return model != other and model.startswith("tuned-") and f"onnx:{DEFAULT_ONNX_MODEL}/" in other
+    return (
+        model != other and model.startswith(TUNED_PREFIX) and f"onnx:{DEFAULT_ONNX_MODEL}/" in other
+    )
+
+
+def load_untuned() -> Embedder:
+    """Return the default model without its adapter, whose id is `UNTUNED_ID`."""
+    from toolsearch.index.embedders.onnx import OnnxEmbedder
+
+    return OnnxEmbedder(DEFAULT_ONNX_MODEL, commit=DEFAULT_COMMIT)
 
 
 def _suits_onnx(model: str) -> bool:

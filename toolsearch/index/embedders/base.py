@@ -6,6 +6,9 @@ from typing import Protocol
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.arrays import Floats
 
+# How the id of the model that is tuned for tools begins.
+TUNED_PREFIX = "tuned-"
+
 
 class EmbedderUnavailable(ToolsearchError):
     """The model cannot be had, or did not answer. Search goes on by keyword."""

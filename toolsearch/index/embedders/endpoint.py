@@ -1,7 +1,8 @@
 """A model behind an OpenAI-compatible `/embeddings` endpoint."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 import numpy as np
@@ -18,8 +19,13 @@ REST_SECONDS = 30.0
 # Pauses before a batch is sent again to an endpoint that is busy.
 RETRY_SECONDS = (1.0, 4.0)
 _BUSY = (429, 502, 503, 504)
-# The smallest limit among the common servers.
+# A longer `Retry-After` is a quota that has run out, and not worth holding up the index for.
+MAX_RETRY_SECONDS = 60.0
+# What servers answer to too many texts or too long a one. llama.cpp and Ollama say 500.
+_TOO_LARGE = (400, 413, 422, 500)
 _BATCH_TEXTS = 32
+# Every model reads this much, so a text this short is refused for some other reason.
+_MIN_CHARACTERS = 100
 
 
 class EndpointEmbedder:
@@ -45,27 +51,57 @@ class EndpointEmbedder:
 
     def embed_documents(self, texts: Sequence[str]) -> Floats:
         """Embed descriptions of tools."""
-        starts = range(0, len(texts), _BATCH_TEXTS)
-        return np.concatenate([self._embed_batch(texts[i : i + _BATCH_TEXTS]) for i in starts])
+        return self._embed(texts, self._post_documents)
 
     def embed_queries(self, texts: Sequence[str]) -> Floats:
         """Embed requests."""
         if time.monotonic() < self._resting_until:
             raise self._failure("did not answer a moment ago")
+        return self._embed(texts, self._post_queries)
+
+    def _embed(
+        self, texts: Sequence[str], post: Callable[[Sequence[str]], httpx.Response]
+    ) -> Floats:
+        """Send the texts in batches. A refused batch is halved, and so is a text refused alone."""
+        pending, vectors = list(texts), []
+        size, cut = _BATCH_TEXTS, False
+        while pending:
+            batch = pending[:size]
+            response = post(batch)
+            if response.status_code in _TOO_LARGE and len(batch) > 1:
+                size = len(batch) // 2
+            elif response.status_code in _TOO_LARGE and len(batch[0]) > _MIN_CHARACTERS:
+                pending[0] = batch[0][: len(batch[0]) // 2]
+                cut = True
+            else:
+                vectors.append(self._vectors(response, len(batch)))
+                del pending[: len(batch)]
+                if cut:  # The text was at fault, and not the size of the batch.
+                    size, cut = _BATCH_TEXTS, False
+        if len({batch.shape[1] for batch in vectors}) > 1:
+            raise self._failure("answered with vectors of different lengths")
+        return np.concatenate(vectors)
+
+    def _post_documents(self, texts: Sequence[str]) -> httpx.Response:
+        response = self._post(texts, DOCUMENT_SECONDS)
+        for usual in RETRY_SECONDS:
+            pause = _retry_after(response, usual)
+            if response.status_code not in _BUSY or pause > MAX_RETRY_SECONDS:
+                break
+            time.sleep(pause)
+            response = self._post(texts, DOCUMENT_SECONDS)
+        return response
+
+    def _post_queries(self, texts: Sequence[str]) -> httpx.Response:
         try:
             response = self._post(texts, QUERY_SECONDS)
         except EmbedderUnavailable:
             self._resting_until = time.monotonic() + REST_SECONDS
             raise
-        return self._vectors(response, len(texts))
-
-    def _embed_batch(self, texts: Sequence[str]) -> Floats:
-        response = self._post(texts, DOCUMENT_SECONDS)
-        for pause in RETRY_SECONDS:
-            if response.status_code in _BUSY:
-                time.sleep(pause)
-                response = self._post(texts, DOCUMENT_SECONDS)
-        return self._vectors(response, len(texts))
+        if response.status_code in _BUSY:
+            pause = min(_retry_after(response, 0), MAX_RETRY_SECONDS)
+            self._resting_until = time.monotonic() + pause
+        return response
 
     def _post(self, texts: Sequence[str], seconds: float) -> httpx.Response:
         body = {"input": list(texts), **({"model": self._model} if self._model else {})}
@@ -97,3 +133,13 @@ class EndpointEmbedder:
             f"The embedding endpoint {self._address} {cause}. "
             f"Check the service, and toolSearch.embedding.{setting}."
         )
+
+
+def _retry_after(response: httpx.Response, default: float) -> float:
+    """Return the seconds that `Retry-After` asks for, as a number or as a date."""
+    header = response.headers.get("Retry-After", "")
+    try:
+        date = parsedate_tz(header)
+        return max(0.0, mktime_tz(date) - time.time() if date else float(header))
+    except (ValueError, OverflowError):
+        return default

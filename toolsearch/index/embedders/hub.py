@@ -3,12 +3,13 @@
 The cache is read without huggingface_hub, whose import costs more than loading the model.
 """
 
+import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -48,14 +49,30 @@ def folder_revision(folder: Path) -> str:
     )
 
 
-def cached_snapshot(repository: str) -> Path | None:
-    """Return the cached folder of a repository's main branch. Its name is the commit."""
-    root = _cache_folder(repository)
+def cached_snapshot(repository: str, commit: str | None = None) -> Path | None:
+    """Return the cached folder of a commit, or of the main branch. Its name is the commit."""
+    root = cache_folder(repository)
     try:
-        snapshot = root / "snapshots" / (root / "refs" / "main").read_text("ascii").strip()
+        snapshot = root / "snapshots" / (commit or (root / "refs/main").read_text("ascii").strip())
     except (OSError, ValueError):
         return None
     return snapshot if snapshot.is_dir() else None
+
+
+@contextmanager
+def restoring_settings() -> Iterator[None]:
+    """Undo changes to the hub client's progress bars and log level, which the process shares."""
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level  # The client overwrites it as it is imported.
+    from huggingface_hub.utils.tqdm import progress_bar_states
+
+    bars = dict(progress_bar_states)
+    try:
+        yield
+    finally:
+        progress_bar_states.clear()
+        progress_bar_states.update(bars)
+        logger.setLevel(level or logger.level)
 
 
 def download(repository: str, fetch: Callable[[], T], show_progress: bool) -> T:
@@ -63,10 +80,15 @@ def download(repository: str, fetch: Callable[[], T], show_progress: bool) -> T:
 
     The hub client's own timeouts and retries can add up to many minutes, or be switched off.
     """
-    from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
+    with restoring_settings():
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    if "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
-        (enable_progress_bars if show_progress else disable_progress_bars)()
+        if not show_progress and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
+            disable_progress_bars()
+        return _while_growing(repository, fetch)
+
+
+def _while_growing(repository: str, fetch: Callable[[], T]) -> T:
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -96,7 +118,8 @@ def _unavailable(repository: str, cause: str) -> EmbedderUnavailable:
     )
 
 
-def _cache_folder(repository: str) -> Path:
+def cache_folder(repository: str) -> Path:
+    """Return a repository's folder in the Hugging Face cache."""
     variable = os.environ.get
     home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     cache = variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
@@ -107,6 +130,6 @@ def _cache_folder(repository: str) -> Path:
 def _cached_bytes(repository: str) -> int:
     total = 0
     with suppress(OSError):  # Files are renamed as they are completed.
-        for path in (_cache_folder(repository) / "blobs").iterdir():
+        for path in (cache_folder(repository) / "blobs").iterdir():
             total += path.stat().st_size
     return total

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,17 +14,20 @@ from typing import Any
 import numpy as np
 
 from toolsearch.index.arrays import Floats, unit
-from toolsearch.index.embedders import hub
-from toolsearch.index.embedders.base import EmbedderUnavailable, first_line
+from toolsearch.index.embedders import adapter, hub
+from toolsearch.index.embedders.base import TUNED_PREFIX, EmbedderUnavailable, first_line
 
 MAX_TOKENS = 128
 # Each thread keeps some megabytes, and indexing shares the machine with the user's work.
 _INDEXING_THREADS = min(os.cpu_count() or 1, 3)
 _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
-_NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
+# A larger graph holds its weights itself.
+_MAX_BARE_GRAPH_BYTES = 16_000_000
+_TELEMETRY_OFF = "ORT_DISABLE_TELEMETRY"
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
+_environment_lock = threading.Lock()
 
 
 class OnnxEmbedder:
@@ -31,13 +36,21 @@ class OnnxEmbedder:
     An int8 graph scales its activations by batch, so only a text alone gives a repeatable vector.
     """
 
-    def __init__(self, model: str, show_progress: bool = False) -> None:
+    def __init__(
+        self,
+        model: str,
+        show_progress: bool = False,
+        *,
+        commit: str | None = None,
+        tuned: bool = False,
+    ) -> None:
+        """Load a folder or a model on the hub. `tuned` adds the default model's adapter."""
         if folder := hub.local_folder(model):
             revision = hub.folder_revision(folder)
         else:
-            folder = hub.cached_snapshot(model)
-            if folder is None or _graph(folder) is None:
-                folder = hub.download(model, lambda: _fetch(model), show_progress)
+            folder = hub.cached_snapshot(model, commit)
+            if folder is None or not _is_complete(folder):
+                folder = hub.download(model, lambda: _fetch(model, commit), show_progress)
             revision = folder.name
         if (graph := _graph(folder)) is None:
             raise EmbedderUnavailable(
@@ -47,8 +60,13 @@ class OnnxEmbedder:
         self.id = f"onnx:{model}/{graph}@{revision}"
         try:
             self._tokenizer = _tokenizer(folder / _TOKENIZER)
-            with _without_telemetry():
-                self._session = _session(folder / graph)
+            source: Path | bytes = folder / graph
+            if tuned:
+                version = adapter.version()
+                self.id = f"{TUNED_PREFIX}{version}:{self.id}"
+                saved = hub.cache_folder(model) / "toolsearch" / f"{version}.onnx"
+                source = adapter.tuned_graph(folder / graph, saved)
+            self._session = _session(source)
             pooling = _read_json(folder / _POOLING)
             self._prompts = _read_json(folder / _PROMPTS).get("prompts") or {}
         except Exception as error:  # Both libraries raise plain exceptions.
@@ -98,13 +116,27 @@ def _graph(folder: Path) -> str | None:
     return next((name for name in _GRAPHS if (folder / name).is_file()), None)
 
 
-def _fetch(repository: str) -> Path:
+def _is_complete(folder: Path) -> bool:
+    graph = _graph(folder)
+    return graph is not None and all((folder / n).is_file() for n in _weight_files(folder, graph))
+
+
+def _weight_files(folder: Path, graph: str) -> list[str]:
+    """Return the files beside a graph in which it keeps its weights, if it is too large to."""
+    path = folder / graph
+    if path.stat().st_size > _MAX_BARE_GRAPH_BYTES:
+        return []
+    names = re.findall(re.escape(path.name.encode()) + rb"[_.]data(?:_\d+)?", path.read_bytes())
+    return sorted({graph.removesuffix(path.name) + name.decode() for name in names})
+
+
+def _fetch(repository: str, commit: str | None) -> Path:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     def fetch_if_there(name: str) -> bool:
         try:
-            hf_hub_download(repository, name)
+            hf_hub_download(repository, name, revision=commit)
         except RemoteEntryNotFoundError:
             return False
         except LocalEntryNotFoundError as error:
@@ -115,11 +147,13 @@ def _fetch(repository: str) -> Path:
             return False
         return True
 
-    folder = Path(hf_hub_download(repository, _TOKENIZER)).parent
+    folder = Path(hf_hub_download(repository, _TOKENIZER, revision=commit)).parent
     fetch_if_there(_POOLING)
     fetch_if_there(_PROMPTS)
-    # The graph comes last, so that a snapshot which has one is complete.
-    any(fetch_if_there(name) for name in _GRAPHS)
+    # The graph comes after these, so that a snapshot which has one lacks none of them.
+    if graph := next(filter(fetch_if_there, _GRAPHS), None):
+        for name in _weight_files(folder, graph):
+            hf_hub_download(repository, name, revision=commit)
     return folder
 
 
@@ -143,21 +177,25 @@ def _tokenizer(path: Path) -> Any:
 
 @contextmanager
 def _without_telemetry() -> Iterator[None]:
-    """The official builds report usage over the network unless told not to when they load."""
-    os.putenv(_NO_TELEMETRY, os.environ.get(_NO_TELEMETRY, "1"))
-    try:
-        yield
-    finally:
-        if _NO_TELEMETRY not in os.environ:
-            os.unsetenv(_NO_TELEMETRY)
+    """The official builds report usage over the network unless told not to as they start up."""
+    with _environment_lock:
+        if _TELEMETRY_OFF in os.environ:
+            yield
+            return
+        os.putenv(_TELEMETRY_OFF, "1")  # Native code sees this, and `os.environ` does not.
+        try:
+            yield
+        finally:
+            os.unsetenv(_TELEMETRY_OFF)
 
 
-def _session(path: Path) -> Any:
-    import onnxruntime
+def _session(graph: Path | bytes) -> Any:
+    with _without_telemetry():
+        import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False  # An arena never gives back what a long text took.
-    options.enable_mem_pattern = False
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # An arena never gives back what a long text took.
+        options.enable_mem_pattern = False
+        options.log_severity_level = 3
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,8 +1,8 @@
 """Any model that the sentence-transformers library runs, by name or folder."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from toolsearch.index.arrays import Floats, unit
@@ -63,10 +63,25 @@ def _loader(model: str) -> Callable[..., Any]:
             f"The embedding model {model} needs the sentence-transformers library: "
             f"{first_line(error)}. Install toolsearch with its `sentence-transformers` extra."
         ) from error
-    hide_bar: Callable[[], None] = logging.disable_progress_bar
-    hide_bar()  # It would draw one for loading weights, at every start.
-    loader: Callable[..., Any] = SentenceTransformer
-    return loader
+
+    def load(name: str, *, local_files_only: bool = False) -> Any:
+        with _without_bars(logging) if local_files_only else nullcontext():
+            return SentenceTransformer(name, local_files_only=local_files_only)
+
+    return load
+
+
+@contextmanager
+def _without_bars(logging: Any) -> Iterator[None]:
+    """`transformers` would draw one for loading weights, at every start."""
+    shown = logging.is_progress_bar_enabled()
+    with hub.restoring_settings():
+        logging.disable_progress_bar()
+        try:
+            yield
+        finally:
+            if shown:
+                logging.enable_progress_bar()
 
 
 def _from_hub(repository: str, load: Callable[..., Any], show_progress: bool) -> Any:

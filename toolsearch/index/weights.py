@@ -1,0 +1,85 @@
+"""How much each kind of evidence counts, for the tuned model and for every other.
+
+Scores are in standard deviations of a query's similarity to the catalog's tools.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolsearch.index.arrays import Floats
+from toolsearch.index.embedders.base import TUNED_PREFIX
+
+_FEW_WORDS = 2
+_HIGH_SCORE = 50.0
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What is chosen for a model on labelled queries."""
+
+    # The texts whose sum is a tool's vector. A change embeds every tool again.
+    whole: float
+    name: float
+    description: float
+    first_sentence: float
+    server_description: float
+    # A point of BM25 counts for the first at a score of 0, rising to the second at `_HIGH_SCORE`.
+    # A word or two in common may be chance, and many are not.
+    keyword: tuple[float, float]
+    # For a tool of a product that the query names.
+    product: float
+    # For the only tool that has a word of a very short query, such as the name of a parameter.
+    sole_match: float
+    # The closeness that the nearest of n tools has by chance is base + slope * log(n), in a range.
+    chance_base: float
+    chance_slope: float
+    chance_range: tuple[float, float]
+    closeness_per_keyword_point: float
+
+    def for_keywords(self, scores: Floats, query_terms: int) -> Floats:
+        """Return every tool's BM25 score on the scale of the other evidence."""
+        few, many = self.keyword
+        weighted = scores * (few + (many - few) * np.minimum(scores / _HIGH_SCORE, np.float32(1)))
+        if query_terms <= _FEW_WORDS and np.count_nonzero(scores) == 1:
+            weighted[scores.argmax()] += self.sole_match
+        return np.asarray(weighted, dtype=np.float32)
+
+
+# Chosen with plain MiniLM, on the even rows of etom and metatool. A model averages over tokens, so
+# the texts are embedded apart: in one, a long description would drown the name.
+UNTUNED = Weights(
+    whole=0.0,
+    name=1.0,
+    description=1.0,
+    first_sentence=0.5,
+    server_description=0.3,
+    keyword=(0.2, 0.2),
+    product=0.0,
+    sole_match=0.0,
+    chance_base=-0.02,
+    chance_slope=0.06,
+    chance_range=(0.14, 0.5),
+    closeness_per_keyword_point=0.01,
+)
+
+# Chosen on the validation split in `training/`.
+TUNED = Weights(
+    whole=0.0,
+    name=1.0,
+    description=1.0,
+    first_sentence=0.0,
+    server_description=0.3,
+    keyword=(0.06, 0.15),
+    product=1.5,
+    sole_match=2.0,
+    chance_base=0.115,
+    chance_slope=0.05,
+    chance_range=(0.2, 0.56),
+    closeness_per_keyword_point=0.01,
+)
+
+
+def weights_for(model: str) -> Weights:
+    """Return the weights for an embedder's id."""
+    return TUNED if model.startswith(TUNED_PREFIX) else UNTUNED

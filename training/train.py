@@ -1,0 +1,130 @@
+"""Trains the adapter of the default model: `python -m training.train`."""
+
+import argparse
+import random
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+from torch import Tensor
+from torch.nn import functional
+
+from toolsearch.index.documents import Document, clean
+from toolsearch.index.embedders import DEFAULT_COMMIT, DEFAULT_ONNX_MODEL
+from toolsearch.index.embedders.adapter import ADAPTER
+from toolsearch.index.vectors import first_sentence
+from toolsearch.index.words import spell_out
+from training.batches import Batcher
+from training.data import Lesson, load_lessons
+from training.encoder import Encoder
+from training.export import export
+from training.graph import Graph
+
+EPOCHS = 4
+LEARNING_RATE = 8e-4
+WARM_UP_STEPS = 20
+QUERIES_PER_TOOL = 6
+TOOL_TOKENS = 56
+QUERY_TOKENS = 40
+COSINE_SCALE = 20
+# Also asking each tool to pick its own queries keeps a vague tool from being near to everything.
+REVERSE_WEIGHT = 0.25
+_EXCLUDED = -1e4
+
+
+class Trainer:
+    """Teaches an encoder to put each query nearest to its own tool, of those in a batch."""
+
+    def __init__(self, encoder: Encoder, tokenizer: Tokenizer, lessons: Sequence[Lesson]) -> None:
+        self._encoder, self._tokenizer, self._lessons = encoder, tokenizer, lessons
+        self._batcher = Batcher(lessons)
+        self._chance = random.Random(0)
+
+    def run(self, epochs: int) -> None:
+        """Train, and print each epoch's mean loss."""
+        plan = [list(self._batcher.epoch(self._chance)) for _ in range(epochs)]
+        steps, encoder = sum(map(len, plan)), self._encoder
+        parameters = [*encoder.down.values(), *encoder.up.values(), *encoder.vectors.values()]
+        optimizer = torch.optim.Adam(parameters, LEARNING_RATE, betas=(0.9, 0.98), fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
+        )
+        for number, batches in enumerate(plan, 1):
+            losses = []
+            for batch in batches:
+                loss = self._loss(batch)
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+                schedule.step()
+                losses.append(loss.item())
+            minutes = time.process_time() / 60
+            print(f"epoch {number}: loss {fmean(losses):.3f}, {minutes:.1f} CPU min", flush=True)
+
+    def _loss(self, batch: Sequence[int]) -> Tensor:
+        lessons = [self._lessons[position] for position in batch]
+        pairs = [
+            (query, column)
+            for column, lesson in enumerate(lessons)
+            for query in self._chance.sample(lesson.queries, len(lesson.queries))[:QUERIES_PER_TOOL]
+        ]
+        texts = [self._tokens(self._tool_text(lesson.tool), TOOL_TOKENS) for lesson in lessons]
+        texts += [self._tokens(self._query_text(query), QUERY_TOKENS) for query, _ in pairs]
+        tools, queries = self._encoder(texts).split([len(batch), len(pairs)])
+        also_right = np.array([self._batcher.also_right(q, batch[c], batch) for q, c in pairs])
+        scores = (COSINE_SCALE * queries @ tools.T).masked_fill(torch.tensor(also_right), _EXCLUDED)
+        columns = torch.tensor([column for _, column in pairs])
+        own = functional.one_hot(columns, len(batch)).bool()
+        rivals = scores.masked_fill(own, _EXCLUDED).logsumexp(0)[columns]
+        reverse = functional.softplus(rivals - scores[own]).mean()
+        return functional.cross_entropy(scores, columns) + REVERSE_WEIGHT * reverse
+
+    def _tool_text(self, tool: Document) -> str:
+        """Return a tool as the index words it, now and then with a part left out."""
+        description, draw = clean(tool.description), self._chance.random()
+        if draw < 0.08:
+            description = ""
+        elif draw < 0.4:
+            description = first_sentence(description)
+        server = "" if self._chance.random() < 0.1 else tool.server
+        return f"{spell_out(server)}: {spell_out(tool.name)}. {description}"
+
+    def _query_text(self, query: str) -> str:
+        """Return a query, now and then without one of its words."""
+        words = query.split()
+        if len(words) > 5 and self._chance.random() < 0.4:
+            del words[self._chance.randrange(len(words))]
+        return " ".join(words)
+
+    def _tokens(self, text: str, limit: int) -> list[int]:
+        *start, end = self._tokenizer.encode(text).ids
+        return [*start[: limit - 1], end]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m training.train", description=__doc__)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--output", type=Path, default=ADAPTER)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    graph_file, tokenizer_file = (
+        hf_hub_download(DEFAULT_ONNX_MODEL, name, revision=DEFAULT_COMMIT)
+        for name in ("onnx/model_quantized.onnx", "tokenizer.json")
+    )
+    tokenizer = Tokenizer.from_file(tokenizer_file)
+    tokenizer.no_padding()
+    graph = Graph(Path(graph_file))
+    encoder = Encoder(graph)
+    Trainer(encoder, tokenizer, load_lessons()).run(options.epochs)
+    export(encoder, graph, options.output)
+
+
+if __name__ == "__main__":
+    main()
