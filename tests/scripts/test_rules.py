@@ -80,6 +80,15 @@ def test_a_held_tool_is_out_of_reach(shop):
     assert not server.got("tools/call")
 
 
+def test_exact_names_hold_in_a_script(shop):
+    server = shop.server()
+    shop.save(scripts=True, exactNames=True)
+    client = shop.connect()
+    for name in ('"work"', '"wo" + "rk"'):
+        assert "exact name, here one__work" in refusal_of(client.script(f"await call_tool({name})"))
+    assert not server.got("tools/call")
+
+
 def test_a_profile_stays_read_only_and_reads_no_other_profiles_result(shop):
     tools = [tool("get", annotations={"readOnlyHint": True}), "put"]
     server = shop.server(tools=tools, entry={"trustReadOnly": True})
@@ -96,7 +105,7 @@ def test_a_profile_stays_read_only_and_reads_no_other_profiles_result(shop):
     assert "no result" in refusal_of(reader.direct("read_result", **where))
 
 
-def test_each_identity_has_its_own_cap_and_every_call_is_recorded(shop):
+def test_each_identity_has_its_own_cap_and_shapes_and_every_call_is_recorded(shop):
     server = shop.server()
     secrets = {name: name * 12 for name in ("ann", "bob")}
     tokens = {name: {"token": secret} for name, secret in secrets.items()}
@@ -108,6 +117,8 @@ def test_each_identity_has_its_own_cap_and_every_call_is_recorded(shop):
     server.wait_for("tools/call")
     assert "maxConcurrentScripts" in refusal_of(ann.script("1"))
     assert value_of(bob.script('await call_tool("one__work")'))["calls"] == 1
+    hits = [each.search("select:one__work")["tools"][0] for each in (ann, bob)]
+    assert ["returns" in hit for hit in hits] == [False, True]
     for name in ("one__work", "run_script"):
         line = re.compile(f"(?m)^(?=.*bob)(?=.*{name})")
         until(lambda line=line: line.search(proxy.log()), f"the record of {name}")

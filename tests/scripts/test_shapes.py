@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.harness.waiting import until
+from tests.harness.workshop import tool
 from toolsearch.scripts.shapes import declared_shape, described, merged, shape_of
 
 
@@ -63,3 +65,32 @@ def test_a_declared_schema_gives_a_shape_even_if_it_refers_to_itself():
     wide = {"type": "object", "properties": {f"k{n}": {"anyOf": [node] * 50} for n in range(50)}}
     for body in (wide, {"anyOf": [node] * 50}):
         assert len(described(declared_shape({**node, "$defs": {"node": body}}))) <= 400
+
+
+def test_a_search_shows_the_shape_also_after_a_restart_and_only_while_scripts_are_on(shop):
+    declared = {"type": "object", "properties": {"count": {"type": "integer"}}}
+    server = shop.server(tools=["work", tool("tally", outputSchema=declared)])
+    shop.save(scripts=True, mode=True)
+
+    def returns(client, name="one__work"):
+        return client.search(f"select:{name}")["tools"][0].get("returns")
+
+    client = shop.connect()
+    assert (returns(client), returns(client, "one__tally")) == (None, "{count: int}")
+    client.call("one__work", do="return", result={"structuredContent": {"x": 1}, "isError": True})
+    result = {"structuredContent": {"id": 1, "ages": {"secretary": 41}, "note": "secret"}}
+    client.call("one__work", do="return", result=result)
+    expected = "{id: int, ages: {<key>: int}, note: str}"
+    assert returns(client) == expected
+    client.close()
+    assert b"secret" not in b"".join(path.read_bytes() for path in shop.index.iterdir())
+
+    client = shop.connect()
+    assert returns(client) == expected
+    shop.save(scripts=False)
+    until(lambda: returns(client) is None, "scripts to be off")
+    shop.save(scripts=True)
+    until(lambda: returns(client) == expected, "scripts to be on")
+    server.change(tools=[tool("work", "It is another tool now.")])
+    client.call("one__work", do="announce")
+    until(lambda: "ages" not in (returns(client) or ""), "the changed tool to lose its shape")

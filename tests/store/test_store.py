@@ -177,3 +177,11 @@ def test_a_newer_format_is_left_alone(store, opened, place):
         db.run("UPDATE meta SET value = '999' WHERE key = 'format'")
     with pytest.raises(StoreError, match=r"format 999.*Upgrade toolsearch"):
         opened(place, must_write=True)
+
+
+def test_a_result_shape_is_replaced_whole_and_forgotten(store, other):
+    store.save_shape("key", {"str": {}})
+    store.save_shape("key", {"dict": {AWKWARD: {}}})
+    assert (other.shape("key"), other.shape("another")) == ({"dict": {AWKWARD: {}}}, {})
+    other.forget()
+    assert store.shape("key") == {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -49,20 +49,18 @@ class ResultShapes:
                 key, lambda: self._store.save_shape(key, merged(self._store.shape(key), shape))
             )
 
-    async def describe(self, identity: str, tools: Sequence[Tool]) -> dict[str, str]:
-        """By public name, what `call_tool` gives a script, for the tools where that is known."""
+    async def add_to(self, hits: Mapping[Tool, Json], identity: str) -> None:
+        """Gives each search hit `returns`: what a script would get from it, if that is known."""
         saved: dict[Tool, Shape] = {}
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_LOAD_SECONDS):
                 saved = await self._storage.run(
-                    lambda: {tool: self._store.shape(self._key(identity, tool)) for tool in tools}
+                    lambda: {tool: self._store.shape(self._key(identity, tool)) for tool in hits}
                 )
-        found = {}
-        for tool in tools:
+        for tool, hit in hits.items():
             shape = merged(saved.get(tool, {}), self._of(identity, tool).shape)
             if shape := shape or declared_shape(tool.raw.get("outputSchema", {})):
-                found[tool.public] = described(shape)
-        return found
+                hit["returns"] = described(shape)
 
     def _of(self, identity: str, tool: Tool) -> _Seen:
         key = (identity, tool.server, tool.name)

@@ -108,6 +108,9 @@ async def _search(call: CallState) -> Json:
         *(n for n, read in session.loaded.items() if read),
     }
     answer = Answer(view, faults, instructed, listed).lay_out(results, servers, limited=bool(limit))
+    if view.settings.scripts:
+        hits_whole = {view.tools[hit["name"]]: hit for hit in answer["tools"]}
+        await session.core.result_shapes.add_to(hits_whole, session.identity)
 
     shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
     for text, query, found in zip(texts, queries, results, strict=True):
