@@ -41,7 +41,7 @@ def test_status_gives_each_servers_cost_and_the_mode_with_its_reason(shop, serve
         ["off", "disabled", "0", "0"],
     ]
     cost = tokens_of({**t, "name": f"one__{t['name']}"} for t in server.spec["tools"])
-    assert f"deferred, as {cost:g} tokens of tools are more than the threshold of 40 (10%" in said
+    assert f"deferred, as {cost:.0f} tokens of tools are more than the threshold of 40 (10%" in said
     assert shop.report("status", "--saved")["servers"][0]["state"] == "saved"
     assert len(server.pids()) == 1
 
@@ -81,7 +81,7 @@ def test_help_lists_every_command():
 def test_the_demo_saves_tokens_finds_a_tool_and_runs_it(shop):
     def demo(*words):
         line = [*PROGRAM, "demo", *words, "--index", str(shop.index)]
-        return subprocess.run(line, capture_output=True, text=True, check=True).stdout
+        return subprocess.check_output(line, text=True, env=shop.env)
 
     story = json.loads(demo("--json"))
     assert story["upfront"]["tools"] > 200
@@ -93,5 +93,6 @@ def test_the_demo_saves_tokens_finds_a_tool_and_runs_it(shop):
 
     *_, hint = demo("is this year a leap year").splitlines()
     assert "calendar__isleap" in hint
+    assert not (shop.folder / "state" / "logs").exists()
     shop.config = shop.index / "demo.json"
     assert shop.run("call", "calendar__isleap", '{"year": 2028}').stdout == "true\n"

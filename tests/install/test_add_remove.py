@@ -7,9 +7,10 @@ from toolsearch.config.load import load_config
 
 
 def test_a_command_and_a_url_are_added_and_served(home):
-    assert home.run("add", "git", "--env", "A=b=c", "--", "uvx", "server", "--repo", ".").code == 0
+    add = ("add", "--no-check")
+    assert home.run(*add, "git", "--env", "A=b=c", "--", "uvx", "server", "--repo", ".").code == 0
     header = "Authorization: Bearer ${TOKEN}"
-    assert home.run("add", "web", "https://example.com/mcp", "--header", header).code == 0
+    assert home.run(*add, "web", "https://example.com/mcp", "--header", header).code == 0
     git, web = load_config(
         [home.config], environment=Environment(variables={"TOKEN": "t"})
     ).servers.values()

@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness.clients import refusal_of, text_of
 from tests.harness.waiting import until
+from toolsearch.skills.front_matter import read_page
 
 PDF = """---
 name: pdf
@@ -77,3 +78,24 @@ def test_a_skill_that_is_added_while_serving_joins(shop, client):
     write(shop.folder / "skills" / "later" / "SKILL.md", "Water the plants.")
     until(lambda: "later" in client.tools()["search_tools"]["description"])
     assert text_of(client.call("skills__later")) == "Water the plants."
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        " Fill in forms. Use when: it's a PDF",
+        " Fill in forms.\n  Use when: it's a PDF",
+        " Fill in forms. Use when: it's\n\ta PDF",
+        " Fill in forms. Use when: it's\na PDF",
+        "\n  Fill in forms.\n  Use when: it's a PDF",
+        "\n  Fill in forms. Use when: it's a PDF",
+    ],
+)
+def test_a_wrapped_description_with_a_colon_reads_as_on_one_line(tmp_path, written):
+    rest = "# A remark.\nmetadata:\n  owner: me\nname: pdf"
+    write(tmp_path / "SKILL.md", f"---\ndescription:{written}\n{rest}\n---\nBody.")
+    assert read_page(tmp_path / "SKILL.md").fields == {
+        "description": "Fill in forms. Use when: it's a PDF",
+        "metadata": {"owner": "me"},
+        "name": "pdf",
+    }

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import click
 
-from toolsearch.cli.common import say
+from toolsearch.catalog.text import counted
+from toolsearch.cli.common import config_of, say
 from toolsearch.cli.options import config_option, index_option
-from toolsearch.errors import ConfigError
+from toolsearch.cli.reports import remarks
+from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.add_remove import add_server
 from toolsearch.install.edit.document import Table
 from toolsearch.install.proxy_config import config_files, normalized
+from toolsearch.proxy.survey import survey
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
@@ -34,6 +37,7 @@ class _Add(click.Command):
 @click.argument("words", nargs=-1, required=True, metavar="(URL | -- COMMAND...)")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="For a URL. Repeatable.")
+@click.option("--no-check", is_flag=True, help="Do not start the server to see that it works.")
 @config_option
 @index_option
 def command(
@@ -41,22 +45,38 @@ def command(
     words: tuple[str, ...],
     env: tuple[str, ...],
     header: tuple[str, ...],
+    no_check: bool,
     files: tuple[Path, ...],
     index: str | None,
 ) -> None:
-    """Add a server to the config.
+    """Add a server to the config, and try it.
 
     Write '${VARIABLE}' in single quotes, and the config holds the name in place of the secret.
     """
-    del index  # A running proxy indexes the new server by itself.
     entry = _entry(words, env, header)
     path = config_files(files)[-1]
     notes = add_server(path, name, entry)
+    say("\n".join([f"Added {name} to {path}.", *notes]))
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):
         hint = "Leave out any quotes around its arguments; a URL starts with https://."
-        notes.append(f"{program} was not found here. {hint}")
-    say("\n".join([f"Added {name} to {path}.", *notes]))
+        say(f"{program} was not found here. {hint}")
+    elif not no_check:
+        say("\n".join(_tried(name, files, index)))
+
+
+def _tried(name: str, files: tuple[Path, ...], index: str | None) -> list[str]:
+    """The entry stays even if it fails, since the client's environment may have what it lacks."""
+    try:
+        found = survey(config_of(files), index, only=[name], embed=False)
+    except ToolsearchError as error:
+        return [f"It was not tried. {error}"]
+    [report] = (server for server in found.servers if server.name == name)
+    if report.state == "ok":
+        cost = f"{counted(report.tools, 'tool')}, {report.tokens:,.0f} tokens"
+        return [f"It works: {cost}.", *remarks(report)]
+    again = f"`toolsearch status {name}` tries it again, and `toolsearch remove {name}` drops it."
+    return [*remarks(report), f"It does not work here yet. {again}"]
 
 
 def _entry(words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...]) -> Table:

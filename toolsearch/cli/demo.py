@@ -1,6 +1,7 @@
 """`toolsearch demo`."""
 
 import asyncio
+import os
 import shlex
 from pathlib import Path
 from textwrap import indent
@@ -26,6 +27,7 @@ def command(words: tuple[str, ...], index: str | None, as_json: bool) -> None:
     """See the whole story on bundled servers, with no set-up."""
     folder = Path(index).expanduser().absolute() if index else default_folder()
     config = write_config(folder)
+    os.environ["TOOLSEARCH_STATE"] = str(folder / "state")  # Its servers' logs are not the user's.
     found = index_with_progress(load_config([config], mode=Mode()), str(folder))
     for server in found.servers:
         if server.error:

@@ -14,6 +14,7 @@ from toolsearch.version import VERSION
 COMMANDS = (
     *("demo", "serve", "index", "search", "call", "run", "status", "bench", "forget"),
     *("install", "uninstall", "add", "remove", "audit", "wrap", "hook"),
+    *("pin", "unpin", "enable", "disable"),
     *("login", "logout", "changes", "approve"),
 )
 

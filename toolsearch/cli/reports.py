@@ -32,6 +32,7 @@ def as_document(found: Survey) -> Json:
                 "alwaysLoaded": server.always_loaded,
                 "asksToBeLoaded": server.asks_to_be_loaded,
                 "held": server.held,
+                "changed": server.changed,
                 "error": server.error,
                 "problems": server.problems,
                 "log": str(log_path(server.name)),
@@ -51,6 +52,11 @@ def remarks(server: ServerReport) -> list[str]:
     if server.held:
         lines.append(
             f'Server "{name}": held as new or changed: {_some(server.held)}. '
+            "See `toolsearch changes`."
+        )
+    if server.changed:
+        lines.append(
+            f'Server "{name}": changed since it was approved: {_some(server.changed)}. '
             "See `toolsearch changes`."
         )
     if server.asks_to_be_loaded:

@@ -1,6 +1,7 @@
 """`toolsearch status`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,14 +10,17 @@ from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.cli.reports import as_document, remarks
-from toolsearch.errors import ToolsearchError
+from toolsearch.deferral.unmatched import suggestion
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.add_remove import hint_if_elsewhere
 from toolsearch.install.scopes import servers_outside
-from toolsearch.proxy.survey import Survey, survey
+from toolsearch.proxy.survey import ServerReport, Survey, survey
 
 _QUICK_TO_EMBED = 50
 
 
 @click.command()
+@click.argument("server", required=False)
 @click.option("--saved", is_flag=True, help="Report from the index, and start no server.")
 @options.config_option
 @options.index_option
@@ -25,6 +29,7 @@ _QUICK_TO_EMBED = 50
 @options.client_option
 @options.json_option
 def command(
+    server: str | None,
     saved: bool,
     files: tuple[Path, ...],
     index: str | None,
@@ -33,10 +38,21 @@ def command(
     client: str | None,
     as_json: bool,
 ) -> None:
-    """Show each server's health, tools and tokens; the mode, and why."""
+    """Show each server's health, tools and tokens; the mode, and why.
+
+    With SERVER, only that one is started, and its tools are listed.
+    """
     config = config_of(files, mode, client)
     start = "none" if saved else "all"
-    found = survey(config, index, start=start, profile=profile, client=client, on_embedded=_few)
+    look = partial(survey, config, index, start=start, profile=profile, client=client)
+    if server is not None:
+        known = [*config.servers, *config.problems, *config.disabled]
+        if server not in known:
+            hint = hint_if_elsewhere(server) or suggestion(server, known)
+            raise ConfigError(f'There is no server "{server}". {hint}'.rstrip())
+        _show_one(look(only=[server], embed=False), server, as_json)
+        sys.exit(2 if server in config.problems else 0)
+    found = look(on_embedded=_few)
     outside = servers_outside(Path.cwd())
     if as_json:
         say_json(as_document(found) | {"outside": outside})
@@ -57,15 +73,38 @@ def _few(done: int, total: int) -> None:
         )
 
 
-def _show(found: Survey) -> None:
+def _show_one(found: Survey, name: str, as_json: bool) -> None:
+    view, reports = found.view, [report for report in found.servers if report.name == name]
+    if not reports:
+        raise ConfigError(f'Server "{name}" is not in the profile "{view.profile.name}".')
+    own = view.servers[name].tools if name in view.servers else ()
+    tools = [{"name": t.public, "tokens": round(t.tokens), "state": view.state_of(t)} for t in own]
+    if as_json:
+        document = as_document(found)
+        [row] = (row for row in document["servers"] if row["name"] == name)
+        say_json(document | {"servers": [row | {"toolList": tools}]})
+        return
+    _show_table(reports)
+    width = max((len(tool.public) for tool in own), default=0)
+    for tool in tools:
+        say(f"  {tool['name']:<{width}} {tool['tokens']:>7,}  {tool['state']}")
+    for line in remarks(reports[0]):
+        say(line)
+
+
+def _show_table(servers: list[ServerReport]) -> None:
     rows = [("server", "state", "tools", "tokens", "always loaded")]
     rows += [
         (one_line(s.name), s.state, f"{s.tools:,}", f"{s.tokens:,.0f}", f"{s.always_loaded or ''}")
-        for s in found.servers
+        for s in servers
     ]
     width = max(len(row[0]) for row in rows)
     for name, state, tools, tokens, pinned in rows:
         say(f"{name:<{width}}  {state:<8} {tools:>6} {tokens:>9}  {pinned}".rstrip())
+
+
+def _show(found: Survey) -> None:
+    _show_table(found.servers)
     view = found.view
     loading = "deferred" if view.deferred else "upfront"
     say(f"\nMode {view.settings.mode}: {loading}, as {found.reason}.")

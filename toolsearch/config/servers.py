@@ -24,6 +24,7 @@ _TRANSPORTS = {
     "sse": "sse",
 }
 _ALLOW_KEYS = ("allowTools", "includeTools", "enabledTools")
+DENY_KEYS = ("denyTools", "excludeTools", "disabledTools")
 _CLINE_KEYS = {"alwaysAllow", "autoApprove", "transportType"}
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
 # Other clients' keys that are close enough to ours to look like slips.
@@ -57,7 +58,7 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
     allowing = {k: globs for k in _ALLOW_KEYS if (globs := entry.globs(k)) is not None}
     if len(allowing) > 1:
         raise entry.error("", f"{' and '.join(allowing)} mean the same. Keep one")
-    denied = [entry.globs(key) or () for key in ("denyTools", "excludeTools", "disabledTools")]
+    denied = [entry.globs(key) or () for key in DENY_KEYS]
     keys = entry.read_keys(ServerSettings)
     keys.setdefault("max_result_tokens", defaults.max_result_tokens)
     server = ServerSettings(

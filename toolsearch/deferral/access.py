@@ -16,32 +16,32 @@ def matches(globs: Globs, *names: str) -> bool:
 def is_permitted(tool: Tool, server: ServerSettings, profile: Profile) -> bool:
     """Deny wins, and a profile can only narrow."""
     return (
-        _covers(server.allow_tools, tool)
-        and not _covers(server.deny_tools, tool)
-        and _covers(profile.allow_tools, tool)
-        and not _covers(profile.deny_tools, tool)
+        covers(server.allow_tools, tool)
+        and not covers(server.deny_tools, tool)
+        and covers(profile.allow_tools, tool)
+        and not covers(profile.deny_tools, tool)
         and (not profile.read_only or is_trusted_read_only(tool, server))
     )
 
 
 def is_trusted_read_only(tool: Tool, server: ServerSettings) -> bool:
     """The server says so, and the user believes it."""
-    return _covers(server.trust_read_only, tool) and tool.claims_read_only
+    return covers(server.trust_read_only, tool) and tool.claims_read_only
 
 
 def needs_confirmation(tool: Tool, server: ServerSettings) -> bool:
-    return tool.needs_user or _covers(server.confirm_tools, tool)
+    return tool.needs_user or covers(server.confirm_tools, tool)
 
 
 def is_pinned(tool: Tool, server: ServerSettings, profile: Profile) -> bool:
     """Always loaded. A server cannot pin itself unasked."""
     if profile.always_load is not None:
-        return _covers(profile.always_load, tool)
+        return covers(profile.always_load, tool)
     requested = server.always_load_requested and tool.asks_to_be_loaded
-    return requested or _covers(server.always_load, tool)
+    return requested or covers(server.always_load, tool)
 
 
-def _covers(globs: Globs, tool: Tool) -> bool:
+def covers(globs: Globs, tool: Tool) -> bool:
     """A pattern is over the server's own names, and if it has `__`, over full names as well.
 
     Matching every pattern against full names would make `git_*` cover all of a server called `git`.

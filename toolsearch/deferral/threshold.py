@@ -39,10 +39,8 @@ def reason(settings: Settings, tokens: float) -> str:
     origin = f"{settings.mode.percent:g}% of {settings.context_window:,}"
     if limit == settings.max_upfront_tokens:
         origin = "maxUpfrontTokens"
-    relation = "more than" if defers(settings, [tokens]) else "within"
-    cost = f"{_exact(tokens)} tokens of tools"
-    return f"{cost} are {relation} the threshold of {_exact(limit)} ({origin})"
-
-
-def _exact(tokens: float) -> str:
-    return f"{tokens:,.0f}" if tokens >= 1000 else f"{tokens:g}"
+    over, allowed = defers(settings, [tokens]), round(limit)
+    # A quarter of a token too many must not read as "40 are more than 40".
+    cost = max(round(tokens), allowed + 1) if over else round(tokens)
+    relation = "more than" if over else "within"
+    return f"{cost:,} tokens of tools are {relation} the threshold of {allowed:,} ({origin})"

@@ -216,6 +216,13 @@ class View:
         wanted = name.strip().lower()
         return [s for n, s in self.servers.items() if wanted in (n.lower(), self.label(n).lower())]
 
+    def state_of(self, tool: Tool) -> str:
+        """`pinned`, `upfront`, `deferred`, `held`, `app only` or `denied`, for a person."""
+        if tool.public in self.upfront:
+            return "pinned" if tool in self.pinned else "upfront"
+        places = {"deferred": self.tools, "held": self.held, "app only": self.app_tools}
+        return next((state for state, tools in places.items() if tool.public in tools), "denied")
+
     def is_read_only(self, tool: Tool) -> bool:
         if tool.builtin:
             return self.builtins[tool.name].read_only

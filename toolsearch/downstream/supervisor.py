@@ -295,6 +295,8 @@ class Supervisor:
     def _close(self, session: ServerSession) -> None:
         if session in self._open:
             self._open.remove(session)
+            if session.alive:
+                session.log.note("stopped by the proxy")
             self._closing.start(session.close())
 
 

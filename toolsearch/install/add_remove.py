@@ -54,17 +54,7 @@ def add_server(path: Path, name: str, entry: Table) -> list[str]:
 def remove_server(paths: Sequence[Path], name: str) -> list[str]:
     """Removes it from every file, since an earlier file's entry would take its place."""
     with edit_lock():
-        configs = [Document.read(path) for path in dict.fromkeys(paths)]
-        holders = [config for config in configs if name in entries(config)]
-        if not holders:
-            known = [other for config in configs for other in entries(config)]
-            near = get_close_matches(name, known, 1)
-            hint = (
-                f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known) or 'none'}."
-            )
-            if elsewhere := _installed_config_with(name):
-                hint = f"To remove the one that `install` moved, add --config {elsewhere}."
-            raise ToolsearchError(f'{", ".join(map(str, paths))}: no server "{name}". {hint}')
+        holders = files_with(paths, name)
         for config in holders:
             disk.require_writable(config.path)
         said = []
@@ -76,6 +66,18 @@ def remove_server(paths: Sequence[Path], name: str) -> list[str]:
     return said
 
 
+def files_with(paths: Sequence[Path], name: str) -> list[Document]:
+    """The files that have an entry for the server, of which the last is in force. Never none."""
+    configs = [Document.read(path) for path in reversed(dict.fromkeys(reversed(paths)))]
+    if holders := [config for config in configs if name in entries(config)]:
+        return holders
+    known = [other for config in configs for other in entries(config)]
+    near = get_close_matches(name, known, 1)
+    hint = f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known) or 'none'}."
+    hint = hint_if_elsewhere(name) or hint
+    raise ToolsearchError(f'{", ".join(map(str, paths))}: no server "{name}". {hint}')
+
+
 def _configs_of(client: str) -> list[Path]:
     """The files that its proxies read. They are for hints, so a damaged journal has none."""
     try:
@@ -84,9 +86,9 @@ def _configs_of(client: str) -> list[Path]:
         return []
 
 
-def _installed_config_with(name: str) -> Path | None:
+def hint_if_elsewhere(name: str) -> str:
     for path in dict.fromkeys(path for client in CLIENTS for path in _configs_of(client)):
         with contextlib.suppress(ConfigError):
             if name in entries(Document.read(path)):
-                return path
-    return None
+                return f"For the one that `install` moved, add --config {path}."
+    return ""

@@ -1,4 +1,4 @@
-"""The proxy's config, as `install`, `uninstall`, `add` and `remove` edit it."""
+"""The proxy's config, as `install` and the other commands edit it."""
 
 import hashlib
 import itertools

@@ -1,7 +1,8 @@
 """One look at a config's servers, for commands that report and exit."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +11,15 @@ from toolsearch.catalog.tool import Tool
 from toolsearch.config.load import find_profile
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
+from toolsearch.deferral.unmatched import unmatched_in_profiles, unmatched_in_server
 from toolsearch.deferral.view import Audience, View
 from toolsearch.protocol.messages import Json
+from toolsearch.proxy.approvals import Change, changes
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.indexer import Progress
+from toolsearch.store.database import StoreError
+
+_INSTRUCTIONS = "(instructions)"
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class ServerReport:
     problems: tuple[str, ...] = ()
     held: tuple[str, ...] = ()
     asks_to_be_loaded: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    """Tools that are new, changed or gone since they were approved, and are not held."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ def survey(
     index: str | Path | None = None,
     *,
     start: str = "all",
+    only: Collection[str] | None = None,
     embed: bool = True,
     profile: str | None = None,
     client: str | None = None,
@@ -81,7 +90,8 @@ def survey(
 ) -> Survey:
     """Lists servers, saves their listings and, with `embed`, brings the index up to date.
 
-    `start` is `all`, `unlisted` or `none`. Servers are told `capabilities`. None is left running.
+    `start` is `all`, `unlisted` or `none`, and `only` narrows it to those servers. Servers are told
+    `capabilities`. None is left running.
     """
     audience = Audience(find_profile(config, profile).name, limits_of(client))
 
@@ -93,7 +103,7 @@ def survey(
                 "all": visible,
                 "unlisted": [n for n in visible if n in core.snapshot.unlisted],
             }
-            started = names.get(start, [])
+            started = [n for n in names.get(start, []) if only is None or n in only]
             await list_servers(core, started, on_listed)
             core.indexer.progress = on_embedded or (lambda done, total: None)
             core.indexer.show_download = show_download
@@ -101,11 +111,12 @@ def survey(
             await core.storage.flush()
             database, problem = core.storage.store.database, core.storage.problem
             view = core.snapshot.view(audience)
+            notices = [database.notice, problem, *unmatched_in_config(core)]
             return Survey(
-                _reports(core, view, started),
+                server_reports(core, view, started, await pending_changes(core)),
                 view,
                 search,
-                notices=list(filter(None, dict.fromkeys([database.notice, problem]))),
+                notices=list(filter(None, dict.fromkeys(notices))),
                 unsaved=problem is not None or not database.durable,
             )
 
@@ -132,13 +143,33 @@ async def _embed(core: ProxyCore) -> SearchReport:
     return SearchReport(ranker.semantic, ranker.model, ranker.embedded, build.problem)
 
 
-def _reports(core: ProxyCore, view: View, started: list[str]) -> list[ServerReport]:
+async def pending_changes(core: ProxyCore) -> dict[str, list[Change]]:
+    """By server, what differs from the approved definitions."""
+    store, servers = core.storage.store, core.config.servers
+    with contextlib.suppress(StoreError):  # `Storage` has reported it.
+        return await core.storage.run(
+            lambda: {n: found for n, server in servers.items() if (found := changes(store, server))}
+        )
+    return {}
+
+
+def unmatched_in_config(core: ProxyCore) -> list[str]:
+    snapshot = core.snapshot
+    return unmatched_in_profiles(snapshot.config, snapshot.catalog, snapshot.unlisted)
+
+
+def server_reports(
+    core: ProxyCore, view: View, started: Collection[str], changed: Mapping[str, list[Change]]
+) -> list[ServerReport]:
     config, faults = core.config, core.pool.faults()
     reports = []
     for name, entry in view.servers.items():
         tools = [t for t in entry.tools if view.tools.get(t.public) is t]
         state = "ok" if name in started or name not in config.servers else "saved"
         state = "unlisted" if name in core.snapshot.unlisted else state
+        held = {tool or _INSTRUCTIONS for server, tool in core.snapshot.held if server == name}
+        differing = {change.tool or _INSTRUCTIONS for change in changed.get(name, ())}
+        unmatched = [] if state == "unlisted" else unmatched_in_server(entry)
         reports.append(
             ServerReport(
                 name,
@@ -147,10 +178,9 @@ def _reports(core: ProxyCore, view: View, started: list[str]) -> list[ServerRepo
                 tokens=sum(tool.tokens for tool in tools),
                 always_loaded=sum(tool in view.pinned for tool in tools),
                 error=faults.get(name),
-                problems=(*entry.listing.problems, *_renamings(tools)),
-                held=tuple(
-                    sorted(t or "(instructions)" for s, t in core.snapshot.held if s == name)
-                ),
+                problems=(*entry.listing.problems, *_renamings(tools), *unmatched),
+                held=tuple(sorted(held)),
+                changed=tuple(sorted(differing - held)),
                 asks_to_be_loaded=tuple(
                     t.name for t in tools if t.asks_to_be_loaded and t not in view.pinned
                 ),

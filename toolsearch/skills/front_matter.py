@@ -1,5 +1,6 @@
 """Reads Markdown with YAML front matter, as people write skills and subagents."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 _FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_PLAIN_LINE = re.compile(r"^([\w-]+):[ \t]+(?![\"'|>])(\S.*)$", re.MULTILINE)
+# A key with unquoted text, which goes on to the next key. Only prose may begin on the next line.
+_PLAIN_TEXT = re.compile(
+    r"^((?:description|when_to_use):\s*\n[ \t]+|[\w-]+:[ \t]+)(?![\"'|>])"
+    r"(\S.*(?:\n+(?![\w-]+:(?:\s|$)|#).+)*)",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -69,16 +75,21 @@ def files_under(folder: Path) -> Iterator[Path]:
 def _load(front: str) -> Any:
     import yaml
 
-    def quote(line: re.Match[str]) -> str:
-        try:
-            yaml.load(line[0], yaml.BaseLoader)
-        except yaml.YAMLError:
-            return "{}: '{}'".format(line[1], line[2].replace("'", "''"))
-        return line[0]
+    def quote(field: re.Match[str]) -> str:
+        with contextlib.suppress(yaml.YAMLError):
+            if _is_as_meant(yaml.load(field[0], yaml.BaseLoader)):
+                return field[0]
+        return "{}'{}'".format(field[1], " ".join(field[2].split()).replace("'", "''"))
 
-    try:
-        return yaml.load(front, yaml.BaseLoader)
-    except yaml.YAMLError:
-        # `description: Use when: ...` and indenting tabs are not YAML, but Claude Code takes both.
-        spaced = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), front)
-        return yaml.load(_PLAIN_LINE.sub(quote, spaced), yaml.BaseLoader)
+    with contextlib.suppress(yaml.YAMLError):
+        if _is_as_meant(fields := yaml.load(front, yaml.BaseLoader)):
+            return fields
+    # `description: Use when: ...` and indenting tabs are not YAML, but Claude Code takes both.
+    spaced = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), front)
+    return yaml.load(_PLAIN_TEXT.sub(quote, spaced), yaml.BaseLoader)
+
+
+def _is_as_meant(fields: Any) -> bool:
+    """Prose with `: ` in it can also be valid YAML, as a mapping."""
+    prose = map(fields.get, ("description", "when_to_use")) if isinstance(fields, dict) else ()
+    return not any(isinstance(value, dict) for value in prose)

@@ -110,6 +110,13 @@ class Document:
                 edited = edited._checked(text, inner, new)
         return edited
 
+    def revise(self, keys: Keys, value: bool | list[str]) -> "Document":
+        """Sets a flag or a list in JSON, and loses no comment. False and empty are left out."""
+        edit = json_text.revise if value else json_text.withdraw
+        text = edit(self.text, keys, value, self._newline)
+        stays = keys[-1] in self.with_text(text).table(keys[:-1])
+        return self._checked(text, keys, value if stays else None)
+
     @property
     def _newline(self) -> str:
         return "\r\n" if "\r\n" in self.text else "\n"

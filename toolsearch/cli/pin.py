@@ -1,0 +1,69 @@
+"""`toolsearch pin`, and what `unpin` shares with it."""
+
+from pathlib import Path
+
+import click
+
+from toolsearch.catalog.lookup import NameTable
+from toolsearch.catalog.names import SEPARATOR, prefixes
+from toolsearch.catalog.tool import Tool
+from toolsearch.cli.common import config_of, say
+from toolsearch.cli.options import config_option, index_option
+from toolsearch.config.settings import Config
+from toolsearch.deferral.unmatched import suggestion
+from toolsearch.deferral.view import View
+from toolsearch.errors import ToolsearchError
+from toolsearch.install.add_remove import hint_if_elsewhere
+from toolsearch.install.switches import set_pinned, set_server_pinned
+from toolsearch.proxy.survey import survey
+
+
+@click.command()
+@click.argument("name")
+@config_option
+@index_option
+def command(name: str, files: tuple[Path, ...], index: str | None) -> None:
+    """Always load a server's tools, or one tool."""
+    switch(name, files, index, on=True)
+
+
+def switch(name: str, files: tuple[Path, ...], index: str | None, *, on: bool) -> None:
+    config = config_of(files)
+    if name in (*config.servers, *config.problems, *config.disabled):
+        said = set_server_pinned(config.files, name, on)
+        if on and name in config.disabled:
+            said.append(f"It is disabled. See `toolsearch enable {name}`.")
+    else:
+        view, tool = _find(name, config, index)
+        if view.is_skill(tool):
+            raise ToolsearchError(f"{tool.public} is a skill, and has no entry to be pinned in.")
+        said = set_pinned(config.files, view.servers[tool.server], tool, on)
+        if on and (state := view.state_of(tool)) in ("denied", "held", "app only"):
+            said.append(f"The model does not get it while it is {state}.")
+    say("\n".join(said))
+
+
+def _find(name: str, config: Config, index: str | None) -> tuple[View, Tool]:
+    """From the saved listings. Servers are started only where those may lack the tool."""
+    prefix = name.partition(SEPARATOR)[0]
+    if prefix in config.disabled:
+        raise ToolsearchError(f'Server "{prefix}" is disabled. See `toolsearch enable {prefix}`.')
+    if prefix in config.problems:
+        raise ToolsearchError(config.problems[prefix])
+    named = [n for n, own in prefixes(config.servers.values()).items() if prefix in (n, own)]
+    for start in ("unlisted", "all") if named else ("unlisted",):
+        found = survey(config, index, start=start, only=named or None, embed=False)
+        tools = [tool for server in found.view.servers.values() for tool in server.tools]
+        hits = [tools[position] for position in NameTable(tools).exact(name)]
+        if len(hits) == 1:
+            return found.view, hits[0]
+        if hits:
+            names = ", ".join(tool.public for tool in hits[:10])
+            raise ToolsearchError(f'Several servers have a tool "{name}". Use one of: {names}.')
+    known = (tool.public if SEPARATOR in name else tool.name for tool in tools)
+    hint = "" if named else hint_if_elsewhere(prefix)
+    hint = hint or suggestion(name, [*config.servers, *config.disabled, *known])
+    errors = [server.error for server in found.servers if server.state == "failed" and server.error]
+    raise ToolsearchError(
+        "\n".join([f'There is no server or tool "{name}". {hint}'.strip(), *errors])
+    )
