@@ -17,7 +17,7 @@ from bench.script_jobs import JOBS, Job, make_data
 from bench.sets import ROOT
 from bench.stage import Stage, clean_environment, run
 from bench.tables import hardware, print_table
-from toolsearch.catalog.text import compact
+from toolsearch.catalog.text import compact, counted
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe
@@ -27,6 +27,12 @@ PLAIN, INSIDE = "a plain call", "a call inside a script"
 ONE, CODE_MODE = "a script of one call", "the same in FastMCP's `CodeMode`"
 _CALLS_A_SCRIPT = 40
 _BULK_SHARE = 50
+_SERVER_SIZES = (1, 100)
+"""FastMCP lists the server again for each script, so one tool is its best case."""
+_RATIOS = {
+    "inside a script / plain (target: at most 3)": (INSIDE, PLAIN),
+    "`CodeMode` / ours (target: at least 10)": (CODE_MODE, ONE),
+}
 
 Count = Callable[[str], float]
 
@@ -108,10 +114,15 @@ def job_rows(folder: Path, count: Count) -> Iterator[list[str]]:
             ]
 
 
-def time_calls(folder: Path, fastmcp: Path | None, turns: int) -> dict[str, float]:
+def time_calls(folder: Path, fastmcp: Path | None, tools: int, turns: int) -> dict[str, float]:
     """Median seconds, behind a server that answers at once. The first turn only warms up."""
-    tool = {"name": "work", "description": "Answers at once.", "inputSchema": {"type": "object"}}
-    stage = Stage.build(folder, "speed", {"one": {"tools": [tool]}})
+    option = {"type": "string", "description": "An option that the server ignores."}
+    schema = {"type": "object", "properties": dict.fromkeys(("path", "name", "format"), option)}
+    listed = [
+        {"name": f"work{n or ''}", "description": "Answers at once.", "inputSchema": schema}
+        for n in range(tools)
+    ]
+    stage = Stage.build(folder, f"speed{tools}", {"one": {"tools": listed}})
     _with_scripts(stage, json.loads(stage.config.read_bytes())["mcpServers"])
     call = 'await call_tool("one__work", {})'
     many = f"[{call} for _ in range({_CALLS_A_SCRIPT})]"
@@ -145,6 +156,15 @@ def time_calls(folder: Path, fastmcp: Path | None, turns: int) -> dict[str, floa
     return {title: median(samples[title]) for title in ways}
 
 
+def speed_rows(folder: Path, fastmcp: Path | None) -> list[list[str]]:
+    runs = [time_calls(folder, fastmcp, tools, turns=30) for tools in _SERVER_SIZES]
+    rows = [[title, *(f"{each[title] * 1e3:.2f} ms" for each in runs)] for title in runs[0]]
+    for title, (slow, quick) in _RATIOS.items():
+        if slow in runs[0]:
+            rows.append([title, *(f"{each[slow] / each[quick]:.1f}" for each in runs)])
+    return rows
+
+
 def _with_scripts(stage: Stage, servers: Json) -> Stage:
     settings = {"scripts": True, "learn": False, "openingWaitSeconds": 120}
     stage.config.write_text(json.dumps({"mcpServers": servers, "toolSearch": settings}))
@@ -172,13 +192,8 @@ def main() -> None:
             rows = job_rows(folder, lambda text: len(encoding.encode_ordinary(text)))
             print_table([*head, f"over {_BULK_SHARE}", "round trips"], list(rows))
         if options.only != "jobs":
-            seconds = time_calls(folder, options.fastmcp, turns=40)
-            print_table(
-                [hardware(), "time"], [(t, f"{s * 1e3:.2f} ms") for t, s in seconds.items()]
-            )
-            print(f"{INSIDE} / {PLAIN}: {seconds[INSIDE] / seconds[PLAIN]:.2f} (at most 3)")
-            if options.fastmcp:
-                print(f"{CODE_MODE} / {ONE}: {seconds[CODE_MODE] / seconds[ONE]:.1f} (at least 10)")
+            sizes = [f"server of {counted(tools, 'tool')}" for tools in _SERVER_SIZES]
+            print_table([hardware(), *sizes], speed_rows(folder, options.fastmcp))
 
 
 if __name__ == "__main__":

@@ -29,5 +29,5 @@ def test_a_script_with_another_outcome_is_not_counted(shop):
 
 
 def test_every_timed_way_reaches_the_server(tmp_path):
-    seconds = scripts.time_calls(tmp_path, None, turns=1)
+    seconds = scripts.time_calls(tmp_path, None, tools=2, turns=1)
     assert list(seconds) == [scripts.PLAIN, scripts.INSIDE, scripts.ONE]
