@@ -1,10 +1,11 @@
 """What real proxies record of their clients' searches and calls."""
 
 import contextlib
+import resource
 
 import pytest
 
-from tests.harness.clients import RemoteError, refusal_of
+from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from toolsearch.history.tables import read_events
@@ -89,3 +90,48 @@ def test_a_scripts_calls_carry_it_and_results_that_no_model_read_are_counted(sho
     assert outer.tool == "run_script" and inner.script == outer.script != second.script
     assert (inner.tokens, inner.withheld, inner.sent) == (1000, 1000, 0) and outer.sent
     assert (cut.script, cut.tokens) == ("", 1000) and 800 <= cut.withheld < 900
+
+
+def test_a_search_that_was_reworded_missed_and_the_steps_of_a_job_did_not(shop):
+    shop.server(tools=["a", "b", "c", "d", "e"], entry={"prefix": ""})
+    shop.save(mode=True)
+    client = shop.connect()
+    for step in ["select:a", "select:b", "b", "a", "select:c", "a", "select:d", "d", "e"]:
+        client.search(step) if ":" in step else client.call(step)
+    events = recorded(shop, 9)
+    assert [(q.text[-1], q.miss, q.led_to) for event in events for q in event.queries] == [
+        ("a", "", "a"),
+        ("b", "", "b"),
+        ("c", "other tool", "d"),
+        ("d", "", "d"),
+    ]
+    assert [event.tool for event in events if event.searched] == ["b", "a", "d"]
+
+
+def test_the_service_records_each_identity_apart(shop):
+    shop.server()
+    shop.save(tokens={name: {"token": name * 16} for name in ("ann", "bob")})
+    service = shop.serve_http()
+    for name in ("ann", "bob", "ann"):
+        headers = {"authorization": f"Bearer {name * 16}"}
+        service.connect(modern=True, headers=headers).call("one__work")
+    ann, bob, again = recorded(shop, 3)
+    assert "ann" in ann.identity and "bob" in bob.identity
+    assert ann.conversation == again.conversation != bob.conversation
+
+
+def test_a_full_disk_costs_no_call_and_the_record_catches_up(shop):
+    server, client = shop.server(), shop.connect()
+    client.call("one__work")
+    recorded(shop, 1)
+    unlimited = resource.RLIM_INFINITY
+    # The index's log is past this size already. The server is running, and keeps its own limit.
+    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (8000, unlimited))
+    assert [value_of(client.call("one__work", do="count")) for _ in range(3)] == [1, 2, 3]
+    until(lambda: "goes on from memory" in client.process.log())
+    assert value_of(client.call("one__work", do="count")) == 4
+    assert len(recorded(shop)) == 1
+    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    until(lambda: "can be used again" in client.process.log())
+    assert client.close() == 0
+    assert len(recorded(shop)) == len(server.got("tools/call")) == 5

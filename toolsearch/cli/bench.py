@@ -11,10 +11,13 @@ import click
 
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
+from toolsearch.cli.filters import opened_record
 from toolsearch.cli.progress import index_with_progress
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
+from toolsearch.history.events import Event
+from toolsearch.history.tables import read_events
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.costs import ToolSet, costs, saving_in_words
@@ -69,6 +72,7 @@ def _price(flag: str, default: float | None, about: str) -> _Decorator:
     metavar="FILE",
     help="Also write the report as one page with charts.",
 )
+@click.option("--recorded", is_flag=True, help="Also price the conversations in the record.")
 @click.option("--client", metavar="NAME", help="Also compare with this client's own deferral.")
 @options.config_option
 @options.index_option
@@ -85,6 +89,7 @@ def command(
     cache_write_price: float | None,
     query_file: Path | None,
     page: Path | None,
+    recorded: bool,
     client: str | None,
     files: tuple[Path, ...],
     index: str | None,
@@ -102,6 +107,7 @@ def command(
     )
     config = config_of(files, client=client)
     queries = read_queries(query_file) if query_file else []
+    events = _model_events(index) if recorded else []
 
     found = survey(config, index, embed=False, profile=profile, client=client)
     notices = [server.error for server in found.servers if server.error] + found.notices
@@ -124,6 +130,7 @@ def command(
         queries=queries,
         client=_loading(client, found.view) if client else None,
         notices=notices,
+        events=events,
     )
     if as_json:
         say_json(as_document(report))
@@ -135,6 +142,16 @@ def command(
         except OSError as error:
             raise ToolsearchError(f"{page}: cannot be written: {error.strerror}.") from None
     sys.exit(2 if config.problems else 0)
+
+
+def _model_events(index: str | None) -> list[Event]:
+    with opened_record(index) as store:
+        events = [event for event in read_events(store) if event.sent]
+    if not events:
+        raise ToolsearchError(
+            "--recorded: the record has no search or call of a model. See `toolsearch history`."
+        )
+    return events
 
 
 def _or_share(price: float | None, input_price: float, share: float) -> float:

@@ -13,6 +13,7 @@ from toolsearch.version import VERSION
 
 COMMANDS = (
     *("demo", "serve", "index", "search", "call", "run", "status", "bench", "forget"),
+    *("history", "stats", "logs"),
     *("install", "uninstall", "add", "remove", "audit", "wrap", "hook"),
     *("pin", "unpin", "enable", "disable"),
     *("login", "logout", "changes", "approve"),

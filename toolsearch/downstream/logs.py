@@ -36,6 +36,15 @@ def log_path(server: str, environment: Environment = PROCESS) -> Path:
     return environment.state_dir / "logs" / f"{server if plain else hashed_name('', server)}.log"
 
 
+def read_log(server: str, lines: int, environment: Environment = PROCESS) -> list[str]:
+    """The last whole lines of a server's log; none if it has no log."""
+    try:
+        text = log_path(server, environment).read_bytes().decode("utf-8", "replace")
+    except FileNotFoundError:
+        return []
+    return text.split("\n")[-lines - 1 : -1]
+
+
 class ServerLog:
     """One server's log, with secrets masked. It never blocks the event loop, and never raises."""
 

@@ -1,14 +1,14 @@
 """Sums the record. The database does the adding, so no event is read one by one."""
 
 import itertools
-import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
 from toolsearch.catalog.names import SEARCH_TOOLS
-from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
+from toolsearch.history.events import EVERY_EVENT, OUTCOMES, PROBLEMS, Filter
 from toolsearch.history.tables import MAX_EVENTS, condition
 from toolsearch.store.store import Store
 
@@ -113,35 +113,26 @@ class Stats(NamedTuple):
         return sum(day.withheld for day in self.days)
 
 
-class _Band(NamedTuple):
-    """The calls of one tool that had one outcome and took about the same time."""
-
-    server: str
-    tool: str
-    outcome: str
-    calls: int
-    seconds: float
-    tokens: int
-    largest: int
-    searched: int
-
-
 def read_stats(store: Store, wanted: Filter = EVERY_EVENT, *, misses: int = MAX_EVENTS) -> Stats:
     """It lists up to `misses` queries that missed."""
     where, values = condition(wanted)
     missing = f"FROM queries JOIN events ON id = event WHERE miss <> '' AND {where}"
-    problems = ", ".join(f"'{outcome}'" for outcome in PROBLEMS)
     with store.database.transaction(write=False) as db:
+        sums = db.run(
+            f"SELECT server, tool, {_sum('tokens')}, MAX(tokens - withheld), {_sum('searched')}, "
+            f"{', '.join(_count([outcome]) for outcome in OUTCOMES)} "
+            f"FROM events WHERE {where} GROUP BY server, tool",
+            values,
+        )
         bands = db.run(
-            f"SELECT server, tool, outcome, COUNT(*), AVG(seconds), {_sum('tokens')}, "
-            f"MAX(tokens - withheld), {_sum('searched')} FROM events WHERE {where} "
-            "GROUP BY band, tool, outcome, server",
+            f"SELECT server, tool, AVG(seconds), COUNT(*) FROM events WHERE {where} "
+            "AND outcome IN ('ok', 'error') GROUP BY server, tool, band",
             values,
         )
         quarters = db.run(
             f"SELECT at / {_QUARTER_HOUR * 1000}, COUNT(*), "
             f"COUNT(*) FILTER (WHERE tool = '{SEARCH_TOOLS}'), "
-            f"COUNT(*) FILTER (WHERE outcome IN ({problems})), {_sum('upfront')}, {_sum('sent')}, "
+            f"{_count(PROBLEMS)}, {_sum('upfront')}, {_sum('sent')}, "
             f"{_sum('withheld')} FROM events WHERE {where} GROUP BY 1 ORDER BY 1",
             values,
         )
@@ -154,10 +145,8 @@ def read_stats(store: Store, wanted: Filter = EVERY_EVENT, *, misses: int = MAX_
             "ORDER BY 4 DESC, MAX(event) DESC, query LIMIT ?",
             (*values, misses),
         )
-    by_time = sorted(map(_Band._make, bands), key=lambda band: band.seconds)
     return Stats(
-        _uses(by_time, lambda band: (band.server, band.tool)),
-        _uses([band for band in by_time if band.server], lambda band: (band.server, "")),
+        *_uses(sums, bands),
         _days(quarters),
         conversations,
         missed,
@@ -169,37 +158,38 @@ def _sum(column: str) -> str:
     return f"CAST(SUM({column}) AS BIGINT)"
 
 
-def _uses(by_time: Sequence[_Band], key: Callable[[_Band], tuple[str, str]]) -> list[Use]:
-    groups = defaultdict(list)
-    for band in by_time:
-        groups[key(band)].append(band)
-    uses = []
-    for (server, tool), bands in groups.items():
-        outcomes: Counter[str] = Counter()
-        for band in bands:
-            outcomes[band.outcome] += band.calls
-        answered = [band for band in bands if band.outcome in ("ok", "error")]
-        uses.append(
-            Use(
-                server,
-                tool,
-                dict(outcomes),
-                _percentile(answered, 0.5),
-                _percentile(answered, 0.95),
-                tokens=sum(band.tokens for band in bands),
-                largest=max(band.largest for band in bands),
-                searched=sum(band.searched for band in bands),
-            )
-        )
-    return sorted(uses, key=lambda use: (-use.calls, use.server, use.tool))
+def _count(outcomes: Sequence[str]) -> str:
+    listed = ", ".join(f"'{outcome}'" for outcome in outcomes)
+    return f"COUNT(*) FILTER (WHERE outcome IN ({listed}))"
 
 
-def _percentile(by_time: Sequence[_Band], share: float) -> float | None:
-    rank = math.ceil(share * sum(band.calls for band in by_time))
-    for band in by_time:
-        if (rank := rank - band.calls) <= 0:
-            return band.seconds
-    return None
+def _uses(sums: Sequence[Any], bands: Sequence[Any]) -> tuple[list[Use], list[Use]]:
+    """By tool, and by server. A band is the mean and the number of calls of about one duration."""
+    times, by_server = defaultdict(list), defaultdict(list)
+    for server, tool, seconds, calls in bands:
+        times[server, tool].append((seconds, calls))
+    for row in sums:
+        by_server[row[0]].append(row)
+
+    def use(server: str, tool: str, rows: Sequence[Any]) -> Use:
+        _, tools, tokens, largest, searched, *counts = zip(*rows, strict=True)
+        outcomes = {name: n for name, n in zip(OUTCOMES, map(sum, counts), strict=True) if n}
+        by_time = sorted(band for tool in tools for band in times[server, tool])
+        median, p95 = _percentiles(by_time, 0.5, 0.95)
+        return Use(server, tool, outcomes, median, p95, sum(tokens), max(largest), sum(searched))
+
+    def by_calls(uses: Iterable[Use]) -> list[Use]:
+        return sorted(uses, key=lambda use: (-use.calls, use.server, use.tool))
+
+    return (
+        by_calls(use(row[0], row[1], [row]) for row in sums),
+        by_calls(use(server, "", rows) for server, rows in by_server.items() if server),
+    )
+
+
+def _percentiles(by_time: Sequence[tuple[float, int]], *shares: float) -> list[float | None]:
+    ranks = list(itertools.accumulate(calls for _, calls in by_time))
+    return [by_time[bisect_left(ranks, s * ranks[-1])][0] if ranks else None for s in shares]
 
 
 def _days(quarters: Sequence[Any]) -> list[Day]:

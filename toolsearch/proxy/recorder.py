@@ -55,9 +55,9 @@ class _Conversation:
     def called(self, tool: str, at: float, *, deferred: bool) -> tuple[bool, list[Query]]:
         """Whether the tool took a search, and the queries of which this call tells more."""
         first, revised = deferred and tool not in self._called, []
-        searched = first and (tool in self._known or bool(self._open))
         self._called.add(tool)
         waiting = [(when, query) for when, query in self._open if at - when < _FOLLOW_SECONDS]
+        searched = first and (tool in self._known or any(not q.led_to for _, q in waiting))
         self._open.clear()
         # A tool that an earlier search found, as one step of a job, says nothing of later ones.
         found_at = [when for when, query in waiting if tool in query.hits]

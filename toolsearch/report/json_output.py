@@ -2,7 +2,7 @@
 
 from toolsearch.protocol.messages import Json
 from toolsearch.report import costs
-from toolsearch.report.costs import BreakEven, Strategy, bill
+from toolsearch.report.costs import Bill, BreakEven, Prices, Strategy, bill
 from toolsearch.report.latency import Timing
 from toolsearch.report.queries import Score
 from toolsearch.report.report import Comparison, Report
@@ -53,6 +53,12 @@ def as_document(report: Report) -> Json:
             "callThroughProxy": _timing(report.proxied_call),
         },
         "queries": report.score and _score(report.score),
+        "recorded": report.recorded
+        and {
+            "conversations": report.recorded.conversations,
+            "upfront": _bill(report.recorded.upfront, prices),
+            "actual": _bill(report.recorded.actual, prices),
+        },
         "notices": report.notices,
     }
 
@@ -78,13 +84,19 @@ def _strategy(report: Report, strategy: Strategy) -> Json:
     total = bill(strategy, report.conversation)
     return {
         "residentTokens": round(strategy.resident),
+        "largestRequestTokens": round(total.largest),
+        "fitsWindow": total.largest <= report.view.settings.context_window,
+        **_bill(total, report.prices),
+    }
+
+
+def _bill(total: Bill, prices: Prices) -> Json:
+    return {
         "requests": total.requests,
         "inputTokens": round(total.sent),
         "outputTokens": round(total.written),
-        "largestRequestTokens": round(total.largest),
-        "fitsWindow": total.largest <= report.view.settings.context_window,
-        "costCached": round(total.cost(report.prices), 6),
-        "costUncached": round(total.cost(report.prices.uncached), 6),
+        "costCached": round(total.cost(prices), 6),
+        "costUncached": round(total.cost(prices.uncached), 6),
     }
 
 

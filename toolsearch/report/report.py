@@ -9,9 +9,11 @@ from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
+from toolsearch.history.events import Event
 from toolsearch.report.costs import BreakEven, Conversation, Prices, Strategy, break_even
 from toolsearch.report.latency import SearchRun, Timing, time_calls, time_searches
 from toolsearch.report.queries import Query, Score, sample_queries, score
+from toolsearch.report.recorded import RecordedUse, price_events
 from toolsearch.report.resident import ClientLoading, Resident, in_mode, resident_in
 
 
@@ -44,6 +46,7 @@ class Report:
     proxied_call: Timing
     score: Score | None
     notices: Sequence[str]
+    recorded: RecordedUse | None = None
 
     @property
     def residents(self) -> dict[str, Resident]:
@@ -70,6 +73,7 @@ def measure(
     queries: Sequence[Query] = (),
     client: ClientLoading | None = None,
     notices: Sequence[str] = (),
+    events: Sequence[Event] = (),
 ) -> Report:
     """Run the searches and calls, and work out the costs. `view` must have a tool."""
     limits = limits_of(config.client)
@@ -119,4 +123,7 @@ def measure(
         proxied_call=proxied_call,
         score=score(queries, searching.answers, view),
         notices=notices,
+        recorded=price_events(events, conversation.prompt_tokens, upfront.total)
+        if events
+        else None,
     )

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from toolsearch.catalog.text import one_line
+from toolsearch.catalog.text import counted, one_line
 from toolsearch.report.costs import HORIZON, BreakEven, Prices, bill
 from toolsearch.report.latency import Timing
 from toolsearch.report.queries import Score
+from toolsearch.report.recorded import RecordedUse
 from toolsearch.report.report import Comparison, Report
 
 RESIDENT, CONVERSATION = "Tokens in every request", "One conversation"
@@ -29,6 +30,8 @@ class Section:
 def sections(report: Report) -> list[Section]:
     points = [_break_even(report, pair) for pair in report.comparisons]
     found = [_resident(report), _conversation(report), *points, _latency(report)]
+    if report.recorded:
+        found.append(_recorded(report.recorded, report.prices))
     return [*found, _queries(report.score)] if report.score else found
 
 
@@ -55,13 +58,17 @@ def verdicts(report: Report) -> Iterator[str]:
 def as_lines(report: Report) -> Iterator[str]:
     """The report for a terminal. The verdict comes last, where the user looks first."""
     for section in sections(report):
-        yield section.title
-        yield from _aligned(section.table)
-        for remark in section.remarks:
-            yield textwrap.fill(remark, _WIDTH, initial_indent="  ", subsequent_indent="  ")
-        yield ""
+        yield from section_lines(section)
     for verdict in verdicts(report):
         yield textwrap.fill(verdict, _WIDTH)
+
+
+def section_lines(section: Section) -> Iterator[str]:
+    yield section.title
+    yield from _aligned(section.table)
+    for remark in section.remarks:
+        yield textwrap.fill(remark, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+    yield ""
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -135,6 +142,18 @@ def _conversation(report: Report) -> Section:
                 f"has {total.largest:,.0f} tokens."
             )
     return Section(CONVERSATION, table, remarks)
+
+
+def _recorded(use: RecordedUse, prices: Prices) -> Section:
+    table = [["", "requests", "input tokens", "cost, cached", "uncached"]]
+    for name, total in (("upfront", use.upfront), ("as it was", use.actual)):
+        spent = (_money(total.cost(charged)) for charged in (prices, prices.uncached))
+        table.append([name, *_counts(total.requests, total.sent), *spent])
+    remark = (
+        f"{counted(use.conversations, 'conversation')}, with the recorded sizes of definitions, "
+        "search answers and results. The user's messages and turns with no call are not recorded."
+    )
+    return Section("Your recorded use", table, [remark])
 
 
 def _break_even(report: Report, pair: Comparison) -> Section:

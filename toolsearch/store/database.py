@@ -79,6 +79,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             upfront BIGINT NOT NULL, searched BIGINT NOT NULL, conversation BIGINT NOT NULL,
             client TEXT NOT NULL, identity TEXT NOT NULL, script TEXT NOT NULL,
             undeclared TEXT NOT NULL, reason TEXT NOT NULL)""",
+        # It holds all that the sums by tool need, in their order, so they sort nothing.
+        """CREATE INDEX events_by_tool ON events (
+            server, tool, band, outcome, at, seconds, tokens, withheld, searched)""",
         """CREATE TABLE queries (
             event BIGINT NOT NULL, position BIGINT NOT NULL, query TEXT NOT NULL,
             hits TEXT NOT NULL, miss TEXT NOT NULL, led_to TEXT NOT NULL, key BIGINT NOT NULL,

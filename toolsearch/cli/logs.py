@@ -1,0 +1,83 @@
+"""`toolsearch logs`."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+import click
+
+from toolsearch.catalog.text import one_line
+from toolsearch.cli import options
+from toolsearch.cli.common import config_of, say, say_json
+from toolsearch.downstream.logs import MAX_LOG_BYTES, log_path, read_log
+from toolsearch.errors import ConfigError
+
+_POLL_SECONDS = 0.3
+
+
+@click.command()
+@click.argument("server")
+@click.option(
+    "--lines",
+    "-n",
+    type=click.IntRange(0),
+    default=100,
+    metavar="N",
+    help="The last N; 0 for all. Default: 100.",
+)
+@click.option("--follow", "-f", is_flag=True, help="Go on printing lines until Ctrl-C.")
+@options.config_option
+@options.index_option
+@options.json_option
+def command(
+    server: str, lines: int, follow: bool, files: tuple[Path, ...], index: object, as_json: bool
+) -> None:
+    """Show what a server printed, and its starts and stops, with secrets masked."""
+    path = log_path(server)
+    if not path.exists():  # A log outlives its entry, and is wanted most when a config is broken.
+        _check_name(server, files)
+        say(f'Server "{one_line(server)}" has no log yet. It will be {path}.', err=True)
+    whole = read_log(server, MAX_LOG_BYTES)
+    last = whole[-lines:]
+    if follow:
+        with contextlib.suppress(KeyboardInterrupt):
+            for line in _following(server, whole, last):
+                say(json.dumps(line) if as_json else line)
+    elif as_json:
+        say_json({"server": server, "path": str(path), "lines": last})
+    elif last:
+        say("\n".join(last))
+
+
+def _check_name(server: str, files: tuple[Path, ...]) -> None:
+    config = config_of(files)
+    if server not in (names := [*config.servers, *config.problems, *config.disabled]):
+        near = get_close_matches(server[:200], names, 1)
+        hint = f'Did you mean "{one_line(near[0])}"?' if near else "See `toolsearch status`."
+        raise ConfigError(f'There is no server "{one_line(server)}". {hint}')
+
+
+def _following(server: str, seen: list[str], first: list[str]) -> Iterator[str]:
+    yield from first
+    stamp = None
+    while True:
+        time.sleep(_POLL_SECONDS)
+        with contextlib.suppress(FileNotFoundError):
+            status = log_path(server).stat()
+            if stamp == (stamp := (status.st_mtime_ns, status.st_size)):
+                continue
+            if now := read_log(server, MAX_LOG_BYTES):  # It is empty while it is being halved.
+                yield from now[_overlap(seen, now) :]
+                seen = now
+
+
+def _overlap(seen: list[str], now: list[str]) -> int:
+    """How many lines the log still begins with. At its bound, it loses its older half."""
+    for start, line in enumerate(seen):
+        kept = len(seen) - start
+        if line == now[0] and kept <= len(now) and seen[start:] == now[:kept]:
+            return kept
+    return 0
