@@ -127,11 +127,14 @@ class Workshop:
         return json.loads(self.run(command, *arguments, "--json", **options).stdout)
 
     def start_proxy(self, *arguments, **options):
-        """`serve`, with its stderr in a file that `process.log()` reads."""
-        path = self.folder / f"proxy-{len(self._processes)}.stderr"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return self.start("serve", *arguments, **pipes, **options)
+
+    def start(self, command, *arguments, **options):
+        """A command that goes on running, with its stderr in a file that `process.log()` reads."""
+        path = self.folder / f"proxy-{len(self._processes)}.stderr"
         with path.open("wb") as log:
-            process = self.spawn(self._line("serve", arguments), stderr=log, **pipes, **options)
+            process = self.spawn(self._line(command, arguments), stderr=log, **options)
         process.log = lambda: path.read_text(encoding="utf-8")
         return process
 

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.harness.clients import refusal_of, text_of
+from tests.harness.page import Page
 from tests.published.installed import TOOLS, npm_program, required
 from tests.published.rig import entry
 
@@ -67,3 +68,14 @@ def test_ten_proxies_on_one_index_record_what_the_servers_did(shop, rig):
     assert (stats["searches"], stats["conversations"], stats["missed"]) == (PROXIES, PROXIES, 0)
     assert stats["searches"] + stats["calls"] == len(events)
     assert "toolsearch pin files__write_file" in [each["step"] for each in stats["advice"]]
+
+    page = Page(shop)
+    shown, figures = page.calls_by_tool(), page.figures("/usage")
+    for name in ("db__write_query", "files__write_file"):
+        calls, *problems = shown[name]
+        assert calls - sum(problems) == sum(n for (_, tool), n in kept.items() if tool == name)
+    assert shown["files__read_text_file"] == [PROXIES, PROXIES, 0, 0]
+    assert figures["Searches"] + figures["Calls"] == len(events)
+    assert figures["Tokens saved"] == stats["tokens"]["saved"]
+    activity = "".join(page.html("/activity", server="db", page=number) for number in (1, 2))
+    assert activity.count("<code>db__write_query</code>") == outcomes["db"]["ok"]

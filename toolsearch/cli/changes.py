@@ -1,10 +1,7 @@
 """`toolsearch changes`."""
 
 import contextlib
-import difflib
-import json
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -35,7 +32,7 @@ def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     held = [config.servers[c.server].hold_changes and c.after is not None for c in found]
     if as_json:
         rows = [
-            {**vars(change), "change": _kind(change), "held": is_held}
+            {**vars(change), "change": change.kind, "held": is_held}
             for change, is_held in zip(found, held, strict=True)
         ]
         say_json({"changes": rows})
@@ -43,20 +40,9 @@ def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     for change, is_held in zip(found, held, strict=True):
         say(heading(change) + (", held" if is_held else ""))
         if change.after is not None:
-            lines = difflib.unified_diff(_lines(change.before), _lines(change.after), lineterm="")
-            say("\n".join(f"  {line}" for line in list(lines)[2:]))
+            say("\n".join(f"  {line}" for line in change.diff))
     say("Run `toolsearch approve SERVER` to accept a server's changes." if found else "No changes.")
 
 
 def heading(change: Change) -> str:
-    return f"{one_line(change.server)}: {one_line(change.tool) or 'instructions'} {_kind(change)}"
-
-
-def _kind(change: Change) -> str:
-    return "removed" if change.after is None else "added" if change.before is None else "changed"
-
-
-def _lines(definition: Any) -> list[str]:
-    if definition is None:
-        return []
-    return json.dumps(definition, indent=2, sort_keys=True, ensure_ascii=False).split("\n")
+    return f"{one_line(change.server)}: {one_line(change.tool) or 'instructions'} {change.kind}"

@@ -19,4 +19,4 @@ def command(server: str, files: tuple[Path, ...], index: str | None) -> None:
     del index  # A running proxy lists the server by itself.
     say("\n".join(set_enabled(config_files(files), server, True)))
     if problem := config_of(files).problems.get(server):
-        say(f"A proxy will not take it until its entry is sound. {problem}")
+        say(f"Running proxies take no edit until its entry is sound. {problem}")

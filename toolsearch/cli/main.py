@@ -15,7 +15,7 @@ COMMANDS = (
     *("demo", "serve", "index", "search", "call", "run", "status", "bench", "forget"),
     *("history", "stats", "logs"),
     *("install", "uninstall", "add", "remove", "audit", "wrap", "hook"),
-    *("pin", "unpin", "enable", "disable"),
+    *("pin", "unpin", "enable", "disable", "ui"),
     *("login", "logout", "changes", "approve"),
 )
 

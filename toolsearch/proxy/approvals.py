@@ -1,5 +1,7 @@
 """Which definitions the user has accepted. A server's first listing counts as accepted."""
 
+import difflib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +27,21 @@ class Change:
     """None for a new tool."""
     after: Any
     """None for one that is gone."""
+
+    @property
+    def kind(self) -> str:
+        return "removed" if self.after is None else "added" if self.before is None else "changed"
+
+    @property
+    def diff(self) -> list[str]:
+        """The lines of a unified diff, without its two headers."""
+        return list(difflib.unified_diff(_lines(self.before), _lines(self.after), lineterm=""))[2:]
+
+
+def _lines(definition: Any) -> list[str]:
+    if definition is None:
+        return []
+    return json.dumps(definition, indent=2, sort_keys=True, ensure_ascii=False).split("\n")
 
 
 def definitions(listing: Listing) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def stats_lines(stats: Stats, advice: Sequence[Advice]) -> Iterator[str]:
         yield from section_lines(section)
     yield "Advice" if advice else "No advice."
     for each in advice[:_MAX_ROWS]:
-        yield f"  {_step(each)}\n    {each.reason}"
+        yield f"  {step_for(each)}\n    {each.reason}"
     yield from _rest(len(advice) - _MAX_ROWS)
 
 
@@ -54,7 +54,7 @@ def stats_document(stats: Stats, advice: Sequence[Advice]) -> Json:
             "withheld": stats.withheld,
             "method": SAVING_METHOD,
         },
-        "advice": [each._asdict() | {"step": _step(each)} for each in advice],
+        "advice": [each._asdict() | {"step": step_for(each)} for each in advice],
     }
 
 
@@ -114,7 +114,7 @@ def _saving(stats: Stats) -> Section | None:
     )
 
 
-def _step(advice: Advice) -> str:
+def step_for(advice: Advice) -> str:
     if advice.action == "cap":
         return f'Set "maxResultTokens": {CAP_TOKENS} for server "{one_line(advice.name)}"'
     dashes = "-- " if advice.name.startswith("-") else ""

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from toolsearch.config.settings import ServiceSettings
 from toolsearch.deferral.view import Audience
@@ -33,15 +34,8 @@ class _Server(uvicorn.Server):
         yield  # Signals are ours, so that children are ended too.
 
 
-async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> None:
-    _check_access(core.config.settings.service, address)
-    listener, stop = address.listen(), stop_event()
-    log_as_json()
-    allow_more_files()
-    log = LogWriter()
-    dispatcher = Dispatcher(core)
-    app = App(dispatcher, address, audience, log)
-    server = _Server(
+def web_server(app: ASGIApp) -> uvicorn.Server:
+    return _Server(
         uvicorn.Config(
             app,
             lifespan="off",
@@ -54,6 +48,17 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
             timeout_graceful_shutdown=2,
         )
     )
+
+
+async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> None:
+    _check_access(core.config.settings.service, address)
+    listener, stop = address.listen(), stop_event()
+    log_as_json()
+    allow_more_files()
+    log = LogWriter()
+    dispatcher = Dispatcher(core)
+    app = App(dispatcher, address, audience, log)
+    server = web_server(app)
 
     async def begin() -> None:
         await core.start(DECLARED, audience, keep=not app.auth.settings.needs_token)

@@ -1,0 +1,29 @@
+"""`toolsearch ui`."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from toolsearch.cli import options
+from toolsearch.cli.common import config_of, log_to_stderr, say
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: a free one."
+)
+@options.config_option
+@options.index_option
+@options.mode_option
+def command(port: int, files: tuple[Path, ...], index: str | None, mode: str | None) -> None:
+    """Show servers, tools, searches and use on a local web page."""
+    config = config_of(files, mode)
+    from toolsearch.ui.run import serve_page  # `--help` imports every command.
+
+    def announce(address: str) -> None:
+        say(address)
+        say("Open that address in a browser, and keep it to yourself. Ctrl-C ends it.", err=True)
+
+    log_to_stderr()
+    asyncio.run(serve_page(config, index, port, announce))

@@ -1,0 +1,124 @@
+"""The routes. A GET shows a screen and changes nothing; a POST presses one of its buttons."""
+
+import json
+import time
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import partial
+from urllib.parse import parse_qsl, urlencode
+
+from jinja2 import PackageLoader
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from toolsearch.catalog.text import counted, cut, summary
+from toolsearch.catalog.tool import fingerprint
+from toolsearch.errors import ToolsearchError
+from toolsearch.report.charts import TEMPLATES
+from toolsearch.report.sections import duration
+from toolsearch.report.usage import step_for
+from toolsearch.ui import pages
+from toolsearch.ui.dashboard import Dashboard
+
+_Screen = Callable[[Dashboard, pages.Asked], Awaitable[pages.Shown]]
+_SCREENS: dict[str, _Screen] = {
+    "/": pages.servers,
+    "/log": pages.log,
+    "/tools": pages.tools,
+    "/changes": pages.changes,
+    "/search": pages.search,
+    "/activity": pages.activity,
+    "/usage": pages.usage,
+}
+_MAX_FORM_BYTES = 64 * 1024
+
+
+def _button_id(action: str, name: str) -> str:
+    return f"{action}-{fingerprint(name)[:12]}"
+
+
+def _ago(moment: float) -> str:
+    seconds = time.time() - moment
+    for size, unit in ((86_400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= size:
+            return f"{counted(int(seconds // size), unit)} ago"
+    return "just now"
+
+
+_TEMPLATES = TEMPLATES.overlay(loader=PackageLoader("toolsearch.ui"))
+_TEMPLATES.filters = TEMPLATES.filters | {
+    "n": "{:,.0f}".format,
+    "ago": _ago,
+    "moment": lambda at: f"{datetime.fromtimestamp(at):%b %d, %H:%M:%S}",
+    "as_json": partial(json.dumps, indent=2, ensure_ascii=False),
+    "button_id": _button_id,
+    "counted": counted,
+    "cut": cut,
+    "duration": duration,
+    "step": step_for,
+    "summary": summary,
+}
+
+
+def make_app(dashboard: Dashboard) -> Starlette:
+    outcome: dict[str, object] = {}
+    """What the last button did, until the next screen has shown it."""
+
+    async def show(screen: _Screen, request: Request) -> Response:
+        await dashboard.refresh()
+        asked = dict(request.query_params)
+
+        def url(path: str | None = None, **query: object) -> str:
+            """With no path, this screen with its filters."""
+            query = {**({"token": asked["token"]} if path else asked), **query}
+            kept = {key: value for key, value in query.items() if value != ""}
+            return f"{path or request.url.path}?{urlencode(kept, errors='replace')}"
+
+        try:
+            name, status, shown = screen.__name__, 200, await screen(dashboard, asked)
+        except (pages.NotFound, ToolsearchError, OSError) as error:
+            status = 404 if isinstance(error, pages.NotFound) else 503
+            name, shown = "error", {"cause": str(error)}
+        text = _TEMPLATES.get_template(f"{name}.html.jinja").render(
+            **shown,
+            screen=name,
+            asked=asked,
+            url=url,
+            dashboard=dashboard,
+            view=dashboard.view,
+            config=dashboard.core.config,
+            outcome=dict(outcome),
+        )
+        outcome.clear()
+        return HTMLResponse(text, status)
+
+    async def press(request: Request) -> Response:
+        length = request.headers.get("content-length", "")
+        if not length.isdigit() or int(length) > _MAX_FORM_BYTES:
+            return PlainTextResponse(f"A form takes at most {_MAX_FORM_BYTES:,} bytes.", 413)
+        form = dict(parse_qsl((await request.body()).decode("utf-8", "replace")))
+        action, name, value = (form.get(key, "") for key in ("do", "name", "value"))
+        actions: dict[str, Callable[[], Awaitable[list[str]]]] = {
+            "enable": partial(dashboard.enable, name, value == "on"),
+            "pin": partial(dashboard.pin, name, value == "on"),
+            "deny": partial(dashboard.deny, name, value == "on"),
+            "check": partial(dashboard.check, name),
+            "approve": partial(dashboard.approve, name, value),
+        }
+        if action not in actions:
+            return PlainTextResponse(f'"do" must be one of: {", ".join(actions)}.', 400)
+        if action in ("enable", "pin", "deny") and value not in ("on", "off"):
+            return PlainTextResponse('"value" must be on or off.', 400)
+        await dashboard.refresh()
+        try:
+            outcome.update(lines=await actions[action](), failed=False)
+        except (ToolsearchError, OSError) as error:
+            outcome.update(lines=[str(error)], failed=True)
+        # The fragment gives the keyboard's focus back to the button.
+        back = f"{request.url.path}?{request.url.query}#{_button_id(action, name)}"
+        return RedirectResponse(back, 303)
+
+    routes = [Route(path, partial(show, screen)) for path, screen in _SCREENS.items()]
+    return Starlette(routes=[*routes, *(Route(path, press, methods=["POST"]) for path in _SCREENS)])

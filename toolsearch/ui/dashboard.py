@@ -1,0 +1,143 @@
+"""What the page reads and what it can change. It knows nothing of HTTP."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.text import counted
+from toolsearch.catalog.tool import fingerprint
+from toolsearch.config.load import reload_config
+from toolsearch.config.settings import ServerSettings
+from toolsearch.deferral.view import Audience, View
+from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.switches import set_denied, set_enabled, set_pinned
+from toolsearch.protocol.messages import Json
+from toolsearch.proxy.approvals import Change, approve, changes, note_shown
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.maintenance import Maintenance
+from toolsearch.proxy.session import LocalCaller, Session
+from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
+from toolsearch.store.database import StoreError
+from toolsearch.store.store import Store
+
+_T = TypeVar("_T")
+
+
+def digest(shown: list[Change]) -> str:
+    """Ties an approval to the definitions that were on the page."""
+    return fingerprint(sorted(fingerprint([change.tool, change.after]) for change in shown))
+
+
+class Dashboard:
+    """A proxy with no client. It follows the config and the index as the others do."""
+
+    def __init__(self, core: ProxyCore) -> None:
+        self.core = core
+        core.recorders.clear()  # The record is of what models did.
+        self.changes: dict[str, list[Change]] = {}
+        self.config_error = ""
+        self._checked: dict[str, tuple[object, ...]] = {}
+        """The servers that the user had started from here, with their launch settings then."""
+        self._changes_read_at: object = None
+        self._refreshing = asyncio.Lock()
+
+    @property
+    def view(self) -> View:
+        return self.core.snapshot.view(Audience())
+
+    async def begin(self) -> None:
+        core = self.core
+        await core.load({})
+        core.tasks.start(Maintenance(core, Audience(), keep_started=False).begin())
+        core.keep_indexed(lambda: [Audience()])
+
+    async def refresh(self) -> None:
+        """Takes in edits at once, where a proxy would wait for them to come to rest."""
+        core = self.core
+        async with self._refreshing:
+            try:
+                config, self.config_error = await asyncio.to_thread(reload_config, core.config), ""
+            except ConfigError as error:
+                config, self.config_error = core.config, str(error)
+            if config != core.config:
+                await core.apply(config)
+            with contextlib.suppress(StoreError):  # The page shows `Storage.problem`.
+                launches = {name: server.launch for name, server in config.servers.items()}
+                now = (launches, await self.read(Store.revisions))
+                if now != self._changes_read_at:
+                    self.changes, self._changes_read_at = await pending_changes(core), now
+
+    async def read(self, query: Callable[[Store], _T]) -> _T:
+        return await self.core.storage.run(partial(query, self.core.storage.store))
+
+    def servers(self) -> list[ServerReport]:
+        core = self.core
+        ok = {n for n, s in core.config.servers.items() if self._checked.get(n) == s.launch}
+        faults = core.faults("", core.config.servers)  # With those that other proxies have met.
+        return [
+            replace(report, state="failed", error=faults[report.name])
+            if report.name in faults
+            else report
+            for report in server_reports(core, self.view, ok, self.changes)
+        ]
+
+    async def search(self, query: str) -> Json:
+        """A search teaches only through the call that follows it, and this session makes none."""
+        session = Session(self.core, audience=Audience())
+        return await LocalCaller(session).call(SEARCH_TOOLS, {"query": query})
+
+    # What the buttons do. Each returns lines for the user, or raises `ToolsearchError`.
+
+    async def enable(self, name: str, on: bool) -> list[str]:
+        return await asyncio.to_thread(set_enabled, self.core.config.files, name, on)
+
+    async def pin(self, name: str, on: bool) -> list[str]:
+        return await self._switch(set_pinned, name, on)
+
+    async def deny(self, name: str, on: bool) -> list[str]:
+        return await self._switch(set_denied, name, on)
+
+    async def check(self, name: str) -> list[str]:
+        core, server = self.core, self._server(name)
+        await core.list_server(name, keep=False)
+        await core.storage.flush()
+        if fault := core.pool.faults().get(name):
+            raise ToolsearchError(fault.partition("\n")[0])
+        self._checked[name] = server.launch
+        listing = core.listings.listing_of(server)
+        return [f"{name} works, and lists {counted(len(listing.tools) if listing else 0, 'tool')}."]
+
+    async def approve(self, name: str, shown: str) -> list[str]:
+        server = self._server(name)
+
+        def accept(store: Store) -> list[Change]:
+            if digest(found := changes(store, server)) != shown:
+                raise ToolsearchError(
+                    f'Server "{name}" has changed again since the page was shown, so nothing was '
+                    "approved. Look once more."
+                )
+            note_shown(store, name, found)
+            accepted = approve(store, server)
+            self.core.approvals.reload()
+            return accepted
+
+        accepted = await self.read(accept)
+        await self.core.publish()
+        return [f"Approved {counted(len(accepted), 'change')} of {name}."]
+
+    async def _switch(self, edit: Callable[..., list[str]], name: str, on: bool) -> list[str]:
+        config, view = self.core.config, self.view
+        for server in view.servers.values():
+            for tool in server.tools:
+                if tool.public == name and not view.is_skill(tool):
+                    return await asyncio.to_thread(edit, config.files, server, tool, on)
+        raise ToolsearchError(f'There is no tool "{name}" any more.')
+
+    def _server(self, name: str) -> ServerSettings:
+        if name not in self.core.config.servers:
+            raise ToolsearchError(f'There is no enabled server "{name}".')
+        return self.core.config.servers[name]
