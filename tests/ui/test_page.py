@@ -87,7 +87,7 @@ def test_a_catalog_of_12029_tools_comes_a_page_at_a_time(shop):
     shop.server(tools=[f"t{number}" for number in range(12_029)])
     shop.save(mode="false")  # Nothing is embedded.
     page = Page(shop)
-    until(lambda: page.figures("/")["Tools"] == 12_029, "the listing")
+    until(lambda: page.figures("/")["Tools offered"] == 12_029, "the listing")
     first, last = page.html("/tools"), page.html("/tools", page=999)
     assert len(first) < 100_000 and "Page 1 of 241" in first
     assert "one__t12028" in last and "one__t12028" not in first
