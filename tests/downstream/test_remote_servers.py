@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import datetime
+import ipaddress
 import json
 import socket
 import socketserver
@@ -11,6 +13,9 @@ import time
 import httpx
 import httpx2
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import until
@@ -90,8 +95,8 @@ def test_an_error_status_fails_only_its_own_call_and_says_all_that_the_server_di
         assert all(part in refusal for part in ("did not run", "429", "Quota spent", "17 s"))
 
     moved = {"status": 307, "headers": {"location": "http://127.0.0.1:1/elsewhere?key=1"}}
-    with pytest.raises(RemoteError, match=r"redirect to http://127\.0\.0\.1:1/elsewhere was not"):
-        client.call("one__work", http=moved)
+    refusal = refusal_of(client.call("one__work", http=moved))
+    assert "did not run" in refusal and "to http://127.0.0.1:1/elsewhere was not" in refusal
     assert len(server.got("initialize")) == 1
 
 
@@ -152,8 +157,8 @@ def test_an_empty_cursor_is_a_cursor_only_in_the_modern_era(shop):
 
 
 @contextlib.contextmanager
-def socks_proxy(port):
-    """Takes every connection to `port` on loopback. Yields its address, and the hosts asked for."""
+def tunnel_to(port):
+    """A SOCKS and CONNECT proxy that leads only to loopback. Yields its address and its log."""
     asked = []
 
     def pump(source, sink):
@@ -164,12 +169,20 @@ def socks_proxy(port):
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
-            asked.append(None)
-            self.rfile.read(self.rfile.read(2)[1])
-            self.wfile.write(b"\5\0")
-            asked[-1] = self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode()
-            self.wfile.write(b"\5\0\0\1" + bytes(6))
-            with socket.create_connection(("127.0.0.1", port)) as server:
+            if self.rfile.peek(1).startswith(b"C"):
+                asked.append(self.rfile.readline().split()[1].decode().partition(":")[0])
+                while self.rfile.readline().strip():
+                    pass
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                self.rfile.read(self.rfile.read(2)[1])
+                self.wfile.write(b"\5\0")
+                asked.append(self.rfile.read(self.rfile.read(5)[4] + 2)[:-2].decode())
+                self.wfile.write(b"\5\0\0\1" + bytes(6))
+            with (
+                contextlib.suppress(OSError),
+                socket.create_connection(("127.0.0.1", port)) as server,
+            ):
                 threading.Thread(target=pump, args=(self.request, server), daemon=True).start()
                 pump(server, self.request)
 
@@ -180,18 +193,37 @@ def socks_proxy(port):
         proxy.shutdown()
 
 
-def test_loopback_is_reached_directly_and_other_hosts_through_socks(shop):
-    server = shop.server("near", http=True)
-    shop.entries["far"] = {"url": "http://tools.test/mcp"}
-    shop.save()
+def certificate_in(folder):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=tools.test"), datetime.timedelta(1)
+    hosts = [x509.DNSName("tools.test"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    signed = builder.add_extension(x509.SubjectAlternativeName(hosts), False).sign(
+        key, hashes.SHA256()
+    )
+    pem, path = serialization.Encoding.PEM, folder / "certificate.pem"
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(signed.public_bytes(pem) + secret)
+    return str(path)
+
+
+@pytest.mark.parametrize(("variable", "scheme"), [("ALL_PROXY", "socks"), ("HTTPS_PROXY", "http")])
+def test_loopback_is_reached_directly_and_other_hosts_through_the_proxy(shop, variable, scheme):
     shop.env = {name: value for name, value in shop.env.items() if "_proxy" not in name.lower()}
-    with socks_proxy(server.spec["port"]) as (address, asked):
-        shop.env["ALL_PROXY"] = f"socks://{address}"
+    shop.env["SSL_CERT_FILE"] = certificate = certificate_in(shop.folder)
+    server = shop.server("near", http=True, tls=certificate)
+    shop.entries["near"] = {"url": server.entry["url"].replace("http:", "https:")}
+    shop.entries["far"] = {"url": "https://tools.test/mcp"}
+    shop.save()
+    with tunnel_to(server.spec["port"]) as (address, asked):
+        shop.env[variable] = f"{scheme}://{address}"
         client = shop.connect()
         assert value_of(client.call("near__work", do="count")) == 1
         assert value_of(client.call("far__work", do="count")) == 2
+        assert "outcome is unknown" in refusal_of(client.call("far__work", do="die"))
+        assert "did not run" in refusal_of(client.call("far__work"))
         client.close()
-    assert set(asked) - {None} == {"tools.test"}
+    assert set(asked) == {"tools.test"}
 
 
 @pytest.mark.parametrize(

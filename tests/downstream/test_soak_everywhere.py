@@ -32,7 +32,6 @@ SERVERS = {
     "remotenew": {"http": True, "eras": ["modern"]},
     "sse": {"http": True, "sse": True},
 }
-QUESTION = {"do": "ask", "method": "roots/list", "params": {}}
 
 
 def call(url, session, server, arguments, vanish):
@@ -52,7 +51,9 @@ def call(url, session, server, arguments, vanish):
         if vanish is not None:
             return time.sleep(vanish)
         lines = proxy.getresponse().read().decode().splitlines()
-    [answer] = [json.loads(line[line.index("{") :]) for line in lines if '"jsonrpc"' in line]
+    *asked, answer = [json.loads(line[line.index("{") :]) for line in lines if '"jsonrpc"' in line]
+    # A question from a server on stdio may come with any call of its own client, and no other's.
+    assert all(m["params"]["for"] == session for m in asked if "id" in m), asked
     return answer["result"]
 
 
@@ -114,7 +115,8 @@ def test_no_call_runs_twice_and_none_that_was_called_unsent_runs(shop):
             saboteur.strike(*fault)
         if number in (CALLS // 4, CALLS - 1):
             memory.append((proxy.memory_info().rss, proxy.num_fds()))
-        arguments = {"n": number, **(QUESTION if asks else {})}
+        question = {"do": "ask", "method": "roots/list", "params": {"for": session}}
+        arguments = {"n": number, **(question if asks else {})}
         results[number] = call(url, session, name, arguments, vanish)
 
     plan, order = [], []

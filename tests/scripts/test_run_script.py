@@ -228,3 +228,12 @@ def test_the_description_is_short_and_its_example_runs(shop):
     example = re.sub('"sql": ".*"', lambda _: told, definition["description"].split("\n\n")[1])
     assert value_of(client.script(example))["result"] == 1
     assert sheet.got("tools/call")[0]["arguments"] == {"rows": [[1, "Oslo"]]}
+
+
+def test_a_call_that_never_reached_its_server_is_not_reported_as_unknown(shop):
+    server = shop.server()
+    shop.save(scripts=True)
+    shop.run("index")
+    server.change(at_start="exit")
+    report = text_of(shop.connect().direct("run_script", code='await call_tool("one__work")'))
+    assert "did not run" in report and "unknown" not in report

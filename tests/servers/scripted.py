@@ -15,6 +15,7 @@ the `do_` methods. Spec keys:
     needs_roots   it asks for roots before it lists its tools
     token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
                and its status for a session that it has lost, for `server/discover` and for GET
+    tls        over HTTP: the file that has its certificate and key
     sse        over HTTP: it speaks only the older HTTP+SSE transport
 """
 

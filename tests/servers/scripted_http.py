@@ -12,6 +12,7 @@ import contextlib
 import json
 import os
 import queue
+import ssl
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -145,5 +146,9 @@ def serve_http(server):
 
     ThreadingHTTPServer.request_queue_size = 128
     listener = ThreadingHTTPServer(("127.0.0.1", server.spec().get("port", 0)), Handler)
+    if "tls" in server.spec():
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(server.spec()["tls"])
+        listener.socket = context.wrap_socket(listener.socket, server_side=True)
     print(listener.server_port, flush=True)
     listener.serve_forever()

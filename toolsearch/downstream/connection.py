@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 
 from toolsearch.downstream.questions import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
@@ -81,7 +81,8 @@ class Connection:
     ) -> Json:
         server = self.supervisor.server
         try:
-            async with Deadline(server.timeout_seconds), self._slot(call):
+            async with Deadline(server.timeout_seconds):
+                await self._take_slot(call)
                 return await self._send(method, params, call, check)
         except TimeoutError:
             raise self._timed_out(
@@ -92,6 +93,8 @@ class Connection:
             if call.rounds and self.supervisor.session is not None:
                 self.supervisor.session.check_alive(server.stall_seconds)
             raise
+        finally:
+            call.leave_slot()
 
     async def _send(self, method: str, params: Json, call: Call, check: Callable[[], Json]) -> Json:
         """Only a call that certainly did not run is sent again, and once for each cause."""
@@ -151,18 +154,14 @@ class Connection:
         name = self.supervisor.server.name
         return ServerFailure(f'The call to server "{name}" timed out{how}. {step}.')
 
-    @contextlib.asynccontextmanager
-    async def _slot(self, call: Call) -> AsyncIterator[None]:
+    async def _take_slot(self, call: Call) -> None:
         """A place among the calls under way. A call gives it up early to wait for its user."""
         try:
             async with Deadline(_QUEUE_SECONDS if self._slots.locked() else None):
                 await self._slots.acquire()
         except TimeoutError:
             raise self._timed_out(call, f" after {_QUEUE_SECONDS} s in its queue") from None
-        with contextlib.ExitStack() as slot:
-            slot.callback(self._slots.release)
-            call.leave_slot = slot.close
-            yield
+        call.slots = self._slots
 
     @contextlib.contextmanager
     def _queued(self) -> Iterator[None]:

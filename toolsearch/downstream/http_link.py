@@ -273,6 +273,8 @@ class HttpLink:
             return Undelivered(error.cause)
         if error.rpc_error:
             return RpcError.from_json(error.rpc_error)
+        if post.method == "tools/call":
+            return Undelivered(error.cause)
         return RpcError(METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR, error.cause)
 
     async def _check_session(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from cachetools import FIFOCache, TTLCache
 
@@ -41,8 +41,8 @@ class Call:
         self.caller = caller
         self.rounds: list[Delivery] = []
         self.stall = Deadline(None)
-        self.leave_slot: Callable[[], None] = lambda: None
-        """Lets another call go to the server in its place."""
+        self.slots: asyncio.Semaphore | None = None
+        """Set while it counts among its server's calls under way."""
         self.carrying, self.asked_at = 0, 0.0
         """How many open questions reached the client through this call, and when the last did."""
         self.deserted = False
@@ -53,6 +53,11 @@ class Call:
     def sent(self) -> bool:
         """Whether the server may have acted on it."""
         return any(delivery.sent for delivery in self.rounds)
+
+    def leave_slot(self) -> None:
+        if self.slots is not None:
+            self.slots.release()
+            self.slots = None
 
     def progressed(self) -> None:
         (self.stall.pause if self._questions else self.stall.restart)()

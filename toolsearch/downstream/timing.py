@@ -26,20 +26,21 @@ class Deadline:
     """
 
     def __init__(self, seconds: float | None) -> None:
-        self._seconds, self._timeout = seconds, asyncio.timeout(None)
+        self._seconds = seconds
         self._timer: asyncio.TimerHandle | None = None
         self._running, self._late_steps = False, 0
 
     async def __aenter__(self) -> Self:
-        await self._timeout.__aenter__()
-        self._running = True
-        self.restart()
+        if self._seconds is not None:
+            self._timeout, self._running = await asyncio.timeout(None).__aenter__(), True
+            self._wait(self._seconds)
         return self
 
     async def __aexit__(self, *raised: Any) -> None:
-        self._running = False
-        self.pause()
-        await self._timeout.__aexit__(*raised)
+        if self._seconds is not None:
+            self._running = False
+            self.pause()
+            await self._timeout.__aexit__(*raised)
 
     def pause(self) -> None:
         if self._timer is not None:

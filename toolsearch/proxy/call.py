@@ -60,6 +60,8 @@ class CallState:
     """Set by a search."""
     uncut: Json | None = None
     """The result as it was, if it was cut."""
+    unsent: bool = False
+    """Its server failed, and certainly did not run it."""
     tool: Tool = field(init=False)
     result: Json = field(init=False)
 

@@ -42,7 +42,7 @@ async def run(call: CallState) -> Json:
         return call.result
     except Exception as error:
         outcome = "refused" if isinstance(error, Refusal) else "failed"
-        reason = _reason(error)
+        reason, call.unsent = _reason(error), isinstance(error, ServerFailure) and not error.sent
         if not isinstance(error, ToolsearchError):
             raise
         return text_result(str(error), is_error=True)
@@ -259,7 +259,7 @@ def _reason(error: Exception) -> str:
 
 def _record(call: CallState, outcome: str, reason: str, seconds: float) -> None:
     if call.request.on_end:
-        call.request.on_end(outcome)
+        call.request.on_end("refused" if call.unsent else outcome)
     record = None
     for recorder in call.session.core.recorders:
         try:
