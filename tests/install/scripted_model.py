@@ -81,16 +81,28 @@ def next_step(request, script):
 def anthropic(step, call_id):
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": call_id, "type": "message", "role": "assistant", "content": [], "usage": usage}
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
-    if step:
-        block = {"type": "tool_use", "id": call_id, "name": step[0]["name"], "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."})]
+    if step:  # A tool, then the arguments of each call to it in this turn.
+        blocks = [
+            (
+                {"type": "tool_use", "id": f"{call_id}_{at}", "name": step[0]["name"], "input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+            )
+            for at, arguments in enumerate(step[1:])
+        ]
+    content = [
+        event
+        for at, (block, delta) in enumerate(blocks)
+        for event in (
+            {"type": "content_block_start", "index": at, "content_block": block},
+            {"type": "content_block_delta", "index": at, "delta": delta},
+            {"type": "content_block_stop", "index": at},
+        )
+    ]
     stop = {"stop_reason": "tool_use" if step else "end_turn"}
     return [
         {"type": "message_start", "message": {**message, "model": "scripted"}},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
+        *content,
         {"type": "message_delta", "delta": stop, "usage": usage},
         {"type": "message_stop"},
     ]
