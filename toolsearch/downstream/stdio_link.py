@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -61,6 +60,8 @@ class StdioLink(asyncio.SubprocessProtocol):
         cwd = environment.folder / environment.expand_home(server.cwd or "")
         command = environment.expand_home(server.command)
         if os.name == "nt":  # Where `npx` is `npx.cmd`.
+            import shutil  # Not at the top: it would add 0.3 MB to every wrapper.
+
             command = shutil.which(command, path=env.get("PATH")) or command
         if not os.path.isdir(cwd):
             raise Undelivered(f"its cwd, {cwd}, is not a folder", sent=False)
