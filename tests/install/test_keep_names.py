@@ -146,9 +146,11 @@ def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home,
     assert (own, ours["matcher"]) == (OWN_HOOK, "ToolSearch")
     switch = ("projects", home.project.as_posix(), "disabledMcpServers")
     edit(home, home.site("claude-code").path, switch, ["off"])
+    home.write(home.project / "deeper" / ".mcp.json", "{")
+    (home.project / ".git").mkdir()
 
     handler = ours["hooks"][0]
-    ranker = start(home.servers("claude-code")[handler["server"]])
+    ranker = start(home.servers("claude-code")[handler["server"]] | {"cwd": "deeper"})
     assert (ranker.tools(), ranker.opening["instructions"]) == ({}, "")
     assert list(ranker.opening["capabilities"]) == ["tools"]
     assert ranker.direct("theirs__read")["isError"]

@@ -11,6 +11,7 @@ from tests.install.inventories import replaying
 from tests.install.real_clients import Session, claude_code, codex
 from tests.install.scripted_model import conversation, objects, results, text_of
 from tests.install.test_real_clients import put_servers
+from toolsearch.catalog.text import compact, tokens
 from toolsearch.install.edit.document import Document
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
@@ -20,10 +21,12 @@ TOOLS = {
     "notes": [tool(name) for name in ("read", "erase", "publish", "call_tool", "a.b", LONG)],
     "sky": [tool("forecast", "Rain and sunshine for the coming days in a city")],
 }
+WAITING = {"MCP_CONNECTION_NONBLOCKING": "0", "MCP_CONNECT_TIMEOUT_MS": "60000"}
+"""Left to itself, Claude Code sends its first request without the servers that are late."""
 CLAUDE = replace(
     claude_code(own_search=True),
     arguments=("-p", "go"),
-    env=claude_code(own_search=True).env | {"MCP_CONNECTION_NONBLOCKING": "0"},
+    env=claude_code(own_search=True).env | WAITING,
 )
 
 
@@ -73,7 +76,7 @@ def around_an_install(home, client, run):
     return seen[1]
 
 
-def test_claude_code_s_rules_and_hooks_fire_as_before(home):
+def test_claude_code_s_rules_and_hooks_fire_as_before(home, model_at_hand):
     session, hooked = Session(CLAUDE, home), home.root / "hooked"
     put_servers(home, "claude-code", marking_servers(home))
     note = {"type": "command", "command": f"echo fired >> {shlex.quote(str(hooked))}"}
@@ -136,6 +139,26 @@ def test_codex_s_rules_fire_as_before(home):
     assert "approval" in publish
     assert '"tool"' not in erase + publish
     assert [re.search(r'"tool": "(.*?)"', text)[1] for text in others] == ["call_tool", "a.b"]
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("client", [CLAUDE, codex("gpt-5.5")], ids=lambda client: client.name)
+def test_sixteen_wrappers_cost_the_tokens_of_the_servers_themselves(home, data, client):
+    session = Session(client, home)
+
+    def first_request():
+        return tokens(compact(session.run()[0]))
+
+    bare = first_request()
+    inventories = sorted(data.absolute().glob("inventories/*.json"))
+    waiting = {"required": True} if client.name == "codex" else {}
+    put_servers(home, client.name, {p.stem: replaying(p) for p in inventories}, **waiting)
+    today = first_request() - bare
+    shown = home.run("install", client.name, "--keep-names", "--yes", "--json").json["tokens"]
+    after = first_request() - bare
+    print(f"shown {shown['after']:,.0f}; sent {today:,.0f} before, {after:,.0f} after")
+    assert after == pytest.approx(today, abs=20)
+    assert shown["after"] == pytest.approx(after, rel=0.1, abs=300)
 
 
 def test_claude_code_s_search_has_our_hits_or_else_its_own(home, model_at_hand):

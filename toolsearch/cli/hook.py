@@ -34,6 +34,7 @@ def command(files: tuple[Path, ...], index: str | None) -> None:
     settings = Settings(
         role="hook",
         mode=Mode("false"),
+        history=False,
         embedding=(config_of(files).settings if files else Settings()).embedding,
         profiles={_NO_SERVER.name: _NO_SERVER},
     )

@@ -59,7 +59,10 @@ def command(
         environment=Environment(variables={**added, **os.environ}),
         withheld=frozenset(added.keys() - os.environ.keys()),
     )
-    settings = Settings(role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK)
+    # It reads no config, so a user could not switch the history off.
+    settings = Settings(
+        role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK, history=False
+    )
     run_and_exit(serve_stdio(ProxyCore(Config({name: server}, settings), index), Audience()))
 
 

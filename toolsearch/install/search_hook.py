@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import Places, list_at, value_at
 from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.claude_code import ClaudeCode
@@ -58,7 +59,10 @@ def wrapped_here(places: Places) -> Table:
     sites = CLIENT.user_sites(places)
     for folder in reversed(places.repo_dirs):
         sites += project_scope(CLIENT, places, folder).sites
-    natives = {server.name: server.native for server in servers_in(sites)}
+    natives: Table = {}
+    for site in sites:
+        with contextlib.suppress(ConfigError):  # The client goes on without that file too.
+            natives |= {server.name: server.native for server in servers_in([site])}
     off, entries = claude_files.switched_off(places), {}
     for name, native in natives.items():
         if is_wrapped(native) and name not in off:
