@@ -87,7 +87,12 @@ class Home:
     def files(self):
         """All that is the clients'."""
         found = [*self.path.rglob("*"), *self.project.rglob("*")]
-        return {p: p.read_bytes() for p in found if p.is_file() and ".git" not in p.parts}
+        others = {".git", ".cache"}  # The embedding model is kept in the second.
+        return {
+            p: p.read_bytes()
+            for p in found
+            if p.is_file() and others.isdisjoint(p.relative_to(self.root).parts)
+        }
 
     def track(self, path):
         for words in (["init", "-q"], ["add", str(path)]):
