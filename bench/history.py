@@ -25,7 +25,7 @@ from toolsearch.store.opening import open_store
 _SERVERS, _TOOLS_A_SERVER = 16, 40
 _PROXIES_A_SIDE = 3
 """Two processes of the same program differ by a few percent, so one of each would mislead."""
-_CALLS_A_TURN = 50
+_CALLS_A_TURN = 5
 
 
 def main() -> None:

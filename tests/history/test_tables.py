@@ -4,6 +4,7 @@ import math
 import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
@@ -38,6 +39,16 @@ def test_events_come_back_whole_and_in_order_with_their_queries_revised(store, o
     events = read_events(store)
     assert [event._replace(id=0) for event in events] == [search(first, second), full, call()]
     assert read_events(store, after=events[0].id) == read_events(store, limit=2) == events[1:]
+
+
+def test_writers_that_race_lose_no_event(store, other):
+    def write(number):
+        append((store, other)[number % 2], [search(Query(str(number)), client=str(number))])
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, range(40)))
+    saved = sorted((int(e.client), int(e.queries[0].text)) for e in read_events(store))
+    assert saved == [(number, number) for number in range(40)]
 
 
 def test_each_filter_narrows_history_and_stats_alike(store):

@@ -5,9 +5,8 @@ reject for certain, or worse, ignore, as with `dry_run` for `dryRun`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice
 from typing import Any, NamedTuple
 
 from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
@@ -62,15 +61,15 @@ def _faults(schema: Json, arguments: Json) -> list[Fault]:
     return [*_near_misses(schema, schema, arguments, "", _MAX_LEVELS), *missing]
 
 
-def undeclared_keys(schema: Json, arguments: Json) -> list[str]:
+def undeclared_keys(schema: Json, keys: Sequence[str]) -> list[str]:
     """The arguments that a schema neither names nor invites. A server may ignore them."""
-    if arguments.keys() <= object_at(schema, "properties").keys():
+    if not keys or object_at(schema, "properties").keys() >= set(keys):
         return []
     parts = _parts(schema, schema, ("allOf", "anyOf", "oneOf"))
     if _invites_keys(parts) or not any("properties" in part for part in parts):
         return []
     declared = {name for part in parts for name in object_at(part, "properties")}
-    return [one_line(key, 64) for key in islice(arguments, _MAX_KEYS) if key not in declared]
+    return [one_line(key, 64) for key in keys[:_MAX_KEYS] if key not in declared]
 
 
 def _invites_keys(parts: list[Json]) -> bool:

@@ -24,15 +24,8 @@ _HITS_SHOWN = 3
 
 
 @click.command()
-@click.option(
-    "--limit",
-    "-n",
-    type=click.IntRange(0),
-    default=50,
-    metavar="N",
-    help="The latest N; 0 for all. Default: 50.",
-)
-@click.option("--follow", "-f", is_flag=True, help="Go on printing events until Ctrl-C.")
+@options.last_option("--limit", 50)
+@options.follow_option
 @filters.since_option
 @click.option("--kind", type=click.Choice(["search", "call"]), help="Only searches, or calls.")
 @filters.server_option

@@ -20,15 +20,8 @@ _POLL_SECONDS = 0.3
 
 @click.command()
 @click.argument("server")
-@click.option(
-    "--lines",
-    "-n",
-    type=click.IntRange(0),
-    default=100,
-    metavar="N",
-    help="The last N; 0 for all. Default: 100.",
-)
-@click.option("--follow", "-f", is_flag=True, help="Go on printing lines until Ctrl-C.")
+@options.last_option("--lines", 100)
+@options.follow_option
 @options.config_option
 @options.index_option
 @options.json_option

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,3 +28,11 @@ client_option = click.option(
     metavar="NAME",
     help="The client, such as claude-code, so that nothing stands where it would be cut.",
 )
+follow_option = click.option("--follow", "-f", is_flag=True, help="Go on printing until Ctrl-C.")
+
+
+def last_option(flag: str, default: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    about = f"The last N; 0 for all. Default: {default}."
+    return click.option(
+        flag, "-n", type=click.IntRange(0), default=default, metavar="N", help=about
+    )

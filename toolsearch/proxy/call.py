@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -76,20 +76,29 @@ class CallRecord(NamedTuple):
     outcome: str
     """`ok`, `error` (the tool's own), `refused`, `failed`, `input_required` or `cancelled`."""
     seconds: float
+    details: CallDetails | None
+    """None while `toolSearch.history` is off."""
+
+
+@dataclass(slots=True)
+class CallDetails:
+    """What only the record needs of a call. It is taken in haste, and worked out later."""
+
+    at: float
+    session: Session
+    view: View
+    tool: Tool | None
     name: str
     """As the client wrote it."""
+    keys: tuple[str, ...]
+    """The names of its arguments."""
     reason: str
     tokens: int
-    withheld: int
-    undeclared: Sequence[str]
+    uncut_tokens: int
     queries: Sequence[Query]
     script: str
-    in_script: bool
-    client: str
-    session_key: Hashable
-    view: View
-    loaded_tokens: int
-    """Of the found tools that have joined the session's list."""
+    from_script: str
+    loaded: tuple[str, ...]
 
 
 def text_result(text: str, *, is_error: bool = False) -> Json:

@@ -71,8 +71,7 @@ class ProxyCore:
         self.snapshot = Snapshot(config, {}, self._skills, frozenset())
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []
         """Called with the old snapshot and the new."""
-        self._recorder = Recorder(self.storage, self.tasks)
-        self.recorders: list[Callable[[CallRecord], None]] = [self._recorder]
+        self.recorders: list[Callable[[CallRecord], None]] = [Recorder(self.storage)]
         """Told of every call that has ended."""
         self._writing = asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
@@ -219,7 +218,6 @@ class ProxyCore:
                 async with asyncio.timeout(_LAST_SAVE_SECONDS):
                     await self.learning.settle()
                     await self.tasks.cancel()
-                    self._recorder.leave_for_flush()
                     await self.storage.flush()
             await self.tasks.cancel()
 

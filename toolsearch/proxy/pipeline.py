@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from toolsearch.catalog.arguments import check, undeclared_keys
+from toolsearch.catalog.arguments import check
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS, SEPARATOR
 from toolsearch.catalog.text import compact, cut, one_line, printable
 from toolsearch.deferral.access import needs_confirmation
@@ -23,7 +23,7 @@ from toolsearch.protocol.messages import Json, RpcError
 from toolsearch.proxy.builtins import BUILTINS, handler_for
 from toolsearch.proxy.builtins.call_tool import unwrap
 from toolsearch.proxy.builtins.read_result import shorten
-from toolsearch.proxy.call import CallRecord, CallState, Refusal, text_result
+from toolsearch.proxy.call import CallDetails, CallRecord, CallState, Refusal, text_result
 
 _SHOWN_ARGUMENT_BYTES = 4000
 _SCHEMA_FOLLOWS = re.compile(r"(?<=\.) (Its inputSchema|At fault in|Its arguments)")
@@ -269,29 +269,22 @@ def _record(call: CallState, outcome: str, reason: str, seconds: float) -> None:
 
 
 def _describe(call: CallState, outcome: str, reason: str, seconds: float) -> CallRecord:
-    session, view, tool = call.session, call.view, getattr(call, "tool", None)
-    in_script = bool(call.request.from_script)
-    shown = tokens = result_tokens(getattr(call, "result", {}))
-    if call.uncut is not None:
-        tokens = max(result_tokens(call.uncut), shown)
-    sent_on = tool and tool.server and outcome != "refused"
-    loaded = session.loaded and sum(view.tools[n].tokens for n in session.loaded if n in view.tools)
-    return CallRecord(
-        session.identity,
-        tool.server if tool else "",
-        tool.public if tool else "",
-        outcome,
-        seconds,
-        name=call.name[:_MAX_REASON],
-        reason=reason,
-        tokens=tokens,
-        withheld=tokens if in_script else tokens - shown,
-        undeclared=undeclared_keys(call.tool.schema, call.arguments or {}) if sent_on else (),
-        queries=call.queries,
-        script=call.script or call.request.from_script,
-        in_script=in_script,
-        client=session.client_name,
-        session_key=session.key,
-        view=view,
-        loaded_tokens=round(loaded or 0),
-    )
+    session, tool, details = call.session, getattr(call, "tool", None), None
+    if call.view.settings.history:
+        details = CallDetails(
+            time.time(),
+            session,
+            call.view,
+            tool,
+            call.name[:_MAX_REASON],
+            tuple(call.arguments or ()),
+            reason,
+            result_tokens(call.result) if hasattr(call, "result") else 0,
+            result_tokens(call.uncut) if call.uncut else 0,
+            call.queries,
+            call.script,
+            call.request.from_script,
+            tuple(session.loaded),
+        )
+    server, name = (tool.server, tool.public) if tool else ("", "")
+    return CallRecord(session.identity, server, name, outcome, seconds, details)

@@ -1,28 +1,26 @@
 """Turns finished calls into the events of the record, and saves them off the calls' path."""
 
-import asyncio
 import secrets
-import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from toolsearch.catalog.arguments import undeclared_keys
 from toolsearch.catalog.names import READ_RESULT, SEARCH_TOOLS
 from toolsearch.catalog.text import one_line, tokens
 from toolsearch.deferral.view import View
-from toolsearch.downstream.tasks import Tasks
 from toolsearch.history.events import OTHER_TOOL, UNKNOWN_NAME, Event, Query
 from toolsearch.history.tables import append
-from toolsearch.proxy.call import CallRecord
+from toolsearch.proxy.call import CallDetails, CallRecord
 from toolsearch.proxy.storage import Storage
 
 SHELL = "shell"
 """The client of the command line, behind which there is no model."""
 PAUSE_SECONDS = 1800
 """A longer pause ends a conversation, since clients do not say when one begins."""
-_SAVE_AFTER_SECONDS = 0.25
 _MAX_UNSAVED = 10_000
 _MAX_CLIENTS = 1000
 _MAX_OPEN_QUERIES = 16
@@ -45,17 +43,23 @@ class _Conversation:
         self._open: deque[tuple[float, Query]] = deque(maxlen=_MAX_OPEN_QUERIES)
         """Queries none of whose hits has been called."""
 
-    def asked(self, query: Query, at: float) -> Query:
-        self._last_key += 1
-        query = query._replace(text=one_line(query.text, _TEXT_BYTES), key=self._last_key)
-        self._open.append((at, query))
-        self._known.update(query.hits)
-        return query._replace(hits=query.hits[:_HITS_KEPT])
+    def asked(self, queries: Sequence[Query], at: float) -> tuple[Query, ...]:
+        """The queries as they are saved."""
+        saved = []
+        for query in queries:
+            self._last_key += 1
+            query = query._replace(text=one_line(query.text, _TEXT_BYTES), key=self._last_key)
+            self._open.append((at, query))
+            self._known.update(query.hits)
+            saved.append(query._replace(hits=query.hits[:_HITS_KEPT]))
+        return tuple(saved)
 
     def called(self, tool: str, at: float, *, deferred: bool) -> tuple[bool, list[Query]]:
         """Whether the tool took a search, and the queries of which this call tells more."""
         first, revised = deferred and tool not in self._called, []
         self._called.add(tool)
+        if not self._open:
+            return first and tool in self._known, []
         waiting = [(when, query) for when, query in self._open if at - when < _FOLLOW_SECONDS]
         searched = first and (tool in self._known or any(not q.led_to for _, q in waiting))
         self._open.clear()
@@ -74,12 +78,11 @@ class _Conversation:
 
 
 class Recorder:
-    """A call only leaves its record in a queue. The store's thread does the rest."""
+    """A call only leaves its record in a queue. The store's thread does the rest, at each flush."""
 
-    def __init__(self, storage: Storage, tasks: Tasks) -> None:
-        self._storage, self._tasks = storage, tasks
-        self._ended: deque[tuple[float, CallRecord]] = deque(maxlen=_MAX_UNSAVED)
-        self._due = False
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._ended: deque[tuple[CallRecord, CallDetails]] = deque(maxlen=_MAX_UNSAVED)
         # Only the store's thread touches these.
         self._events: deque[Event] = deque(maxlen=_MAX_UNSAVED)
         self._revised: deque[Query] = deque(maxlen=_MAX_UNSAVED)
@@ -87,22 +90,10 @@ class Recorder:
         self._costs: WeakKeyDictionary[View, tuple[int, int]] = WeakKeyDictionary()
 
     def __call__(self, call: CallRecord) -> None:
-        if call.view.settings.history:
-            self._ended.append((time.time(), call))
-            if not self._due:
-                self._due = True
-                self._tasks.start(self._save_soon())
-
-    def leave_for_flush(self) -> None:
-        """Has the next `Storage.flush` save all that has ended, and later ones if that fails."""
-        if self._due:
-            self._due = False
+        if call.details:
+            self._ended.append((call, call.details))
+            # A new object, so that a flush that is under way does not count it as done.
             self._storage.save("events", lambda: self._save())
-
-    async def _save_soon(self) -> None:
-        await asyncio.sleep(_SAVE_AFTER_SECONDS)
-        self.leave_for_flush()
-        await self._storage.flush()
 
     def _save(self) -> None:
         for _ in range(len(self._ended)):
@@ -112,49 +103,58 @@ class Recorder:
             self._events.clear()
             self._revised.clear()
 
-    def _event(self, at: float, call: CallRecord) -> Event:
-        view, conversation = call.view, self._conversation(at, call)
-        searched, sent, upfront = False, 0, 0
-        if call.server:
+    def _event(self, call: CallRecord, details: CallDetails) -> Event:
+        at, view, client = details.at, details.view, details.session.client_name
+        conversation, read = (
+            self._conversation(details),
+            0 if details.from_script else details.tokens,
+        )
+        searched, undeclared, sent, upfront = False, "", 0, 0
+        if details.tool and call.server:
             deferred = call.tool not in view.upfront
             searched, revised = conversation.called(call.tool, at, deferred=deferred)
             self._revised += revised
-        if not (call.in_script or call.client == SHELL or call.outcome == "input_required"):
-            resident, upfront = self._cost(view)
-            sent = resident + call.loaded_tokens + conversation.answers
+            if call.outcome != "refused":
+                undeclared = ", ".join(undeclared_keys(details.tool.schema, details.keys))
+        if not (details.from_script or client == SHELL or call.outcome == "input_required"):
+            sent, upfront = self._cost(view)
+            sent += conversation.answers
+            if details.loaded:
+                sent += round(sum(view.tools[n].tokens for n in details.loaded if n in view.tools))
             ours = call.outcome == "refused" or call.tool in (SEARCH_TOOLS, READ_RESULT)
             if ours and view.searchable:
                 upfront = 0
-            conversation.read += call.tokens - call.withheld
-            conversation.answers += call.tokens if call.tool == SEARCH_TOOLS else 0
+            conversation.read += read
+            conversation.answers += read if call.tool == SEARCH_TOOLS else 0
+        whole = max(details.tokens, details.uncut_tokens)
         return Event(
             at,
-            call.tool or one_line(call.name, _NAME_BYTES),
+            call.tool or _name(details.name),
             _name(call.server),
             call.outcome,
-            call.reason and one_line(call.reason, _TEXT_BYTES),
+            details.reason and one_line(details.reason, _TEXT_BYTES),
             call.seconds,
-            call.tokens,
-            call.withheld,
-            _name(call.client),
+            whole,
+            whole - read,
+            _name(client),
             _name(call.identity),
             conversation.id,
-            call.script,
-            one_line(", ".join(call.undeclared)) if call.undeclared else "",
+            details.script or details.from_script,
+            undeclared and one_line(undeclared),
             searched,
             sent,
             upfront,
-            tuple(conversation.asked(query, at) for query in call.queries),
+            conversation.asked(details.queries, at) if details.queries else (),
         )
 
-    def _conversation(self, at: float, call: CallRecord) -> _Conversation:
-        key = (call.session_key, call.client)
+    def _conversation(self, details: CallDetails) -> _Conversation:
+        key = (details.session.key, details.session.client_name)
         found = self._conversations.get(key)
         # A client whose context is full has dropped the answers that were in it.
-        window = call.view.settings.context_window
-        if found is None or at - found.last_at > PAUSE_SECONDS or found.read > window:
+        window = details.view.settings.context_window
+        if found is None or details.at - found.last_at > PAUSE_SECONDS or found.read > window:
             found = self._conversations[key] = _Conversation()
-        found.last_at = at
+        found.last_at = details.at
         return found
 
     def _cost(self, view: View) -> tuple[int, int]:
@@ -168,6 +168,8 @@ class Recorder:
         return cost
 
 
+@lru_cache(_MAX_CLIENTS)
 def _name(text: str) -> str:
+    """As it is, if it can be, so that a filter finds it."""
     plain = len(text) <= _NAME_BYTES and text.isprintable()
     return text if plain else one_line(text, _NAME_BYTES)
