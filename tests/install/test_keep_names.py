@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -171,6 +172,17 @@ def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home,
         assert rerank(query, ["WebFetch"]) == {}
     for response in ("", "[]", '{"query": "rain", "matches": [1]}'):
         assert ranker.direct(handler["tool"], response=response)["isError"]
+
+
+def test_a_slow_ranker_leaves_the_client_its_own_hits(home, server, start):
+    home.give("claude-code", {"sky": server})
+    assert install(home, "claude-code").code == 0
+    entry = home.servers("claude-code")[RANKER]
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        embedding = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "model": "m"}
+        config = home.write(home.config, {"toolSearch": {"embedding": embedding}})
+        ranker = start(entry | {"args": [*entry["args"], "--config", str(config)]})
+        assert value_of(ranker.direct("rerank", response={"query": "rain", "matches": []})) == {}
 
 
 @BOTH
