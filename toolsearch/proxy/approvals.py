@@ -51,13 +51,15 @@ def definitions(listing: Listing) -> dict[str, Any]:
 def changes(store: Store, server: ServerSettings) -> list[Change]:
     """In every saved listing, since a client's capabilities can bring out tools of their own."""
     listings = store.all_listings(server.name, store.digest(server.launch))
-    before = store.approved_definitions(server.name)
     accepted = store.approved_fingerprints(server.name)
     current = {
         fingerprint(definition): (tool, definition)
         for listing in listings
         for tool, definition in definitions(listing).items()
     }
+    if current.keys() == accepted:  # As for most servers, whose definitions need not be read.
+        return []
+    before = store.approved_definitions(server.name)
     present = {tool for tool, _ in current.values()}
     return [
         *(

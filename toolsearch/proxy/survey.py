@@ -113,7 +113,7 @@ def survey(
             view = core.snapshot.view(audience)
             notices = [database.notice, problem, *unmatched_in_config(core)]
             return Survey(
-                server_reports(core, view, started, await pending_changes(core)),
+                server_reports(core, view, started, await pending_changes(core, only)),
                 view,
                 search,
                 notices=list(filter(None, dict.fromkeys(notices))),
@@ -143,12 +143,16 @@ async def _embed(core: ProxyCore) -> SearchReport:
     return SearchReport(ranker.semantic, ranker.model, ranker.embedded, build.problem)
 
 
-async def pending_changes(core: ProxyCore) -> dict[str, list[Change]]:
+async def pending_changes(
+    core: ProxyCore, only: Collection[str] | None = None
+) -> dict[str, list[Change]]:
     """By server, what differs from the approved definitions."""
-    store, servers = core.storage.store, core.config.servers
-    with contextlib.suppress(StoreError):  # `Storage` has reported it.
-        return await core.storage.run(
-            lambda: {n: found for n, server in servers.items() if (found := changes(store, server))}
+    store = core.storage.store
+    servers = [s for name, s in core.config.servers.items() if only is None or name in only]
+    # Not on the store's thread, where a large catalog would hold up every other query.
+    with contextlib.suppress(StoreError):
+        return await asyncio.to_thread(
+            lambda: {server.name: found for server in servers if (found := changes(store, server))}
         )
     return {}
 

@@ -22,9 +22,11 @@ from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
 from toolsearch.store.database import StoreError
-from toolsearch.store.store import Store
+from toolsearch.store.store import APPROVALS, LISTINGS, Store
 
 _T = TypeVar("_T")
+_COMPARE_SECONDS = 0.5
+"""How long a screen waits for the count of changed definitions. After that it shows the last."""
 
 
 def digest(shown: list[Change]) -> str:
@@ -43,6 +45,7 @@ class Dashboard:
         self._checked: dict[str, tuple[object, ...]] = {}
         """The servers that the user had started from here, with their launch settings then."""
         self._changes_read_at: object = None
+        self._comparing: asyncio.Task[None] | None = None
         self._refreshing = asyncio.Lock()
 
     @property
@@ -65,11 +68,23 @@ class Dashboard:
                 config, self.config_error = core.config, str(error)
             if config != core.config:
                 await core.apply(config)
-            with contextlib.suppress(StoreError):  # The page shows `Storage.problem`.
-                launches = {name: server.launch for name, server in config.servers.items()}
-                now = (launches, await self.read(Store.revisions))
-                if now != self._changes_read_at:
-                    self.changes, self._changes_read_at = await pending_changes(core), now
+        if self._comparing is None or self._comparing.done():
+            self._comparing = core.tasks.start(self._compare())
+        await asyncio.wait([self._comparing], timeout=_COMPARE_SECONDS)
+
+    async def await_changes(self) -> None:
+        """Returns when `changes` is current, however long a large catalog takes."""
+        if self._comparing is not None:
+            await asyncio.wait([self._comparing])
+        await self._compare()
+
+    async def _compare(self) -> None:
+        with contextlib.suppress(StoreError):  # The page shows `Storage.problem`.
+            launches = {name: server.launch for name, server in self.core.config.servers.items()}
+            revisions = await self.read(Store.revisions)
+            now = (launches, revisions.get(LISTINGS), revisions.get(APPROVALS))
+            if now != self._changes_read_at:
+                self.changes, self._changes_read_at = await pending_changes(self.core), now
 
     async def read(self, query: Callable[[Store], _T]) -> _T:
         return await self.core.storage.run(partial(query, self.core.storage.store))

@@ -108,6 +108,7 @@ async def tools(dashboard: Dashboard, asked: Asked) -> Shown:
 
 
 async def changes(dashboard: Dashboard, asked: Asked) -> Shown:
+    await dashboard.await_changes()
     page = Paged.of(list(dashboard.changes.items()), asked, 10)
     return {"page": page, "digests": {name: digest(found) for name, found in page.rows}}
 
