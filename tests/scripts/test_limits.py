@@ -25,6 +25,7 @@ RUNAWAYS = {
     "while True:\n  try:\n    while True: pass\n  except BaseException: pass": "cpuSeconds",
     'import ast\nwhile True: ast.literal_eval("[" + "0," * 20_000 + "]")': "cpuSeconds",
     'x = []\nwhile True: x.append("a" * 100_000 + str(len(x)))': "memoryMegabytes",
+    'ast.literal_eval("[" + "0," * 5_000_000 + "]")': "toolSearch.scripts.",  # In the worker.
     '"a" * 10**11': "memoryMegabytes",
     "def f(): f()\nf()": "line 1: RecursionError",
     'while True:\n  try: print("x" * 999)\n  except BaseException: pass': "maxPrintedBytes",

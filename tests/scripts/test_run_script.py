@@ -8,6 +8,7 @@ import pytest
 from tests.harness.clients import refusal_of, text_of, value_of
 from tests.harness.waiting import until
 from toolsearch.catalog.tool import definition_tokens
+from toolsearch.scripts.reprs import literal_eval
 
 
 def text(value):
@@ -62,8 +63,37 @@ def test_a_repr_and_csv_can_be_read_and_a_repr_is_never_run(client, sent):
     assert value_of(client.script(code))["result"] == [{"a": "1", "b": "x,y"}]
     said = refusal_of(client.script("import ast\nast.literal_eval(\"[call_tool('work')]\")"))
     assert "line 2: ValueError: This is not a Python literal" in said
-    assert "1,000,000" in refusal_of(client.script("import ast\nast.literal_eval('1' * 2**20)"))
     assert len(sent()) == 2
+
+
+ODD = [
+    *("", "it's", "\"'\\\n\t\r\x01é\u200b😀\U000e0001", "]", b"\0\xff'", -1, 10**30, -1.5e-7, True),
+    *((), (1,), (1, [2]), set(), {1}, {}, {(1, 2): {"a": None}}),
+]
+NO_LITERALS = ["", "[1", "[1 2]", "[,]", "'a", "'a\\'", "[1];", "1]", "{1: 2, 3}", "{[]: 1}", "f''"]
+
+
+def test_reprs_are_read_alike_in_the_sandbox_and_in_the_proxy(client):
+    assert repr(literal_eval(repr(ODD))) == repr(ODD)
+    for wrong in NO_LITERALS:
+        with pytest.raises(ValueError, match="not a Python literal"):
+            literal_eval(wrong)
+    code = f"""
+assert repr(ast.literal_eval({repr(ODD)!r})) == repr({ODD!r})
+refused = 0
+for wrong in {NO_LITERALS}:
+    try: ast.literal_eval(wrong)
+    except ValueError: refused += 1
+refused, len(ast.literal_eval(repr(["x" * 20] * 70_000)))
+"""
+    assert value_of(client.script(code))["result"] == [len(NO_LITERALS), 70_000]
+
+
+def test_a_module_needs_no_import_and_its_name_stays_free(client):
+    code = 'time = "a"\njson.dumps(await asyncio.gather(asyncio.sleep(0, time.upper())))'
+    assert value_of(client.script(code))["result"] == '["A"]'
+    code = "from datetime import date, datetime\ndatetime.fromisoformat('2030-01-02').year"
+    assert value_of(client.script(code))["result"] == 2030
 
 
 def test_values_that_json_lacks_are_converted_both_ways(client):
@@ -73,9 +103,10 @@ import dataclasses, datetime, decimal
 class Point:
     x: int
 odd = [Point(1), {2}, (3,), datetime.date(2030, 1, 2), decimal.Decimal("1.5"), float("nan"), {4: 5}]
+odd.append(ValueError("no"))
 odd, (await call_tool("one__work", {"odd": odd}))["arguments"]["odd"]
 """
-    plain = [{"x": 1}, [2], [3], "2030-01-02", "1.5", None, {"4": 5}]
+    plain = [{"x": 1}, [2], [3], "2030-01-02", "1.5", None, {"4": 5}, "no"]
     assert value_of(client.script(code))["result"] == [plain, plain]
 
 
@@ -99,7 +130,11 @@ odd, (await call_tool("one__work", {"odd": odd}))["arguments"]["odd"]
         ('open("config.json").read()', "line 3: PermissionError"),
         ('import os; os.getenv("PATH")', "line 3: RuntimeError"),
         ("import socket", "line 3: ModuleNotFoundError"),
-        ("async def main(): pass\nmain()", "last expression was not awaited"),
+        ("async def f(): pass\n[f()]", "coroutine object that was not awaited"),
+        ('await call_tool("one__work", {"row": {1: 2}.values()})', "needs list(...) around it"),
+        ('await call_tool("one__work", {"row": map(str, [1])})', "line 3: TypeError: An argument"),
+        ("[range(3)]", "range object that needs list(...)"),
+        ('json.loads(await call_tool("one__work"))', "has already parsed"),
         ("len", "cannot be written as JSON"),
         ("10 ** 5000", "cannot be written as JSON"),
         (
@@ -108,7 +143,7 @@ odd, (await call_tool("one__work", {"odd": odd}))["arguments"]["odd"]
             "line 3: UnicodeEncodeError",
         ),
     ],
-    ids=range(18),
+    ids=range(22),
 )
 def test_a_failure_gives_its_line_its_cause_and_the_calls_that_had_run(client, last, said):
     report = refusal_of(client.script(f'await call_tool("send", {{"to": 1}})\nprint("hi")\n{last}'))
@@ -132,13 +167,14 @@ def test_the_modules_that_an_error_offers_can_be_imported(client):
         ('f"{ {"a": 1}["a"] }", await call_tool("one__wrok")', 'no tool "one__wrok"'),
         ('call_tool("one__work")', "must be awaited"),
         ('await call_tool("one__work")["tool"]', "must be awaited"),
+        ("main()\nasync def main(): pass", "result of main must be awaited"),
         ("next(x for x in [1])", "next(iter("),
         ('import re; re.sub("a", lambda m: "b", "a")', "finditer"),
         ("import asyncio; await asyncio.gather(return_exceptions=True)", "return_exceptions"),
         ("x = 1; del x", "'del'"),
         ("x = = 1", "SyntaxError"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_is_plainly_wrong_is_refused_before_any_call_runs(client, sent, second, said):
     report = refusal_of(client.script(f'await call_tool("one__work")\n{second}'))

@@ -3,11 +3,12 @@
 import ast
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from toolsearch.catalog.names import CALL_TOOL
 
 _WRITTEN_NAME = re.compile(rf"""^[^#\n]*?\b{CALL_TOOL}\(\s*(["'])([^"'\\\n]*)\1\s*[,)]""", re.M)
-_ADD_AWAIT = f"the result of {CALL_TOOL} must be awaited, as in (await {CALL_TOOL}(...))[0]."
+_READ = (ast.Call, ast.Expr, ast.Subscript, ast.Attribute, ast.AsyncFunctionDef)
 
 
 class Source:
@@ -16,7 +17,7 @@ class Source:
     def __init__(self, code: str) -> None:
         self._code = code
         try:
-            self._nodes = list(ast.walk(ast.parse(code)))
+            self._nodes = _nodes_in(ast.parse(code))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             self._nodes = []
 
@@ -29,7 +30,11 @@ class Source:
 
     def first_mistake(self) -> tuple[int, str] | None:
         """Its line, and what to write instead."""
-        found = ((getattr(n, "lineno", 1), why) for n in self._nodes if (why := _mistake(n)))
+        functions = [n for n in self._nodes if isinstance(n, ast.AsyncFunctionDef)]
+        awaitable = {CALL_TOOL, *(each.name for each in functions if not each.col_offset)}
+        found = (
+            (getattr(n, "lineno", 1), why) for n in self._nodes if (why := _mistake(n, awaitable))
+        )
         return min(found, default=None)
 
     def _written_names(self) -> Iterator[tuple[int, str]]:
@@ -44,12 +49,25 @@ class Source:
                 yield self._code.count("\n", 0, found.start(2)) + 1, found[2]
 
 
-def _mistake(node: ast.AST) -> str | None:
+def _nodes_in(tree: ast.AST) -> list[ast.AST]:
+    """The tree, and the nodes that a check reads. `ast.walk` takes longer than the parser."""
+    nodes: list[Any] = [tree]
+    for node in nodes:
+        if isinstance(node, list):
+            nodes += node
+        elif isinstance(node, ast.AST):
+            nodes += vars(node).values()
+    return [tree, *(node for node in nodes if isinstance(node, _READ))]
+
+
+def _mistake(node: ast.AST, awaitable: set[str]) -> str | None:
     match node:
-        case ast.Expr(value) | ast.Subscript(value) | ast.Attribute(value) if _calls(
-            value, CALL_TOOL
-        ):
-            return _ADD_AWAIT
+        case (
+            ast.Expr(ast.Call(ast.Name(name)))
+            | ast.Subscript(ast.Call(ast.Name(name)))
+            | ast.Attribute(ast.Call(ast.Name(name)))
+        ) if name in awaitable:
+            return f"the result of {name} must be awaited, as in (await {name}(...))[0]."
         case ast.Call(args=[ast.GeneratorExp(), *_]) if _calls(node, "next"):
             return "next(x for ...) is not supported. Write next(iter([x for ...]))."
         case ast.Call(args=[_, ast.Lambda(), *_]) if _calls(node, "re.sub"):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from toolsearch.catalog.text import counted, cut, one_line
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.scripts.values import TooLarge, as_json, literal_eval, text_in, value_of
+from toolsearch.scripts.values import TooLarge, as_json, text_in, value_of
 
 _INLINE_BYTES = 50_000
 """A larger value is converted on a thread, so that other requests go on."""
@@ -68,7 +67,6 @@ class Run:
         self._clock: asyncio.TimerHandle | None = None
         self._seconds_left = limits.timeout_seconds
         self._questions = self._argument_bytes = 0
-        self._parsing_seconds = 0.0
         self._a_call_raised = False
 
     async def answer(self, execution: Callable[["Run"], Awaitable[Any]]) -> Json:
@@ -79,8 +77,6 @@ class Run:
             # After a failure in `gather` that the script caught, the siblings are left over.
             if self._under_way and not self._a_call_raised:
                 raise ScriptError(f"It ended with calls under way. Await every {CALL_TOOL}.")
-            if isinstance(value, str) and value.startswith("<coroutine "):
-                raise ScriptError("Its last expression was not awaited.")
             return value
 
         task = asyncio.create_task(execute())
@@ -162,16 +158,6 @@ class Run:
             raise
         finally:
             self._under_way.discard(task)
-
-    def literal_eval(self, text: object) -> Any:
-        """It runs in the proxy, where the sandbox's own clock does not see it."""
-        started = time.thread_time()
-        try:
-            return literal_eval(text)
-        finally:
-            self._parsing_seconds += time.thread_time() - started
-            if self._parsing_seconds > self.limits.cpu_seconds:
-                self.stop(self.out_of_cpu())
 
     def print(self, stream: str, text: str) -> None:
         limit = self.limits.max_printed_bytes

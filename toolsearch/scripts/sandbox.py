@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import os
+import re
 import sys
-from importlib import metadata
+from collections.abc import Callable
+from importlib import metadata, resources
 from typing import Any
 
 import pydantic_monty as monty
@@ -22,10 +24,13 @@ _SETTLE_SECONDS = 0.1
 """Python can abort if it exits while the pool's threads are still handing back results."""
 _WATCH_SECONDS = 0.25
 _DIED = "The sandbox's worker process died."
+_AST_FILE = "/ast.py"
+_AST_SOURCE = resources.files(__package__).joinpath("reprs.py").read_text("utf-8")
 _MODULES = (
     "ast asyncio base64 collections copy csv dataclasses datetime decimal functools hashlib "
     "itertools json math random re statistics time"
 )
+_MODULE_USE = re.compile(rf"(?<![\w.])({_MODULES.replace(' ', '|')})\.\w")
 
 
 class Sandbox:
@@ -72,16 +77,20 @@ class Sandbox:
             async with (await self._open()).checkout(
                 limits=limits,
                 os_policy={"sleep_system_max": float("inf")},
-                external_modules={"ast": lambda: _ast_module(run)},
             ) as session:
-                watching = asyncio.create_task(_watch(session.worker_pid, run))
-                names = {CALL_TOOL: run.call_tool}
+                watch = _Watch(session.worker_pid, run)
                 try:
+                    # The description writes `asyncio.gather` with no import, and so may a model.
+                    if modules := set(_MODULE_USE.findall(run.code)):
+                        await session.feed_run(f"import {', '.join(modules)}", os=_read_module)
                     return await session.feed_run(
-                        run.code, external_lookup=names, print_callback=run.print
+                        run.code,
+                        external_lookup={CALL_TOOL: run.call_tool},
+                        print_callback=run.print,
+                        os=_read_module,
                     )
                 finally:
-                    watching.cancel()
+                    watch.cancel()
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             raise _script_error(run, error) from None
         except monty.MontyCrashedError as error:
@@ -105,19 +114,34 @@ class Sandbox:
             return self._pool
 
 
-async def _watch(worker: int | None, run: Run) -> None:
-    """The library misses a worker's death while the script waits for a call."""
-    if sys.platform == "linux" and worker is not None:
-        await asyncio.sleep(_WATCH_SECONDS)
-        with contextlib.suppress(ChildProcessError):
-            while not os.waitid(os.P_PID, worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                await asyncio.sleep(_WATCH_SECONDS)
-        await asyncio.sleep(_WATCH_SECONDS)  # If the library has seen it, it knows the cause.
-        run.stop(ScriptError(_DIED))
+class _Watch:
+    """Notices a worker's death, which the library misses while the script waits for a call."""
+
+    def __init__(self, worker: int | None, run: Run) -> None:
+        self._worker, self._run = worker, run
+        self._later(self._look)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _later(self, step: Callable[[], None]) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_WATCH_SECONDS, step)
+
+    def _look(self) -> None:
+        if sys.platform == "linux" and self._worker is not None:
+            with contextlib.suppress(ChildProcessError):
+                if not os.waitid(os.P_PID, self._worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    self._later(self._look)
+                    return
+            # If the library has seen it, it knows the cause.
+            self._later(lambda: self._run.stop(ScriptError(_DIED)))
 
 
-async def _ast_module(run: Run) -> monty.ExternalModule:
-    return monty.ExternalModule({"literal_eval": run.literal_eval})
+def _read_module(*, name: str, args: tuple[Any, ...], **_: Any) -> Any:
+    """The sandbox looks for a module that it lacks as a file. Ours is the only file there is."""
+    if name == "Path.read_text" and str(args[0]) == _AST_FILE:
+        return _AST_SOURCE
+    return monty.NOT_HANDLED
 
 
 def _worker_program() -> str | None:
@@ -129,7 +153,9 @@ def _worker_program() -> str | None:
 
 
 def _script_error(run: Run, error: monty.MontyRuntimeError | monty.MontySyntaxError) -> ScriptError:
-    lines = [frame.line for frame in error.traceback() if frame.filename != "<string>"]
+    lines = [
+        frame.line for frame in error.traceback() if frame.filename not in ("<string>", _AST_FILE)
+    ]
     line, cause = lines[-1] if lines else None, cut(error.display("type-msg"), _CAUSE_BYTES)
     match error.exception():
         case TimeoutError() if "time limit exceeded" in cause:
@@ -140,4 +166,6 @@ def _script_error(run: Run, error: monty.MontyRuntimeError | monty.MontySyntaxEr
             cause += f". These can be imported: {_MODULES}."
         case TypeError() | AttributeError() if "'coroutine'" in cause:
             cause += ". Is an await missing?"
+        case TypeError() if "JSON object must be str" in cause:
+            cause += f". {CALL_TOOL} has already parsed a result that is JSON."
     return ScriptError(cause, line)

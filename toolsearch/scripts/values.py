@@ -1,18 +1,21 @@
 """Carries values into a script and out of it."""
 
-import ast
 import datetime
 import json
 import math
+import re
 from decimal import Decimal
 from typing import Any, NoReturn
 
 from toolsearch.catalog.text import compact, size
 from toolsearch.protocol.messages import Json
 
-MAX_LITERAL_CHARACTERS = 1_000_000
-"""Python's parser runs in the proxy itself, and needs a few hundred bytes for each value."""
 MAX_DEPTH = 100
+_STAND_IN = re.compile(
+    r"(?s)(dict_(?:keys|values|items))\(\[.*\]\)|(range)\(-?\d+, -?\d+(?:, -?\d+)?\)"
+    r"|<(map|filter|\w+iterator|itertools\.\w+) object>|<(coroutine) (?:object \w+|\w+\(\d+\))>"
+)
+"""The sandbox hands these out as their repr, which a tool would take for the data."""
 
 
 class TooLarge(ValueError):
@@ -40,21 +43,6 @@ def value_of(result: Json) -> Any:
         return json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError):
         return text
-
-
-def literal_eval(text: object) -> Any:
-    """`ast.literal_eval` for scripts, since some servers answer with a Python repr."""
-    if not isinstance(text, str):
-        raise TypeError(f"literal_eval takes a string, not {type(text).__name__}.")
-    if len(text) > MAX_LITERAL_CHARACTERS:
-        raise ValueError(
-            f"literal_eval takes at most {MAX_LITERAL_CHARACTERS:,} characters. "
-            "Ask the tool for the data in parts."
-        )
-    try:
-        return ast.literal_eval(text.strip())
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        raise ValueError(f"This is not a Python literal: {text[:80]!r}") from None
 
 
 def as_json(value: Any, max_bytes: int) -> tuple[Any, int]:
@@ -99,13 +87,17 @@ def as_json(value: Any, max_bytes: int) -> tuple[Any, int]:
 
 
 def _scalar(value: Any) -> Any:
+    if isinstance(value, str) and (found := _STAND_IN.fullmatch(value)):
+        kind = found[found.lastindex or 0]
+        remedy = "that was not awaited" if kind == "coroutine" else "that needs list(...) around it"
+        raise TypeError(f"it holds a {kind} object {remedy}")
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    if isinstance(value, Decimal | datetime.timedelta):
+    if isinstance(value, Decimal | datetime.timedelta | Exception):
         return str(value)
     kind = "bytes" if isinstance(value, bytes) else "a function, a class or the like"
     raise TypeError(f"it holds {kind}")
