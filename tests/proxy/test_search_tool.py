@@ -151,6 +151,24 @@ def test_a_query_of_several_names_gives_each_whole(client, query):
     ]
 
 
+def test_names_that_several_servers_share_are_found_on_each(shop):
+    for server in ("hub", "lab", "forge"):
+        shop.server(server, tools=["create_issue", "list_issues", "close_issue"])
+    shop.server("jira", tools=[tool("jira_create_issue", "Create an issue in Jira.")])
+    shop.save(mode=True)
+    client = shop.connect()
+    found = client.found("create_issue list_issues close_issue")
+    assert sum(not name.startswith("jira") for name in found) == 9
+    assert client.found("jira create_issue")[0] == "jira__jira_create_issue"
+
+
+def test_a_list_of_names_says_which_of_them_is_no_tool(client):
+    for query in ("chart_pie chart_lin", "select:chart_pie chart_lin"):
+        answer = client.search(query)
+        assert [hit["name"] for hit in answer["tools"]] == ["tasks__chart_pie"]
+        assert answer["note"].startswith('No tool "chart_lin". Near: tasks__chart_line')
+
+
 def test_a_name_inside_a_sentence_is_found_but_not_put_first(client):
     found = client.found("show who last changed each line of the file with chart_bar in it")
     assert found[:2] == ["code__blame", "tasks__chart_bar"]

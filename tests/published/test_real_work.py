@@ -20,8 +20,11 @@ pytestmark = [pytest.mark.heavy, pytest.mark.anyio]
 async def search_then_call(call, query, expected, /, **arguments):
     """What a model does: find the tool in its own words, read the schema, and call it."""
     found = json.loads(await call("search_tools", {"query": query}))
-    hits = {hit["name"]: hit for hit in found["tools"]}
+    hits = {hit["name"]: hit for hit in [*found["tools"], *found["more"]][:5]}
     assert expected in hits, found
+    if "inputSchema" not in hits[expected]:
+        selected = json.loads(await call("search_tools", {"query": f"select:{expected}"}))
+        hits[expected] = selected["tools"][0]
     assert set(arguments) <= set(hits[expected]["inputSchema"].get("properties", ()))
     return await call("call_tool", {"name": expected, "arguments": arguments})
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_NAMES = 100
 """In one query."""
+MAX_GLOBS = 16
 _WORD = re.compile(r"\w+(?:[./-]\w+)*")
 _IDENTIFIER = re.compile(r"[_./-]|[a-z][A-Z]")
 _SELECT = "select:"
@@ -68,7 +69,7 @@ class Matches:
     weak: bool = False
     by_keyword: bool = False
     missing: Sequence[str] = ()
-    """The names of a `select:` query that are no tool's."""
+    """The names that the query asks for, and that are no tool's."""
 
 
 def run_query(
@@ -103,7 +104,7 @@ def run_query(
     among = positions
     if servers or query.required:
         among = [in_ranker[at] for at in filter(admits, every)]
-    groups, only_names = _names_in(query.text, names, admits)
+    groups, only_names, unknown = _names_in(query.text, names, admits)
     named = [in_ranker[at] for group in groups for at in group]
     ranking = ranker.search(
         query.text,
@@ -117,16 +118,18 @@ def run_query(
     firsts = [max(group, key=lambda at: scores.get(at, -math.inf)) for group in groups]
     leading = dict.fromkeys(firsts if only_names else [*scores][:1] + firsts)
     top = max(scores.values(), default=0.0)
-    hits = [
-        *((at, top) for at in leading),
-        *(hit for hit in scores.items() if hit[0] not in leading),
-    ]
+    # An answer is cut where scores fall off, so a tool that was asked for scores as the best does.
+    asked = {*leading, *(chain(*groups) if only_names else ())}
+    hits = [(at, top if at in asked else scores[at]) for at in dict.fromkeys([*leading, *scores])]
     if only_names:
-        return Matches("exact", hits[:limit], best=len(leading))
+        return Matches("exact", hits[:limit], best=len(leading), missing=unknown)
     return Matches("ranked", hits[:limit], weak=ranking.weak, by_keyword=ranking.by_keyword)
 
 
 def _select(wanted: Sequence[str], names: NameTable, admits: Callable[[int], bool]) -> Matches:
+    # Models also put spaces between names, but a tool's own name may have one.
+    if len(wanted) == 1 and not names.find(wanted[0]) and len(wanted[0].split()) <= MAX_GLOBS:
+        wanted = wanted[0].split()
     by_name = {name: list(filter(admits, names.find(name))) for name in wanted}
     patterns = [name for name in wanted if not by_name[name] and is_glob(name)]
     by_glob = {pattern: list(filter(admits, names.glob(pattern))) for pattern in patterns}
@@ -137,20 +140,23 @@ def _select(wanted: Sequence[str], names: NameTable, admits: Callable[[int], boo
 
 def _names_in(
     text: str, names: NameTable, admits: Callable[[int], bool]
-) -> tuple[list[list[int]], bool]:
-    """Return the tools of each name in a text, and whether the text is mostly such names.
+) -> tuple[list[list[int]], bool, list[str]]:
+    """Return the tools of each name in a text, whether it is mostly names, and its unknown names.
 
     A plain word counts only in a list of names, since "create issue" may be two tools' names.
+    One word beside one name may point to another tool, as in "jira create_issue".
     """
     if whole := list(filter(admits, names.find(text))):
-        return [whole], True
+        return [whole], True, []
     words = [w for w in dict.fromkeys(_WORD.findall(text)) if w.lower() not in ("and", "or")]
     found = {w: tools for w in words[:MAX_NAMES] if (tools := list(filter(admits, names.find(w))))}
     identifiers = [word for word in found if _IDENTIFIER.search(word)]
     if len(found) == len(words) > 1:
-        return list(found.values()), bool(identifiers) or "," in text
+        return list(found.values()), bool(identifiers) or "," in text, []
     groups = [found[word] for word in identifiers]
-    return groups, bool(groups) and 2 * len(groups) >= len(words)
+    unknown = [word for word in words[:MAX_NAMES] if "_" in word and word not in found]
+    mostly_names = len(groups) > 1 and 2 * len(groups) >= len(words)
+    return groups, mostly_names or 0 < len(groups) == len(words) - len(unknown), unknown
 
 
 def is_glob(name: str) -> bool:

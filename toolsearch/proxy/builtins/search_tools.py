@@ -15,7 +15,15 @@ from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.history import events
-from toolsearch.index.query import MAX_NAMES, Matches, Query, is_glob, parse_query, run_query
+from toolsearch.index.query import (
+    MAX_GLOBS,
+    MAX_NAMES,
+    Matches,
+    Query,
+    is_glob,
+    parse_query,
+    run_query,
+)
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.call import CallState, text_result
@@ -26,7 +34,6 @@ if TYPE_CHECKING:
 MAX_QUERIES = 8
 MAX_QUERY_CHARACTERS = 10_000
 MAX_HITS = 50
-MAX_GLOBS = 16
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
 WEAK_NOTE = "Weak match: no tool fits this well. These are the nearest; try other words, or a name."
 _MAX_SUGGESTED = 3
