@@ -42,7 +42,8 @@ def test_a_search_and_its_call_lift_that_tool_until_it_is_forgotten(shop):
 
 @pytest.mark.parametrize(("learn", "fails"), [(False, False), (True, True)])
 def test_nothing_is_kept_when_it_is_off_or_the_call_fails(shop, learn, fails):
-    shop.save(learn=learn)
+    # The record of searches has the query too. With learning off, it is off by default.
+    shop.save(learn=learn, **({"history": False} if learn else {}))
     client = shop.connect()
     client.search(QUERY)
     client.call("one__post", do="return", result={"content": [], "isError": fails})

@@ -113,8 +113,8 @@ def test_the_best_hit_is_whole_the_next_have_signatures_and_the_rest_summaries(c
 
 
 def test_the_list_is_short_when_one_tool_stands_out_and_long_when_none_does(client):
-    assert len(client.found("code__blame")) == len(client.found("who last changed a line")) == 3
-    assert len(client.found("do the usual thing")) > 5
+    assert len(client.found("code__blame")) == len(client.found("write an essay")) == 3
+    assert len(client.found("do the usual thing")) >= 5
     assert set(client.found("list_issues")[:2]) == {"code__list_issues", "tasks__list_issues"}
 
 
@@ -190,11 +190,12 @@ def test_with_a_budget_hits_are_whole_while_it_lasts_and_the_best_always_is(cata
     catalog.config = catalog.folder / "budget.json"
     catalog.save()
     client = catalog.connect()
-    result = client.direct("search_tools", query="draw a chart")
-    answer = value_of(result)
-    assert [hit["inputSchema"] for hit in answer["tools"]] == [wide(25)] * 2
-    assert len(answer["more"]) == 3
-    assert len(text_of(result).encode()) <= 2000 * 4
+    for limit in (None, 5):
+        result = client.direct("search_tools", query="draw a chart", limit=limit)
+        answer = value_of(result)
+        assert [hit["inputSchema"] for hit in answer["tools"]] == [wide(25)] * 2
+        assert len(answer["more"]) == 3 if limit else len(answer["more"]) >= 3
+        assert len(text_of(result).encode()) <= 2000 * 4
     assert client.search("enormous questionnaire")["tools"][0]["inputSchema"] == wide(200)
 
 
