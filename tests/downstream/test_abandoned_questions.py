@@ -51,3 +51,20 @@ def test_an_abandoned_question_never_lets_one_reach_another_identity(shop):
     assert first.call("one__work", **ASK)["resultType"] == "input_required"
     assert "cannot tell which" in value_of(second.call("one__work", **ASK))["error"]["message"]
     assert first.call("one__work", **ASK)["resultType"] == "input_required"
+
+
+def test_the_question_of_a_call_that_was_cut_off_reaches_no_other_identity(shop):
+    server = shop.server(http=True, sse=True, entry={"shared": True})
+    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
+    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
+    proxy, gate = shop.serve_http(), shop.folder / "gate"
+    first, second = (
+        proxy.connect(answer=accept, headers={"authorization": f"Bearer {token}"})
+        for token in tokens.values()
+    )
+    assert first.call("one__work", **ASK, after=str(gate), http={"late": 504})["isError"]
+    second.start_call("one__work", do="hold")
+    server.wait_for("tools/call", 2)
+    gate.touch()
+    [answer] = until(lambda: [e for e in server.journal() if str(e.get("id")).startswith("ask")])
+    assert not second.questions and "cannot tell which" in answer["error"]["message"]

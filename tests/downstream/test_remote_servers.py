@@ -21,7 +21,8 @@ from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from toolsearch.config.environment import Environment
-from toolsearch.downstream.network import Network, proxy_for
+from toolsearch.config.http_proxies import proxy_for
+from toolsearch.downstream.network import Network
 
 RESOURCE = {"uri": "a://b", "name": "b"}
 
@@ -56,6 +57,40 @@ def test_a_cut_stream_is_reopened_in_the_same_session(shop):
     until(lambda: "one__added" in client.tools(), "the new tool")
     server.wait_for("resources/subscribe", 2)
     assert len(server.got("initialize")) == 1
+
+
+@pytest.mark.parametrize("status", [404, 502])
+def test_a_stream_is_reopened_whatever_a_gateway_answered_during_the_outage(shop, era, status):
+    server = shop.server(http=True, eras=[era], ttl_ms=3_600_000)
+    client = shop.connect()
+    server.wait_for("GET" if era == "legacy" else "subscriptions/listen")
+    server.change(away=status, get_status=status)
+    poke(server, "cut")
+    server.wait_for("turned away")
+    server.change(away=None, get_status=None, tools=[tool("work"), tool("added")])
+    until(lambda: "one__added" in client.tools(), "the new tool")
+
+
+def test_another_requests_answer_on_a_resumed_stream_is_not_taken_for_the_calls(shop):
+    shop.server(http=True)
+    client = shop.connect()
+    other = {"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": "0"}]}}
+    result = client.call("one__work", http={"resume": "later", "replay": other})
+    assert value_of(result)["tool"] == "work"
+
+
+def test_an_error_page_that_quotes_the_url_gives_away_no_key(shop):
+    server = shop.server(http=True, prompts=[{"name": "p"}])
+    path = "/s/k3y-in-the-path-0123456789/mcp?key=key-in-the-query"
+    shop.entries["one"] = {"url": server.url + path}
+    shop.save()
+    client = shop.connect()
+    page = {"status": 422, "body": json.dumps({"message": f"No route for {path}"})}
+    masked = "No route for /s/***/mcp?key=***"
+    assert masked in refusal_of(client.call("one__work", http=page))
+    with pytest.raises(RemoteError) as caught:
+        client.request("prompts/get", name="one__p", arguments={"http": page})
+    assert masked in str(caught.value)
 
 
 def test_a_server_that_offers_no_stream_keeps_its_session(shop):
@@ -244,7 +279,7 @@ def test_loopback_is_reached_directly_and_other_hosts_through_the_proxy(shop, va
     ],
 )
 def test_which_proxy_applies(url, variables, expected):
-    assert proxy_for(httpx2.URL(url), variables) == expected
+    assert proxy_for(url, variables) == expected
 
 
 def test_a_proxy_of_an_unknown_kind_is_named_and_never_bypassed():

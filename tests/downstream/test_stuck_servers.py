@@ -9,8 +9,9 @@ import time
 import psutil
 import pytest
 
-from tests.harness.clients import refusal_of, value_of
+from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import is_running, until
+from tests.harness.workshop import program_after
 from toolsearch.downstream.stdio_link import batch_command_line
 from toolsearch.downstream.timing import StartQueue
 
@@ -65,6 +66,39 @@ def test_a_server_that_answers_the_ping_keeps_its_state(shop, era):
     refusal_of(client.call("one__work", do="hold"))
     assert value_of(client.call("one__work", do="count")) == 2
     assert len(server.got(ping)) > before
+
+
+BRIEF_PINGS = program_after(
+    "from toolsearch.downstream.session import ServerSession as S\n"
+    "S.check_alive.__defaults__ = (0.1,)"
+)
+
+
+def test_a_server_that_reports_progress_is_not_restarted_over_a_call_that_waited(shop):
+    server = shop.server(serial=True, entry={"stallSeconds": 3})
+    shop.program = BRIEF_PINGS
+    client, gate = shop.connect(), shop.folder / "gate"
+    long = client.start_call("one__work", do="hold", until=str(gate), every=1.2)
+    server.wait_for("tools/call")
+    assert "timed out" in refusal_of(client.call("one__work"))
+    time.sleep(0.5)  # The ping fails.
+    gate.touch()
+    assert [value_of(client.finish(long))] == server.pids()
+
+
+def test_a_server_that_is_busy_with_a_call_is_not_restarted_over_a_subscription(shop):
+    server = shop.server(serial=True, resources=[{"uri": "a://b", "name": "b"}])
+    shop.program = BRIEF_PINGS
+    shop.entries["one"]["startSeconds"] = 3
+    shop.save()
+    client, gate = shop.connect(), shop.folder / "gate"
+    long = client.start_call("one__work", do="hold", until=str(gate))
+    server.wait_for("tools/call")
+    with pytest.raises(RemoteError, match="no answer"):
+        client.request("resources/subscribe", uri="a://b")
+    time.sleep(0.5)  # A brief ping would fail.
+    gate.touch()
+    assert [value_of(client.finish(long))] == server.pids()
 
 
 def test_a_remote_server_that_is_in_doubt_is_sent_no_more_calls(shop):

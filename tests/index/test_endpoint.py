@@ -50,13 +50,29 @@ def test_weak_matches_are_flagged_for_a_model_whose_cosines_are_all_high(service
     assert not ranker.search("what is the weather in Paris", 5).weak
 
 
-def test_credentials_in_the_address_are_sent_but_not_kept(service, remote):
+def test_credentials_in_the_address_are_sent_but_not_kept(service, remote, caplog):
+    caplog.set_level("DEBUG")
     url = service.url.replace("//", "//user:hush@") + "/v1/embeddings?key=hush"
     other = load_embedder(EmbeddingSettings("mini", url))
     other.embed_queries(["a"])
     assert service.requests[0]["path"] == "/v1/embeddings?key=hush"
     assert other.id == remote.id
-    assert "hush" not in other.id
+    assert service.requests[0]["headers"]["Authorization"] == "Basic dXNlcjpodXNo"
+    assert "hush" not in other.id + caplog.text
+
+
+@pytest.mark.parametrize("proxy", ["http://127.0.0.1:1", "socks4://127.0.0.1:1"])
+def test_an_endpoint_on_loopback_is_reached_directly(service, remote, monkeypatch, proxy):
+    for name, value in {"http_proxy": proxy, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+    assert len(load_embedder(EmbeddingSettings("mini", service.url)).embed_queries(["a"])) == 1
+
+
+def test_another_endpoint_is_reached_through_the_proxy(service, remote, monkeypatch):
+    for name, value in {"http_proxy": service.url, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+    load_embedder(EmbeddingSettings("mini", "http://vectors.test/v1")).embed_queries(["a"])
+    assert service.requests[0]["path"] == "http://vectors.test/v1/embeddings"
 
 
 @pytest.mark.parametrize(

@@ -198,6 +198,18 @@ async def test_indexing_that_outlasts_the_block_logs_no_fault(shop, caplog):
     assert not caplog.records
 
 
+async def test_a_host_that_logs_everything_sees_no_key_from_a_url(shop, caplog):
+    caplog.set_level("DEBUG")
+    server = shop.server(http=True)
+    shop.entries["one"] = {"url": f"{server.url}/hush/mcp?key=hush"}
+    shop.server("locked", http=True, token="another")
+    shop.entries["locked"]["url"] += "?key=hush"
+    shop.save()
+    async with opened(shop) as proxy:
+        assert value_of(await proxy.call("one__work"))["tool"] == "work"
+    assert caplog.records and "hush" not in caplog.text
+
+
 HOST = """
 import asyncio, logging, os, signal, sys
 from toolsearch import Proxy

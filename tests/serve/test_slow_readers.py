@@ -3,6 +3,7 @@
 import contextlib
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -15,6 +16,12 @@ from toolsearch.store.opening import open_store
 
 RESOURCES = [{"uri": uri, "name": uri} for uri in ("a://busy", "a://quiet")]
 UPDATES = 1000
+
+
+def send(process, key, method, **params):
+    message = {"jsonrpc": "2.0", "id": key, "method": method, "params": params}
+    process.stdin.write(json.dumps(message).encode() + b"\n")
+    process.stdin.flush()
 
 
 def flood(client):
@@ -65,23 +72,35 @@ def test_a_stream_that_is_never_read_does_not_keep_the_service_from_stopping(sho
 def test_updates_that_a_stdio_client_does_not_read_are_merged(shop):
     server = shop.server(resources=RESOURCES)
     process = shop.start_proxy()
-
-    def send(key, method, **params):
-        message = {"jsonrpc": "2.0", "id": key, "method": method, "params": params}
-        process.stdin.write(json.dumps(message).encode() + b"\n")
-        process.stdin.flush()
-
-    send(0, "initialize", protocolVersion="2025-11-25")
+    send(process, 0, "initialize", protocolVersion="2025-11-25")
     process.stdout.readline()
     for entry in RESOURCES:
-        send(entry["uri"], "resources/subscribe", uri=entry["uri"])
+        send(process, entry["uri"], "resources/subscribe", uri=entry["uri"])
         assert "result" in json.loads(process.stdout.readline())
     arguments = {"do": "update", "uri": "a://busy", "times": UPDATES, "padding": 64_000}
-    send(1, "tools/call", name="one__work", arguments=arguments)
+    send(process, 1, "tools/call", name="one__work", arguments=arguments)
     until(lambda: calls_counted(shop), "the end of the flood")
-    send(2, "tools/call", name="one__work", arguments={"do": "update", "uri": "a://quiet"})
+    send(process, 2, "tools/call", name="one__work", arguments={"do": "update", "uri": "a://quiet"})
     server.wait_for("tools/call", 2)
     assert 0 < updates_until_the_quiet_one(map(bytes.decode, process.stdout)) < UPDATES / 2
+
+
+def test_a_stdio_client_that_reads_no_answers_is_not_read_either_and_loses_none(shop):
+    server = shop.server()
+    shop.program = program_after(
+        "from toolsearch.serve import pipes; pipes._MAX_UNREAD_BYTES = 999"
+    )
+    process = shop.start_proxy()
+    send(process, 0, "initialize", protocolVersion="2025-11-25")
+    process.stdout.readline()
+    large = {"do": "raw", "start": '{"content":[],"a":"', "middle": "x", "end": '"}'}
+    for key in range(1, 11):
+        send(process, key, "tools/call", name="one__work", arguments={**large, "times": 100_000})
+        time.sleep(0.2)
+        server.wait_for("tools/call")
+    assert len(server.got("tools/call")) < 10
+    answers = (json.loads(line) for line in process.stdout if b'"result"' in line)
+    assert {next(answers)["id"] for _ in range(10)} == set(range(1, 11))
 
 
 def calls_counted(shop):

@@ -6,6 +6,7 @@ the `do_` methods. Spec keys:
 
     tools, prompts, resources, templates, instructions   what it lists
     prompt_content   the block that every prompt answers with
+    serial     on stdio: it reads nothing while it answers
     eras       ["legacy"], ["modern"] or both
     page_size, page_fault ("loop" or "error"), raw_tools (JSON text in place of the list)
     empty_cursor   "next" or "end": what it means by a `nextCursor` of ""
@@ -15,6 +16,7 @@ the `do_` methods. Spec keys:
     needs_roots   it asks for roots before it lists its tools
     token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
                and its status for a session that it has lost, for `server/discover` and for GET
+    away       over HTTP: the status that a gateway gives every request meanwhile
     tls        over HTTP: the file that has its certificate and key
     sse        over HTTP: it speaks only the older HTTP+SSE transport
 """
@@ -232,10 +234,12 @@ class Request:
         sys.stderr.flush()
         return text("printed")
 
-    def do_hold(self, until=None):
-        """Until the call is cancelled, or the file `until` exists."""
+    def do_hold(self, until=None, every=None):
+        """Until the call is cancelled, or the file `until` exists. `every` spaces its progress."""
         while not self.cancelled.wait(0.02 if until else None) and not os.path.exists(until):
-            pass
+            if every:
+                self.do_progress(1)
+                time.sleep(every)
         return text(os.getpid())
 
     def do_progress(self, steps, pause=0):
@@ -316,7 +320,9 @@ def serve_stdio():
         message = json.loads(line)
         if message.get("method") == "initialize":
             broadcasts[:] = [send]
-        if request := take(message, send):
+        if (request := take(message, send)) and request.spec.get("serial"):
+            request.answer()
+        elif request:
             threading.Thread(target=request.answer, daemon=True).start()
 
 

@@ -6,6 +6,8 @@ how it is answered:
     status, headers, body   with these, and without being run
     json      as a JSON body that has these bytes (in hex) before it and in its text
     resume    with an event id and no more. "later" keeps the answer for a GET; "never" exits
+    replay    with `resume`: the GET has this message first
+    late      over SSE: with this status, though it is run
 """
 
 import contextlib
@@ -71,7 +73,7 @@ def serve_http(server):
             if self.headers["mcp-session-id"] not in (None, *sessions):
                 return self.reply(spec.get("lost_status", 404))
             if self.headers["last-event-id"] in resumable:
-                return self.stream(resumable.pop(self.headers["last-event-id"]))
+                return self.stream(*resumable.pop(self.headers["last-event-id"]))
             server.record({"method": "GET"})
             if "get_status" in spec:
                 return self.reply(spec["get_status"])
@@ -91,6 +93,9 @@ def serve_http(server):
                 return None
             message, spec = json.loads(body), server.spec()
             key = self.path.partition("?")[2] if spec.get("sse") else self.headers["mcp-session-id"]
+            if "away" in spec:
+                server.record({"method": "turned away"})
+                return self.reply(spec["away"])
             if spec.get("token") and self.headers["authorization"] != f"Bearer {spec['token']}":
                 return self.reply(401)
             if key not in (None, *sessions):
@@ -112,7 +117,7 @@ def serve_http(server):
             if request is not None:
                 threading.Thread(target=request.answer, daemon=True).start()
             if request is None or spec.get("sse"):
-                return self.reply(202)
+                return self.reply(how.get("late", 202))
             return self.answer(request, messages, how)
 
         def answer(self, request, messages, how):
@@ -125,7 +130,8 @@ def serve_http(server):
                 body = before + server.encoded(messages.get()).replace(b"HERE", inside)
                 self.reply(200, {"content-type": "application/json"}, body)
             elif "resume" in how:
-                resumable["first"] = messages
+                first = b"data: %b\n\n" % server.encoded(how["replay"]) if "replay" in how else b""
+                resumable["first"] = (messages, (), first)
                 self.reply(200, {"content-type": "text/event-stream"}, b"id: first\nretry: 50\n\n")
                 if how["resume"] == "never":
                     os._exit(1)

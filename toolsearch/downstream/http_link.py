@@ -16,7 +16,7 @@ from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, stream_within_origin
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
 from toolsearch.downstream.http_faults import StatusError, describe, read_body, read_status_error
-from toolsearch.downstream.network import Network
+from toolsearch.downstream.network import QuietClient
 from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER, LinkUser
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline, Retries
@@ -95,13 +95,12 @@ class HttpLink:
 
     def __init__(self, server: ServerSettings) -> None:
         self._server, self._endpoint = server, server.url
-        self._client = httpx2.AsyncClient(
+        self._client = QuietClient(
+            server.environment,
             # A compressed body could unpack past the limit for one message in a single step.
             headers={"accept-encoding": "identity", **server.headers, INSTANCE_HEADER: INSTANCE},
             auth=oauth.auth_for(server),
             timeout=_TIMEOUT,
-            transport=Network(server.environment),
-            trust_env=False,
         )
         self._headers: dict[str, str] = {}
         """The session's id and revision, once they are known."""
@@ -226,9 +225,11 @@ class HttpLink:
     async def _read_answer(
         self, response: httpx2.Response, position: _Position, request_id: RequestId
     ) -> bool:
+        resumed = response.request.method == "GET"
         async with contextlib.aclosing(_events(response, position)) as events:
             async for event in events:
-                if event.event == "message" and self._take(event.data.encode(), request_id):
+                data = event.data.encode()
+                if event.event == "message" and self._take(data, request_id, resumed):
                     # Read to its end, so that the socket can be used again.
                     with contextlib.suppress(TimeoutError, httpx2.HTTPError):
                         async with asyncio.timeout(_GOODBYE_SECONDS):
@@ -236,8 +237,11 @@ class HttpLink:
                     return True
         return False
 
-    def _take(self, data: bytes, related: RequestId | None = None) -> bool:
-        """Hands on a message. Returns whether it ended the request on whose stream it came."""
+    def _take(self, data: bytes, related: RequestId | None = None, resumed: bool = False) -> bool:
+        """Hands on a message. Returns whether it ended the request on whose stream it came.
+
+        A `resumed` stream may replay other requests' answers too, so there the id counts.
+        """
         try:
             message, whole = decode(data)
         except ValueError:
@@ -250,7 +254,8 @@ class HttpLink:
         for part in message if isinstance(message, list) else [message]:
             if isinstance(part, dict) and "jsonrpc" in part:
                 is_answer = "method" not in part and ("result" in part or "error" in part)
-                if is_answer and related is not None:
+                is_ours = not resumed or str(part.get("id")) in (str(related), "None")
+                if is_answer and related is not None and is_ours:
                     part["id"], answered = related, True
                 self._peer.feed(part, whole=whole, related=related)
         return answered
@@ -275,7 +280,8 @@ class HttpLink:
             return RpcError.from_json(error.rpc_error)
         if post.method == "tools/call":
             return Undelivered(error.cause)
-        return RpcError(METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR, error.cause)
+        code = METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR
+        return RpcError(code, self._user.log.mask(error.cause))
 
     async def _check_session(self) -> None:
         """Sends one ping for all who doubt the session. An error status for it makes it stale."""

@@ -25,6 +25,7 @@ _SHORTEST = 6
 """Masking `1` or `true` would garble every line and hide nothing."""
 _SECRET_NAME = re.compile(r"token|secret|passw|credential|key|auth|_pat$", re.IGNORECASE)
 _PLACE = re.compile(r"[/~][\w./ -]*|\.\.?/.*|[A-Za-z]:[\\/].*")
+_KEY_IN_PATH = re.compile(r"(?=.*\d).{20,}")
 _ANY_CREDENTIAL = re.compile(
     r"(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]{1,99}:[^/\s@]{1,999}(?=@)"
 )
@@ -144,4 +145,5 @@ def _secrets(server: ServerSettings) -> list[str]:
             found.append(word)
     url = urlsplit(server.url)
     found += [value for _, value in parse_qsl(url.query)]
+    found += filter(_KEY_IN_PATH.fullmatch, url.path.split("/"))
     return [*found, unquote(url.password or ""), server.oauth.client_secret or ""]

@@ -1,16 +1,14 @@
 """How a request reaches a host: through which proxy, and trusting which certificates."""
 
 import asyncio
-import contextlib
-import ipaddress
 import socket
 import ssl
-import urllib.request
-from collections.abc import Mapping
+from typing import Any
 
 import httpx2
 
 from toolsearch.config.environment import Environment
+from toolsearch.config.http_proxies import UNKNOWN_PROXY, proxy_for
 
 _LIMITS = httpx2.Limits(max_connections=None, keepalive_expiry=2)
 """Servers commonly drop an idle socket at five seconds, and a call lost to that is not retried."""
@@ -27,11 +25,7 @@ _KEEP_ALIVE = [
 
 
 class Network(httpx2.AsyncBaseTransport):
-    """An httpx transport that chooses the proxy for each request.
-
-    httpx itself reads the process's variables and not the config's, sends loopback through the
-    proxy, and fails over a proxy that it does not support even where none applies.
-    """
+    """An httpx transport that chooses the proxy for each request, by the config's variables."""
 
     def __init__(self, environment: Environment) -> None:
         self._variables = environment.variables
@@ -50,14 +44,13 @@ class Network(httpx2.AsyncBaseTransport):
 
     def _route_to(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
         """Slow, since it may load certificates."""
-        address, proxy = proxy_for(url, self._variables), None
+        address, proxy = proxy_for(str(url), self._variables), None
         try:
             if address is not None:
                 trusted = self._trusted() if address.startswith("https:") else None
                 proxy = httpx2.Proxy(address, ssl_context=trusted)
         except (ValueError, httpx2.InvalidURL):
-            cause = "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is no http or socks5 URL"
-            raise httpx2.ProxyError(cause) from None
+            raise httpx2.ProxyError(UNKNOWN_PROXY) from None
         verify = (
             self._trusted() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         )
@@ -75,29 +68,16 @@ class Network(httpx2.AsyncBaseTransport):
             raise httpx2.ConnectError(f"SSL_CERT_FILE cannot be read: {error}") from None
 
 
-def proxy_for(url: httpx2.URL, variables: Mapping[str, str]) -> str | None:
-    """The proxy's address, by curl's variables or else by the settings of macOS or Windows."""
-    named = {
-        kind: value
-        for kind in ("http", "https", "all", "no")
-        if (value := variables.get(f"{kind}_proxy", variables.get(f"{kind.upper()}_PROXY")))
-    }
-    for lookup in ("getproxies_macosx_sysconf", "getproxies_registry"):
-        named = named or getattr(urllib.request, lookup, dict)()
-    address = named.get(url.scheme) or named.get("all")
-    exempt = ["localhost", "127.0.0.0/8", "::1", "0.0.0.0", *named.get("no", "").split(",")]
-    if not address or any(_covers(entry.strip().lower(), url) for entry in exempt):
-        return None
-    return address.replace("socks://", "socks5://") if "://" in address else f"http://{address}"
+class QuietClient(httpx2.AsyncClient):
+    """An httpx client on a `Network`, which keeps its URLs out of the host program's log."""
 
+    def __init__(self, environment: Environment, **options: Any) -> None:
+        self._network = Network(environment)
+        super().__init__(transport=self._network, trust_env=False, **options)
 
-def _covers(entry: str, url: httpx2.URL) -> bool:
-    """Whether one entry of NO_PROXY applies: a domain, a host with its port, or a network."""
-    entry = entry.removeprefix(f"{url.scheme}://").removeprefix("all://")
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), False)
-    host = f"[{url.host}]" if ":" in url.host else url.host
-    port = url.port or (443 if url.scheme == "https" else 80)
-    suffix = "." + entry.lstrip("*.")
-    named = bool(entry) and any(f".{name}".endswith(suffix) for name in (host, f"{host}:{port}"))
-    return named or entry == "*"
+    async def _send_single_request(self, request: httpx2.Request) -> httpx2.Response:
+        """httpx's own logs the whole URL at INFO, and a path or a query may hold a key."""
+        response = await self._network.handle_async_request(request)
+        response.request = request
+        self.cookies.extract_cookies(response)
+        return response

@@ -18,6 +18,7 @@ from toolsearch.protocol.messages import (
     Json,
     RequestId,
     RpcError,
+    Undelivered,
 )
 from toolsearch.protocol.peer import Delivery, Incoming
 
@@ -47,6 +48,7 @@ class Call:
         """How many open questions reached the client through this call, and when the last did."""
         self.deserted = False
         """Its client has left a question unanswered."""
+        self.reports_progress = False
         self._questions = 0
 
     @property
@@ -82,7 +84,7 @@ class Questions:
         self.calls: dict[RequestId, Call] = {}
         """By the id of the request that is out, which is also its progress token."""
         self._cancelled: TTLCache[tuple[str, object], None] = TTLCache(math.inf, _ECHO_SECONDS)
-        """The identity and client of each call that was cancelled lately."""
+        """The identity and client of each call that was cancelled or cut off lately."""
         self._open = 0
         self._held: list[asyncio.Future[Call]] = []
         self._roots: set[asyncio.Task[Json]] = set()
@@ -99,6 +101,10 @@ class Questions:
         except asyncio.CancelledError:
             abandoned = call.carrying or call.deserted
             self._cancelled[call.caller.identity, None if abandoned else call.caller.client] = None
+            raise
+        except Undelivered as error:
+            if error.sent:  # It may be running still, and ask.
+                self._cancelled[call.caller.identity, None] = None
             raise
         finally:
             del self.calls[request_id]

@@ -197,7 +197,9 @@ class ServerSession:
                 await self.request("server/discover" if self.handshake.modern else "ping")
         except TimeoutError:
             # A server that waits for the user's answer may do nothing else meanwhile.
-            if self.peer.heard == heard and not self.peer.handling:
+            # One that has reported progress is busy, until that call stalls too and it is pinged.
+            busy = any(call.reports_progress for call in self.questions.calls.values())
+            if self.peer.heard == heard and not (self.peer.handling or busy):
                 cause = f"it answered neither a call nor, within {seconds:g} s, a ping"
                 # A remote server's other calls have connections of their own, and may yet end well.
                 (self.lost if self.remote else self.peer.close)(cause)
@@ -224,6 +226,7 @@ class ServerSession:
         if incoming.method == "notifications/progress":
             token = incoming.params.get("progressToken", "")
             if is_request_id(token) and (call := self.questions.calls.get(token)):
+                call.reports_progress = True
                 call.progressed()
                 call.caller.notify(incoming.method, incoming.params)
         elif incoming.method == "notifications/message":

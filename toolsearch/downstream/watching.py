@@ -21,7 +21,7 @@ class Watch:
         self._uris: frozenset[str] = frozenset()
         self._stream: asyncio.Task[None] | None = None
         self._acknowledged = asyncio.Event()
-        self._reopened = False
+        self._reopened = self._has_worked = False
         self._turn = asyncio.Lock()
 
     async def follow(self, uris: Collection[str], *, afresh: bool = False) -> dict[str, RpcError]:
@@ -37,11 +37,13 @@ class Watch:
                 await self._listen(frozenset(uris))
                 return {}
         except TimeoutError:
-            self._session.check_alive()
+            # It may only be busy with a call, which has this long.
+            self._session.check_alive(self._session.server.stall_seconds)
             raise Undelivered(f"it gave no answer within {seconds:g} s (startSeconds)") from None
 
     def acknowledged(self) -> None:
         self._acknowledged.set()
+        self._has_worked = True
         if self._reopened:
             self._reopened = False
             self._on_gap()
@@ -93,9 +95,11 @@ class Watch:
             try:
                 await self._session.request("subscriptions/listen", {"notifications": wanted})
             except RpcError as error:
-                self._session.log.note(f"subscriptions/listen was refused: {error}")
-                self._acknowledged.set()
-                return
+                # Once it has worked, a refusal is an outage: a gateway may answer 404 meanwhile.
+                if not self._has_worked:
+                    self._session.log.note(f"subscriptions/listen was refused: {error}")
+                    self._acknowledged.set()
+                    return
             except Undelivered:
                 pass
             await retries.pause()

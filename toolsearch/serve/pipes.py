@@ -26,6 +26,8 @@ from toolsearch.serve.process import write_all
 
 _CHUNK_BYTES = 2**16
 _MAX_BACKLOG_BYTES = 8 * 2**20
+_MAX_UNREAD_BYTES = 64 * 2**20
+"""Answers cannot be dropped, so past this no more requests are read."""
 _FLUSH_SECONDS = 2
 _STD_INPUT_HANDLE, _STD_OUTPUT_HANDLE = -10, -11
 _log = logging.getLogger(__name__)
@@ -64,6 +66,7 @@ class Pipes:
         lines = LineSplitter(self._on_line, self._on_too_long)
         with self._closing("read"):
             while chunk := os.read(self._input, _CHUNK_BYTES):
+                self._outbox.wait_until_under(_MAX_UNREAD_BYTES)
                 lines.feed(chunk)
             lines.finish()
 

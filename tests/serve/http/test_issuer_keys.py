@@ -40,6 +40,12 @@ def test_a_new_key_works_at_once_and_a_withdrawn_one_stops(issuer, accepts):
     assert accepts(issuer.token("first")) == [False]
 
 
+def test_an_issuer_on_loopback_is_reached_directly(issuer, accepts, monkeypatch):
+    monkeypatch.setenv("all_proxy", "socks://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "")
+    assert accepts(issuer.token()) == [True]
+
+
 def test_a_withdrawn_key_is_noticed_without_a_new_one(issuer, accepts, monkeypatch):
     assert accepts(issuer.token()) == [True]
     issuer.published.clear()

@@ -11,7 +11,7 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.downstream.network import Network
+from toolsearch.downstream.network import QuietClient
 from toolsearch.errors import ConfigError
 
 _CLIENT_NAME = "toolsearch"
@@ -162,7 +162,7 @@ class Account:
         return held, revoked
 
     def _http_client(self) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(transport=Network(self.server.environment), trust_env=False)
+        return QuietClient(self.server.environment)
 
     async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
         oauth = self.server.oauth

@@ -1,5 +1,6 @@
 """A model behind an OpenAI-compatible `/embeddings` endpoint."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from email.utils import mktime_tz, parsedate_tz
@@ -7,6 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 import httpx
 import numpy as np
 
+from toolsearch.config.http_proxies import UNKNOWN_PROXY, proxy_for
 from toolsearch.index.arrays import Floats, unit
 from toolsearch.index.embedders.base import EmbedderUnavailable, first_line
 
@@ -28,6 +30,24 @@ _BATCH_TEXTS = 32
 _MIN_CHARACTERS = 100
 
 
+class _Transport(httpx.HTTPTransport):
+    """Sends every request to `url`. The client, which logs the URL that it has, never sees it."""
+
+    def __init__(self, url: httpx.URL) -> None:
+        self._url = url
+        try:
+            super().__init__(proxy=proxy_for(str(url), os.environ))
+        except (ValueError, httpx.InvalidURL):
+            raise EmbedderUnavailable(
+                f"The embedding endpoint cannot be reached: {UNKNOWN_PROXY}."
+            ) from None
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        whole = httpx.Request(request.method, self._url, content=request.content)
+        whole.headers, whole.extensions = request.headers, request.extensions
+        return super().handle_request(whole)
+
+
 class EndpointEmbedder:
     """Posts texts to `url`, which is the API's base or the endpoint itself."""
 
@@ -35,9 +55,12 @@ class EndpointEmbedder:
         try:
             base = httpx.URL(url)
             path = base.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-            self._url = base.copy_with(path=path)
             headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-            self._client = httpx.Client(headers=headers)
+            self._client = httpx.Client(
+                headers=headers,
+                auth=(base.username, base.password) if base.userinfo else None,
+                transport=_Transport(base.copy_with(path=path)),
+            )
         except (httpx.InvalidURL, ValueError) as error:
             raise EmbedderUnavailable(
                 "The embedding endpoint cannot be used: its address or key is malformed. "
@@ -106,7 +129,7 @@ class EndpointEmbedder:
     def _post(self, texts: Sequence[str], seconds: float) -> httpx.Response:
         body = {"input": list(texts), **({"model": self._model} if self._model else {})}
         try:
-            return self._client.post(self._url, json=body, timeout=seconds)
+            return self._client.post(self._address, json=body, timeout=seconds)
         except httpx.LocalProtocolError:  # Its message would quote the key.
             raise self._failure("cannot be sent this key", "apiKey") from None
         except httpx.HTTPError as error:

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import math
+import os
 import time
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import httpx
 import jwt
 
+from toolsearch.config.http_proxies import proxy_for
 from toolsearch.config.service import is_secure
 from toolsearch.serve.http.replies import Denial
 
@@ -68,10 +70,8 @@ class IssuerKeys:
     async def _fetch(self) -> None:
         await asyncio.sleep(max(self._tried + PAUSE_SECONDS - time.monotonic(), 0))
         try:
-            # Making a client reads the system's certificates from disk.
-            client = await asyncio.to_thread(httpx.AsyncClient, timeout=None)
-            async with asyncio.timeout(_FETCH_SECONDS), client:
-                keys = _signing_keys(await _get(client, await self._keys_url(client)))
+            async with asyncio.timeout(_FETCH_SECONDS):
+                keys = _signing_keys(await _get(await self._keys_url()))
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, RecursionError) as error:
             late = f"it gave no answer within {_FETCH_SECONDS} s"
             problem = late if isinstance(error, TimeoutError) else str(error) or repr(error)
@@ -87,12 +87,12 @@ class IssuerKeys:
         finally:
             self._tried = time.monotonic()
 
-    async def _keys_url(self, client: httpx.AsyncClient) -> str:
+    async def _keys_url(self) -> str:
         try:
             openid = f"{self.issuer.rstrip('/')}/.well-known/openid-configuration"
-            metadata = await _get(client, openid)
+            metadata = await _get(openid)
         except ValueError:
-            metadata = await _get(client, well_known(self.issuer, "oauth-authorization-server"))
+            metadata = await _get(well_known(self.issuer, "oauth-authorization-server"))
         if metadata.get("issuer") != self.issuer:
             raise ValueError(f"its metadata names the issuer {str(metadata.get('issuer'))[:200]!r}")
         url = metadata.get("jwks_uri")
@@ -107,10 +107,15 @@ def well_known(url: str, name: str) -> str:
     return f"{parts.scheme}://{parts.netloc}/.well-known/{name}{parts.path.rstrip('/')}"
 
 
-async def _get(client: httpx.AsyncClient, url: str) -> dict[str, Any]:
+async def _get(url: str) -> dict[str, Any]:
+    # Making a transport reads the system's certificates from disk.
+    route = await asyncio.to_thread(httpx.AsyncHTTPTransport, proxy=proxy_for(url, os.environ))
     body = bytearray()
     # Not compressed, so that the limit holds for what is kept in memory.
-    async with client.stream("GET", url, headers={"accept-encoding": "identity"}) as response:
+    client = httpx.AsyncClient(
+        transport=route, timeout=None, headers={"accept-encoding": "identity"}
+    )
+    async with client, client.stream("GET", url) as response:
         if response.status_code != 200:
             raise ValueError(f"{url} answered HTTP {response.status_code}")
         async for chunk in response.aiter_raw():
