@@ -89,6 +89,10 @@ refused, len(ast.literal_eval(repr(["x" * 20] * 70_000)))
     assert value_of(client.script(code))["result"] == [len(NO_LITERALS), 70_000]
 
 
+def test_line_ends_are_read_as_python_reads_them(client):
+    assert value_of(client.script('"""a\r\nb\rc\\r"""\r\n'))["result"] == "a\nb\nc\r"
+
+
 def test_a_module_needs_no_import_and_its_name_stays_free(client):
     code = 'time = "a"\njson.dumps(await asyncio.gather(asyncio.sleep(0, time.upper())))'
     assert value_of(client.script(code))["result"] == '["A"]'

@@ -57,7 +57,9 @@ class Run:
     """All that a script can reach, and the account of what it has done."""
 
     def __init__(self, code: str, limits: ScriptLimits, send: Send) -> None:
-        self.code, self.limits, self._send = code, limits, send
+        # Python reads any line end as "\n", even inside a string. The sandbox does not.
+        self.code = code.replace("\r\n", "\n").replace("\r", "\n")
+        self.limits, self._send = limits, send
         self.calls: list[ScriptCall] = []
         self._printed = bytearray()
         self._under_way: set[asyncio.Task[Any]] = set()
