@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import os
 import random
 import subprocess
 import tempfile
@@ -19,18 +20,18 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import OTHER_TOOL, Event, Query
 from toolsearch.history.stats import read_stats
 from toolsearch.history.tables import MAX_DAYS, MAX_EVENTS, append
+from toolsearch.report.probe import Probe
 from toolsearch.report.sections import duration
 from toolsearch.store.opening import open_store
 
 _SERVERS, _TOOLS_A_SERVER = 16, 40
-_PROXIES_A_SIDE = 3
-"""Two processes of the same program differ by a few percent, so one of each would mislead."""
-_CALLS_A_TURN = 5
+_PHASES, _CALLS_A_TURN = 4, 5
+_RELOAD_SECONDS, _SAVE_SECONDS = 3, 1.5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=15_000, help="with the record, and without")
+    parser.add_argument("--calls", type=int, default=10_000, help="with the record, and without")
     parser.add_argument("--rounds", type=int, default=9, help="runs of `stats` over each record")
     options = parser.parse_args()
     print(f"{hardware()}\n")
@@ -43,42 +44,62 @@ def main() -> None:
         _time_stats(stage, options.rounds)
 
 
-def _variant(stage: Stage, name: str, *, history: bool) -> Stage:
-    whole = json.loads(stage.config.read_bytes())
-    whole["toolSearch"]["history"] = history
+def _variant(stage: Stage, name: str) -> Stage:
+    """A copy with a config and an index of its own."""
     variant = Stage(stage.config.with_name(f"{name}.json"), stage.index.with_name(name))
-    variant.config.write_text(json.dumps(whole), encoding="utf-8")
+    variant.config.write_bytes(stage.config.read_bytes())
     variant.view("all")
     return variant
 
 
+def _switch(stage: Stage, *, history: bool) -> None:
+    whole = json.loads(stage.config.read_bytes())
+    whole["toolSearch"]["history"] = history
+    stage.config.write_text(json.dumps(whole), encoding="utf-8")
+
+
 def _time_calls(stage: Stage, calls: int) -> None:
-    """The server answers at once, so the record's share of a call is as large as it can be."""
-    sides = {on: _variant(stage, f"calls-{on}", history=on) for on in (False, True)}
+    """Two proxies take turns, one recording and one not. The server answers at once.
+
+    Two processes of one program differ by as much as is being measured, so they swap roles.
+    """
+    stages = [_variant(stage, name) for name in ("first", "second")]
     call = {"name": "server0__tool_0", "arguments": {"path": "a.txt"}}
-    seconds, cpu, order = defaultdict(list), {False: 0.0, True: 0.0}, random.Random(0)
+    seconds: dict[bool, list[float]] = {False: [], True: []}
+    cpu, order = {False: 0.0, True: 0.0}, random.Random(0)
     with contextlib.ExitStack() as stack:
+        # On one core, saving cannot hide on another, and it does not matter where a process lands.
+        if hasattr(os, "sched_setaffinity"):
+            stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
+            os.sched_setaffinity(0, [max(cores)])
         # Upfront, so that no model is loaded meanwhile. `call_tool` answers in either mode.
-        proxies = [
-            (on, stack.enter_context(sides[on].serve("false"))) for on in [*sides] * _PROXIES_A_SIDE
-        ]
-        for on, proxy in proxies:
+        proxies = [stack.enter_context(each.serve("false")) for each in stages]
+        for proxy in proxies:
             proxy.open()
             proxy.call("call_tool", call)
-            cpu[on] -= sum(psutil.Process(proxy.pid).cpu_times()[:2])
-        for _ in range(max(calls // _CALLS_A_TURN // _PROXIES_A_SIDE, 1)):
-            for on, proxy in order.sample(proxies, len(proxies)):
-                seconds[on] += [proxy.call("call_tool", call).seconds for _ in range(_CALLS_A_TURN)]
-        for on, proxy in proxies:
-            cpu[on] += sum(psutil.Process(proxy.pid).cpu_times()[:2])
-    for on, side in sides.items():
-        with contextlib.closing(open_store(side.index)) as store:
-            if (count := read_stats(store).calls) != on * (len(seconds[on]) + _PROXIES_A_SIDE):
-                raise ToolsearchError(f"{side.index} has {count} calls, which is not those made.")
+        for phase in range(_PHASES):
+            roles = [(phase % 2 == number, proxy) for number, proxy in enumerate(proxies)]
+            for each, (on, _) in zip(stages, roles, strict=True):
+                _switch(each, history=on)
+            time.sleep(_RELOAD_SECONDS)
+            before = {on: _cpu_seconds(proxy) for on, proxy in roles}
+            for _ in range(max(calls // _CALLS_A_TURN // _PHASES, 1)):
+                for on, proxy in order.sample(roles, 2):
+                    turn = [proxy.call("call_tool", call) for _ in range(_CALLS_A_TURN)]
+                    seconds[on] += [reply.seconds for reply in turn]
+            time.sleep(_SAVE_SECONDS)
+            for on, proxy in roles:
+                cpu[on] += _cpu_seconds(proxy) - before[on]
+    recorded = 0
+    for each in stages:
+        with contextlib.closing(open_store(each.index)) as store:
+            recorded += read_stats(store).calls
+    if recorded != len(seconds[True]):
+        raise ToolsearchError(f"{recorded} calls were recorded, not {len(seconds[True])}.")
     measures = {
-        "median": [median(seconds[on]) for on in sides],
-        "mean": [fmean(seconds[on]) for on in sides],
-        "the proxy's CPU, saving included": [cpu[on] / len(seconds[on]) for on in sides],
+        "median": [median(seconds[on]) for on in seconds],
+        "mean": [fmean(seconds[on]) for on in seconds],
+        "the proxy's CPU, saving included": [cpu[on] / len(seconds[on]) for on in seconds],
     }
     print_table(
         [f"a call ({len(seconds[True]):,} each)", "no record", "recorded", "ratio"],
@@ -89,8 +110,12 @@ def _time_calls(stage: Stage, calls: int) -> None:
     )
 
 
+def _cpu_seconds(proxy: Probe) -> float:
+    return float(sum(psutil.Process(proxy.pid).cpu_times()[:2]))
+
+
 def _time_stats(stage: Stage, rounds: int) -> None:
-    empty, full = (_variant(stage, name, history=True) for name in ("empty", "full"))
+    empty, full = (_variant(stage, name) for name in ("empty", "full"))
     with contextlib.closing(open_store(full.index)) as store:
         append(store, _month())
     seconds = defaultdict(list)
