@@ -61,7 +61,7 @@ def test_a_cut_stream_is_reopened_in_the_same_session(shop):
 
 @pytest.mark.parametrize("status", [404, 502])
 def test_a_stream_is_reopened_whatever_a_gateway_answered_during_the_outage(shop, era, status):
-    server = shop.server(http=True, eras=[era], ttl_ms=3_600_000)
+    server = shop.server(http=True, eras=[era], ttl_ms=3_600_000, entry={"protocol": era})
     client = shop.connect()
     server.wait_for("GET" if era == "legacy" else "subscriptions/listen")
     server.change(away=status, get_status=status)
