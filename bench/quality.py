@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -25,13 +26,15 @@ from bench.scoring import (
 from bench.sets import ROOT, Labelled, data_folder, has_set, load_documents, load_queries
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.documents import Document
-from toolsearch.index.embedders import Embedder, EmbedderUnavailable, load_embedder
+from toolsearch.index.embedders import DEFAULT_MODEL, Embedder, EmbedderUnavailable, load_embedder
 from toolsearch.index.ranker import Ranker
 from toolsearch.index.semantic import SemanticIndex
 
-GRANITE = "ibm-granite/granite-embedding-small-english-r2"
 # FAISS files are saved here, so that a second run embeds no tools.
 INDEXES = ROOT / "indexes" / "quality"
+
+# The model and the weights have seen even rows of these, so only the odd rows are a fair test.
+PARTLY_TRAINED_ON = ("etom", "metatool")
 
 # Answers queries over the set of the given name.
 Search = Callable[[str, Sequence[Labelled]], list[Answer]]
@@ -39,10 +42,13 @@ Search = Callable[[str, Sequence[Labelled]], list[Answer]]
 
 @dataclass(frozen=True)
 class Column:
+    """One set of queries, and what is measured on their answers."""
+
     title: str
     set_name: str
     file: str
     measures: tuple[Callable[[Sequence[Answer]], float], ...]
+    by_steps: bool = False
 
 
 _HITS = (partial(hit_rate, count=1), partial(hit_rate, count=LIMIT))
@@ -51,6 +57,7 @@ RANKING = (
     Column("etom multi, recall@5", "etom", "queries-multi.jsonl", (recall,)),
     Column("metatool, hit@1 / hit@5", "metatool", "queries.jsonl", _HITS),
     Column("livemcpbench, recall@5", "livemcpbench", "queries.jsonl", (recall,)),
+    Column("livemcpbench by steps", "livemcpbench", "queries.jsonl", (recall,), by_steps=True),
     Column("tasks, hit@1 / hit@5", "inventories", "queries.jsonl", _HITS),
 )
 WEAK = (
@@ -114,6 +121,19 @@ def fastmcp_search(python: Path) -> Search:
     return search
 
 
+def each_step(search: Search) -> Search:
+    """Return a search whose hits are those of each of a request's steps, searched alone."""
+
+    def search_steps(name: str, queries: Sequence[Labelled]) -> list[Answer]:
+        steps = [replace(query, query=step) for query in queries for step in query.steps]
+        hits = defaultdict(list)
+        for answer in search(name, steps):
+            hits[answer.query.id] += answer.hits
+        return [Answer(query, hits[query.id]) for query in queries]
+
+    return search_steps
+
+
 def _answers(
     documents: Sequence[Document], queries: Sequence[Labelled], found: Sequence[Sequence[int]]
 ) -> list[Answer]:
@@ -131,20 +151,23 @@ def table(columns: Sequence[Column], searches: dict[str, Search], rows: slice) -
     for title, search in searches.items():
         cells = []
         for column in columns:
-            answers = search(column.set_name, load_queries(column.set_name, column.file)[rows])
+            queries = load_queries(column.set_name, column.file)
+            if column.set_name in PARTLY_TRAINED_ON:
+                queries = queries[rows]
+            answers = (each_step(search) if column.by_steps else search)(column.set_name, queries)
             cells.append(" / ".join(f"{measure(answers):.1f}" for measure in column.measures))
         yield f"| {title} | {' | '.join(cells)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.quality", description=__doc__)
-    parser.add_argument("--rows", choices=ROWS, default="all", help="which queries of each set")
+    parser.add_argument("--rows", choices=ROWS, default="odd", help="of etom and metatool")
     parser.add_argument("--fastmcp", type=Path, metavar="PYTHON", help="a Python with fastmcp")
     parser.add_argument(
         "--model",
         action="append",
         default=[],
-        help=f"also measure with this embedding model, such as {GRANITE}; repeatable",
+        help=f"also measure with this embedding model, such as {DEFAULT_MODEL}; repeatable",
     )
     options = parser.parse_args()
     if not any(has_set(column.set_name) for column in RANKING):
@@ -170,7 +193,7 @@ def main() -> None:
     if options.fastmcp:
         every["FastMCP"] = fastmcp_search(options.fastmcp.absolute())
     for heading, columns, searches in (("Found", RANKING, every), ("Flagged as weak", WEAK, ours)):
-        print(f"\n{heading}, in percent, on {options.rows} rows:\n")
+        print(f"\n{heading}, in percent, with the {options.rows} rows of etom and metatool:\n")
         for line in table(columns, searches, ROWS[options.rows]):
             print(line, flush=True)
 

@@ -84,7 +84,8 @@ def convert_livemcpbench(read: Read) -> Files:
         names = _numbered(task["Annotator Metadata"]["Tools"])
         relevant = [(t["server"], name) for name in names for t in tools if t["name"] == name]
         if relevant:
-            queries.append(_query(task["task_id"], task["Question"], relevant))
+            steps = list(filter(None, _numbered(task["Annotator Metadata"]["Steps"])))
+            queries.append({**_query(task["task_id"], task["Question"], relevant), "steps": steps})
     known = {(tool["server"], tool["name"]) for tool in tools}
     searches = [row for run in json.loads(read(_AGENT_RUN)) for row in _agent_searches(run, known)]
     return {

@@ -24,6 +24,8 @@ class Labelled:
     relevant: frozenset[ToolKey]
     # For a request of several steps, the equivalent tools of each step.
     groups: tuple[frozenset[ToolKey], ...] = ()
+    # The steps in words, where annotators wrote them down.
+    steps: tuple[str, ...] = ()
 
 
 def data_folder() -> Path:
@@ -77,6 +79,7 @@ def load_queries(name: str, file: str = "queries.jsonl") -> list[Labelled]:
             row["query"],
             keys_of(row["relevant"]),
             tuple(map(keys_of, row.get("groups", ()))),
+            tuple(row.get("steps", ())),
         )
         for row in read_rows(path)
     ]

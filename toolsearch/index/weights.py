@@ -63,13 +63,13 @@ UNTUNED = Weights(
     closeness_per_keyword_point=0.01,
 )
 
-# Chosen on the validation split in `training/`.
+# Chosen on the validation split in `training/`. The model was trained to read a tool as one text.
 TUNED = Weights(
-    whole=0.0,
-    name=1.0,
-    description=1.0,
+    whole=1.0,
+    name=0.0,
+    description=0.0,
     first_sentence=0.0,
-    server_description=0.3,
+    server_description=0.15,
     keyword=(0.06, 0.15),
     product=1.5,
     sole_match=2.0,
