@@ -70,13 +70,13 @@ TUNED = Weights(
     description=0.0,
     first_sentence=0.0,
     server_description=0.15,
-    keyword=(0.06, 0.15),
+    keyword=(0.05, 0.15),
     product=1.5,
     sole_match=2.0,
-    chance_base=0.115,
-    chance_slope=0.05,
-    chance_range=(0.2, 0.56),
-    closeness_per_keyword_point=0.01,
+    chance_base=0.11,
+    chance_slope=0.052,
+    chance_range=(0.2, 0.54),
+    closeness_per_keyword_point=0.005,
 )
 
 
