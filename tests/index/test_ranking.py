@@ -193,6 +193,6 @@ def test_copies_of_one_tool_leave_room_for_other_tools(build):
     others = [tool("shop", f"thing_{i}", f"Sell item {i}.") for i in range(200)]
     ranker = build([*copies, *others, tool("forge", "find_tickets", "Search the open issues.")])
     found = names(ranker, "search for issues", 15)
-    assert all(name.endswith("__search_issues") for name in found[:3])
+    assert found[0].endswith("__search_issues")
     assert "forge__find_tickets" in found
     assert "forge__find_tickets" not in names(ranker, "search_issues", 40)

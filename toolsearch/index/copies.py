@@ -7,9 +7,7 @@ from functools import lru_cache
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.words import spell_out, terms
 
-# This many servers' versions keep their scores, since the query may not say which one is meant.
-FREE_COPIES = 3
-# Each further one loses this much more than the one before.
+# For each better copy. It is small, since the query may not say which server is meant.
 COPY_PENALTY = 0.3
 
 
@@ -21,7 +19,7 @@ def spread(scores: Mapping[int, float], documents: Sequence[Document]) -> dict[i
         document = documents[position]
         seen = servers[_job(document.server, document.name)]
         seen.add(document.server)
-        marked[position] = score - COPY_PENALTY * max(len(seen) - FREE_COPIES, 0)
+        marked[position] = score - COPY_PENALTY * (len(seen) - 1)
     return marked
 
 
