@@ -24,7 +24,7 @@ from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory, Support
 from toolsearch.index.products import Products
-from toolsearch.index.steps import step_bonus
+from toolsearch.index.steps import server_gaps, step_bonus
 from toolsearch.index.vectors import Progress, VectorCache, to_bytes
 from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
 from toolsearch.index.weights import UNTUNED
@@ -163,6 +163,8 @@ class Ranker:
             weights = semantic.weights
             scores += weights.for_keywords(keyword, len(query_terms))
             scores[pool] += z_scores + weights.product * self._products.named(query_terms, pool)
+            servers = [self.documents[position].server for position in pool.tolist()]
+            scores[pool] -= weights.other_server * server_gaps(query, scores[pool], servers)
             best, tools = scores[pool].max(), int(allowed.sum())
             closeness = dict(zip(pool.tolist(), map(semantic.closeness, cosines), strict=True))
 

@@ -1,6 +1,7 @@
 """Requests of several steps: the best tool for each step should be among the first hits."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -44,3 +45,15 @@ def step_bonus(query: str, lexical: LexicalIndex, pool: Positions) -> Floats:
         scores = lexical.scores(terms(step))[pool]
         bonus = np.maximum(bonus, scores - max(scores.max() - _MARGIN, _FLOOR))
     return bonus
+
+
+def server_gaps(query: str, scores: Floats, servers: Sequence[str]) -> Floats:
+    """Return how far the best tool of each tool's server is below the best of all.
+
+    Steps that are asked for together tend to be one server's work. One step has no such gaps.
+    """
+    if len(split_steps(query)) == 1:
+        return np.zeros_like(scores)
+    # In rising order, so that each server is left with its highest score.
+    best = {server: score for score, server in sorted(zip(scores.tolist(), servers, strict=True))}
+    return np.asarray(scores.max() - np.array([best[server] for server in servers]), np.float32)

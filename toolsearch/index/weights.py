@@ -31,6 +31,8 @@ class Weights:
     product: float
     # For the only tool that has a word of a very short query, such as the name of a parameter.
     sole_match: float
+    # Against a tool whose server fits a request of several steps less well than another does.
+    other_server: float
     # The closeness that the nearest of n tools has by chance is base + slope * log(n), in a range.
     chance_base: float
     chance_slope: float
@@ -57,6 +59,7 @@ UNTUNED = Weights(
     keyword=(0.2, 0.2),
     product=0.0,
     sole_match=0.0,
+    other_server=0.0,
     chance_base=-0.02,
     chance_slope=0.06,
     chance_range=(0.14, 0.5),
@@ -73,6 +76,7 @@ TUNED = Weights(
     keyword=(0.05, 0.15),
     product=1.5,
     sole_match=2.0,
+    other_server=0.3,
     chance_base=0.11,
     chance_slope=0.052,
     chance_range=(0.2, 0.54),
