@@ -25,8 +25,8 @@ from training.encoder import Encoder
 from training.export import export
 from training.graph import Graph
 
-EPOCHS = 4
-LEARNING_RATE = 8e-4
+# Epochs and the highest learning rate. In each round the rate falls to zero.
+ROUNDS = ((4, 8e-4), (2, 6e-4))
 WARM_UP_STEPS = 20
 QUERIES_PER_TOOL = 6
 TOOL_TOKENS = 56
@@ -45,12 +45,12 @@ class Trainer:
         self._batcher = Batcher(lessons)
         self._chance = random.Random(0)
 
-    def run(self, epochs: int) -> None:
+    def run(self, epochs: int, learning_rate: float) -> None:
         """Train, and print each epoch's mean loss."""
         plan = [list(self._batcher.epoch(self._chance)) for _ in range(epochs)]
         steps, encoder = sum(map(len, plan)), self._encoder
         parameters = [*encoder.down.values(), *encoder.up.values(), *encoder.vectors.values()]
-        optimizer = torch.optim.Adam(parameters, LEARNING_RATE, betas=(0.9, 0.98), fused=True)
+        optimizer = torch.optim.Adam(parameters, learning_rate, betas=(0.9, 0.98), fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
         )
@@ -109,7 +109,6 @@ class Trainer:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training.train", description=__doc__)
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
     parser.add_argument("--output", type=Path, default=ADAPTER)
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -122,7 +121,9 @@ def main() -> None:
     tokenizer.no_padding()
     graph = Graph(Path(graph_file))
     encoder = Encoder(graph)
-    Trainer(encoder, tokenizer, load_lessons()).run(options.epochs)
+    trainer = Trainer(encoder, tokenizer, load_lessons())
+    for epochs, learning_rate in ROUNDS:
+        trainer.run(epochs, learning_rate)
     export(encoder, graph, options.output)
 
 

@@ -208,6 +208,7 @@ class Ranker:
             return {}
         cosines, _ = semantic.dense.compare(vector, nearest)
         floor = float(cosines.max(initial=semantic.cosine(LEARNED_MIN_CLOSENESS)))
+        floor += semantic.weights.example_lead * (1 - floor)
         return {
             position: support
             for tool, support in memory.support(vector, floor).items()

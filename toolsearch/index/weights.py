@@ -33,6 +33,8 @@ class Weights:
     sole_match: float
     # Against a tool whose server fits a request of several steps less well than another does.
     other_server: float
+    # A learned query counts once it is this much of the way from the nearest tool to the query.
+    example_lead: float
     # The closeness that the nearest of n tools has by chance is base + slope * log(n), in a range.
     chance_base: float
     chance_slope: float
@@ -60,6 +62,7 @@ UNTUNED = Weights(
     product=0.0,
     sole_match=0.0,
     other_server=0.0,
+    example_lead=0.0,
     chance_base=-0.02,
     chance_slope=0.06,
     chance_range=(0.14, 0.5),
@@ -77,8 +80,9 @@ TUNED = Weights(
     product=1.5,
     sole_match=2.0,
     other_server=0.3,
+    example_lead=0.1,
     chance_base=0.11,
-    chance_slope=0.052,
+    chance_slope=0.05,
     chance_range=(0.2, 0.54),
     closeness_per_keyword_point=0.005,
 )
