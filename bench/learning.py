@@ -63,7 +63,7 @@ def _memory(ranker: Ranker, pairs: Sequence[tuple[str, ToolKey]]) -> QueryMemory
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.learning", description=__doc__)
-    parser.add_argument("--rows", choices=ROWS, default="all", help="which queries of the set")
+    parser.add_argument("--rows", choices=ROWS, default="odd", help="which queries of the set")
     parser.add_argument("--pairs", type=int, default=600, help="earlier searches and calls")
     parser.add_argument("--wrong", type=float, default=0, help="the share of wrong pairs")
     parser.add_argument("--seeds", type=int, default=10, help="trials, with seeds from 0")

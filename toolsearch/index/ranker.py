@@ -39,7 +39,7 @@ CANDIDATES = 50
 
 # Small models read little but the Latin script, so keywords count for this much more in others.
 NON_LATIN_KEYWORD_WEIGHT = 0.6
-STEP_WEIGHT = 0.26
+STEP_WEIGHT = 0.35
 LEARNED_WEIGHT = 7.0
 # An example counts only if it is this close to the query, and closer than any tool's own text.
 # So learning fills gaps, and does not push aside a tool that fits but was never used.

@@ -81,10 +81,10 @@ TUNED = Weights(
     sole_match=2.0,
     other_server=0.3,
     example_lead=0.1,
-    chance_base=0.11,
-    chance_slope=0.05,
-    chance_range=(0.2, 0.54),
-    closeness_per_keyword_point=0.005,
+    chance_base=0.095,
+    chance_slope=0.058,
+    chance_range=(0.2, 0.57),
+    closeness_per_keyword_point=0.0075,
 )
 
 
