@@ -27,13 +27,13 @@ pytestmark = [
     ),
 ]
 
-# From `python -m bench.quality --rows odd`. Raise a figure when the ranker improves on it.
+# From `python -m bench.quality`. Raise a figure when the ranker improves on it.
 RECORDED = {
-    "etom hit@1": 89.8,
-    "etom hit@5": 97.6,
+    "etom hit@1": 92.3,
+    "etom hit@5": 98.8,
     "etom multi recall@5": 86.0,
-    "metatool hit@1": 62.3,
-    "metatool hit@5": 81.9,
+    "metatool hit@1": 65.3,
+    "metatool hit@5": 88.4,
 }
 TOLERANCE = 1.0
 
@@ -63,16 +63,21 @@ def test_no_figure_falls_by_more_than_a_point_and_the_right_requests_are_weak(an
         "metatool hit@5": hit_rate(answers("metatool"), 5),
     }
     assert {key: x for key, x in measured.items() if x < RECORDED[key] - TOLERANCE} == {}
-    assert weak_rate(answers("etom", "unanswerable.jsonl")) >= 85
-    assert false_alarm_rate(answers("etom")) <= 3
-    assert false_alarm_rate(answers("metatool")) <= 10
+    assert weak_rate(answers("etom", "unanswerable.jsonl")) >= 93
+    assert false_alarm_rate(answers("etom")) <= 2
+    assert false_alarm_rate(answers("metatool")) <= 6
 
 
-def test_learning_lifts_used_tools_and_costs_the_others_little(ranker_of, answers):
-    trials = [trial(ranker_of("metatool"), answers("metatool"), 600, seed) for seed in range(10)]
-    assert fmean(used.after - used.before for used, _ in trials) >= 8
+# The tuned model was trained on other queries for these tools, which leaves less to learn.
+@pytest.mark.parametrize(("model", "gain"), [("untuned", 8), ("embedder", 6.5)])
+def test_learning_lifts_used_tools_and_costs_the_others_little(request, model, gain):
+    embedder = RememberingEmbedder(request.getfixturevalue(model))
+    ranker = Ranker.build(load_documents("metatool")).with_vectors(embedder)
+    plain = ask(ranker, load_queries("metatool")[ROWS["odd"]])
+    trials = [trial(ranker, plain, 600, seed) for seed in range(10)]
+    assert fmean(used.after - used.before for used, _ in trials) >= gain
     assert fmean(unused.after - unused.before for _, unused in trials) >= -5
-    noisy = [trial(ranker_of("metatool"), answers("metatool"), 600, seed, 0.2) for seed in range(5)]
+    noisy = [trial(ranker, plain, 600, seed, 0.2) for seed in range(5)]
     assert fmean(used.after - used.before for used, _ in noisy) >= 5
 
 
