@@ -11,6 +11,11 @@ POLICY = '[[rule]]\ndecision = "deny"\nargsPattern = "git__git_reset"\n'
 GUARDS = {
     "claude-code deny": (".claude/settings.json", {"permissions": {"deny": [RULE]}}),
     "claude-code ask": (".claude/settings.json", {"permissions": {"ask": [RULE]}}),
+    "claude-code any server": (
+        ".claude/settings.json",
+        {"permissions": {"deny": ["mcp__*(name:git__git_reset)"]}},
+    ),
+    "gemini any tool": (".gemini/policies/p.toml", POLICY + 'toolName = "*"'),
     "claude-code hook": (".claude/settings.json", {"hooks": {"PreToolUse": [HOOK]}}),
     "gemini policy": (".gemini/policies/p.toml", POLICY + 'toolName = "mcp_toolsearch_call_tool"'),
     "gemini by server": (".gemini/policies/p.toml", POLICY + 'mcpName = "toolsearch"'),

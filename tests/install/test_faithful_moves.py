@@ -56,8 +56,24 @@ def test_only_a_server_that_starts_and_lists_moves(home, entry):
     assert "NOT_SET is not set" in reasons["unset"]
     assert "--force absent" in reasons["absent"]
 
-    assert list(install(home, "claude-code", "--force", "unset").json["failures"]) == ["unset"]
+    assert list(install(home, "claude-code", "--force", "unset").json["failures"]) == list(failing)
     assert list(home.entries()) == ["sound", "unset"]
+
+
+@pytest.mark.parametrize("way", [[], ["--keep-names"]], ids=["moved", "wrapped"])
+def test_a_server_that_uses_an_extension_of_this_client_stays(home, way):
+    keys = {"claude-code": "claude/channel", "codex": "codex/sandbox-state-meta"}
+    servers = {
+        client: Server(
+            home.root / f"{client}.json",
+            {"tools": [tool("work")], "capabilities": {"experimental": {key: {}}}},
+        ).entry
+        for client, key in keys.items()
+    }
+    for client, key in keys.items():
+        home.give(client, servers)
+        [(name, reason)] = stays(install(home, client, "--dry-run", *way)).items()
+        assert (name, key in reason) == (client, True)
 
 
 def test_a_listing_saved_earlier_does_not_vouch_for_a_server_that_fails_now(home):

@@ -260,6 +260,32 @@ def test_one_project_can_be_wrapped_beside_the_user_s_single_proxy(home, server)
     assert home.files() == before
 
 
+def test_a_proxy_that_was_registered_by_hand_outlives_uninstall(home, server):
+    config = home.write(home.config, {"mcpServers": {"behind": server}})
+    proxy = {"command": "toolsearch", "args": ["serve", "--config", str(config)]}
+    home.give("codex", {"one": server, "toolsearch": proxy})
+    before = home.files()
+    assert install(home, "codex").code == 0
+    uninstall(home, "codex")
+    assert home.files() == before
+
+
+def test_a_server_is_tried_with_a_variable_that_another_entry_refers_to(home, server, monkeypatch):
+    monkeypatch.setenv("SHARED", "key")
+    words = ["-c", 'test -n "$SHARED" && exec "$@"', "sh", server["command"], *server["args"]]
+    refers = {**server, "env": {"KEY": "${SHARED}"}}
+    home.give("claude-code", {"inherits": {"command": "sh", "args": words}, "refers": refers})
+    assert stays(home, "claude-code") == {}
+
+
+def test_the_ranker_starts_although_the_config_was_deleted(home, server, start):
+    home.give("claude-code", {"sky": server})
+    config = home.write(home.config, {"mcpServers": {}})
+    assert install(home, "claude-code").code == 0
+    config.unlink()
+    assert start(home.servers("claude-code")[RANKER]).tools() == {}
+
+
 def stays(home, client, *options):
     done = install(home, client, "--dry-run", "--json", *options)
     return {stay["name"]: stay["reason"] for stay in done.json["stays"]}

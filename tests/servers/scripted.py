@@ -112,7 +112,7 @@ class Request:
 
     def opening(self):
         announces = {"listChanged": self.spec.get("announces", True)}
-        capabilities = {"tools": announces, "logging": {}}
+        capabilities = {"tools": announces, "logging": {}, **self.spec.get("capabilities", {})}
         if "prompts" in self.spec:
             capabilities |= {"prompts": announces, "completions": {}}
         if "resources" in self.spec or "templates" in self.spec:

@@ -31,6 +31,7 @@ def command(files: tuple[Path, ...], index: str | None) -> None:
     """Rank for Claude Code's own tool search. `install --keep-names` registers this."""
     log_to_stderr()
     places = Places.here(Path.cwd())
+    files = tuple(file for file in files if file.exists())  # Wrapped servers need no config.
     settings = Settings(
         role="hook",
         mode=Mode("false"),

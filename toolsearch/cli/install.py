@@ -130,7 +130,8 @@ def _install(
         )
         if change.journal.backup_folder.exists():
             ending.append(f"Backups are in {change.journal.backup_folder}.")
-    conclude(ending, as_json, {**summary.plan_json(plan, change, saved), "applied": applied})
+    report = summary.plan_json(plan, change, saved, trial.failures)
+    conclude(ending, as_json, {**report, "applied": applied})
     if not (dry_run or change.registrations) and any(part.stays for part in plan.scopes):
         raise ToolsearchError("No server could move, so the proxy was not registered.")
 

@@ -100,9 +100,10 @@ def _try(request: InstallOptions, wraps: Collection[Wrap], index: str, *, yes: b
         if project and not consent:
             trial.failures |= {(project, n): "you did not let it be started" for n in entries}
             continue
-        found = measure([], entries, index, client, "all", keep_names.CAPABILITIES[client])
+        capabilities = keep_names.CAPABILITIES[client]
+        found = measure([], entries, index, client, "all", capabilities, wrapped=True)
         for name in entries:
-            if cause := found.errors.get(name):
+            if cause := found.errors.get(name) or found.lost_extension(request.client, name):
                 trial.failures[project, name] = cause.removeprefix(f'Server "{name}"').strip(": .")
             else:
                 trial.listed[name] = ToolSet.direct(found.view, name)

@@ -51,7 +51,8 @@ def main() -> None:
         # FAISS and PyTorch each bring OpenMP, and the second to start would abort the process.
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     try:
-        _program(prog_name="toolsearch")
+        # On Windows, click would expand `*`, `~` and variables in a wrapped server's arguments.
+        _program(prog_name="toolsearch", windows_expand_args=sys.argv[1:2] != ["wrap"])
     except (ToolsearchError, OSError) as error:
         click.echo(f"toolsearch: {printable(str(error))}", err=True)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

@@ -34,7 +34,9 @@ def command(
     del files, index  # The journal knows where the servers went.
     client, places = CLIENTS[name], Places.here(Path.cwd())
     # One scope may have wrappers, and another the single proxy.
-    stagers = (keep_names.stage_undo, uninstall.stage)
+    stagers = [keep_names.stage_undo]
+    if not uninstall.has_only_wrappers(client):
+        stagers.append(uninstall.stage)
     parts = [part for stage in stagers if (part := stage(client, places, scope))]
     if not parts:
         where = f" in the {scope} scope" if scope else ""

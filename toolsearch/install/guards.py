@@ -46,6 +46,8 @@ class Guard:
     """Where a grant can overrule a restriction, the higher rank wins."""
     may_be_built_in: bool = False
     """A bare name, which is carried only to a server that may have such a tool."""
+    on_arguments: bool = False
+    """It has a pattern over a call's arguments, which `text` does not show."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.text} in {self.source}"

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolsearch.config.environment import Environment
@@ -12,8 +12,9 @@ from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.client_files import Places
+from toolsearch.install.client_files import Places, pairs_at
 from toolsearch.install.clients import CLIENTS
+from toolsearch.install.clients.base import Client
 from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
@@ -37,6 +38,14 @@ class Measurement:
     overlay: Path
     """The temporary config that held the new entries, which an error may name."""
 
+    def lost_extension(self, client: Client, name: str) -> str:
+        """Why a server that lists its tools would still not work as it did; else nothing."""
+        server = self.view.servers.get(name)
+        for key, _ in pairs_at(server.listing.capabilities, "experimental") if server else ():
+            if key.startswith(client.extensions):
+                return f'it uses {client.title}\'s extension "{key}", which we do not pass on'
+        return ""
+
 
 def measure(
     files: Sequence[Path],
@@ -45,10 +54,15 @@ def measure(
     client: str | None,
     start: str,
     capabilities: Table | None = None,
+    *,
+    wrapped: bool = False,
 ) -> Measurement:
     """`entries` are laid over `files`. `start` is `all`, `unlisted` or `none`."""
     with temporary_config(entries) as overlay:
         config = _load([*files, overlay], client)
+    if wrapped:  # A wrapper knows of no other entry, so it withholds none of their variables.
+        servers = {name: replace(s, withheld=frozenset()) for name, s in config.servers.items()}
+        config = replace(config, servers=servers)
     found = survey(
         config, index, start=start, embed=False, client=client, capabilities=capabilities
     )
@@ -151,6 +165,8 @@ class TrialRun:
                 self.logins.append((key, move))
         elif move.name in found.view.servers:
             self.tools[key] = [tool.name for tool in found.view.servers[move.name].tools]
+            if cause := found.lost_extension(self._client, move.name):
+                self.failures[key] = cause
 
     def parts(self, plan: Plan) -> list[ScopePlan]:
         allowed = [part for part in plan.scopes if part.scope.project in self._allowed]

@@ -150,7 +150,9 @@ class Rulebook:
         return tuple(
             guard
             for guard in dict.fromkeys([*self._user, *self._here, *self._elsewhere])
-            if guard.effect is Effect.HOLD and re.search(f"{PROXY}|{CALL_TOOL}", guard.text)
+            if guard.effect is Effect.HOLD
+            # A hook over every tool is there for other ends; a condition on one may be for this.
+            if re.search(rf"{PROXY}|{CALL_TOOL}|\(\s*name\s*:", guard.text) or guard.on_arguments
             if any(proxy.is_covered(guard, tool) for tool in (CALL_TOOL, CALL_READ_ONLY_TOOL))
         )
 

@@ -10,7 +10,7 @@ from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
 from toolsearch.install.keep_names import recommendation
 from toolsearch.install.measure import Savings
-from toolsearch.install.plan import Plan
+from toolsearch.install.plan import Failures, Plan
 from toolsearch.install.scopes import command_words
 
 
@@ -39,7 +39,11 @@ def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iter
     yield from (f"Note: {note}" for note in notes(plan, change, saved))
 
 
-def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None) -> Table:
+def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None, failed: Failures) -> Table:
+    """`failures` also has the servers that stay for failing: scripts look there for them."""
+    staying = {(part.scope.project, stay.found.name) for part in plan.scopes for stay in part.stays}
+    failures = {key[1]: cause for key, cause in failed.items() if key in staying}
+
     def where(found: Any, project: Any) -> Table:
         scope = "project" if project else "user"
         return {"name": found.name, "scope": scope, "file": str(found.site.path)}
@@ -65,7 +69,7 @@ def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None) -> Table
             "after": saved.after,
             "saved": saved.today - saved.after,
         },
-        "failures": dict(saved.failures) if saved else {},
+        "failures": failures | dict(saved.failures if saved else {}),
         "notes": notes(plan, change, saved),
     }
 

@@ -37,6 +37,12 @@ class StagedUninstall:
     notes: tuple[str, ...]
 
 
+def has_only_wrappers(client: Client) -> bool:
+    """If so, a proxy among its servers was registered by hand, and is not ours to take out."""
+    journal = Journal.load(client.name)
+    return bool(journal.wrapped) and not journal.scopes
+
+
 def stage(client: Client, places: Places, scope: str | None) -> StagedUninstall | None:
     """Writes nothing. None where the proxy is not installed."""
     journal = Journal.load(client.name)

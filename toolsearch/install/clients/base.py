@@ -82,6 +82,8 @@ class Client:
     """Whether its servers inherit the user's variables."""
     merges_entries: ClassVar[bool] = False
     """Whether entries of one name in two files are merged, rather than one winning whole."""
+    extensions: ClassVar[tuple[str, ...]] = ()
+    """How the experimental capabilities begin that it honours in a server's handshake."""
     caveat: ClassVar[str] = ""
     project_caveat: ClassVar[str] = ""
     """What to say when one of a project's servers moves."""

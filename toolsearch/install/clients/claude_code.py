@@ -56,6 +56,7 @@ class ClaudeCode(Client):
     }
     unsupported: ClassVar = {"headersHelper": "the proxy runs no command to get headers"}
     writes_type = True
+    extensions = ("claude/",)
     project_caveat = (
         "Claude Code asks before it first starts a server from .mcp.json. It will not ask about "
         "those that move, so go ahead only if you trust them."

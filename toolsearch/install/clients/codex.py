@@ -60,6 +60,7 @@ class Codex(Client):
     unsupported: ClassVar = {"http_headers_helper": "the proxy runs no command to get headers"}
     passes_environment = False
     merges_entries = True
+    extensions = ("codex/",)
 
     def user_sites(self, places: Places) -> list[Site]:
         return [Site(_home(places) / "config.toml", _KEYS)]

@@ -183,4 +183,5 @@ def _policy_rule(rule: Any, path: Path, tier: int) -> Guards:
     for tool in map(str, list_at(rule, "toolName") or ["*"]):
         text = f"{server}/{tool}" if server else tool
         names = tool.removeprefix(f"mcp_{server}_")
-        yield Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)
+        guard = Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)
+        yield replace(guard, on_arguments="argsPattern" in rule)
