@@ -2,20 +2,29 @@
 
 import shutil
 import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from toolsearch.history.events import Event
+from toolsearch.history.tables import append, read_events
 from toolsearch.store.opening import open_store
 
 
-@pytest.mark.parametrize("version", [1])
-def test_what_a_release_stored_opens_whole(shop, version):
+def lay_out(shop, version):
     stored = Path(__file__).parent / f"index-{version}"
     shutil.copy(stored / "config.json", shop.config)
     shop.index.mkdir()
     database = sqlite3.connect(shop.index / "index.sqlite")
     database.executescript((stored / "index.sql").read_text(encoding="utf-8"))
+    return database
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_what_a_release_stored_opens_whole(shop, version):
+    database = lay_out(shop, version)
     ((model,),) = database.execute("SELECT DISTINCT model FROM vectors")
     keys = [key for (key,) in database.execute("SELECT key FROM vectors")]
     database.close()
@@ -33,3 +42,28 @@ def test_what_a_release_stored_opens_whole(shop, version):
     assert [row[:3] for row in store.learned("", model)] == [("look something up", "notes", "find")]
     assert len(store.vectors(model, keys)) == len(keys)
     store.close()
+
+
+def test_format_2_keeps_its_record_and_its_tentative_pair(shop):
+    with closing(lay_out(shop, 2)) as database, database:
+        # Events expire, so the sample is made as fresh as when it was stored.
+        ((last, model),) = database.execute("SELECT MAX(at), model FROM events, examples")
+        database.execute("UPDATE events SET at = at + ?", [int(time.time() * 1000) - last])
+
+    search, call, refused, missed = events = shop.report("history")
+    assert [(event["client"], event["tool"], event["outcome"]) for event in events] == [
+        ("editor", "search_tools", "ok"),
+        ("editor", "notes__find", "ok"),
+        ("editor", "notes__erase", "refused"),
+        ("editor", "search_tools", "ok"),
+    ]
+    assert search["queries"] == [
+        {"query": "look something up", "hits": ["notes__find"], "miss": None, "ledTo": call["tool"]}
+    ]
+    assert "is held" in refused["reason"] and missed["queries"][0]["miss"] == "unknown name"
+    stats = shop.report("stats")
+    assert (stats["searches"], stats["calls"], stats["problems"], stats["missed"]) == (2, 2, 1, 1)
+    with closing(open_store(shop.index)) as store:
+        assert [pair.tentative for pair in store.learned("", model)] == [True]
+        append(store, [Event(time.time(), "later")])
+        assert [event.id for event in read_events(store)] == [1, 2, 3, 4, 5]
