@@ -163,6 +163,13 @@ def test_logs_are_masked_and_are_followed_past_their_bound(shop):
     assert printed()[1:] == ["x" * 99] * 30 and log.stat().st_size < MAX_LOG_BYTES * 0.6
 
 
+def test_a_secret_in_a_whole_line_given_as_the_command_is_masked(shop):
+    shop.entries["one"] = {"command": "absent --token hush-7f3a"}
+    shop.save()
+    assert '"absent --token ***" was not found' in shop.run("status", "one").stdout
+    assert '"absent --token ***" was not found' in shop.run("logs", "one").stdout
+
+
 def test_stats_advises_with_reasons_and_only_on_enough_use(shop):
     shop.server(tools=["often", "once", "pinned"], entry={"alwaysLoad": ["pinned"]})
     shop.server("idle")

@@ -2,13 +2,15 @@
 
 import contextlib
 import resource
+import time
 
 import pytest
 
 from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
-from toolsearch.history.tables import read_events
+from toolsearch.history.events import Event
+from toolsearch.history.tables import MAX_DAYS, append, read_events
 from toolsearch.store.opening import open_store
 
 LOG = tool("log", "Show commits.", {"type": "object", "properties": {"path": {}}})
@@ -57,6 +59,48 @@ def test_each_outcome_is_recorded_with_no_argument_and_no_result(shop, modern, h
     assert failed.reason == "The server answered error -32602."
     assert 'Server "one"' in died.reason
     assert not any(SECRET.encode() in file.read_bytes() for file in shop.index.glob("index.*"))
+
+
+def test_a_refusal_that_quotes_an_argument_or_a_server_is_recorded_without_it(shop):
+    skill = shop.folder / "skills" / "recap" / "SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: recap\ndescription: Sum up.\n---\nBe brief.")
+    shop.server()
+    shop.entries["gone"] = {"command": f"absent-{SECRET}"}
+    shop.save(mode=True, skills=["skills"])
+    client = shop.connect()
+    for result in (
+        client.call(f'one__work(token="{SECRET}")'),
+        client.call("gone__work"),
+        client.call("skills__recap", file=SECRET),
+        client.direct("search_tools", query="work", server=SECRET),
+    ):
+        assert SECRET in refusal_of(result)
+    whole_call, down, *_ = events = recorded(shop, 4)
+    assert all(event.reason and SECRET not in repr(event) for event in events)
+    assert whole_call.tool == "one__work\u2026"
+    assert down.reason.endswith('Server "gone" could not start.')
+
+
+def test_forget_leaves_no_query_in_the_files_while_a_proxy_has_them_open(shop):
+    def on_disk():
+        return any(SECRET.encode() in file.read_bytes() for file in shop.index.glob("index.*"))
+
+    shop.server()
+    shop.save(mode=True)
+    shop.connect().search(f"select:{SECRET}")
+    until(on_disk)
+    shop.run("forget")
+    assert not on_disk()
+
+
+def test_use_from_the_shell_alone_also_drops_old_events(shop):
+    shop.server()
+    with contextlib.closing(open_store(shop.index)) as store:
+        append(store, [Event(time.time() - (MAX_DAYS + 1) * 86_400, "old")])
+        shop.run("call", "one__work")
+        with store.database.transaction(write=False) as db:
+            assert db.run("SELECT tool FROM events") == [("one__work",)]
 
 
 def test_a_call_that_the_end_of_the_proxy_cuts_off_is_recorded(shop):

@@ -31,9 +31,11 @@ def command(
                 "`toolsearch forget --list` shows the IDs."
             )
         pairs = [known[name] for name in dict.fromkeys(ids or known)]
+        events = 0
         if not listing:
             store.forget(pairs if ids else None)
-        events = 0 if listing or ids else clear(store)
+            events = 0 if ids else clear(store)
+            store.database.erase_deleted()
     if as_json:
         say_json([_as_json(pair) for pair in pairs])
     elif not listing:

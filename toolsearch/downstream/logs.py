@@ -137,7 +137,8 @@ def _secrets(server: ServerSettings) -> list[str]:
         value for name, value in server.environment.variables.items() if _SECRET_NAME.search(name)
     ]
     found += [word for value in server.headers.values() for word in (value, *value.split()[1:])]
-    for before, word in zip(("", *server.args), server.args, strict=False):
+    words = (*server.command.split(), *server.args)  # A whole line as the command is a common slip.
+    for before, word in zip(("", *words), words, strict=False):
         flag, _, value = word.partition("=")
         if value and _SECRET_NAME.search(flag):
             found.append(value)

@@ -30,7 +30,7 @@ class Event(NamedTuple):
     at: float
     """When it ended, in seconds since 1970."""
     tool: str
-    """The public name; for a name that was no tool's, what the client wrote."""
+    """The public name; or the name that the client wrote, if it was no tool's."""
     server: str = ""
     """Empty for the proxy's own tools, and for a name that was no tool's."""
     outcome: str = "ok"

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 class Refusal(ToolsearchError):
     """The call was not sent on. The message tells the model how to correct it."""
 
+    def __init__(self, message: str, *, recorded: str = "") -> None:
+        super().__init__(message)
+        self.recorded = recorded
+        """What the record gets instead, where the message quotes an argument or a server."""
+
 
 class ToolCaller(Caller, Protocol):
     """Whoever gets a call's progress and answers its questions."""
@@ -89,7 +94,7 @@ class CallDetails:
     view: View
     tool: Tool | None
     name: str
-    """As the client wrote it."""
+    """If it was no tool's: as the client wrote it, less any arguments that follow it."""
     keys: tuple[str, ...]
     """The names of its arguments."""
     reason: str

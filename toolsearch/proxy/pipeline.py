@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from toolsearch.catalog.arguments import check
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS, SEPARATOR
-from toolsearch.catalog.text import compact, cut, one_line, printable
+from toolsearch.catalog.text import ELLIPSIS, compact, cut, one_line, printable
 from toolsearch.deferral.access import needs_confirmation
 from toolsearch.deferral.pages import result_tokens
 from toolsearch.deferral.view import View
@@ -27,6 +27,7 @@ from toolsearch.proxy.call import CallDetails, CallRecord, CallState, Refusal, t
 
 _SHOWN_ARGUMENT_BYTES = 4000
 _SCHEMA_FOLLOWS = re.compile(r"(?<=\.) (Its inputSchema|At fault in|Its arguments)")
+_NAME_AND_MORE = re.compile(r"^([\w.:/-]*)[ (\[{=?].*")
 _MAX_REASON = 500
 _log = logging.getLogger(__name__)
 
@@ -219,12 +220,19 @@ async def _refuse_unknown(call: CallState) -> NoReturn:
     lines = [f'There is no tool "{one_line(call.name)}".']
     if near := await asyncio.to_thread(view.near_names, call.name):
         lines.append(f"Did you mean: {', '.join(near)}?")
+    recorded = [f'There is no tool "{_name_alone(call.name)}".', *lines[1:]]
     if view.searchable:
         lines.append(f"Use {SEARCH_TOOLS} to find a tool and get its schema.")
     faults = session.core.pool.faults(session.identity)
-    lines += [faults[server] for server in _servers_in_name(call) if server in faults]
-    lines += session.core.left_out(view, call.name.partition(SEPARATOR)[0])
-    raise Refusal(" ".join(lines))
+    causes = [faults[server] for server in _servers_in_name(call) if server in faults]
+    causes += session.core.left_out(view, call.name.partition(SEPARATOR)[0])
+    recorded += [f"{cause.partition(': ')[0]}." for cause in causes]
+    raise Refusal(" ".join([*lines, *causes]), recorded=" ".join(recorded))
+
+
+def _name_alone(written: str) -> str:
+    """Models also write a whole call as the name, as in `git__log(path="x")`."""
+    return _NAME_AND_MORE.sub(rf"\1{ELLIPSIS}", one_line(written))
 
 
 def _refuse_if_held(view: View, name: str) -> None:
@@ -252,6 +260,8 @@ def _reason(error: Exception) -> str:
         return f"The server answered error {error.code}."
     if not isinstance(error, ToolsearchError):
         return f"The proxy met an unexpected {type(error).__name__}."
+    if isinstance(error, Refusal) and error.recorded:
+        return error.recorded
     line = str(error)[:_MAX_REASON].partition("\n")[0]
     quotes = isinstance(error, ServerFailure) or isinstance(error.__context__, RpcError)
     return line.partition(": ")[0] if quotes else _SCHEMA_FOLLOWS.split(line)[0]
@@ -276,7 +286,7 @@ def _describe(call: CallState, outcome: str, reason: str, seconds: float) -> Cal
             session,
             call.view,
             tool,
-            call.name[:_MAX_REASON],
+            "" if tool else _name_alone(call.name),
             tuple(call.arguments or ()),
             reason,
             result_tokens(call.result) if hasattr(call, "result") else 0,

@@ -13,7 +13,7 @@ from toolsearch.catalog.names import READ_RESULT, SEARCH_TOOLS
 from toolsearch.catalog.text import one_line, tokens
 from toolsearch.deferral.view import View
 from toolsearch.history.events import OTHER_TOOL, UNKNOWN_NAME, Event, Query
-from toolsearch.history.tables import append
+from toolsearch.history.tables import append, drop_expired
 from toolsearch.proxy.call import CallDetails, CallRecord
 from toolsearch.proxy.storage import Storage
 
@@ -88,6 +88,7 @@ class Recorder:
         self._revised: deque[Query] = deque(maxlen=_MAX_UNSAVED)
         self._conversations: LRUCache[Hashable, _Conversation] = LRUCache(_MAX_CLIENTS)
         self._costs: WeakKeyDictionary[View, tuple[int, int]] = WeakKeyDictionary()
+        self._swept = False
 
     def __call__(self, call: CallRecord) -> None:
         if call.details:
@@ -102,6 +103,9 @@ class Recorder:
             append(self._storage.store, self._events, self._revised)
             self._events.clear()
             self._revised.clear()
+        if not self._swept:  # A command ends before any maintenance would do this.
+            drop_expired(self._storage.store)
+            self._swept = True
 
     def _event(self, call: CallRecord, details: CallDetails) -> Event:
         at, view, client = details.at, details.view, details.session.client_name

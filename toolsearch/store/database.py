@@ -38,6 +38,9 @@ class Database(Protocol):
     def embedding_lock(self) -> AbstractContextManager[None]:
         """Held by one process at a time. If it cannot be had, work goes on without it."""
 
+    def erase_deleted(self) -> None:
+        """Rids its files of deleted rows, as far as that is ours to do. Raises `StoreError`."""
+
     def close(self) -> None: ...
 
 

@@ -168,6 +168,9 @@ class PostgresDatabase:
             with contextlib.suppress(StoreError):
                 held.close()
 
+    def erase_deleted(self) -> None:
+        """That is left to the server's own vacuum."""
+
     def close(self) -> None:
         self._closed.set()
         self._close_pool()

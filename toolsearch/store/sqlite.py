@@ -94,6 +94,14 @@ class SqliteDatabase:
                     self._lock_is_stuck = isinstance(error, Timeout)
             yield
 
+    def erase_deleted(self) -> None:
+        """While another process has the file open, the write-ahead log keeps old pages."""
+        with self._lock:
+            try:
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error as error:
+                raise StoreError(f"{self._path}: {error}.") from None
+
     def close(self) -> None:
         with self._lock:
             self._retry_at = None

@@ -26,7 +26,7 @@ from toolsearch.index.query import (
 )
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
-from toolsearch.proxy.call import CallState, text_result
+from toolsearch.proxy.call import CallState, Refusal, text_result
 
 if TYPE_CHECKING:
     from toolsearch.proxy.session import Session
@@ -90,7 +90,8 @@ async def _search(call: CallState) -> Json:
     if server and not servers:
         unknown = f'There is no server "{one_line(server)}".'
         causes = session.core.left_out(view, server) or [unknown]
-        raise ToolsearchError(" ".join([*causes, _server_list(view)]))
+        said = " ".join([*causes, _server_list(view)])
+        raise Refusal(said, recorded='Its "server" is not one that can be searched.')
     queries = [_read_query(text) for text in texts]
     if not servers and not any(query.text or query.selected for query in queries):
         note = f"Give a query, or a server to list. {_server_list(view)}"

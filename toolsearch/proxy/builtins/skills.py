@@ -4,8 +4,9 @@ import asyncio
 
 from toolsearch.config.settings import EVERYTHING, Config, ServerSettings
 from toolsearch.deferral.view import SKILLS_TRANSPORT
+from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.call import CallState
+from toolsearch.proxy.call import CallState, Refusal
 from toolsearch.skills.reading import read_skill
 
 
@@ -24,4 +25,10 @@ def server_settings(config: Config) -> ServerSettings:
 
 async def run(call: CallState) -> Json:
     folder = call.session.snapshot.skills.folders[call.tool.name]
-    return await asyncio.to_thread(read_skill, folder, (call.arguments or {}).get("file"))
+    file = (call.arguments or {}).get("file")
+    try:
+        return await asyncio.to_thread(read_skill, folder, file)
+    except ToolsearchError as error:
+        if not file:
+            raise
+        raise Refusal(str(error), recorded='The skill cannot give that "file".') from None
