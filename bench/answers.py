@@ -20,7 +20,7 @@ from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker
 from toolsearch.report.probe import Probe
 
-_MARGINS = (1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0)
+_MARGINS = (1.0, 1.5, 2.0, 2.25, 2.5, 3.0)
 
 
 @dataclass(frozen=True)

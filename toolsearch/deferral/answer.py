@@ -42,8 +42,8 @@ class Width:
         return min(max(close, self.fewest), self.most, len(scores))
 
 
-ONE_QUERY = Width(margin=3.0, fewest=3, most=30, signatures=2)
-SEVERAL_QUERIES = Width(margin=2.0, fewest=2, most=8, signatures=1)
+ONE_QUERY = Width(margin=2.25, fewest=3, most=25, signatures=2)
+SEVERAL_QUERIES = Width(margin=2.25, fewest=2, most=8, signatures=1)
 
 
 @dataclass(frozen=True)

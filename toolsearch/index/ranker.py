@@ -44,8 +44,9 @@ LEARNED_WEIGHT = 7.0
 # An example counts only if it is this close to the query, and closer than any tool's own text.
 # So learning fills gaps, and does not push aside a tool that fits but was never used.
 LEARNED_MIN_CLOSENESS = 0.2
-# One call may be a stray one, so it lifts only a tool that was already this close to the best.
-TENTATIVE_MARGIN = 2.0
+# One call may be a stray one, so it lifts only a tool that was already in the first places and
+# this close to the best, and by no more than that.
+TENTATIVE_PLACES, TENTATIVE_MARGIN = 3, 1.5
 DEPRECATED_PENALTY = 1.5
 
 
@@ -165,7 +166,8 @@ class Ranker:
             scores[pool] += z_scores + weights.product * self._products.named(query_terms, pool)
             servers = [self.documents[position].server for position in pool.tolist()]
             scores[pool] -= weights.other_server * server_gaps(query, scores[pool], servers)
-            best, tools = scores[pool].max(), int(allowed.sum())
+            leaders, tools = np.sort(scores[pool])[-TENTATIVE_PLACES:], int(allowed.sum())
+            close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
             closeness = dict(zip(pool.tolist(), map(semantic.closeness, cosines), strict=True))
 
             def is_weak(position: int) -> bool:
@@ -177,8 +179,8 @@ class Ranker:
                 if not tentative:
                     scores[position] += LEARNED_WEIGHT * strength
                     closeness[position] += strength
-                elif best - scores[position] <= TENTATIVE_MARGIN and not is_weak(position):
-                    scores[position] += LEARNED_WEIGHT * strength
+                elif scores[position] >= close_enough and not is_weak(position):
+                    scores[position] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
             weak = is_weak(int(pool[scores[pool].argmax()]))
         else:
             scores += UNTUNED.for_keywords(keyword, len(query_terms))
