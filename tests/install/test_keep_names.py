@@ -248,12 +248,13 @@ def test_edits_made_since_survive_uninstall(home, server, client, journal):
     assert client == "codex" or hook_groups(settings) == [OWN_HOOK]
 
 
-def test_one_project_can_be_wrapped_beside_the_user_s_single_proxy(home, server):
+@pytest.mark.parametrize("order", [1, -1], ids=["proxy first", "wrappers first"])
+def test_one_project_can_be_wrapped_beside_the_user_s_single_proxy(home, server, order):
     home.give("claude-code", {"mine": server})
     home.give("claude-code", {"theirs": server}, project=True)
     before = home.files()
-    assert home.run("install", "claude-code", "--yes", "--scope", "user").code == 0
-    assert install(home, "claude-code", "--scope", "project").code == 0
+    for options in [["--scope", "user"], ["--scope", "project", "--keep-names"]][::order]:
+        assert home.run("install", "claude-code", "--yes", *options).code == 0
     assert list(home.servers("claude-code")) == ["toolsearch"]
     assert hook_groups(home.project / ".claude" / "settings.local.json")
     uninstall(home, "claude-code")

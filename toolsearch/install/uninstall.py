@@ -22,6 +22,8 @@ from toolsearch.install.registration import split_options
 from toolsearch.install.scopes import proxy_arguments, servers_in
 
 _LAUNCH = {"command", "url", "args", "env", "headers"}
+_MAX_STAYING = 2
+"""Each costs a comparison of the whole file with every backup."""
 
 
 @dataclass(frozen=True)
@@ -204,16 +206,20 @@ def in_original_layout(
 ) -> Document:
     """The same settings in the user's own layout, where the backups can still give that."""
     wanted = meaning(document.data)
-    text = Document.read(document.path).text
-    for backup in reversed([backup for backup in journal.backups if backup.path == document.path]):
-        try:
-            earlier = revert(text, journal.copy(backup.before), journal.copy(backup.after))
-            if earlier is not None:
-                candidate, text = document.with_text(earlier), earlier
-                if meaning(candidate.data) == wanted:
-                    return candidate
-        except (OSError, ConfigError):
-            continue
+    on_disk = Document.read(document.path).text
+    backups = [backup for backup in reversed(journal.backups) if backup.path == document.path]
+    # The latest installs may be another scope's, which stay.
+    for staying in range(min(len(backups), _MAX_STAYING + 1)):
+        text = on_disk
+        for backup in backups[staying:]:
+            try:
+                earlier = revert(text, journal.copy(backup.before), journal.copy(backup.after))
+                if earlier is not None:
+                    candidate, text = document.with_text(earlier), earlier
+                    if meaning(candidate.data) == wanted:
+                        return candidate
+            except (OSError, ConfigError):
+                continue
     return document
 
 
