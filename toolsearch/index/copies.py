@@ -1,30 +1,29 @@
 """Many servers offer the same tool. The copies must leave room for tools that do something else."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
-from toolsearch.index.documents import Document, clean
-from toolsearch.index.words import spell_out, terms
+from toolsearch.index.documents import Document
 
 # For each better copy. It is small, since the query may not say which server is meant.
 COPY_PENALTY = 0.3
 
 
 def spread(scores: Mapping[int, float], documents: Sequence[Document]) -> dict[int, float]:
-    """Return the scores, less for a tool whose name better tools of other servers have too."""
-    servers: defaultdict[frozenset[str], set[str]] = defaultdict(set)
+    """Return the scores, less for a tool whose name better tools have too."""
+    seen: dict[str, int] = {}
     marked = {}
-    for position, score in sorted(scores.items(), key=lambda hit: -hit[1]):
-        document = documents[position]
-        seen = servers[_job(document.server, document.name)]
-        seen.add(document.server)
-        marked[position] = score - COPY_PENALTY * (len(seen) - 1)
+    for position in sorted(scores, key=scores.__getitem__, reverse=True):
+        job = _job(documents[position])
+        copies = seen.get(job, 0)
+        marked[position] = scores[position] - COPY_PENALTY * copies
+        seen[job] = copies + 1
     return marked
 
 
-@lru_cache(maxsize=2048)
-def _job(server: str, name: str) -> frozenset[str]:
+def _job(tool: Document) -> str:
     """Return what `createIssue` and a Jira server's `jira_create_issue` have in common."""
-    words = frozenset(terms(spell_out(clean(name))))
-    return words.difference(terms(clean(server))) or words or frozenset([name])
+    name = tool.name.lower().replace("-", "_")
+    first, _, rest = name.partition("_")
+    if rest and first in tool.server.lower().replace("_", "-").rpartition("/")[2].split("-"):
+        name = rest
+    return name.replace("_", "")
