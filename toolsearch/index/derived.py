@@ -15,7 +15,7 @@ FILES_KEPT = 8
 # A temporary file this old belongs to a process that was killed while writing.
 _ABANDONED_SECONDS = 3600
 _CHECKSUM_BYTES = 4
-_CHUNK_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 18
 
 
 def digest(texts: Iterable[str]) -> str:

@@ -151,7 +151,7 @@ class Ranker:
         query_terms = terms(query)
         keyword = self._lexical.scores(query_terms)
         count = max(limit, CANDIDATES)
-        pool = np.union1d(best_positions(keyword * allowed, count), np.array(named, np.int64))
+        pool = np.concatenate([best_positions(keyword * allowed, count), np.array(named, np.int64)])
         scores = keyword * NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query)
 
         semantic = self._semantic
@@ -159,7 +159,7 @@ class Ranker:
         if semantic and vector is not None:
             nearest = semantic.dense.nearest(vector, count, None if among is None else allowed)
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
-            pool = self._with_replacements(np.r_[pool, nearest, list(learned)], allowed)
+            pool = self._with_replacements(np.concatenate([pool, nearest, list(learned)]), allowed)
             cosines, z_scores = semantic.dense.compare(vector, pool)
             weights = semantic.weights
             scores += weights.for_keywords(keyword, len(query_terms))
@@ -168,7 +168,9 @@ class Ranker:
             scores[pool] -= weights.other_server * server_gaps(query, scores[pool], servers)
             leaders, tools = np.sort(scores[pool])[-TENTATIVE_PLACES:], int(allowed.sum())
             close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
-            closeness = dict(zip(pool.tolist(), map(semantic.closeness, cosines), strict=True))
+            closeness = dict(
+                zip(pool.tolist(), map(semantic.closeness, cosines.tolist()), strict=True)
+            )
 
             def is_weak(position: int) -> bool:
                 return weak_by_meaning(
@@ -218,7 +220,7 @@ class Ranker:
         }
 
     def _with_replacements(self, positions: Positions, allowed: Mask) -> Positions:
-        pool = {int(position) for position in positions}
+        pool = set(positions.astype(np.int64).tolist())
         replacements = [self._deprecated[old] for old in pool & self._deprecated.keys()]
         pool.update(new for new in replacements if new is not None and allowed[new])
         return np.array(sorted(pool), np.int64)

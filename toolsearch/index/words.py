@@ -44,6 +44,8 @@ def terms(text: str) -> list[str]:
 
 def non_latin_share(text: str) -> float:
     """Return the share of a text's letters that are of another script."""
+    if text.isascii():
+        return 0.0
     letters = [character for character in text if character.isalpha()]
     return sum(letter > _LAST_LATIN for letter in letters) / max(len(letters), 1)
 
