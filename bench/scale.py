@@ -33,6 +33,7 @@ from toolsearch.index.arrays import unit
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.vectors import to_bytes, vector_key, views
+from toolsearch.index.weights import TUNED
 from toolsearch.report.sections import duration
 from toolsearch.store.opening import open_store
 
@@ -42,7 +43,9 @@ _STARTS = 3
 def plant_vectors(stage: Stage) -> None:
     """Save a random vector for each tool, where the proxy will take it for the model's."""
     tools = stage.view(start="all").tools.values()
-    keys = [vector_key(views(Document.from_tool(tool.server, tool.raw, ""))) for tool in tools]
+    keys = [
+        vector_key(views(Document.from_tool(tool.server, tool.raw, ""), TUNED)) for tool in tools
+    ]
     embedder = load_embedder(EmbeddingSettings())
     shape = len(keys), embedder.embed_queries(["any text"]).shape[1]
     vectors = unit(np.random.default_rng(0).standard_normal(shape, dtype=np.float32))

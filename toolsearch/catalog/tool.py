@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any, Self
 
 from toolsearch.catalog.names import RESERVED, SEPARATOR, public_name, unaltered_name
-from toolsearch.catalog.text import compact, tokens
+from toolsearch.catalog.signature import signature
+from toolsearch.catalog.text import compact, summary, tokens
 from toolsearch.protocol.messages import Json, object_at
 
 ALWAYS_LOAD_KEY = "anthropic/alwaysLoad"
@@ -53,6 +54,14 @@ class Tool:
     @cached_property
     def tokens(self) -> float:
         return definition_tokens(self.definition)
+
+    @cached_property
+    def summary(self) -> str:
+        return summary(self.description or self.title)
+
+    @cached_property
+    def signature(self) -> str:
+        return signature(self.schema)
 
     @property
     def unaltered(self) -> str:

@@ -1,5 +1,6 @@
 """The `toolsearch` program. Only the command that is run gets imported."""
 
+import gc
 import importlib
 import logging
 import os
@@ -41,6 +42,9 @@ def _program() -> None:
 
 
 def main() -> None:
+    # Imports and listings make many objects that last. At the default of 700, looking among them
+    # for cycles takes a tenth of the start.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         # A server's text may hold characters that the terminal's encoding lacks.
         if reconfigure := getattr(stream, "reconfigure", None):

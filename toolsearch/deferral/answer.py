@@ -10,8 +10,7 @@ from itertools import chain, zip_longest
 
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL
 from toolsearch.catalog.schema import without_unused_definitions
-from toolsearch.catalog.signature import signature
-from toolsearch.catalog.text import compact, cut, one_line, printable, summary, tokens
+from toolsearch.catalog.text import compact, cut, one_line, printable, tokens
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
@@ -136,7 +135,7 @@ class Answer:
             signed = list(self._more)[: len(signed)]
         for tool in signed:
             if tool in self._more and tool.public not in self._listed:
-                line = {**self._more[tool], "signature": signature(tool.schema)}
+                line = {**self._more[tool], "signature": tool.signature}
                 if self._fits(tool, line, budget):
                     self._more[tool] = line
         for tool in shown[len(sure) :]:
@@ -171,9 +170,11 @@ class Answer:
 
     def _fits(self, tool: Tool, entry: object, budget: int | None) -> bool:
         """Whether the answer keeps to a budget with `entry` in place of the tool's line."""
+        if budget is None:
+            return True
         lines = [line for other, line in self._more.items() if other is not tool]
         parts = [self._notes, *self._tools.values(), *lines, entry]
-        return budget is None or _FRAME_TOKENS + _tokens(parts) <= budget
+        return _FRAME_TOKENS + _tokens(parts) <= budget
 
     def _add_whole(self, tool: Tool, *, selected: bool) -> None:
         if selected or tool not in self._tools:
@@ -187,7 +188,7 @@ class Answer:
             self._more.setdefault(tool, self._line(tool, brief=brief))
 
     def _line(self, tool: Tool, *, brief: bool = False) -> Json:
-        text = summary(tool.description or tool.title)
+        text = tool.summary
         line = {"name": tool.public, "summary": cut(text, _BRIEF_BYTES) if brief else text}
         if tool.public in self._listed:
             return line | {"listed": True}

@@ -206,7 +206,7 @@ class ProxyCore:
             server = self.config.servers.get(name)
             if name in live:
                 found[name] = live[name]
-            elif server and self.listings.of(server) and self.listings.was_slow(server):
+            elif server and self.listings.was_slow(server) and self.listings.of(server):
                 found[name] = f'Server "{name}" could not start when it was last tried.'
         return found
 
