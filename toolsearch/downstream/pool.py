@@ -1,14 +1,18 @@
 """One connection for each server and identity."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.downstream.connection import Connection
 from toolsearch.downstream.roles import Host, ServerFailure
-from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.tasks import Tasks
+
+if TYPE_CHECKING:
+    from toolsearch.downstream.connection import Connection
+    from toolsearch.downstream.supervisor import Supervisor
 
 _REFRESH_SECONDS = 1
 
@@ -41,6 +45,10 @@ class Pool:
             raise ServerFailure(f'Server "{server}" was removed from the config.')
         key = self._key(settings, identity, modern)
         if key not in self._connections:
+            # Not before: a proxy with a saved index opens without any server.
+            from toolsearch.downstream.connection import Connection
+            from toolsearch.downstream.supervisor import Supervisor
+
             supervisor = Supervisor(settings, key.identity, self._host, lambda: self._admit(key))
             self._connections[key] = Connection(supervisor)
         return self._connections[key]

@@ -1,6 +1,6 @@
 """The interfaces between this package and the rest of the proxy, and its errors."""
 
-import uuid
+import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -13,7 +13,7 @@ from toolsearch.protocol.messages import Json, RpcError
 from toolsearch.protocol.peer import Peer, Route
 
 INSTANCE_HEADER = "toolsearch-instance"
-INSTANCE = uuid.uuid4().hex
+INSTANCE = secrets.token_hex(16)
 """Sent with HTTP requests, so that a proxy can tell when a server's URL leads back to itself."""
 
 

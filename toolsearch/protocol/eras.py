@@ -1,6 +1,6 @@
 """What differs between the legacy and the modern era, and the translation between them."""
 
-import uuid
+import secrets
 from typing import Any
 
 from toolsearch.protocol.messages import (
@@ -150,7 +150,7 @@ def question_for(modern: bool, method: str, params: Json) -> Json:
         return params
     if modern:
         return {key: value for key, value in params.items() if key != "elicitationId"}
-    return {"elicitationId": uuid.uuid4().hex, **params}
+    return {"elicitationId": secrets.token_hex(16), **params}
 
 
 def is_wanted(level: object, wanted: str) -> bool:

@@ -1,11 +1,13 @@
 """Prompts, resources and completion: listed from the snapshot, and otherwise passed through."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from toolsearch.catalog.text import one_line
 from toolsearch.deferral.view import View
-from toolsearch.downstream.connection import Connection
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
@@ -17,6 +19,9 @@ from toolsearch.protocol.messages import (
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.client import Request
 from toolsearch.serve.parking import Parkable
+
+if TYPE_CHECKING:
+    from toolsearch.downstream.connection import Connection
 
 _RELIST_SECONDS = 1
 _MAX_GUESSES = 4
