@@ -18,6 +18,8 @@ from toolsearch.config.settings import Mode
 from toolsearch.demo.story import EXAMPLE_REQUEST, default_folder, tell, write_config
 from toolsearch.errors import ToolsearchError
 
+_SHOWN_MORE = 2
+
 
 @click.command()
 @click.argument("words", metavar="[REQUEST]", nargs=-1)
@@ -44,7 +46,10 @@ def command(words: tuple[str, ...], index: str | None, as_json: bool) -> None:
     say(f"  upfront   {_cost(upfront)}")
     say(f"  deferred  {_cost(deferred)}, every name included ({saving:.0%} less)")
     say(f"\nsearch_tools {compact({'query': story['query']})}")
-    show_answer(story["answer"])
+    more = story["answer"]["more"]
+    show_answer({**story["answer"], "more": more[:_SHOWN_MORE]})
+    if more[_SHOWN_MORE:]:
+        say(f"  and {len(more) - _SHOWN_MORE} more")
     if call := story.get("call"):
         say(f"\ncall_tool {compact(call)}\n  {story['result']}")
         say('\nrun_script, with "scripts": true. The model reads none of the calls\' results.')

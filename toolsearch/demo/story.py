@@ -17,7 +17,7 @@ from toolsearch.protocol.messages import Json
 if TYPE_CHECKING:
     from mcp import Client
 
-EXAMPLE_REQUEST = "make a string safe to put in a web page"
+EXAMPLE_REQUEST = "make a string safe to put in an HTML page"
 # What a model would write after reading the schema of the tool that it found.
 _EXAMPLE_CALL = {
     "name": "html__escape",
