@@ -23,8 +23,14 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips",
         action="store_true",
-        help="Fail a test that is skipped, unless it needs the public sets and they are absent.",
+        help="Run the slow tests too, and fail a test that is skipped, unless it needs the public "
+        "sets and they are absent.",
     )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--no-skips"):
+        pytest.skip("It is slow. Run it with --no-skips.")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -173,10 +173,10 @@ def test_while_tools_change_each_answer_is_from_one_snapshot_and_the_index_follo
     changing = threading.Thread(target=churn)
     changing.start()
     while changing.is_alive():
-        names = client.found("weigh a parcel")
+        names = client.found("weigh a parcel", limit=5)
         assert len(names) == 5
         assert len({name.split("_")[2] for name in names}) == 1
-    assert all(name.startswith("one__g15_") for name in client.found("weigh a parcel"))
+    assert all(name.startswith("one__g15_") for name in client.found("weigh a parcel", limit=5))
 
 
 def test_a_header_token_that_gets_401_is_named_by_its_variable(shop):

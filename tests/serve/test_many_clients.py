@@ -122,3 +122,13 @@ def test_what_one_identitys_process_lists_is_its_own_unless_a_fresh_process_list
     assert (uris(first), uris(second)) == (["notes://private"], [])
     assert not second.heard("resources/list_changed")
     assert not any(b"notes://private" in path.read_bytes() for path in shop.index.iterdir())
+
+
+def test_a_request_for_roots_that_is_left_unanswered_does_not_hold_up_later_calls(shop):
+    shop.server(entry={"timeout": 1500})
+    service = shop.serve_http()
+    gone = service.connect(modern=True, capabilities={"roots": {}})
+    asked = gone.call("one__work", do="ask", method="roots/list", params={})
+    assert asked["resultType"] == "input_required"
+    other = service.connect()
+    until(lambda: not other.call("one__work").get("isError"), "a call within its timeout", 20)

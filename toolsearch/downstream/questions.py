@@ -87,7 +87,8 @@ class Questions:
         """The identity and client of each call that was cancelled or cut off lately."""
         self._open = 0
         self._held: list[asyncio.Future[Call]] = []
-        self._roots: set[asyncio.Task[Json]] = set()
+        self._roots: dict[asyncio.Task[Json], float] = {}
+        """The open requests for roots, and until when calls wait for each."""
         self._roots_given_at = 0.0
         self._open_urls: FIFOCache[str, tuple[Caller, asyncio.Event]] = FIFOCache(_MAX_OPEN_URLS)
         self.roots_missed = False
@@ -150,7 +151,7 @@ class Questions:
 
     async def _ask_for_roots(self, incoming: Incoming) -> Json:
         asking = asyncio.create_task(self._ask(incoming))
-        self._roots.add(asking)
+        self._roots[asking] = time.monotonic() + _ROOTS_SECONDS
         try:
             await asyncio.wait([asking])
             if not asking.cancelled():
@@ -162,7 +163,7 @@ class Questions:
             raise
         finally:
             asking.cancel()
-            self._roots.discard(asking)
+            del self._roots[asking]
             self._roots_given_at = asyncio.get_running_loop().time()
 
     @contextlib.contextmanager
@@ -190,7 +191,9 @@ class Questions:
         for held in carried:
             held.set_result(call)
         if self._roots:
-            await asyncio.wait(self._roots, timeout=None if carried else _ROOTS_SECONDS)
+            # One that its client has left unanswered must not hold up every later call.
+            left = max(self._roots.values()) - time.monotonic()
+            await asyncio.wait(self._roots, timeout=None if carried else max(left, 0))
         remaining = self._roots_given_at + _APPLY_ROOTS_SECONDS - asyncio.get_running_loop().time()
         if remaining > 0:
             await asyncio.sleep(remaining)

@@ -83,7 +83,7 @@ TUNED = Weights(
     example_lead=0.1,
     chance_base=0.095,
     chance_slope=0.058,
-    chance_range=(0.2, 0.57),
+    chance_range=(0.32, 0.57),
     closeness_per_keyword_point=0.0075,
 )
 
