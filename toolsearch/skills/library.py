@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.repair import repair_entries
-from toolsearch.skills.front_matter import read_page
 
 SKILL_FILE = "SKILL.md"
 _MAX_LEVELS = 3
@@ -33,6 +31,10 @@ def skill_files(roots: Sequence[Path]) -> list[Path]:
 
 
 def read_library(roots: Sequence[Path]) -> Library:
+    # Not at the top, since most configs have no skills and every start would pay.
+    from toolsearch.catalog.repair import repair_entries
+    from toolsearch.skills.front_matter import read_page
+
     problems = [f"{root} is not a folder" for root in roots if not os.path.isdir(root)]
     tools, folders = [], {}
     for file in skill_files(roots):

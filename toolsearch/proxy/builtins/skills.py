@@ -7,7 +7,6 @@ from toolsearch.deferral.view import SKILLS_TRANSPORT
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.call import CallState, Refusal
-from toolsearch.skills.reading import read_skill
 
 
 def server_settings(config: Config) -> ServerSettings:
@@ -24,6 +23,8 @@ def server_settings(config: Config) -> ServerSettings:
 
 
 async def run(call: CallState) -> Json:
+    from toolsearch.skills.reading import read_skill  # Most configs have no skills.
+
     folder = call.session.snapshot.skills.folders[call.tool.name]
     file = (call.arguments or {}).get("file")
     try:
