@@ -18,6 +18,7 @@ def stage(tmp_path):
     return Stage.build(tmp_path, "small", {"catalog": {"tools": [tool("work"), tool("rest")]}})
 
 
+@pytest.mark.slow
 def test_every_contender_reaches_the_server_and_planted_vectors_are_used(stage):
     plant_vectors(stage)
     assert stage.make_index() == 0

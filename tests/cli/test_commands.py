@@ -21,6 +21,7 @@ def test_index_shows_progress_on_stderr_and_the_outcome_on_stdout(shop, server):
     assert "Listing servers" in done.stderr and "Embedding tools" in done.stderr
 
 
+@pytest.mark.slow
 def test_search_and_call_do_what_the_model_does(shop, server):
     assert (
         shop.run("search", "will", "it", "rain").stdout.splitlines()[0]
@@ -61,6 +62,7 @@ def test_status_gives_each_servers_cost_and_the_mode_with_its_reason(shop, serve
         (["approve", "two"], 'no enabled server "two"'),
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_exits_with_2_and_names_the_cause(shop, server, arguments, cause):
     done = shop.run(*arguments, status=2)
     assert cause in done.stderr

@@ -31,6 +31,7 @@ def edit(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_running_proxy_follows_each_command_and_the_file_ends_as_it_began(shop):
     one, two = shop.server("one", ["read", "write"]), shop.server("two", ["send"])
     text = f"""{{

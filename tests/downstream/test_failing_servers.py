@@ -11,6 +11,7 @@ from tests.harness.waiting import is_running, until
 from tests.harness.workshop import tool
 
 
+@pytest.mark.slow
 def test_with_one_server_missing_and_one_hanging_the_rest_serve_and_status_says_why(shop):
     shop.server("good")
     shop.server("hung", at_start="hang", entry={"startSeconds": 3})
@@ -96,6 +97,7 @@ def test_a_call_that_hangs_times_out_and_the_server_is_told(shop, entry, cause):
     server.wait_for("notifications/cancelled")
 
 
+@pytest.mark.slow
 def test_a_long_call_with_progress_does_not_time_out_even_if_nobody_watches(shop):
     shop.server(entry={"stallSeconds": 2})
     client = shop.connect()
@@ -118,6 +120,7 @@ def test_500_calls_to_a_slow_server_meet_a_bounded_queue_while_all_else_goes_on(
 
 
 @pytest.mark.parametrize("http", [False, True])
+@pytest.mark.slow
 def test_a_200_mb_answer_is_refused_and_the_server_keeps_its_state(shop, http):
     shop.server(http=http)
     client = shop.connect()
@@ -162,6 +165,7 @@ def test_while_tools_change_each_answer_is_from_one_snapshot_and_the_index_follo
         return [tool("work"), *(tool(f"g{number}_{n}", f"Weigh parcel {n}.") for n in range(6))]
 
     server = shop.server(tools=generation(0))
+    shop.save(learn=False)  # Or the calls below would teach that `work` weighs parcels.
     client = shop.connect("--mode", "true")
 
     def churn():

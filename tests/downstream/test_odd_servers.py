@@ -194,6 +194,7 @@ def test_text_on_stdout_with_no_line_end_does_not_swallow_a_question(shop):
     assert value_of(result) == {"result": {"roots": []}}
 
 
+@pytest.mark.slow
 def test_a_server_that_needs_roots_to_list_is_listed_and_then_told_of_them(shop, modern):
     server = shop.server(needs_roots=True)
     client = shop.connect(modern=modern, answer=lambda method, params: {"roots": []})

@@ -32,6 +32,7 @@ def poke(server, path):
 
 
 @pytest.mark.parametrize("kind", ["legacy", "modern", "sse"])
+@pytest.mark.slow
 def test_after_an_outage_new_tools_and_updates_arrive_with_no_call(shop, kind):
     spec = {"sse": True} if kind == "sse" else {"eras": [kind]}
     server = shop.server(http=True, resources=[RESOURCE], **spec)
@@ -60,6 +61,7 @@ def test_a_cut_stream_is_reopened_in_the_same_session(shop):
 
 
 @pytest.mark.parametrize("status", [404, 502])
+@pytest.mark.slow
 def test_a_stream_is_reopened_whatever_a_gateway_answered_during_the_outage(shop, era, status):
     server = shop.server(http=True, eras=[era], ttl_ms=3_600_000, entry={"protocol": era})
     client = shop.connect()
@@ -136,6 +138,7 @@ def test_an_error_status_fails_only_its_own_call_and_says_all_that_the_server_di
 
 
 @pytest.mark.parametrize(("sse", "status"), [(False, 503), (False, 500), (True, 404), (True, 503)])
+@pytest.mark.slow
 def test_whatever_status_a_forgotten_session_gets_the_next_call_has_a_new_one(shop, sse, status):
     server = shop.server(
         http=True, sse=sse, lost_status=status, entry={"type": "sse"} if sse else {}

@@ -14,6 +14,7 @@ CALLS = 20_000
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_20000_calls_with_servers_killed_at_random(shop):
     servers = {era: shop.server(era, eras=[era]) for era in ("legacy", "modern")}
     client = shop.connect()

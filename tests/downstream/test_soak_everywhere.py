@@ -97,6 +97,7 @@ class Saboteur:
 
 
 @pytest.mark.timeout(240 + CALLS // 10)
+@pytest.mark.slow
 def test_no_call_runs_twice_and_none_that_was_called_unsent_runs(shop):
     entry = {"timeout": TIMEOUT_SECONDS * 1000}
     servers = {name: shop.server(name, entry=entry, **spec) for name, spec in SERVERS.items()}

@@ -26,6 +26,7 @@ def numbers_run(server):
 
 
 @pytest.mark.parametrize("size", [10, 100_000], ids=["small", "larger-than-the-pipe"])
+@pytest.mark.slow
 def test_calls_that_time_out_unread_say_so_and_do_not_run_when_the_server_wakes(shop, era, size):
     server = shop.server(eras=[era], entry={"timeout": 1000})
     client = shop.connect()
@@ -43,6 +44,7 @@ def test_calls_that_time_out_unread_say_so_and_do_not_run_when_the_server_wakes(
 
 
 @pytest.mark.parametrize("gives_up", ["proxy", "client"])
+@pytest.mark.slow
 def test_a_server_that_fails_a_ping_too_is_restarted(shop, gives_up):
     server = shop.server(entry={"stallSeconds": 2})
     client = shop.connect()
@@ -74,6 +76,7 @@ BRIEF_PINGS = program_after(
 )
 
 
+@pytest.mark.slow
 def test_a_server_that_reports_progress_is_not_restarted_over_a_call_that_waited(shop):
     server = shop.server(serial=True, entry={"stallSeconds": 3})
     shop.program = BRIEF_PINGS
@@ -121,6 +124,7 @@ def test_text_with_no_line_end_does_not_swallow_an_answer(shop):
 
 
 @pytest.mark.parametrize("http", [False, True])
+@pytest.mark.slow
 def test_an_answer_that_came_while_the_proxy_was_suspended_is_delivered(shop, http):
     server = shop.server(http=http, entry={"timeout": 2000, "stallSeconds": 2})
     client, gate = shop.connect(), shop.folder / "gate"

@@ -31,6 +31,7 @@ def text(words, **fields):
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
+@pytest.mark.slow
 def test_each_outcome_is_recorded_with_no_argument_and_no_result(shop, modern, http):
     server = shop.server(tools=["work", LOG])
     options = {"modern": modern, "name": "ed\0itor"}

@@ -109,6 +109,7 @@ def test_the_model_is_downloaded_from_a_mirror_and_the_process_is_left_as_it_was
 
 
 @pytest.mark.parametrize("reply", [(403, {}), (500, {}), None], ids=["refuses", "fails", "hangs"])
+@pytest.mark.slow
 def test_a_hub_that_does_not_serve_the_model_gives_a_clear_error(service, tmp_path, reply):
     service.answer = lambda _: reply
     folders = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}

@@ -79,6 +79,7 @@ def test_it_stays_without_a_login_and_moves_after_the_one_that_install_offers(ho
     ],
     ids=["no registration", "registration refused", "another issuer", "no PKCE"],
 )
+@pytest.mark.slow
 def test_a_login_that_cannot_finish_leaves_the_server_in_place(home, user, oddity, cause, opt_in):
     with OddAuthority(**oddity) as authority, Notes(authority) as notes:
         give(home, notes)

@@ -109,6 +109,7 @@ def rig(tmp_path_factory):
     modern=st.booleans(),
     scripts=st.sampled_from([True, True, False]),
 )
+@pytest.mark.slow
 def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load, modern, scripts):
     shop, servers = rig
     shop.entries = {name: {**server.entry, **rules[name]} for name, server in servers.items()}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.harness.clients import value_of
 from tests.harness.waiting import is_running, until
@@ -48,6 +49,7 @@ def test_a_saved_listing_is_refreshed_when_its_server_starts(shop):
     assert list(shop.connect().tools()) == ["one__work", "one__new"]
 
 
+@pytest.mark.slow
 def test_day_old_listings_are_refreshed_one_server_at_a_time(shop):
     servers = [shop.server(name) for name in "abc"]
     shop.run("index")

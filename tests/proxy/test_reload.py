@@ -47,6 +47,7 @@ def test_only_a_changed_server_restarts_and_only_after_its_calls(shop):
         (None, "cannot be read"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_edit_changes_nothing_and_the_next_good_one_applies(shop, text, cause):
     server = shop.server()
     client = shop.connect()

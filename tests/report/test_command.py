@@ -56,6 +56,7 @@ def run(tmp_path_factory):
     shop.close()
 
 
+@pytest.mark.slow
 def test_each_server_costs_its_definitions_upfront_and_its_names_deferred(run):
     rows = {row["name"]: row for row in run.report["servers"]}
     assert rows["git"]["upfrontTokens"] == round(sum(estimate("git", t) for t in TOOLS["git"]))

@@ -63,6 +63,7 @@ def test_each_runaway_names_its_limit_and_the_proxy_ends_cleanly(shop):
 
 
 @pytest.mark.parametrize("rest", ["while True: pass", HOLD], ids=["computing", "calling"])
+@pytest.mark.slow
 def test_a_script_can_be_cancelled_killed_or_left_while_other_calls_go_on(shop, rest):
     server = shop.server()
     shop.save(scripts={"cpuSeconds": 200, "maxConcurrentScripts": 1})

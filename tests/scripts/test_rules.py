@@ -45,6 +45,7 @@ def assert_each_ran_once(result, server):
     assert sorted(call.get("n", 0) for call in calls if "do" not in call) == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_client_of_either_era_is_asked_in_mid_script(shop, guarded, modern):
     client = shop.connect(modern=modern, answer=lambda method, params: user(params))
     assert_each_ran_once(client.script(ASKING), guarded)

@@ -28,6 +28,7 @@ def pair(request, shop, modern, era):
     return connect(modern=modern, answer=answer), server
 
 
+@pytest.mark.slow
 def test_questions_progress_logs_and_changes_cross_the_proxy(pair):
     client, server = pair
     for run in (client.call, client.direct):
@@ -69,6 +70,7 @@ def test_questions_progress_logs_and_changes_cross_the_proxy(pair):
 
 
 @pytest.mark.parametrize("http", [False, True])
+@pytest.mark.slow
 def test_a_cancelled_call_is_cancelled_at_the_server(shop, modern, era, http):
     server = shop.server(eras=[era], http=http)
     client = shop.connect(modern=modern)
@@ -80,6 +82,7 @@ def test_a_cancelled_call_is_cancelled_at_the_server(shop, modern, era, http):
     assert not call.done()
 
 
+@pytest.mark.slow
 def test_a_modern_http_client_cancels_by_closing_its_response(shop, era):
     server = shop.server(eras=[era])
     client = shop.serve_http().connect(modern=True)

@@ -96,6 +96,7 @@ def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint)
 
 
 @pytest.mark.parametrize("from_the_start", [False, True])
+@pytest.mark.slow
 def test_when_a_full_disk_has_room_again_everything_is_saved(shop, endpoint, from_the_start):
     shop.server(tools=TOOLS)
     unlimited = resource.RLIM_INFINITY
@@ -158,6 +159,7 @@ def test_writes_that_overflow_the_queue_are_counted_in_the_log(shop, opened, cap
 
 
 @pytest.mark.parametrize("damage", ["all", "middle", "cut"])
+@pytest.mark.slow
 def test_a_corrupt_index_is_set_aside_and_built_anew(shop, endpoint, damage):
     shop.server(tools=TOOLS)
     shop.run("index")
@@ -221,6 +223,7 @@ def test_vectors_of_two_models_are_never_mixed(shop, endpoint):
     assert shop.report("index")["embedded"] == 0
 
 
+@pytest.mark.slow
 def test_without_the_model_search_is_lexical_and_status_says_so(shop):
     shop.server(tools=TOOLS)
     with embedding_endpoint() as hub:

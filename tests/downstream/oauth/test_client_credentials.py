@@ -24,6 +24,7 @@ async def test_the_proxy_gets_and_replaces_its_tokens_by_itself(user, authority,
     assert user.browser_visits == 0
 
 
+@pytest.mark.slow
 def test_a_wrong_secret_names_the_keys_and_login_checks_the_right_one(user, notes):
     user.add(notes, **ROBOT | {"clientSecret": "mistyped"})
     for message in (user.refusal(), user.expect(1, "login", "notes")):
@@ -41,6 +42,7 @@ def test_a_scope_that_the_config_leaves_out_is_not_asked_for(user, notes):
     assert not notes.notes
 
 
+@pytest.mark.slow
 def test_the_secret_goes_to_a_new_authority_only_after_logout(user, notes):
     user.add(notes, **ROBOT)
     user.scopes()

@@ -22,6 +22,7 @@ def files_under(folder):
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
+@pytest.mark.slow
 def test_a_login_in_the_browser_opens_the_server(user, authority, transport):
     with Notes(authority, transport) as notes:
         user.add(notes)
@@ -32,6 +33,7 @@ def test_a_login_in_the_browser_opens_the_server(user, authority, transport):
     assert user.browser_visits == 1
 
 
+@pytest.mark.slow
 def test_status_gives_the_command_to_run(user, notes):
     user.add(notes)
     user.run("index")
@@ -57,6 +59,7 @@ def test_a_login_ends_cleanly_while_the_terminal_is_still_open(user, notes):
         assert login.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_declined_login_keeps_the_one_before(user, authority, notes):
     user.add(notes)
     user.log_in()
@@ -65,6 +68,7 @@ def test_a_declined_login_keeps_the_one_before(user, authority, notes):
     assert user.scopes() == "read"
 
 
+@pytest.mark.slow
 def test_logout_revokes_and_deletes_and_a_new_login_works(user, authority, notes):
     user.add(notes)
     user.log_in()
@@ -86,6 +90,7 @@ def test_logout_deletes_the_tokens_even_when_the_server_is_gone(user):
     assert not files_under(user.state / "oauth")
 
 
+@pytest.mark.slow
 def test_a_damaged_store_is_named_and_logout_repairs_it(user, notes):
     user.add(notes)
     user.log_in()
@@ -98,6 +103,7 @@ def test_a_damaged_store_is_named_and_logout_repairs_it(user, notes):
     user.log_in()
 
 
+@pytest.mark.slow
 def test_tokens_are_in_one_private_file_and_nowhere_else(user, authority, notes):
     user.add(notes)
     user.log_in()
@@ -132,6 +138,7 @@ def test_two_entries_for_one_url_are_two_accounts(user, notes):
     assert "`toolsearch login 'my work'`" in user.expect(1, "call", "work__scopes")
 
 
+@pytest.mark.slow
 def test_a_client_registered_in_advance_logs_in_on_its_fixed_port(user):
     with Authority(registration=False) as authority, Notes(authority) as notes:
         user.add(notes)
@@ -167,6 +174,7 @@ def test_a_client_registered_in_advance_logs_in_on_its_fixed_port(user):
         ({"url": "${UNSET_URL}"}, "UNSET_URL"),
     ],
 )
+@pytest.mark.slow
 def test_an_entry_that_cannot_use_oauth_is_told_why(user, notes, entry, cause):
     if entry and "url" in entry:
         entry = entry | {"url": entry["url"].replace("HOST", notes.origin.removeprefix("http://"))}

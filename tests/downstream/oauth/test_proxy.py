@@ -22,6 +22,7 @@ async def refusal(client, name="notes__scopes", arguments=None):
 
 
 @either_era
+@pytest.mark.slow
 async def test_a_first_login_brings_the_tools_into_a_running_proxy(user, notes, era):
     user.add(notes)
     async with user.proxy(era) as client:
@@ -37,6 +38,7 @@ async def test_a_first_login_brings_the_tools_into_a_running_proxy(user, notes, 
 @pytest.mark.parametrize(
     ("era", "transport"), [("legacy", "http"), ("modern", "http"), ("legacy", "sse")]
 )
+@pytest.mark.slow
 async def test_logout_then_login_take_effect_at_the_next_call(user, authority, era, transport):
     with Notes(authority, transport) as notes:
         user.add(notes)
@@ -50,6 +52,7 @@ async def test_logout_then_login_take_effect_at_the_next_call(user, authority, e
             assert await scopes(client) == "read"
 
 
+@pytest.mark.slow
 async def test_an_expired_token_is_refreshed_in_use_and_after_a_restart(user, authority, notes):
     authority.lifetime = 3
     user.add(notes)
@@ -67,6 +70,7 @@ async def test_an_expired_token_is_refreshed_in_use_and_after_a_restart(user, au
     assert not any(secret in user.log.read_text() for secret in authority.secrets)
 
 
+@pytest.mark.slow
 async def test_two_proxies_spend_a_single_use_refresh_token_once(user, authority, notes):
     user.add(notes)
     user.log_in()
@@ -79,6 +83,7 @@ async def test_two_proxies_spend_a_single_use_refresh_token_once(user, authority
     assert authority.grants == ["authorization_code", "refresh_token"]
 
 
+@pytest.mark.slow
 async def test_a_revoked_login_asks_for_a_new_one(user, authority, notes):
     user.add(notes)
     user.log_in()
@@ -93,6 +98,7 @@ async def test_a_revoked_login_asks_for_a_new_one(user, authority, notes):
         assert await scopes(client) == "read"
 
 
+@pytest.mark.slow
 async def test_an_outage_of_the_authority_does_not_cost_the_login(user, authority, notes):
     user.add(notes)
     user.log_in()
@@ -109,6 +115,7 @@ async def test_an_outage_of_the_authority_does_not_cost_the_login(user, authorit
 
 
 @either_era
+@pytest.mark.slow
 async def test_the_next_login_asks_for_the_scope_that_a_tool_lacked(user, notes, era):
     user.add(notes)
     user.log_in()

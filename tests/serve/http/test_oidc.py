@@ -62,6 +62,7 @@ def test_a_refusal_leads_to_the_metadata_and_that_to_the_issuer(team, issuer):
     ],
     ids=["list", "nested", "scope"],
 )
+@pytest.mark.slow
 def test_a_claim_chooses_the_profile_and_without_one_there_is_none(team, issuer, claim, holding):
     profiles = {"accounts": "finance", "staff": "office"}
     service = team.serve(oidc=issuer.settings(profileClaim=claim, profiles=profiles))
@@ -84,6 +85,7 @@ def test_a_subject_is_one_identity_over_its_tokens_and_never_a_named_token(team,
     assert who[:2] == ["token:ann", f"oidc:{issuer.url}#ann"]
 
 
+@pytest.mark.slow
 def test_a_stream_ends_with_its_token_and_a_call_may_finish(team, issuer, tmp_path):
     service = team.serve(oidc=issuer.settings())
     assert post(service.url, issuer.token()).status_code == 200

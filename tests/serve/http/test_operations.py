@@ -114,6 +114,7 @@ def test_each_call_is_one_line_and_one_count_and_neither_holds_what_was_sent(tea
     assert not re.search("private|mail|token:", page(service.url, "/metrics").text)
 
 
+@pytest.mark.slow
 def test_on_sigterm_calls_in_flight_finish_while_the_service_says_it_is_not_ready(
     team, modern, tmp_path
 ):

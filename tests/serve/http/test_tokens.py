@@ -30,6 +30,7 @@ def test_a_missing_or_wrong_token_gets_401_whatever_the_request(team):
     assert right[:-1] not in service.log()
 
 
+@pytest.mark.slow
 def test_no_profile_sees_or_runs_the_tools_of_another(team, modern):
     with embedding_endpoint() as model:
         service = team.serve(mode="true", embedding={"url": model.url})
