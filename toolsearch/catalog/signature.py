@@ -5,7 +5,7 @@ from typing import Any
 
 from toolsearch.catalog.schema import resolve
 from toolsearch.catalog.text import ELLIPSIS, compact, one_line, size
-from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.messages import Json, list_at, object_at
 
 _OPTIONAL_BYTES = 400
 """Optional arguments are written while the line is shorter than this."""
@@ -48,8 +48,8 @@ class _Writer:
                 found = {**part, **found}
                 for name, child in object_at(part, "properties").items():
                     properties[name] = properties.get(name) or child
-                required += [name for name in _items(part, "required") if isinstance(name, str)]
-                unread += [resolve(part.get("$ref"), self._root), *_items(part, "allOf")]
+                required += [name for name in list_at(part, "required") if isinstance(name, str)]
+                unread += [resolve(part.get("$ref"), self._root), *list_at(part, "allOf")]
         return {**found, "properties": properties, "required": required}
 
     def fields(self, schema: Json, levels: int) -> str:
@@ -76,7 +76,7 @@ class _Writer:
             return ELLIPSIS
         self._nodes += 1
         schema = self.merged(schema)
-        values = [schema["const"]] if "const" in schema else _items(schema, "enum")
+        values = [schema["const"]] if "const" in schema else list_at(schema, "enum")
         if values and size(enum := "|".join(map(compact, values[:100]))) <= _ENUM_BYTES:
             return one_line(enum, _ENUM_BYTES)
         if values:
@@ -84,7 +84,7 @@ class _Writer:
         if not schema["properties"] and (choices := _choices(schema)):
             types = [self.type(choice, levels) for choice in choices[:20]]
         else:
-            named = _items(schema, "type") or [schema.get("type")]
+            named = list_at(schema, "type") or [schema.get("type")]
             types = [self._named_type(kind, schema, levels) for kind in named[:8]]
         # An optional argument can simply be left out.
         return "|".join(kind for kind in dict.fromkeys(types) if kind != "null") or "null"
@@ -103,11 +103,7 @@ class _Writer:
 
 
 def _choices(schema: Json) -> list[Any]:
-    return _items(schema, "anyOf") or _items(schema, "oneOf")
-
-
-def _items(schema: Json, key: str) -> list[Any]:
-    return found if isinstance(found := schema.get(key), list) else []
+    return list_at(schema, "anyOf") or list_at(schema, "oneOf")
 
 
 def _key(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolsearch.catalog.names import CALL_TOOL, READ_RESULT
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, size
-from toolsearch.protocol.messages import Json, encode, object_at
+from toolsearch.protocol.messages import Json, encode, list_at, object_at
 
 _NOTE_BYTES = 320
 _CONTEXT_BYTES = 120
@@ -16,7 +16,7 @@ _SMALLEST_PAGE = 64
 def text_of(result: Json, max_tokens: int) -> bytes | None:
     """All the text of a result that is over the limit; None for one that is not."""
     limit = max_tokens * BYTES_PER_TOKEN
-    texts = [text for block in _blocks(result) if (text := _text_in(block)) is not None]
+    texts = [text for block in list_at(result, "content") if (text := _text_in(block)) is not None]
     body = "\n".join(texts).encode("utf-8", "replace")
     structured = result.get("structuredContent")
     encoded = b"" if structured is None else encode(structured)
@@ -31,7 +31,7 @@ def text_of(result: Json, max_tokens: int) -> bytes | None:
 def result_tokens(result: Json) -> int:
     """Of a result's text, or of its structured content if it has none. Images are not counted."""
     total = 0
-    for block in _blocks(result):
+    for block in list_at(result, "content"):
         if text := _text_in(block):
             total += len(text) if text.isascii() else size(text)  # The first copies nothing.
     if not total and (structured := result.get("structuredContent")) is not None:
@@ -44,7 +44,7 @@ def shortened(result: Json, body: bytes, handle: str, max_tokens: int, *, listed
     structured = result.get("structuredContent") is not None
     text, end = _page(body, 0, max_tokens // 2 if structured else max_tokens)
     note = _where_next(handle, 0, end, len(body), listed=listed)
-    others = [block for block in _blocks(result) if _text_in(block) is None]
+    others = [block for block in list_at(result, "content") if _text_in(block) is None]
     cut = {**result, "content": [_block(text), *others, _block(note)]}
     if structured:
         cut["structuredContent"] = {"text": text, "handle": handle, "nextOffset": end, "note": note}
@@ -116,11 +116,6 @@ def _mirrors(structured: Any, texts: list[str]) -> bool:
         return any(json.loads(text) == structured for text in texts)
     except (ValueError, RecursionError):
         return False
-
-
-def _blocks(result: Json) -> list[Any]:
-    content = result.get("content")
-    return content if isinstance(content, list) else []
 
 
 def _text_in(block: Any) -> str | None:

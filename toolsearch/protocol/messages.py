@@ -79,6 +79,11 @@ def object_at(value: Any, key: str) -> Json:
     return found if isinstance(found, dict) else {}
 
 
+def list_at(value: Json, key: str) -> list[Any]:
+    """`value[key]` where that is a list, else an empty one."""
+    return found if isinstance(found := value.get(key), list) else []
+
+
 def encode(message: Any) -> bytes:
     """Valid JSON in valid UTF-8, even from NaN or half an emoji, which strict parsers refuse."""
     try:

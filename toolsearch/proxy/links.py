@@ -1,12 +1,10 @@
 """Knows which server a resource URI belongs to, and keeps the links in results readable."""
 
-from typing import Any
-
 from cachetools import LRUCache
 
 from toolsearch.deferral.resources import qualified
 from toolsearch.deferral.view import View
-from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.messages import Json, list_at, object_at
 
 _MAX_REMEMBERED = 20_000
 _MAX_URI = 2048
@@ -49,5 +47,4 @@ class Links:
 
 
 def _items(result: Json, key: str) -> list[Json]:
-    items: Any = result.get(key)
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+    return [item for item in list_at(result, key) if isinstance(item, dict)]
