@@ -5,8 +5,9 @@ reject for certain, or worse, ignore, as with `dry_run` for `dryRun`.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from itertools import islice
 from typing import Any, NamedTuple
 
 from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
@@ -21,6 +22,13 @@ _PART_BYTES = 1200
 _MAX_LEVELS = 4
 _MAX_ITEMS = 20
 _MAX_KEYS = 100
+_MAX_STEPS = 10_000
+"""A step reads one value of the arguments, or one part or property of the schema."""
+_MAX_COMPARED = 100_000
+"""Pairs of characters, in the search for misspelt keys. After that, only `dry_run` for `dryRun`."""
+_MAX_SPELT = 64
+"""The time to compare two names can grow with the cube of their length."""
+_MAX_NEAR_MISSES = 20
 
 
 class Fault(NamedTuple):
@@ -31,17 +39,25 @@ class Fault(NamedTuple):
     schema: Any
 
 
-def check(name: str, schema: Json, arguments: Json) -> str | None:
-    """What to tell a model about its mistakes, with as little of the schema as corrects them."""
+class Mistakes(NamedTuple):
+    """What to tell a model about a call."""
+
+    summary: str
+    correction: str
+    """As little of the schema as corrects them."""
+
+
+def check(name: str, schema: Json, arguments: Json) -> Mistakes | None:
     if not (faults := _faults(schema, arguments)):
         return None
     said = f"{name} was not run: {'; '.join(fault.text for fault in faults)}."
     if size(whole := compact(without_unused_definitions(schema))) <= _WHOLE_SCHEMA_BYTES:
-        return f"{said} Its inputSchema: {whole}"
+        return Mistakes(said, f"Its inputSchema: {whole}")
     part = {**definitions_of(schema), "properties": {f.argument: f.schema for f in faults}}
     detail = compact(without_unused_definitions(part))
-    at_fault = f" At fault in its inputSchema: {detail}" if size(detail) <= _PART_BYTES else ""
-    return f"{said}{at_fault} Its arguments: {signature(schema)}. For all, search select:{name}."
+    at_fault = f"At fault in its inputSchema: {detail} " if size(detail) <= _PART_BYTES else ""
+    listed = f"Its arguments: {signature(schema)}. For all, search select:{name}."
+    return Mistakes(said, at_fault + listed)
 
 
 def _faults(schema: Json, arguments: Json) -> list[Fault]:
@@ -58,7 +74,7 @@ def _faults(schema: Json, arguments: Json) -> list[Fault]:
         Fault(f'"{one_line(name)}" is required', name, declared.get(name, {}))
         for name in dict.fromkeys(required)
     ]
-    return [*_near_misses(schema, schema, arguments, "", _MAX_LEVELS), *missing]
+    return [*islice(_NearMisses(schema).find(arguments), _MAX_NEAR_MISSES), *missing]
 
 
 def undeclared_keys(schema: Json, keys: Sequence[str]) -> list[str]:
@@ -76,34 +92,76 @@ def _invites_keys(parts: list[Json]) -> bool:
     return any(p.get("additionalProperties") or p.get("patternProperties") for p in parts)
 
 
-def _near_misses(schema: Any, root: Json, value: Any, path: str, levels: int) -> Iterator[Fault]:
-    if not levels or not value or not isinstance(value, dict | list):
-        return
-    parts = _parts(schema, root, ("allOf", "anyOf", "oneOf"))
-    if isinstance(value, list):
-        items = {"anyOf": [part["items"] for part in parts if "items" in part]}
-        for at, item in enumerate(value[:_MAX_ITEMS]):
-            yield from _near_misses(items, root, item, f"{path}{at}.", levels - 1)
-        return
-    declared: dict[str, list[Any]] = {}
-    for part in parts:
-        for name, child in object_at(part, "properties").items():
-            declared.setdefault(name, []).append(child)
-    for key, item in list(value.items())[:_MAX_KEYS] if declared else ():
-        if key in declared:
-            yield from _near_misses(
-                {"anyOf": declared[key]}, root, item, f"{path}{key}.", levels - 1
-            )
-        elif meant := _meant(key, [name for name in declared if name not in value], parts):
-            text = f'"{one_line(path + key)}" is not an argument; it is "{one_line(path + meant)}"'
-            yield Fault(text, path + meant, declared[meant][0])
+class _Place:
+    """What a schema allows in one place of the arguments. All rows of a list share one."""
+
+    def __init__(self, schemas: list[Any], root: Json) -> None:
+        self.parts = _parts({"anyOf": schemas}, root, ("allOf", "anyOf", "oneOf"))
+        self.declared: dict[str, list[Any]] = {}
+        for part in self.parts:
+            for name, child in object_at(part, "properties").items():
+                self.declared.setdefault(name, []).append(child)
+        self.inner: dict[str | None, _Place] = {}
+        """By key, and under None for the items of a list."""
+        self.spellings: dict[str, list[str]] = {}
+        """The declared names by their plain form, once an undeclared key has come."""
+        self.near: dict[str, list[str]] = {}
+        """For each undeclared key, the names that it may stand for, best first."""
 
 
-def _meant(key: str, unused: list[str], parts: list[Json]) -> str | None:
-    candidates = {_plain(name): name for name in unused}
-    # Where other keys are invited, only the same word in another style is surely a slip.
-    near = get_close_matches(_plain(key), candidates, 1, 1 if _invites_keys(parts) else _CLOSE)
-    return candidates[near[0]] if near else None
+class _NearMisses:
+    """Finds the keys of one call that are close to declared ones, with a bound on the work."""
+
+    def __init__(self, root: Json) -> None:
+        self._root, self._steps, self._compared = root, 0, 0
+
+    def find(self, arguments: Json) -> Iterator[Fault]:
+        """Level by level, so that long lists cannot use up the bounds before `dry_run` is seen."""
+        unread: deque[tuple[_Place, Any, str, int]] = deque()
+        unread.append((_Place([self._root], self._root), arguments, "", 1))
+        while unread and self._steps < _MAX_STEPS:
+            place, value, path, level = unread.popleft()
+            if isinstance(value, list):
+                members: Any = enumerate(value[:_MAX_ITEMS])
+            else:
+                members = islice(value.items(), _MAX_KEYS if place.declared else 0)
+            for key, item in members:
+                self._steps += 1
+                if isinstance(value, dict) and key not in place.declared:
+                    unused = (name for name in self._near(place, key) if name not in value)
+                    if meant := next(unused, None):
+                        written, right = one_line(path + key), one_line(path + meant)
+                        text = f'"{written}" is not an argument; it is "{right}"'
+                        yield Fault(text, path + meant, place.declared[meant][0])
+                elif item and isinstance(item, dict | list) and level < _MAX_LEVELS:
+                    inner = self._inside(place, key if isinstance(value, dict) else None)
+                    if inner is not None:
+                        unread.append((inner, item, f"{path}{key}.", level + 1))
+
+    def _inside(self, place: _Place, key: str | None) -> _Place | None:
+        if key not in place.inner and self._steps < _MAX_STEPS:
+            items = [part["items"] for part in place.parts if "items" in part]
+            inner = _Place(items if key is None else place.declared[key], self._root)
+            self._steps += len(inner.parts) + len(inner.declared)
+            place.inner[key] = inner
+        return place.inner.get(key)
+
+    def _near(self, place: _Place, key: str) -> list[str]:
+        if key in place.near:
+            return place.near[key]
+        if not place.spellings:
+            for name in reversed(place.declared):
+                place.spellings.setdefault(_plain(name), []).append(name)
+        close = [plain := _plain(key)]
+        may_compare = self._compared < _MAX_COMPARED and len(plain) <= _MAX_SPELT
+        # Where other keys are invited, only the same word in another style is surely a slip.
+        if may_compare and not _invites_keys(place.parts):
+            from difflib import get_close_matches  # Most sessions have no undeclared key.
+
+            self._compared += (len(plain) + 1) * sum(len(name) + 1 for name in place.spellings)
+            close = get_close_matches(plain, place.spellings, len(place.spellings), _CLOSE)
+        place.near[key] = [name for form in close for name in place.spellings.get(form, ())]
+        return place.near[key]
 
 
 def _parts(schema: Any, root: Json, through: tuple[str, ...]) -> list[Json]:

@@ -34,6 +34,8 @@ class _Writer:
 
     def __init__(self, root: Json) -> None:
         self._root, self._nodes = root, 0
+        self._merged: dict[int, Json] = {}
+        """By the id of a part of `root`, which references may lead to many times."""
 
     def merged(self, schema: Any) -> Json:
         """One schema that has what `schema` says itself, by `$ref` and by `allOf`."""
@@ -75,7 +77,9 @@ class _Writer:
         if self._nodes > _MAX_NODES or levels < 0:
             return ELLIPSIS
         self._nodes += 1
-        schema = self.merged(schema)
+        if id(schema) not in self._merged:
+            self._merged[id(schema)] = self.merged(schema)
+        schema = self._merged[id(schema)]
         values = [schema["const"]] if "const" in schema else list_at(schema, "enum")
         if values and size(enum := "|".join(map(compact, values[:100]))) <= _ENUM_BYTES:
             return one_line(enum, _ENUM_BYTES)

@@ -63,8 +63,8 @@ class CallState:
     """The ID of the script that this call runs."""
     queries: tuple[Query, ...] = ()
     """Set by a search."""
-    uncut: Json | None = None
-    """The result as it was, if it was cut."""
+    uncut_tokens: int = 0
+    """The size of the result as it was, if it was cut."""
     unsent: bool = False
     """Its server failed, and certainly did not run it."""
     tool: Tool = field(init=False)

@@ -12,23 +12,25 @@ from typing import NoReturn
 
 from toolsearch.catalog.arguments import check
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS, SEPARATOR
-from toolsearch.catalog.text import ELLIPSIS, compact, cut, one_line, printable
+from toolsearch.catalog.text import ELLIPSIS, cut, one_line, printable
 from toolsearch.deferral.access import needs_confirmation
-from toolsearch.deferral.pages import result_tokens
+from toolsearch.deferral.pages import ResultText
 from toolsearch.deferral.view import View
 from toolsearch.downstream.roles import ServerFailure
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import can_answer, refuse_request_state
-from toolsearch.protocol.messages import Json, RpcError
+from toolsearch.protocol.large import encode_quickly
+from toolsearch.protocol.messages import Json, RpcError, list_at
 from toolsearch.proxy.builtins import BUILTINS, handler_for
 from toolsearch.proxy.builtins.call_tool import unwrap
 from toolsearch.proxy.builtins.read_result import shorten
 from toolsearch.proxy.call import CallDetails, CallRecord, CallState, Refusal, text_result
 
 _SHOWN_ARGUMENT_BYTES = 4000
-_SCHEMA_FOLLOWS = re.compile(r"(?<=\.) (Its inputSchema|At fault in|Its arguments)")
 _NAME_AND_MORE = re.compile(r"^([\w.:/-]*)[ (\[{=?].*")
 _MAX_REASON = 500
+_MAX_PREFIX = 2000
+_BLOCKS_AT_ONCE = 500
 _log = logging.getLogger(__name__)
 
 
@@ -98,7 +100,7 @@ def check_arguments(call: CallState) -> None:
     if call.via is None and not tool.builtin and tool.public in call.view.upfront:
         return
     if mistakes := check(tool.public, tool.schema, call.arguments or {}):
-        raise Refusal(mistakes)
+        raise Refusal(" ".join(mistakes), recorded=mistakes.summary[:_MAX_REASON])
 
 
 async def confirm(call: CallState) -> None:
@@ -106,7 +108,8 @@ async def confirm(call: CallState) -> None:
     if not _needs_confirmation(call):
         return
     name, caller = call.tool.public, call.request.caller
-    shown = cut(printable(compact(call.arguments or {})), _SHOWN_ARGUMENT_BYTES)
+    start = encode_quickly(call.arguments or {})[: 2 * _SHOWN_ARGUMENT_BYTES]
+    shown = cut(printable(start.decode(errors="ignore")), _SHOWN_ARGUMENT_BYTES)
     question = {
         "message": f"Run {name} with these arguments?\n{shown}",
         "requestedSchema": {"type": "object", "properties": {}},
@@ -141,10 +144,14 @@ async def execute(call: CallState) -> None:
     call.result = await connection.request("tools/call", params, caller, lambda: _recheck(call))
 
 
-def rewrite_links(call: CallState) -> None:
+async def rewrite_links(call: CallState) -> None:
     """Gives the result's resource links the URIs by which this client can read them."""
-    session = call.session
-    session.core.links.rewrite(call.view, session.identity, call.tool.server, call.result)
+    session, blocks = call.session, list_at(call.result, "content")
+    for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+        if start:
+            await asyncio.sleep(0)  # Other requests get their turn.
+        part = {"content": blocks[start : start + _BLOCKS_AT_ONCE]}
+        session.core.links.rewrite(call.view, session.identity, call.tool.server, part)
 
 
 def learn(call: CallState) -> None:
@@ -218,14 +225,15 @@ async def _refuse_unknown(call: CallState) -> NoReturn:
     view, session = call.view, call.session
     _refuse_if_held(view, call.name)
     lines = [f'There is no tool "{one_line(call.name)}".']
-    if near := await asyncio.to_thread(view.near_names, call.name):
+    loop, threads = asyncio.get_running_loop(), session.core.search_threads
+    if near := await loop.run_in_executor(threads, view.near_names, call.name):
         lines.append(f"Did you mean: {', '.join(near)}?")
     recorded = [f'There is no tool "{_name_alone(call.name)}".', *lines[1:]]
     if view.searchable:
         lines.append(f"Use {SEARCH_TOOLS} to find a tool and get its schema.")
     faults = session.core.pool.faults(session.identity)
     causes = [faults[server] for server in _servers_in_name(call) if server in faults]
-    causes += session.core.left_out(view, call.name.partition(SEPARATOR)[0])
+    causes += session.core.left_out(view, _prefix(call))
     recorded += [f"{cause.partition(': ')[0]}." for cause in causes]
     raise Refusal(" ".join([*lines, *causes]), recorded=" ".join(recorded))
 
@@ -245,7 +253,11 @@ def _refuse_if_held(view: View, name: str) -> None:
 
 
 def _servers_in_name(call: CallState) -> list[str]:
-    return [server.name for server in call.view.servers_named(call.name.partition(SEPARATOR)[0])]
+    return [server.name for server in call.view.servers_named(_prefix(call))]
+
+
+def _prefix(call: CallState) -> str:
+    return call.name[:_MAX_PREFIX].partition(SEPARATOR)[0]
 
 
 def _outcome(result: Json) -> str:
@@ -264,7 +276,7 @@ def _reason(error: Exception) -> str:
         return error.recorded
     line = str(error)[:_MAX_REASON].partition("\n")[0]
     quotes = isinstance(error, ServerFailure) or isinstance(error.__context__, RpcError)
-    return line.partition(": ")[0] if quotes else _SCHEMA_FOLLOWS.split(line)[0]
+    return line.partition(": ")[0] if quotes else line
 
 
 def _record(call: CallState, outcome: str, reason: str, seconds: float) -> None:
@@ -289,8 +301,8 @@ def _describe(call: CallState, outcome: str, reason: str, seconds: float) -> Cal
             "" if tool else _name_alone(call.name),
             tuple(call.arguments or ()),
             reason,
-            result_tokens(call.result) if hasattr(call, "result") else 0,
-            result_tokens(call.uncut) if call.uncut else 0,
+            ResultText(call.result).tokens() if hasattr(call, "result") else 0,
+            call.uncut_tokens,
             call.queries,
             call.script,
             call.request.from_script,

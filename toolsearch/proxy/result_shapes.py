@@ -4,21 +4,25 @@ import asyncio
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from cachetools import LRUCache
 
 from toolsearch.catalog.text import compact
 from toolsearch.catalog.tool import Tool, fingerprint
+from toolsearch.protocol.large import PIECE_BYTES, sample
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.storage import Storage
 from toolsearch.scripts.shapes import Shape, declared_shape, described, merged, shape_of
-from toolsearch.scripts.values import value_of
+from toolsearch.scripts.values import text_in, value_of
 from toolsearch.store.database import StoreError
 
 _RESULTS_A_TOOL = 8
 """Later results would add little, and are not looked at."""
 _MAX_TOOLS = 10_000
 _LOAD_SECONDS = 1
+_SAMPLED_ITEMS, _SAMPLED_KEYS = 20, 200
+"""No fewer than `shape_of` looks at."""
 
 
 @dataclass
@@ -42,7 +46,7 @@ class ResultShapes:
             return
         seen.results += 1
         words = f"{tool.name} {tool.description} {compact(tool.raw.get('outputSchema'))}"
-        new = await asyncio.to_thread(lambda: shape_of(value_of(result), words))
+        new = await asyncio.to_thread(lambda: shape_of(_sample_of(result), words))
         if (shape := merged(seen.shape, new)) != seen.shape:
             seen.shape, key = shape, self._key(identity, tool)
             self._storage.save(
@@ -70,3 +74,12 @@ class ResultShapes:
 
     def _key(self, identity: str, tool: Tool) -> str:
         return self._store.digest([identity, tool.server, fingerprint(tool.raw)])
+
+
+def _sample_of(result: Json) -> Any:
+    """What a script would get, or of a long JSON text as much as shows its shape."""
+    text = text_in(result) if result.get("structuredContent") is None else None
+    if text is not None and len(text) > PIECE_BYTES:
+        with contextlib.suppress(ValueError, RecursionError):
+            return sample(text, _SAMPLED_ITEMS, _SAMPLED_KEYS)
+    return value_of(result)

@@ -37,9 +37,10 @@ async def shorten(call: CallState) -> Json:
     """Stores the text of a result that is too large, and returns its first page."""
     view, tool, storage = call.view, call.tool, call.session.core.storage
     limit = _page_tokens(view, tool.server)
-    body = pages.text_of(call.result, limit)
-    if body is None:
+    text = pages.ResultText(call.result)
+    if text.fits(limit):
         return call.result
+    body, tokens = await asyncio.to_thread(lambda: (text.whole(), text.tokens()))
     name = _script_of(view) if tool.builtin else tool.name
     handle, stored = secrets.token_hex(12), StoredResult(tool.server, name, body)
     try:
@@ -49,7 +50,7 @@ async def shorten(call: CallState) -> Json:
             )
     except (StoreError, TimeoutError):
         return call.result  # The tool has run, and too much is better than a lost result.
-    call.uncut = call.result
+    call.uncut_tokens = tokens
     return pages.shortened(call.result, body, handle, limit, listed=READ_RESULT in view.upfront)
 
 
@@ -70,7 +71,9 @@ async def _read(call: CallState) -> Json:
         )
     limit = _page_tokens(view, stored.server)
     if query:
-        return await asyncio.to_thread(pages.matches, stored.body, query, int(offset), limit)
+        return await asyncio.get_running_loop().run_in_executor(
+            call.session.core.search_threads, pages.matches, stored.body, query, int(offset), limit
+        )
     return pages.page(stored.body, handle, int(offset), limit, listed=READ_RESULT in view.upfront)
 
 
