@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
 RequestId = int | str
 
@@ -25,6 +27,8 @@ MAX_DEPTH = 200
 TOO_DEEP = f"the message is nested deeper than the limit of {MAX_DEPTH} levels"
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+_encode_quickly, _decode_quickly = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+"""Several times as quick as `json`. What they refuse, such as half an emoji, is left to it."""
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
@@ -70,7 +74,7 @@ def notification(method: str, params: Json | None) -> Json:
 
 
 def is_request_id(value: object) -> bool:
-    return isinstance(value, int | str) and not isinstance(value, bool)
+    return isinstance(value, RequestId) and not isinstance(value, bool)
 
 
 def object_at(value: Any, key: str) -> Json:
@@ -87,6 +91,10 @@ def list_at(value: Json, key: str) -> list[Any]:
 def encode(message: Any) -> bytes:
     """Valid JSON in valid UTF-8, even from NaN or half an emoji, which strict parsers refuse."""
     try:
+        return _encode_quickly(message)
+    except (UnicodeEncodeError, TypeError):
+        pass
+    try:
         text = _ENCODER.encode(message)
     except ValueError:
         text = _ENCODER.encode(json.loads(json.dumps(message), parse_constant=lambda _: None))
@@ -98,6 +106,10 @@ def encode(message: Any) -> bytes:
 
 def decode(line: bytes) -> tuple[Any, bool]:
     """The value, and whether it is whole: what is too deep to parse is replaced with null."""
+    try:
+        return _decode_quickly(line), True
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        pass
     text = line.decode("utf-8", "replace").removeprefix("\ufeff")
     try:
         return json.loads(text), True
