@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import subprocess
 import time
 
@@ -101,6 +102,28 @@ def test_a_stdio_client_that_reads_no_answers_is_not_read_either_and_loses_none(
     assert len(server.got("tools/call")) < 10
     answers = (json.loads(line) for line in process.stdout if b'"result"' in line)
     assert {next(answers)["id"] for _ in range(10)} == set(range(1, 11))
+
+
+def test_small_answers_do_not_cut_into_a_large_one_on_the_socket_that_node_gives(shop):
+    shop.server()
+    ours, theirs = socket.socketpair()
+    ours.settimeout(PATIENCE)
+    with ours, theirs:
+        process = shop.start("serve", stdin=theirs, stdout=theirs)
+        process.stdin = ours.makefile("wb")
+        send(process, "open", "initialize", protocolVersion="2025-11-25")
+        large = {"do": "raw", "start": '{"content":[],"a":"', "middle": "x", "end": '"}'}
+        send(process, "large", "tools/call", name="one__work", arguments={**large, "times": 10**7})
+        received, pings = bytearray(), 0
+        while len(received) < 10**7:
+            received += ours.recv(2**20)
+            if len(received) > 10**4:
+                send(process, pings := pings + 1, "ping")
+        ours.shutdown(socket.SHUT_WR)
+        theirs.close()
+        received += ours.makefile("rb").read()
+    answered = [json.loads(line)["id"] for line in received.splitlines()]
+    assert answered == ["open", "large", *range(1, pings + 1)]
 
 
 def calls_counted(shop):

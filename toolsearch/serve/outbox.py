@@ -21,24 +21,24 @@ class Outbox:
     def __init__(self, limit: int, wake: Callable[[], None]) -> None:
         self._limit, self._wake, self._lock = limit, wake, threading.Condition()
         self._messages: list[bytes] = []
-        self._bytes = self._notification_bytes = 0
+        self.size = self._notification_bytes = 0
         self._merged: set[Hashable] = set()
 
-    def put(self, message: Json) -> None:
-        encoded = encode(message)
+    def put(self, message: Json, encoded: bytes | None = None) -> None:
+        encoded = encoded or encode(message)
         with self._lock:
             if "id" not in message:
                 if self._notification_bytes > self._limit and not self._admits(message, encoded):
                     return
                 self._notification_bytes += len(encoded)
             self._messages.append(encoded)
-            self._bytes += len(encoded)
+            self.size += len(encoded)
         self._wake()
 
     def take_all(self) -> list[bytes]:
         with self._lock:
             messages, self._messages = self._messages, []
-            self._bytes = self._notification_bytes = 0
+            self.size = self._notification_bytes = 0
             self._merged.clear()
             self._lock.notify_all()
         return messages
@@ -46,7 +46,7 @@ class Outbox:
     def wait_until_under(self, size: int) -> None:
         """Blocks the calling thread while this many bytes, of any kind, are waiting."""
         with self._lock:
-            self._lock.wait_for(lambda: self._bytes < size)
+            self._lock.wait_for(lambda: self.size < size)
 
     def _admits(self, message: Json, encoded: bytes) -> bool:
         key: Hashable = encoded
