@@ -1,9 +1,8 @@
 """Requests to one server on behalf of clients: the queue, the deadlines, and what is retried."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from toolsearch.downstream.questions import Call
 from toolsearch.downstream.roles import Caller, ServerFailure
@@ -20,17 +19,36 @@ _NOT_RUN = "The call did not run."
 _UNKNOWN = "The outcome is unknown, and the call was not repeated."
 
 
+class _Queue:
+    """Counts the requests that are inside its block, and refuses one too many."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor, self.length = supervisor, 0
+
+    def __enter__(self) -> None:
+        if self.length >= MAX_ACTIVE + MAX_WAITING:
+            raise ServerFailure(
+                f'Server "{self._supervisor.server.name}" is busy: its queue is at the limit of '
+                f"{MAX_ACTIVE + MAX_WAITING} calls. This one was not sent; try again later."
+            )
+        self.length += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.length -= 1
+        self._supervisor.last_used = time.monotonic()
+
+
 class Connection:
     """The queue of one identity's requests to one server."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
         self._slots = asyncio.Semaphore(MAX_ACTIVE)
-        self._requests = 0
+        self._queue = _Queue(supervisor)
 
     @property
     def idle_seconds(self) -> float:
-        busy = self._requests or self.supervisor.watchers or self.supervisor.starting
+        busy = self._queue.length or self.supervisor.watchers or self.supervisor.starting
         return 0 if busy else time.monotonic() - self.supervisor.last_used
 
     async def request(
@@ -43,7 +61,7 @@ class Connection:
         """
         call = Call(caller)
         try:
-            with self._queued():
+            with self._queue:
                 await self.supervisor.ready(caller.modern)
                 return await self._in_time(method, params, call, check)
         except ServerFailure as failure:
@@ -53,7 +71,7 @@ class Connection:
 
     async def subscribe(self, uri: str, modern: bool, callback: Callable[[Json], None]) -> None:
         supervisor = self.supervisor
-        with self._queued():
+        with self._queue:
             session = await supervisor.ready(modern)
             session.used = True
             supervisor.watchers.setdefault(uri, []).append(callback)
@@ -102,7 +120,7 @@ class Connection:
         while True:
             session = await supervisor.ready(call.caller.modern)
             try:
-                with session.in_use():
+                with session:
                     supervisor.relist_expired("tools")
                     if supervisor.server.hold_changes:
                         await self._await_listing()
@@ -157,22 +175,11 @@ class Connection:
     async def _take_slot(self, call: Call) -> None:
         """A place among the calls under way. A call gives it up early to wait for its user."""
         try:
-            async with Deadline(_QUEUE_SECONDS if self._slots.locked() else None):
+            if self._slots.locked():
+                async with Deadline(_QUEUE_SECONDS):
+                    await self._slots.acquire()
+            else:
                 await self._slots.acquire()
         except TimeoutError:
             raise self._timed_out(call, f" after {_QUEUE_SECONDS} s in its queue") from None
         call.slots = self._slots
-
-    @contextlib.contextmanager
-    def _queued(self) -> Iterator[None]:
-        if self._requests >= MAX_ACTIVE + MAX_WAITING:
-            raise ServerFailure(
-                f'Server "{self.supervisor.server.name}" is busy: its queue is at the limit of '
-                f"{MAX_ACTIVE + MAX_WAITING} calls. This one was not sent; try again later."
-            )
-        self._requests += 1
-        try:
-            yield
-        finally:
-            self._requests -= 1
-            self.supervisor.last_used = time.monotonic()

@@ -94,21 +94,13 @@ class Questions:
         self.roots_missed = False
         """The server gave up on its request for roots before a client could be asked."""
 
-    @contextlib.contextmanager
-    def during(self, request_id: RequestId, call: Call) -> Iterator[None]:
-        self.calls[request_id] = call
-        try:
-            yield
-        except asyncio.CancelledError:
+    def cut_off(self, call: Call, cause: asyncio.CancelledError | Undelivered) -> None:
+        """Remembers a call that ended with no answer, since it may be running still, and ask."""
+        if isinstance(cause, asyncio.CancelledError):
             abandoned = call.carrying or call.deserted
             self._cancelled[call.caller.identity, None if abandoned else call.caller.client] = None
-            raise
-        except Undelivered as error:
-            if error.sent:  # It may be running still, and ask.
-                self._cancelled[call.caller.identity, None] = None
-            raise
-        finally:
-            del self.calls[request_id]
+        elif cause.sent:
+            self._cancelled[call.caller.identity, None] = None
 
     def owner(self, related: RequestId | None) -> Call | None:
         """The call that a server's message belongs to, or None if that would be a guess.
@@ -164,7 +156,7 @@ class Questions:
         finally:
             asking.cancel()
             del self._roots[asking]
-            self._roots_given_at = asyncio.get_running_loop().time()
+            self._roots_given_at = time.monotonic()
 
     @contextlib.contextmanager
     def not_blocking(self) -> Iterator[None]:
@@ -187,14 +179,16 @@ class Questions:
 
     async def settle(self, call: Call) -> None:
         """Before a call goes out, gives it the held questions and waits for the roots."""
-        carried, self._held = [held for held in self._held if not held.done()], []
-        for held in carried:
-            held.set_result(call)
+        carried = False
+        while self._held:
+            if not (held := self._held.pop(0)).done():
+                held.set_result(call)
+                carried = True
         if self._roots:
             # One that its client has left unanswered must not hold up every later call.
             left = max(self._roots.values()) - time.monotonic()
             await asyncio.wait(self._roots, timeout=None if carried else max(left, 0))
-        remaining = self._roots_given_at + _APPLY_ROOTS_SECONDS - asyncio.get_running_loop().time()
+        remaining = self._roots_given_at + _APPLY_ROOTS_SECONDS - time.monotonic()
         if remaining > 0:
             await asyncio.sleep(remaining)
 

@@ -1,8 +1,7 @@
 """One conversation with a server. What differs between the eras on the wire is settled here."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -107,15 +106,14 @@ class ServerSession:
         shared = self.server.shared and self._host.sole is None
         return {k: v for k, v in self._host.capabilities.items() if not (shared and k == "roots")}
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def __enter__(self) -> None:
+        """A call uses it, so it is not closed before the block ends."""
         self.users += 1
-        try:
-            yield
-        finally:
-            self.users -= 1
-            if self.retired:
-                self.retire()
+
+    def __exit__(self, *_: object) -> None:
+        self.users -= 1
+        if self.retired:
+            self.retire()
 
     def retire(self) -> None:
         """Has it closed as soon as no call uses it."""
@@ -167,9 +165,15 @@ class ServerSession:
         self.used = True
         call.rounds.append(delivery := Delivery(sent=False))
         route = Route(self._headers(method, params, schema), delivery=delivery)
-        with self.questions.during(request_id, call):
-            params = {**params, "_meta": meta}
+        params = {**params, "_meta": meta}
+        self.questions.calls[request_id] = call
+        try:
             return await self.peer.request(method, params, route=route, request_id=request_id)
+        except (asyncio.CancelledError, Undelivered) as error:
+            self.questions.cut_off(call, error)
+            raise
+        finally:
+            del self.questions.calls[request_id]
 
     async def ask_for_logs(self, level: str) -> None:
         """A legacy server has one log level, so with many clients the most verbose one wins."""

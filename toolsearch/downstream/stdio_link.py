@@ -37,6 +37,19 @@ _MAX_FALSE_STARTS = 100
 _PLAIN_WORD = re.compile(r"[\w@#$*+./:?\\-]+", re.ASCII)
 
 
+class _Output(asyncio.Protocol):
+    """Reads a child's stdout as it comes. asyncio's own protocol waits for the loop's next turn."""
+
+    def __init__(self, lines: LineSplitter, replaced: asyncio.BaseProtocol) -> None:
+        self._lines, self._replaced = lines, replaced
+
+    def data_received(self, data: bytes) -> None:
+        self._lines.feed(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._replaced.connection_lost(exc)
+
+
 class StdioLink(asyncio.SubprocessProtocol):
     """The `Link` to a child process: a message on each line of its stdin and stdout."""
 
@@ -107,6 +120,9 @@ class StdioLink(asyncio.SubprocessProtocol):
         self._process = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self._stdin.set_write_buffer_limits(0)
+        stdout = self._process.get_pipe_transport(1)
+        assert stdout is not None
+        stdout.set_protocol(_Output(self._lines, stdout.get_protocol()))
         self._tree = ProcessTree(self._process.get_pid())
 
     def pause_writing(self) -> None:

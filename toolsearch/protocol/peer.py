@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import (
@@ -25,8 +26,7 @@ CANCELLED = "notifications/cancelled"
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Incoming:
+class Incoming(Struct, frozen=True):
     """A request or a notification from the other side."""
 
     method: str
@@ -36,8 +36,7 @@ class Incoming:
     """Our own request on whose stream this arrived, where the transport can tell."""
 
 
-@dataclass(eq=False, slots=True)
-class Delivery:
+class Delivery(Struct, eq=False):
     """Whether one request has reached the other side. Every outcome that we report rests on it.
 
     A transport clears `sent` while it holds the request back, or once it knows that the request
@@ -50,8 +49,7 @@ class Delivery:
     after that must never be sent."""
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(Struct, frozen=True):
     """What a transport may need beside a message."""
 
     headers: dict[str, str] | None = None
@@ -90,7 +88,8 @@ class Peer:
         self.heard = 0
         """How many messages have come."""
         self.handling: dict[RequestId, asyncio.Task[None]] = {}
-        self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[str] = self._loop.create_future()
         """Gets the cause when the conversation is over."""
 
     def new_id(self) -> int:
@@ -109,7 +108,7 @@ class Peer:
         if self.ended.done():
             raise Undelivered(self.ended.result(), sent=False)
         request_id = request_id or self.new_id()
-        answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Json] = self._loop.create_future()
         self._waiting[request_id] = (method, answer)
         delivery = route.delivery or Delivery()
         delivery.sent = True
@@ -171,7 +170,7 @@ class Peer:
             (key,) = self._waiting  # It could not read our request, and so neither its id.
         if isinstance(key, str) and key.isascii() and key.isdigit() and len(key) < 19:
             key = int(key)  # Some servers echo a number as a string.
-        if not isinstance(key, int | str) or key not in self._waiting:
+        if not isinstance(key, RequestId) or key not in self._waiting:
             return
         method, answer = self._waiting[key]
         if message.get("error") is not None:
@@ -199,7 +198,7 @@ class Peer:
             cause = "params must be an object" if whole else TOO_DEEP
             self.refuse(key, RpcError(INVALID_PARAMS, f"Refused: {cause}."))
         else:
-            task = asyncio.create_task(self._answer(Incoming(method, params, key, related)))
+            task = self._loop.create_task(self._answer(Incoming(method, params, key, related)))
             self.handling[key] = task
             task.add_done_callback(lambda _: self._forget(key, task))
 
