@@ -5,7 +5,7 @@ from typing import Any
 
 from toolsearch.catalog.names import CALL_TOOL, READ_RESULT
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, size
-from toolsearch.protocol.large import encode_quickly, spells
+from toolsearch.protocol.large import spells
 from toolsearch.protocol.messages import Json, encode, list_at, object_at
 
 _NOTE_BYTES = 320
@@ -51,7 +51,7 @@ class ResultText:
 
     def _structured_json(self) -> bytes:
         if not self._encoded and self._structured is not None:
-            self._encoded = encode_quickly(self._structured)
+            self._encoded = encode(self._structured)
         return self._encoded
 
     def _is_mirrored(self) -> bool:

@@ -10,21 +10,11 @@ from typing import Any
 
 import msgspec
 
-from toolsearch.protocol.messages import encode
-
 PIECE_BYTES = 2**16
 """A text up to this size is parsed in one step."""
 _MAX_LEVELS = 8
 """Each level of splitting reads the text again."""
 _SPLITTER = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw])
-
-
-def encode_quickly(value: Any) -> bytes:
-    """As `encode` in a tenth of the time, except that `1e+16` is spelled `1e16`."""
-    try:
-        return msgspec.json.encode(value)
-    except (ValueError, RecursionError):  # Such as half an emoji.
-        return encode(value)
 
 
 def spells(text: str, value: Any) -> bool:

@@ -19,8 +19,7 @@ from toolsearch.deferral.view import View
 from toolsearch.downstream.roles import ServerFailure
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import can_answer, refuse_request_state
-from toolsearch.protocol.large import encode_quickly
-from toolsearch.protocol.messages import Json, RpcError, list_at
+from toolsearch.protocol.messages import Json, RpcError, encode, list_at
 from toolsearch.proxy.builtins import BUILTINS, handler_for
 from toolsearch.proxy.builtins.call_tool import unwrap
 from toolsearch.proxy.builtins.read_result import shorten
@@ -108,7 +107,7 @@ async def confirm(call: CallState) -> None:
     if not _needs_confirmation(call):
         return
     name, caller = call.tool.public, call.request.caller
-    start = encode_quickly(call.arguments or {})[: 2 * _SHOWN_ARGUMENT_BYTES]
+    start = encode(call.arguments or {})[: 2 * _SHOWN_ARGUMENT_BYTES]
     shown = cut(printable(start.decode(errors="ignore")), _SHOWN_ARGUMENT_BYTES)
     question = {
         "message": f"Run {name} with these arguments?\n{shown}",
