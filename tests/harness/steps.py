@@ -1,4 +1,4 @@
-"""Counts the work of the event loop's thread in function calls, which no busy machine changes."""
+"""Counts the work of one thread in calls or lines, which no busy machine changes."""
 
 import asyncio
 import contextlib
@@ -34,3 +34,20 @@ def counted_calls():
         yield calls
     finally:
         sys.setprofile(None)
+
+
+def lines_run(work):
+    """How many lines of Python `work()` runs, which also shows a loop that calls nothing."""
+    lines = 0
+
+    def count(frame, event, _):
+        nonlocal lines
+        lines += event == "line"
+        return count
+
+    sys.settrace(count)
+    try:
+        work()
+    finally:
+        sys.settrace(None)
+    return lines

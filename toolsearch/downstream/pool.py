@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolsearch.config.settings import Config, ServerSettings
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
     from toolsearch.downstream.supervisor import Supervisor
 
 _REFRESH_SECONDS = 1
+_REST_SECONDS = 300
+"""Meanwhile a new start waits for the old process to end, and crashes in a row are counted."""
+_FAULT_SECONDS = 3600
+"""How long a fault is kept for an identity that no longer calls the server."""
+_ERAS = (None, False, True)
 
 
 class _Key(NamedTuple):
@@ -27,11 +34,19 @@ class _Key(NamedTuple):
 
 
 class Pool:
-    """All of a proxy's connections, each made when it is first needed."""
+    """All of a proxy's connections, each made when it is first needed.
+
+    A connection is *active* while its server is in use or has a fault to report. Then it *rests*,
+    which costs requests nothing, and in the end it is forgotten.
+    """
 
     def __init__(self, config: Config, host: Host) -> None:
         self._config, self._host = config, host
-        self._connections: dict[_Key, Connection] = {}
+        self._by_server: dict[str, dict[_Key, Connection]] = {}
+        self._active: dict[str, dict[_Key, Connection]] = {}
+        """By identity."""
+        self._resting: OrderedDict[_Key, float] = OrderedDict()
+        """Since when, the earliest first."""
         self._leaving: list[Connection] = []
         """No longer in the config, and closed when their calls have ended."""
         self._tasks = Tasks()
@@ -43,25 +58,40 @@ class Pool:
         settings = self._config.servers.get(server)
         if settings is None:
             raise ServerFailure(f'Server "{server}" was removed from the config.')
-        key = self._key(settings, identity, modern)
-        if key not in self._connections:
+        key, connections = self._key(settings, identity, modern), self._by_server.get(server, {})
+        if key not in connections:
             # Not before: a proxy with a saved index opens without any server.
             from toolsearch.downstream.connection import Connection
             from toolsearch.downstream.supervisor import Supervisor
 
             supervisor = Supervisor(settings, key.identity, self._host, lambda: self._admit(key))
-            self._connections[key] = Connection(supervisor)
-        return self._connections[key]
+            connections = self._by_server.setdefault(server, {})
+            connections[key] = Connection(supervisor)
+            self._activate(key)
+        elif key in self._resting:
+            self._activate(key)
+        return connections[key]
 
     def supervisors(
         self, server: str | None = None, identity: str | None = None
     ) -> list[Supervisor]:
-        """Those of one server, or of one identity together with the shared ones."""
+        """The active ones: of one server, of one identity with the shared ones, or of both."""
+        if server is not None:
+            connections = self._by_server.get(server, {})
+            keys: Iterable[_Key] = connections
+            if identity is not None:
+                keys = [
+                    _Key(server, who, era) for who in _with_anonymous(identity) for era in _ERAS
+                ]
+            found = [connections[k] for k in keys if k in connections and k not in self._resting]
+        else:
+            owners = self._active if identity is None else _with_anonymous(identity)
+            found = [c for owner in owners for c in self._active.get(owner, {}).values()]
         return [
             connection.supervisor
-            for key, connection in self._connections.items()
-            if server in (None, key.server)
-            and (identity in (None, key.identity) or connection.supervisor.server.shared)
+            for connection in found
+            if identity in (None, connection.supervisor.identity)
+            or connection.supervisor.server.shared
         ]
 
     def faults(self, identity: str = "") -> Mapping[str, str]:
@@ -85,34 +115,53 @@ class Pool:
     def reconfigure(self, config: Config) -> None:
         """Only servers whose launch settings changed are restarted, after their calls."""
         self._config = config
-        for key, connection in list(self._connections.items()):
+        for key, connection in _entries(self._by_server):
             settings = config.servers.get(key.server)
             if settings and self._key(settings, key.identity, bool(key.modern)) == key:
                 connection.supervisor.reconfigure(settings)
             else:
                 connection.supervisor.watchers.clear()
-                self._leaving.append(self._connections.pop(key))
+                self._leaving.append(self._remove(key))
         self.tend()
 
     def tend(self) -> None:
-        """Stops what has been idle too long, and restarts what clients still watch."""
-        for connection in [leaving for leaving in self._leaving if leaving.idle_seconds]:
-            self._leaving.remove(connection)
-            self._tasks.start(connection.supervisor.stop())
-        for key, connection in self._connections.items():
-            supervisor = connection.supervisor
+        """Stops what is idle, restarts what clients still watch, and forgets what has stopped."""
+        leaving, self._leaving, now = self._leaving, [], time.monotonic()
+        for connection in leaving:
+            if connection.idle_seconds:
+                self._tasks.start(connection.supervisor.stop())
+            else:
+                self._leaving.append(connection)
+        while self._resting and now - next(iter(self._resting.values())) > _REST_SECONDS:
+            self._tasks.start(self._remove(next(iter(self._resting))).supervisor.stop())
+        for key, connection in _entries(self._active):
+            supervisor, idle = connection.supervisor, connection.idle_seconds
             limit = supervisor.server.stop_after_idle_seconds
-            if limit is not None and connection.idle_seconds > limit:
+            if limit is not None and idle > limit:
                 supervisor.retire()
-            elif supervisor.watchers and not (
-                supervisor.running or supervisor.renewing or supervisor.pause()
-            ):
+            if supervisor.running or supervisor.renewing:
+                continue
+            if supervisor.watchers and not supervisor.pause():
                 supervisor.tasks.start(supervisor.ready(bool(key.modern)))
+            elif idle and (not supervisor.fault or (key.identity and idle > _FAULT_SECONDS)):
+                _discard(self._active, key.identity, key)
+                self._resting[key] = now
 
     async def close(self) -> None:
         self._closed = True
-        connections = [*self._connections.values(), *self._leaving]
+        connections = [*(connection for _, connection in _entries(self._by_server)), *self._leaving]
         await asyncio.gather(*(c.supervisor.stop() for c in connections), self._tasks.wait())
+
+    def _activate(self, key: _Key) -> None:
+        self._resting.pop(key, None)
+        self._active.setdefault(key.identity, {})[key] = self._by_server[key.server][key]
+
+    def _remove(self, key: _Key) -> Connection:
+        connection = self._by_server[key.server][key]
+        self._resting.pop(key, None)
+        _discard(self._active, key.identity, key)
+        _discard(self._by_server, key.server, key)
+        return connection
 
     @staticmethod
     def _key(server: ServerSettings, identity: str, modern: bool) -> _Key:
@@ -120,7 +169,12 @@ class Pool:
         return _Key(server.name, "" if server.shared else identity, modern if by_era else None)
 
     def _admit(self, key: _Key) -> None:
-        """Caps the processes that identities start. A single user's are bounded by the config."""
+        """Runs before each start, and caps the processes that identities start.
+
+        A single user's are bounded by the config.
+        """
+        if key in self._resting:
+            self._activate(key)
         limit = self._config.settings.max_processes
         server = self._config.servers.get(key.server)
         if key.identity and server and server.transport == "stdio" and self.processes >= limit:
@@ -129,3 +183,17 @@ class Pool:
                 "which is the limit (toolSearch.maxProcesses). Servers that have "
                 "stopAfterIdleSeconds make room when they are idle."
             )
+
+
+def _with_anonymous(identity: str) -> tuple[str, ...]:
+    """Connections to shared servers are kept under the empty identity."""
+    return (identity, "") if identity else ("",)
+
+
+def _entries(groups: dict[str, dict[_Key, Connection]]) -> list[tuple[_Key, Connection]]:
+    return [entry for group in groups.values() for entry in group.items()]
+
+
+def _discard(groups: dict[str, dict[_Key, Connection]], name: str, key: _Key) -> None:
+    if groups.get(name, {}).pop(key, None) and not groups[name]:
+        del groups[name]
