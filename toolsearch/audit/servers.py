@@ -83,7 +83,7 @@ def server_items(
 
     options = split_options(proxy and proxy.native)[0]
     place = index_place(index or next(iter(options["--index"]), None))
-    loading, window, advice = CLIENT.loading(places), Settings.context_window, Advice()
+    loading, window, advice = CLIENT.loading(places), Settings().context_window, Advice()
     if proxy or files:
         files = config_files(files or [*map(Path, options["--config"])])
         item = proxy.item if proxy else Item(SERVER, PROXY, "user", files[-1])

@@ -1,10 +1,10 @@
 """`toolsearch hook`."""
 
 import asyncio
-from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, log_to_stderr

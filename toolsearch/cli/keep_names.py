@@ -37,7 +37,7 @@ def run(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool) -> 
         trial = _try(request, outline.wraps, scratch if dry_run else outline.index, yes=yes)
     plan = keep_names.make_plan(request, trial.failures, undone)
     loading = client.loading(request.places)
-    tokens = costs(client, loading, [*trial.listed.values()], Settings.context_window).resident
+    tokens = costs(client, loading, [*trial.listed.values()], Settings().context_window).resident
     tell(_plan_lines(request, plan, trial, undo), err=as_json)
     if plan.wraps:
         tell([f"Tokens in every request: {tokens:,.0f}, before and after."], err=as_json)

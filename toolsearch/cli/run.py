@@ -2,11 +2,11 @@
 
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import click
+from msgspec.structs import replace
 
 from toolsearch.catalog.names import RUN_SCRIPT
 from toolsearch.cli import options

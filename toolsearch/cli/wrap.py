@@ -57,7 +57,7 @@ def command(
         start_seconds=_WEEK,
         stall_seconds=_WEEK,
         environment=Environment(variables={**added, **os.environ}),
-        withheld=frozenset(added.keys() - os.environ.keys()),
+        unset=frozenset(added.keys() - os.environ.keys()),
     )
     # It reads no config, so a user could not switch the history off.
     settings = Settings(

@@ -40,13 +40,15 @@ def refuse_toml(path: Path) -> None:
 
 def gemini_only(path: Path, data: Mapping[str, Any], name: str, entry: Any) -> str | None:
     """If this is Gemini CLI's file, what it says of the server that only Gemini CLI honours."""
+    if not isinstance(entry, dict):
+        return None
+    if not ("mcp" in data or "httpUrl" in entry or path.name == "settings.json"):
+        return None
     lists = data["mcp"] if isinstance(data.get("mcp"), dict) else {}
     allowed, excluded = (
         [str(item).lower().strip() for item in found] if isinstance(found, list) else []
         for found in (lists.get("allowed"), lists.get("excluded"))
     )
-    if not isinstance(entry, dict):
-        return None
     if not (path.name == "settings.json" or allowed or excluded or "httpUrl" in entry):
         return None
     if name.lower() in excluded or (allowed and name.lower() not in allowed):

@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import field
 
-@dataclass(frozen=True, eq=False)
-class Environment:
+from toolsearch.config.record import Record
+
+
+class Environment(Record, frozen=True):
     """What a config is expanded with, and what its servers inherit.
 
     The default is the process's own. A proxy inside another program has a copy, so that neither
     that program nor a second proxy can change it.
     """
 
+    secret_fields = ("variables",)
+
     folder: Path = Path()
-    variables: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
 
     def expand_home(self, text: str) -> str:
         home = self.variables.get("USERPROFILE" if os.name == "nt" else "HOME")

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from toolsearch.config.client_formats import (
     as_vscode_starts,
@@ -46,19 +46,19 @@ def load_config(
     if mode is None and environ.get("TOOLSEARCH_MODE"):
         mode = parse_mode(environ["TOOLSEARCH_MODE"], "TOOLSEARCH_MODE")
 
-    entries: dict[str, tuple[Path, str, Any]] = {}
-    sections, roots = [], {}
+    entries: dict[str, tuple[Section, str, Any]] = {}
+    sections = []
     # Relative paths in a document start from the working folder, as if it were a file there.
     for path in paths or [environment.path("(the config)")]:
         refuse_toml(path)
-        data = roots[path] = parse_jsonc(read_text(path), path) if document is None else document
+        data = parse_jsonc(read_text(path), path) if document is None else document
         root = Section(data, path, "", Expander(environment))
         for key in ("servers", "mcpServers"):  # The first is VS Code's.
             for name, raw in root.section(key).data.items():
                 if key == "servers" and isinstance(raw, dict):
                     raw = as_vscode_starts(raw)
-                if not (is_remark(name) and not isinstance(raw, dict)):
-                    entries[name] = (path, f"{key}.{name}", raw)
+                if isinstance(raw, dict) or not is_remark(name):
+                    entries[name] = (root, f"{key}.{name}", raw)
         sections.append(root.section("toolSearch"))
         _check_root(root)
     settings = read_settings(sections)
@@ -66,15 +66,15 @@ def load_config(
     servers: dict[str, ServerSettings] = {}
     problems: dict[str, str] = {}
     disabled, env_files = [], []
-    for name, (path, where, raw) in entries.items():
+    for name, (root, where, raw) in entries.items():
         try:
-            entry = Section(raw, path, where, Expander(environment))
+            entry = Section(raw, root.file, where, Expander(environment))
             if is_disabled(entry, client):
                 disabled.append(name)
                 continue
-            if cause := gemini_only(path, roots[path], name, raw):
+            if cause := gemini_only(root.file, root.data, name, raw):
                 raise entry.error("", cause)
-            if env_file := env_file_of(entry):
+            if "envFile" in entry.data and (env_file := env_file_of(entry)):
                 env_files.append(env_file)
             server = read_server(name, entry, settings)
             if starts_itself(server, paths):
@@ -84,13 +84,13 @@ def load_config(
             problems[name] = str(problem)
 
     # A variable that one entry refers to is probably its secret, so the others do not inherit it.
-    referred = {name: set(variables_in(entries[name][2])) for name in [*servers, *problems]}
-    private = set(variables_in([section.data for section in sections])).union(*referred.values())
-    private = {variable for variable in private if not is_system_variable(variable)}
+    referred = {name: variables_in(entries[name][2]) for name in [*servers, *problems]}
+    named = set(variables_in([section.data for section in sections])).union(*referred.values())
+    private = frozenset(variable for variable in named if not is_system_variable(variable))
     if "://" in environ.get("TOOLSEARCH_INDEX", ""):
-        private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
-    for name, server in servers.items():
-        servers[name] = replace(server, withheld=server.withheld | (private - referred[name]))
+        private |= {"TOOLSEARCH_INDEX"}  # A database's URL may hold its password.
+    for name, server in servers.items() if private else ():
+        servers[name] = replace(server, private=private, referred=frozenset(referred[name]))
     return Config(
         servers=servers,
         settings=replace(settings, mode=mode or settings.mode),

@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import replace
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from toolsearch.config.section import Section, is_remark
 from toolsearch.config.service import read_service
@@ -38,7 +39,7 @@ def read_settings(sections: list[Section]) -> Settings:
     service = read_service(sections, profiles)
     for section in sections:
         section.reject_unknown()
-    chosen.setdefault("history", chosen.get("learn", Settings.learn))
+    chosen.setdefault("history", chosen.get("learn", Settings().learn))
     settings = Settings(**chosen, profiles=profiles, service=service)
     if "resident_budget" in chosen:
         return settings
@@ -79,8 +80,8 @@ def _read_scripts(section: Section) -> ScriptLimits | None:
 
 
 def _read_embedding(section: Section) -> EmbeddingSettings:
-    given = section.read_keys(EmbeddingSettings)
-    settings = EmbeddingSettings(**{name: value for name, value in given.items() if value})
+    given = {name: value for name, value in section.read_keys(EmbeddingSettings).items() if value}
+    settings = EmbeddingSettings(**given)
     section.reject_unknown()
     if settings.url and not settings.url.startswith(("http://", "https://")):
         raise section.error("url", "must be an address such as http://localhost:11434/v1")
@@ -88,7 +89,7 @@ def _read_embedding(section: Section) -> EmbeddingSettings:
     folder = section.expander.environment.folder
     local = settings.model and not settings.url and folder / settings.model
     if local and folder.is_absolute() and os.path.isdir(local):
-        return replace(settings, model=str(local))
+        return EmbeddingSettings(**{**given, "model": str(local)})
     return settings
 
 

@@ -1,8 +1,8 @@
 """Takes typed values out of one JSON object. Every error names the file and the key."""
 
-import dataclasses
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -36,7 +36,7 @@ class Section:
 
     def __init__(self, data: Any, file: Path, path: str, expander: Expander) -> None:
         self.file, self._path, self.expander = file, path, expander
-        self.data: Mapping[str, Any] = self._convert("", data, dict)
+        self.data: dict[str, Any] = data if type(data) is dict else self._convert("", data, dict)
         self._known: set[str] = set()
 
     def error(self, key: str, cause: str) -> ConfigError:
@@ -60,24 +60,32 @@ class Section:
 
     def read_keys(self, settings: Any) -> dict[str, Any]:
         """By field, what this object gives for the `Key` fields of a class of settings."""
-        found = {}
-        for field in dataclasses.fields(settings):
-            if get_args(field.type)[-1:] == ("key",):
-                key = re.sub("_(.)", lambda letter: letter[1].upper(), field.name)
-                if (value := self.get(key, field.type)) is not None:
-                    found[field.name] = value
-        return found
+        keys = keys_of(settings)
+        self._known.update(keys)
+        return {
+            keys[key][0]: self.get(key, keys[key][1])
+            for key, value in self.data.items()
+            if key in keys and value is not None
+        }
 
     def text(self, key: str, *, expand: bool = True) -> str | None:
         """No variable's value may go into text that a model will see, so that is not expanded."""
-        text: str | None = self.get(key, str, expand=expand)
+        text: str | None = self.raw(key)
+        if text is not None and not _is_plain(text):
+            text = self.get(key, str, expand=expand)
         return text
 
     def texts(self, key: str) -> tuple[str, ...]:
+        if type(items := self.raw(key)) is list and all(map(_is_plain, items)):
+            return tuple(items)
         items = self.get(key, list) or ()
         return tuple(self._scalar(f"{key}[{at}]", item) for at, item in enumerate(items))
 
     def text_map(self, key: str) -> dict[str, str]:
+        if (given := self.raw(key)) is None:
+            return {}
+        if type(given) is dict and all(map(_is_plain, given.values())):
+            return dict(given)
         items = self.section(key).data.items()
         return {name: self._scalar(f"{key}.{name}", v) for name, v in items if v is not None}
 
@@ -95,23 +103,24 @@ class Section:
     def reject_unknown(self) -> None:
         """For an object that is all ours. Call it after every key has been read."""
         self.reject_misspelt()
-        for key in self._unknown():
-            raise self.error(key, f"is not a known key. Known: {', '.join(sorted(self._known))}")
+        for key in self.data:
+            if key not in self._known and not is_remark(key):
+                known = ", ".join(sorted(self._known))
+                raise self.error(key, f"is not a known key. Known: {known}")
 
-    def reject_misspelt(self, foreign: Collection[str] = ()) -> None:
-        """For an object that clients also put keys in: only a near miss of ours is an error."""
-        for key in self._unknown():
-            if key in foreign:
+    def reject_misspelt(
+        self, foreign: Collection[str] = (), known: frozenset[str] | None = None
+    ) -> None:
+        """For an object that clients also put keys in: only a near miss of ours is an error.
+
+        Ours are the `known` keys, or else those that have been read.
+        """
+        known = known or frozenset(self._known)
+        for key in self.data:
+            if key in known or key in foreign or is_remark(key):
                 continue
-            from difflib import get_close_matches
-
-            known = {name.lower(): name for name in self._known}
-            plain = key.lower().replace("_", "").replace("-", "").strip()
-            for near in get_close_matches(plain, known, 1, 0.75 if len(plain) < 6 else 0.8):
-                raise self.error(key, f'is not a known key. Did you mean "{known[near]}"?')
-
-    def _unknown(self) -> list[str]:
-        return [key for key in self.data if key not in self._known and not is_remark(key)]
+            if meant := _meant(key, known):
+                raise self.error(key, f'is not a known key. Did you mean "{meant}"?')
 
     def _where(self, key: str) -> str:
         return ".".join(part for part in (self._path, key) if part)
@@ -141,6 +150,32 @@ class Section:
             return self.expander.expand(value)
         except ConfigError as cause:
             raise self.error(key, str(cause)) from None
+
+
+@cache
+def keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
+    """By key, the name and the type of each `Key` field of a class of settings."""
+    return {
+        re.sub("_(.)", lambda letter: letter[1].upper(), name): (name, kind)
+        for name, kind in settings.__annotations__.items()
+        if get_args(kind)[-1:] == ("key",)
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    """A string with nothing to expand or check, as most are."""
+    return type(value) is str and "${" not in value
+
+
+@lru_cache(256)
+def _meant(key: str, known: frozenset[str]) -> str | None:
+    """Cached, since a client that adds a key of its own adds it to every entry."""
+    from difflib import get_close_matches
+
+    names = {name.lower(): name for name in known}
+    plain = key.lower().replace("_", "").replace("-", "").strip()
+    near = get_close_matches(plain, names, 1, 0.75 if len(plain) < 6 else 0.8)
+    return names[near[0]] if near else None
 
 
 def is_remark(key: str) -> bool:

@@ -3,14 +3,15 @@
 import io
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.options import read_hold_changes
-from toolsearch.config.section import Section
-from toolsearch.config.settings import EVERYTHING, Amount, OAuthSettings, ServerSettings, Settings
+from toolsearch.config.section import Section, keys_of
+from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
 from toolsearch.config.text import read_text
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError
@@ -27,13 +28,27 @@ _ALLOW_KEYS = ("allowTools", "includeTools", "enabledTools")
 DENY_KEYS = ("denyTools", "excludeTools", "disabledTools")
 _CLINE_KEYS = {"alwaysAllow", "autoApprove", "transportType"}
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
+_LAUNCH_KEYS = {
+    "type",
+    "transport",
+    "command",
+    "args",
+    "env",
+    "envFile",
+    "cwd",
+    "headers",
+    *_URL_KEYS,
+}
+_SWITCH_KEYS = {"disabled", "enabled", "clients"}
 # Other clients' keys that are close enough to ours to look like slips.
 _FOREIGN = ("alwaysAllow", "autoApprove", "auth", "transportType", "tools", "trust", "dev", "name")
-_REDIRECT_URI = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\]):\d{1,5}(/[^\s{}?#]*)?")
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_REDIRECT_URI = r"http://(localhost|127\.0\.0\.1|\[::1\]):\d{1,5}(/[^\s{}?#]*)?"
+_HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
 
 def is_disabled(entry: Section, client: str | None) -> bool:
+    if _SWITCH_KEYS.isdisjoint(entry.data):
+        return False
     clients = entry.globs("clients")
     for_others = client is not None and clients is not None and client not in clients
     return any([entry.get("disabled", bool), entry.get("enabled", bool) is False, for_others])
@@ -50,42 +65,57 @@ def env_file_of(entry: Section) -> Path | None:
 
 
 def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings:
-    from_file = _read_env_file(entry)
-    entry.expander.environ = {**entry.expander.environ, **from_file}
-    unset = frozenset(key for key, value in entry.section("env").data.items() if value is None)
-    launch = _read_launch(entry, {k: v for k, v in from_file.items() if k not in unset})
-    requested = entry.raw("alwaysLoad") == "requested"
+    """Only the keys that the entry has are looked at, since a config may have thousands."""
+    fields = _read_launch(entry)
+    fields["hold_changes"] = defaults.hold_changes
+    fields["max_result_tokens"] = defaults.max_result_tokens
+    if not entry.data.keys() <= _LAUNCH_KEYS:
+        fields |= entry.read_keys(ServerSettings)
+        for key, value in entry.data.items():
+            if value is not None and key in _READERS:
+                fields |= _READERS[key](entry)
+        entry.reject_misspelt(_FOREIGN, _KNOWN)
+    expander = entry.expander
+    return ServerSettings(
+        name,
+        entry.file,
+        environment=expander.environment,
+        substituted=expander.substituted,
+        **fields,
+    )
+
+
+def _read_always_load(entry: Section) -> dict[str, Any]:
+    if entry.raw("alwaysLoad") == "requested":
+        return {"always_load_requested": True}
+    return {"always_load": entry.globs("alwaysLoad", or_flag=True)}
+
+
+def _read_allowed(entry: Section) -> dict[str, Any]:
     allowing = {k: globs for k in _ALLOW_KEYS if (globs := entry.globs(k)) is not None}
     if len(allowing) > 1:
         raise entry.error("", f"{' and '.join(allowing)} mean the same. Keep one")
-    denied = [entry.globs(key) or () for key in DENY_KEYS]
-    keys = entry.read_keys(ServerSettings)
-    keys.setdefault("max_result_tokens", defaults.max_result_tokens)
-    server = ServerSettings(
-        name=name,
-        source=entry.file,
-        environment=entry.expander.environment,
-        **launch,
-        **keys,
-        oauth=_read_oauth(entry),
-        prefix=entry.text("prefix", expand=False),
-        description=entry.text("description", expand=False) or "",
-        always_load=() if requested else entry.globs("alwaysLoad", or_flag=True) or (),
-        always_load_requested=requested,
-        allow_tools=next(iter(allowing.values()), EVERYTHING),
-        deny_tools=sum(denied, ()),
-        trust_read_only=entry.globs("trustReadOnly", or_flag=True) or (),
-        confirm_tools=entry.globs("confirmTools", or_flag=True) or (),
-        hold_changes=read_hold_changes(entry, defaults.hold_changes),
-        timeout_seconds=_read_timeout(entry),
-        withheld=unset,
-        credential_variables=tuple(
-            variables_in([entry.raw(key) for key in ("headers", *_URL_KEYS)])
-        ),
-        substituted=entry.expander.substituted,
-    )
-    entry.reject_misspelt(_FOREIGN)
-    return server
+    return {"allow_tools": next(iter(allowing.values()))}
+
+
+def _read_denied(entry: Section) -> dict[str, Any]:
+    return {"deny_tools": sum((entry.globs(key) or () for key in DENY_KEYS), ())}
+
+
+_READERS: dict[str, Callable[[Section], dict[str, Any]]] = {
+    "oauth": lambda entry: {"oauth": _read_oauth(entry)},
+    "prefix": lambda entry: {"prefix": entry.text("prefix", expand=False)},
+    "description": lambda entry: {"description": entry.text("description", expand=False)},
+    "alwaysLoad": _read_always_load,
+    **dict.fromkeys(_ALLOW_KEYS, _read_allowed),
+    **dict.fromkeys(DENY_KEYS, _read_denied),
+    "trustReadOnly": lambda entry: {"trust_read_only": entry.globs("trustReadOnly", or_flag=True)},
+    "confirmTools": lambda entry: {"confirm_tools": entry.globs("confirmTools", or_flag=True)},
+    "onChange": lambda entry: {"hold_changes": read_hold_changes(entry, False)},
+    "timeout": lambda entry: {"timeout_seconds": _read_timeout(entry)},
+}
+"""For each key that is not null, what gives its fields of `ServerSettings`."""
+_KNOWN = frozenset({*_LAUNCH_KEYS, *_SWITCH_KEYS, *_READERS, *keys_of(ServerSettings)})
 
 
 def _read_timeout(entry: Section) -> float | None:
@@ -100,33 +130,55 @@ def _read_timeout(entry: Section) -> float | None:
     return timeout if in_seconds else timeout / 1000
 
 
-def _read_launch(entry: Section, from_file: dict[str, str]) -> dict[str, Any]:
+def _read_launch(entry: Section) -> dict[str, Any]:
+    data = entry.data
+    launch = _read_variables(entry) if "env" in data or "envFile" in data else {}
     command = (entry.text("command") or "").strip()
-    urls = [url for key in _URL_KEYS if (url := (entry.text(key) or "").strip())]
-    launch: dict[str, Any] = {
-        "args": entry.texts("args"),
-        "env": {**from_file, **entry.text_map("env")},
-        "cwd": entry.text("cwd") or None,
-        "headers": {key: value.strip() for key, value in entry.text_map("headers").items()},
-    }
+    urls = [url for key in _URL_KEYS if key in data and (url := (entry.text(key) or "").strip())]
+    if "args" in data:
+        launch["args"] = entry.texts("args")
+    if "cwd" in data:
+        launch["cwd"] = entry.text("cwd") or None
+    if "headers" in data:
+        launch["headers"] = {key: value.strip() for key, value in entry.text_map("headers").items()}
+    if urls or "headers" in data:
+        sent = [data.get(key) for key in ("headers", *_URL_KEYS)]
+        launch["credential_variables"] = tuple(variables_in(sent))
+    launch["transport"] = _transport(entry, has_command=bool(command), has_url=bool(urls))
+    if launch["transport"] == "stdio":
+        launch["command"] = command
+        return launch
+    _check_url(urls[0], entry)
+    for key, value in launch.get("headers", {}).items():
+        if not (re.fullmatch(_HEADER_NAME, key) and value.isascii() and value.isprintable()):
+            raise entry.error(f"headers.{key}", "has a character that HTTP does not allow")
+    return {**launch, "url": urls[0]}
+
+
+def _read_variables(entry: Section) -> dict[str, Any]:
+    """Those of the `envFile` can be used in the entry's other keys, so this comes first."""
+    if from_file := _read_env_file(entry):
+        entry.expander.from_file = from_file
+    env, given = from_file | entry.text_map("env"), entry.data.get("env") or {}
+    if None not in given.values():
+        return {"env": env}
+    unset = frozenset(key for key, value in given.items() if value is None)
+    return {"env": {key: value for key, value in env.items() if key not in unset}, "unset": unset}
+
+
+def _transport(entry: Section, *, has_command: bool, has_url: bool) -> str:
     named = entry.text("type") or entry.text("transport")
-    transport = _TRANSPORTS.get(re.sub("[-_]", "", named).lower()) if named else None
+    transport = named and _TRANSPORTS.get(named.replace("-", "").replace("_", "").lower())
     if named and transport is None:
         raise entry.error("type", f'"{named}" is not one of stdio, http, sse')
-    if transport is None and command and urls:
+    if not named and has_command and has_url:
         raise entry.error("", 'has both "command" and "url". Keep one, or say which with "type"')
-    transport = transport or ("http" if urls else "stdio")
-    if not (command if transport == "stdio" else urls):
+    transport = transport or ("http" if has_url else "stdio")
+    if not (has_command if transport == "stdio" else has_url):
         missing = "command" if transport == "stdio" else "url"
         hint = _slip_for(missing, entry) or ("" if named else ' or a "url"')
         raise entry.error("", f'needs a "{missing}"{hint}')
-    if transport == "stdio":
-        return {**launch, "transport": transport, "command": command}
-    _check_url(urls[0], entry)
-    for key, value in launch["headers"].items():
-        if not (_HEADER_NAME.fullmatch(key) and value.isascii() and value.isprintable()):
-            raise entry.error(f"headers.{key}", "has a character that HTTP does not allow")
-    return {**launch, "transport": transport, "url": urls[0]}
+    return transport
 
 
 def _slip_for(missing: str, entry: Section) -> str:
@@ -177,7 +229,7 @@ def _read_oauth(entry: Section) -> OAuthSettings:
         settings.client_id and settings.client_secret
     ):
         raise section.error("grant", "client_credentials needs clientId and clientSecret")
-    if settings.redirect_uri and not _REDIRECT_URI.fullmatch(settings.redirect_uri):
+    if settings.redirect_uri and not re.fullmatch(_REDIRECT_URI, settings.redirect_uri):
         example = "http://localhost:7777/oauth/callback"
         raise section.error("redirectUri", f"must be on loopback, with a port, as {example} is")
     return settings

@@ -3,9 +3,10 @@
 import ipaddress
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from toolsearch.config.section import Section, is_remark
 from toolsearch.config.settings import OidcSettings, ServiceSettings, TokenSettings
@@ -107,7 +108,7 @@ def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
     if not all(map(_QUOTABLE.fullmatch, scopes)):
         raise section.error("requestScopes", 'must be a list of scopes, such as ["groups"]')
     settings = OidcSettings(
-        profile_claim=section.text("profileClaim", expand=False) or OidcSettings.profile_claim,
+        profile_claim=section.text("profileClaim", expand=False) or OidcSettings().profile_claim,
         profiles=tuple((value, name) for value, name in by_claim.items() if name is not None),
         profile=default,
         request_scopes=scopes,

@@ -1,14 +1,16 @@
 """The frozen settings that everything else reads. `docs/configuration.md` describes each key."""
 
+import dataclasses
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, field
+from msgspec.structs import astuple
 
 from toolsearch.config.environment import PROCESS, Environment
+from toolsearch.config.record import Record
 
 Globs = tuple[str, ...]
 EVERYTHING: Globs = ("*",)
@@ -23,12 +25,13 @@ Amount = Annotated[float, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=0.001, le=2**53)]
 
 
-@dataclass(frozen=True)
-class OAuthSettings:
+class OAuthSettings(Record, frozen=True):
     """The `oauth` object of a server's entry."""
 
+    secret_fields = ("client_secret",)
+
     client_id: Key[str | None] = None
-    client_secret: Key[str | None] = field(default=None, repr=False)
+    client_secret: Key[str | None] = None
     scopes: tuple[str, ...] = ()
     callback_port: Key[Positive | None] = None
     redirect_uri: Key[str | None] = None
@@ -37,20 +40,21 @@ class OAuthSettings:
     grant: Key[Literal["authorization_code", "client_credentials"]] = "authorization_code"
 
 
-@dataclass(frozen=True)
-class ServerSettings:
+class ServerSettings(Record, frozen=True):
     """One entry of `mcpServers`, with its variables expanded."""
+
+    secret_fields = ("args", "env", "url", "headers", "substituted")
 
     name: str
     source: Path = Path()
     transport: str = "stdio"
     """`stdio`, `http` (which falls back to SSE) or `sse`."""
     command: str = ""
-    args: tuple[str, ...] = field(default=(), repr=False)
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
     cwd: str | None = None
-    url: str = field(default="", repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
     oauth: OAuthSettings = OAuthSettings()
     protocol: Key[Literal["auto", "legacy", "modern"]] = "auto"
 
@@ -71,13 +75,23 @@ class ServerSettings:
     stall_seconds: Key[Seconds] = 300
     stop_after_idle_seconds: Key[Seconds | None] = None
 
-    environment: Environment = field(default=PROCESS, compare=False)
-    withheld: frozenset[str] = frozenset()
-    """Variables that its process does not get: only other entries refer to them, or it has null."""
+    environment: Environment = PROCESS
+    unset: frozenset[str] = frozenset()
+    """Variables for which its entry has null."""
+    referred: frozenset[str] = frozenset()
+    """Variables that its entry refers to."""
+    private: frozenset[str] = frozenset()
+    """Variables that may be the secret of some entry. All servers of a config share this set."""
     credential_variables: tuple[str, ...] = ()
     """Variables in the URL and headers, to name when the server refuses them."""
-    substituted: Mapping[str, str] = field(default_factory=dict, repr=False)
+    substituted: Mapping[str, str] = field(default_factory=dict)
     """The variables that the entry used, so that their values can be masked."""
+
+    def inherits(self, variable: str) -> bool:
+        """Whether its process gets this variable of the proxy's."""
+        return variable not in self.unset and (
+            variable in self.referred or variable not in self.private
+        )
 
     @property
     def launch(self) -> tuple[object, ...]:
@@ -95,31 +109,29 @@ class ServerSettings:
         )
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class EmbeddingSettings:
     """`toolSearch.embedding`: the model that search uses, and where it runs."""
 
     model: Key[str | None] = None
     url: Key[str | None] = None
-    api_key: Key[str | None] = field(default=None, repr=False)
+    api_key: Key[str | None] = dataclasses.field(default=None, repr=False)
     backend: Key[Literal["auto", "onnx", "sentence-transformers"]] = "auto"
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(Record, frozen=True):
     """When to defer: `true`, `false`, or `auto` past `percent` of the context window."""
 
     kind: str = "auto"
     percent: float = 10
 
     def __str__(self) -> str:
-        if self.kind == "auto" and self.percent != Mode.percent:
+        if self.kind == "auto" and self.percent != Mode().percent:
             return f"auto:{self.percent:g}"
         return self.kind
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Record, frozen=True):
     """A part of the catalog. It can only narrow what the servers' own rules allow."""
 
     name: str = ""
@@ -131,17 +143,17 @@ class Profile:
     read_only: Key[bool] = False
 
 
-@dataclass(frozen=True)
-class TokenSettings:
+class TokenSettings(Record, frozen=True):
     """One static bearer token of `toolSearch.tokens`."""
 
+    secret_fields = ("secret",)
+
     name: str
-    secret: str = field(repr=False)
+    secret: str
     profile: str = ""
 
 
-@dataclass(frozen=True)
-class OidcSettings:
+class OidcSettings(Record, frozen=True):
     """`toolSearch.oidc`: the issuer whose JWTs are accepted."""
 
     issuer: str = ""
@@ -156,8 +168,7 @@ class OidcSettings:
     request_scopes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class ServiceSettings:
+class ServiceSettings(Record, frozen=True):
     """What only `serve --http` uses. `docs/deploy.md` describes each key."""
 
     needs_token: bool = False
@@ -172,8 +183,7 @@ class ServiceSettings:
     drain_seconds: Key[Amount] = 25
 
 
-@dataclass(frozen=True)
-class ScriptLimits:
+class ScriptLimits(Record, frozen=True):
     """What one script may use. `docs/scripts.md` describes each key."""
 
     timeout_seconds: Key[Seconds] = 120
@@ -188,8 +198,7 @@ class ScriptLimits:
     max_printed_bytes: Key[Positive] = 100_000
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Record, frozen=True):
     """The `toolSearch` section."""
 
     mode: Mode = Mode()
@@ -217,9 +226,10 @@ class Settings:
     show itself. A `hook` only ranks for a client's own search."""
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(Record, frozen=True):
     """Everything that a set of config files says."""
+
+    secret_fields = ("document",)
 
     servers: Mapping[str, ServerSettings] = field(default_factory=dict)
     """The servers that are switched on and whose entries are sound."""
@@ -228,11 +238,18 @@ class Config:
     """By server, what is wrong with its entry. Such a server is left out and the rest serve."""
     disabled: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
-    document: Mapping[str, Any] | None = field(default=None, repr=False)
+    document: Mapping[str, Any] | None = None
     """What a Python program gave in place of files."""
-    environment: Environment = field(default=PROCESS, compare=False)
+    environment: Environment = PROCESS
     env_files: tuple[Path, ...] = ()
     mode_override: Mode | None = None
     """From the command line or the environment; it outlives a reload."""
     client: str | None = None
-    read_at: float = field(default_factory=time.time, compare=False)
+    read_at: float = field(default_factory=time.time)
+
+    def __eq__(self, other: object) -> bool:
+        """Whenever the two were read."""
+        return isinstance(other, Config) and astuple(self)[:-1] == astuple(other)[:-1]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other

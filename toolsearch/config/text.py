@@ -1,5 +1,6 @@
 """Reads text and JSON files as editors really save them."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -10,8 +11,8 @@ from toolsearch.errors import ConfigError
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 # Spaces that come with text pasted from a web page, and the end-of-file mark of DOS tools.
 _ODD_SPACE = r"[\u00a0\u200b\u202f\u3000\ufeff\x1a]"
-_IGNORED = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/|{_ODD_SPACE}", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
+_IGNORED = rf"(?s)({_STRING})|//[^\n]*|/\*.*?\*/|{_ODD_SPACE}"
+_TRAILING_COMMA = rf"({_STRING})|,(?=\s*[}}\]])"
 
 
 def decode(raw: bytes, path: Path) -> str:
@@ -41,14 +42,16 @@ def blank_comments(text: str) -> str:
     def blank(match: re.Match[str]) -> str:
         return match[1] or re.sub(r"[^\r\n]", " ", match[0])
 
-    return _TRAILING_COMMA.sub(blank, _IGNORED.sub(blank, text))
+    return re.sub(_TRAILING_COMMA, blank, re.sub(_IGNORED, blank, text))
 
 
 def parse_jsonc(text: str, path: Path) -> Any:
     """JSON that may have comments and trailing commas. A file with no value is an empty object."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        if len(found := dict(pairs)) == len(pairs):
+            return found
+        found = {}
         for key, value in pairs:
             # Keeping only the last would silently drop a server or a deny rule.
             if key in found and found[key] != value and not key.startswith(("//", "_")):
@@ -56,6 +59,9 @@ def parse_jsonc(text: str, path: Path) -> Any:
             found[key] = value
         return found
 
+    # Most files are strict JSON, and looking for comments takes far longer than parsing.
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text, object_pairs_hook=unique)
     strict = blank_comments(text)
     if not strict.strip():
         return {}

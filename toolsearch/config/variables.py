@@ -11,29 +11,31 @@ from toolsearch.errors import ConfigError
 _MAX_NESTING = 8
 # A default that may hold references of its own, as in `${A:-${HOME}/x}`.
 _NESTED = r"(?:[^$}]|\$(?!\{)|\$\{" * _MAX_NESTING + r"[^}]*" + r"\})*+" * _MAX_NESTING
-_REFERENCE = re.compile(
+# The patterns are compiled on first use, which takes milliseconds. Many configs need neither.
+_REFERENCE = (
     r"\$(?P<escaped>\$)?\{(?:(?P<kind>env|input|file|config|command):(?!-))?"
     r"(?P<name>(?(kind)[^}:]+|(?:[A-Za-z_][A-Za-z0-9_]*|/)))"
     rf"(?::-(?P<default>(?(escaped)[^}}]*|(?:{_NESTED}|[^}}]*))))?\}}"
 )
-_SYSTEM = re.compile(
-    r"PATH(EXT)?|HOME(DRIVE|PATH)?|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|PWD|TE?MP(DIR)?|TZ"
+_SYSTEM = (
+    r"(?i)PATH(EXT)?|HOME(DRIVE|PATH)?|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|PWD|TE?MP(DIR)?|TZ"
     r"|LANG(UAGE)?|LC_.*|XDG_.*|DISPLAY|(LOCAL)?APPDATA|SYSTEM(ROOT|DRIVE)|COMSPEC|PROGRAM.*"
     r"|(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|.*_CA_(BUNDLE|CERTS)|(DY)?LD_LIBRARY_PATH"
-    r"|(PYTHON|NODE_)PATH|JAVA_HOME",
-    re.IGNORECASE,
+    r"|(PYTHON|NODE_)PATH|JAVA_HOME"
 )
 
 
 def is_system_variable(name: str) -> bool:
     """Whether any program may need it, so that it is never withheld from a server or masked."""
-    return _SYSTEM.fullmatch(name) is not None
+    return re.fullmatch(_SYSTEM, name) is not None
 
 
 def variables_in(value: object) -> list[str]:
     """The names that a JSON value refers to, at any depth, set or not."""
+    if "${" not in str(value):
+        return []
     names = []
-    for match in _REFERENCE.finditer(json.dumps(value)):
+    for match in re.finditer(_REFERENCE, json.dumps(value)):
         if not match["escaped"]:
             names += [match["name"], *variables_in(match["default"])]
     return list(dict.fromkeys(names))
@@ -44,13 +46,13 @@ class Expander:
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
-        self.environ: Mapping[str, str] = environment.variables
-        """With those of the entry's `envFile`, once that is read."""
+        self.from_file: Mapping[str, str] = {}
+        """The variables of the entry's `envFile`, once that is read."""
         self.substituted: dict[str, str] = {}
 
     def expand(self, text: str) -> str:
         """Raises `ConfigError` with the bare cause; the caller knows the file and the key."""
-        return _REFERENCE.sub(self._value, text)
+        return re.sub(_REFERENCE, self._value, text) if "${" in text else text
 
     def _value(self, match: re.Match[str]) -> str:
         name, kind, default = match["name"], match["kind"], match["default"]
@@ -63,7 +65,8 @@ class Expander:
             )
         if kind is None and (place := _place(name, self.environment)) is not None:
             return place
-        value = self.environ.get(name.upper() if os.name == "nt" else name, self.environ.get(name))
+        value = self._variable(name.upper()) if os.name == "nt" else None
+        value = self._variable(name) if value is None else value
         if default is not None and not value:
             return self.expand(default)
         if value is None:
@@ -72,6 +75,9 @@ class Expander:
             )
         self.substituted[name] = value
         return value
+
+    def _variable(self, name: str) -> str | None:
+        return self.from_file.get(name, self.environment.variables.get(name))
 
 
 def _place(name: str, environment: Environment) -> str | None:

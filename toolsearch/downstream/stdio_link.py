@@ -68,7 +68,7 @@ class StdioLink(asyncio.SubprocessProtocol):
     async def open(self, user: LinkUser) -> None:
         self._peer, self._log = user.peer, user.log
         server, environment = self._server, self._server.environment
-        inherited = {k: v for k, v in environment.variables.items() if k not in server.withheld}
+        inherited = {k: v for k, v in environment.variables.items() if server.inherits(k)}
         env = {**inherited, **server.env, ANCESTORS: self._ancestors}
         cwd = environment.folder / environment.expand_home(server.cwd or "")
         command = environment.expand_home(server.command)

@@ -4,8 +4,11 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
@@ -61,7 +64,10 @@ def measure(
     with temporary_config(entries) as overlay:
         config = _load([*files, overlay], client)
     if wrapped:  # A wrapper knows of no other entry, so it withholds none of their variables.
-        servers = {name: replace(s, withheld=frozenset()) for name, s in config.servers.items()}
+        servers = {
+            name: replace(s, unset=frozenset(), private=frozenset())
+            for name, s in config.servers.items()
+        }
         config = replace(config, servers=servers)
     found = survey(
         config, index, start=start, embed=False, client=client, capabilities=capabilities
@@ -235,7 +241,7 @@ def _withheld(view: View, moves: Iterable[Move]) -> dict[str, list[str]]:
     lost: dict[str, list[str]] = {}
     for name, server in view.servers.items():
         settings = server.settings
-        for variable in sorted(settings.withheld & settings.environment.variables.keys()):
+        for variable in sorted(filterfalse(settings.inherits, settings.environment.variables)):
             if settings.command and variable not in (*settings.env, *own.get(name, ())):
                 lost.setdefault(variable, []).append(name)
     return lost

@@ -232,7 +232,7 @@ def _normalized(entry: Table) -> Table:
         if key == "allowTools" or not (value is False or value in ([], {}))
     }
     timeout = duration(tidy.get("timeout"), "timeout")
-    if timeout > ServerSettings.stall_seconds * 1000:
+    if timeout > ServerSettings("").stall_seconds * 1000:
         tidy.setdefault("stallSeconds", timeout / 1000)
     if re.match(r"(?!\$\{|~|[/\\]|[A-Za-z]:).", tidy.get("envFile", "")):
         # The proxy would look for a relative one beside its own config.

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
 from starlette.datastructures import Headers
 
 from toolsearch.config.settings import ServiceSettings
@@ -50,7 +51,7 @@ class Authenticator:
     def reconfigure(self, settings: ServiceSettings) -> None:
         # No reload turns authentication off, even on loopback: a reverse proxy may be in front.
         needs_token = self.settings.needs_token or settings.needs_token
-        self.settings = replace(settings, needs_token=needs_token)
+        self.settings = structs.replace(settings, needs_token=needs_token)
         self._tokens = [(_digest(token.secret), token) for token in settings.tokens]
         issuer = settings.oidc.issuer if settings.oidc else None
         if issuer != (self._keys.issuer if self._keys else None):
