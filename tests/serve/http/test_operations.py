@@ -34,7 +34,9 @@ def test_one_identity_cannot_hold_more_than_its_share_of_open_requests(monkeypat
     requests = OpenRequests()
 
     def request(identity):
-        return requests.open(Principal(identity, Audience(), None), Denial(401, ""), is_stream=True)
+        return requests.open(
+            Principal(identity, Audience(), None), lambda: Denial(401, ""), is_stream=True
+        )
 
     async def crowd():
         async with request("ann"), request("bob"):

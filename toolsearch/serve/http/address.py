@@ -3,6 +3,7 @@
 import re
 import socket
 from dataclasses import dataclass
+from functools import cached_property
 
 from starlette.datastructures import Headers
 
@@ -30,7 +31,7 @@ class Address:
             raise ConfigError(f'--http: "{text}" is not HOST:PORT, as in 127.0.0.1:8000.')
         return cls(host.strip("[]") or "127.0.0.1", int(port))
 
-    @property
+    @cached_property
     def is_loopback(self) -> bool:
         return is_loopback(self.host)
 
@@ -53,6 +54,11 @@ class Address:
 
 def check_hosts(headers: Headers, address: Address, settings: ServiceSettings) -> None:
     """Raises `Denial` if the request names a host or comes from a page that is not ours."""
+    # A page that rebinds its name to our address has no token. So where one is needed any Host
+    # will do, and it has to: a reverse proxy sends whatever name its own config has for us.
+    checks_host = settings.allowed_hosts or not settings.needs_token
+    if not (origins := headers.getlist("origin")) and not checks_host:
+        return
     known = {"127.0.0.1", "localhost", "[::1]", *map(str.lower, settings.allowed_hosts)}
     if address.is_loopback:
         known.add(address.url_host.lower())
@@ -63,11 +69,7 @@ def check_hosts(headers: Headers, address: Address, settings: ServiceSettings) -
         found = form.fullmatch(values[0].lower()) if len(values) == 1 else None
         return found is not None and found["name"] in known
 
-    # A page that rebinds its name to our address has no token. So where one is needed any Host
-    # will do, and it has to: a reverse proxy sends whatever name its own config has for us.
-    if (settings.allowed_hosts or not settings.needs_token) and not allowed(
-        headers.getlist("host"), _HOST
-    ):
+    if checks_host and not allowed(headers.getlist("host"), _HOST):
         raise Denial(421, f"The Host header is not one of this service's names. {_ADVICE}")
-    if (origins := headers.getlist("origin")) and not allowed(origins, _ORIGIN):
+    if origins and not allowed(origins, _ORIGIN):
         raise Denial(403, f"Pages of that Origin may not use this service. {_ADVICE}")

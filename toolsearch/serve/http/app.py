@@ -106,7 +106,7 @@ class App:
                 http.method == "GET" or http.headers.get("mcp-method") == "subscriptions/listen"
             )
             async with self.requests.open(
-                principal, auth.invalid("has expired"), is_stream=listens
+                principal, lambda: auth.invalid("has expired"), is_stream=listens
             ):
                 await self._pass_on(http, reply, principal)
         except Denial as denial:

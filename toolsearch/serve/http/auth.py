@@ -1,7 +1,6 @@
 """Authenticates a request by its bearer token, and gives it an identity and a profile."""
 
 import hashlib
-import hmac
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -52,7 +51,7 @@ class Authenticator:
         # No reload turns authentication off, even on loopback: a reverse proxy may be in front.
         needs_token = self.settings.needs_token or settings.needs_token
         self.settings = structs.replace(settings, needs_token=needs_token)
-        self._tokens = [(_digest(token.secret), token) for token in settings.tokens]
+        self._tokens = {_digest(token.secret): token for token in reversed(settings.tokens)}
         issuer = settings.oidc.issuer if settings.oidc else None
         if issuer != (self._keys.issuer if self._keys else None):
             self._keys = IssuerKeys(issuer) if issuer else None
@@ -111,14 +110,14 @@ class Authenticator:
             raise Denial(
                 403, "This service was started for another profile than yours (--profile)."
             )
-        audience = replace(self._audience, profile=profile or self._audience.profile)
+        audience = Audience(profile or self._audience.profile, self._audience.limits)
         return Principal(identity, audience, proof)
 
     def _identify(self, proof: bytes | _VerifiedJwt) -> tuple[str, str | None]:
         issuer = self.settings.oidc
         if isinstance(proof, bytes):
-            # Digests are of one length, and all are compared, so the time taken tells nothing.
-            for token in [t for known, t in self._tokens if hmac.compare_digest(known, proof)]:
+            # The time taken can tell only of a digest, from which no token can be worked out.
+            if token := self._tokens.get(proof):
                 return f"token:{token.name}", token.profile
         elif issuer and (issuer.issuer, issuer.audience) == (proof.claims["iss"], proof.audience):
             identity = f"oidc:{issuer.issuer}#{proof.claims['sub']}"

@@ -5,7 +5,7 @@ import contextlib
 import math
 import time
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 
 from starlette.requests import ClientDisconnect
@@ -81,9 +81,9 @@ class OpenRequests:
 
     @contextlib.asynccontextmanager
     async def open(
-        self, principal: Principal, expired: Denial, *, is_stream: bool
+        self, principal: Principal, expired: Callable[[], Denial], *, is_stream: bool
     ) -> AsyncIterator[None]:
-        """A stream ends with `expired` when its token does. A call that has begun may finish."""
+        """A stream ends with `expired()` when its token does. A call that has begun may finish."""
         if self._counts[principal.identity] >= MAX_OPEN:
             cause = f"You have {MAX_OPEN:,} requests open, which is the limit. Let some finish."
             raise Denial(429, cause, {"retry-after": "1"})
@@ -91,7 +91,7 @@ class OpenRequests:
         request = OpenRequest(principal, is_stream, deadline)
         if is_stream and principal.expires_at is not None:
             loop = asyncio.get_running_loop()
-            expiry = loop.call_later(principal.expires_at - time.time(), request.cut, expired)
+            expiry = loop.call_later(principal.expires_at - time.time(), request.cut, expired())
         self._open.add(request)
         self._counts[principal.identity] += 1
         try:

@@ -18,6 +18,7 @@ from toolsearch.serve.http.app import App
 from toolsearch.serve.http.draining import drain
 from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
+from toolsearch.serve.http.parser import Protocol
 from toolsearch.serve.http.replies import Denial
 from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 
@@ -38,6 +39,7 @@ def web_server(app: ASGIApp) -> uvicorn.Server:
     return _Server(
         uvicorn.Config(
             app,
+            http=Protocol,
             lifespan="off",
             ws="none",
             log_config=None,
