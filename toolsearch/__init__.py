@@ -11,17 +11,22 @@ it, and a *snapshot* is one consistent state of both. What a client holds from t
 
 from typing import TYPE_CHECKING
 
-from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.errors import ToolsearchError
 from toolsearch.version import VERSION
 
 if TYPE_CHECKING:
+    from toolsearch.config.settings import EmbeddingSettings
     from toolsearch.index.tool_index import Hit, ToolIndex
     from toolsearch.proxy.api import Proxy
 
 __version__ = VERSION
 __all__ = ["EmbeddingSettings", "Hit", "Proxy", "ToolIndex", "ToolsearchError"]
-_MODULES = {"Hit": "index.tool_index", "ToolIndex": "index.tool_index", "Proxy": "proxy.api"}
+_MODULES = {
+    "EmbeddingSettings": "config.settings",
+    "Hit": "index.tool_index",
+    "ToolIndex": "index.tool_index",
+    "Proxy": "proxy.api",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -5,7 +5,7 @@ import pytest
 
 from tests.harness.catalogs import tokens_of
 from tests.harness.workshop import PROGRAM, tool
-from toolsearch.cli.main import COMMANDS
+from toolsearch.cli.commands import COMMANDS
 
 
 @pytest.fixture

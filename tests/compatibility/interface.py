@@ -10,18 +10,18 @@ import httpx
 
 import toolsearch
 from tests.harness.workshop import tool
-from toolsearch.cli.main import _program
+from toolsearch.cli.commands import program
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _PAGES = ("/healthz", "/readyz", "/metrics", _METADATA, f"{_METADATA}/mcp")
 
 
 def commands():
-    context = click.Context(_program, **_program.context_settings)
+    context = click.Context(program, **program.context_settings)
     named = {
-        f"command {n}": _program.get_command(context, n) for n in _program.list_commands(context)
+        f"command {n}": program.get_command(context, n) for n in program.list_commands(context)
     }
-    for subject, command in {"command toolsearch": _program, **named}.items():
+    for subject, command in {"command toolsearch": program, **named}.items():
         parameters = command.get_params(click.Context(command, parent=context))
         arguments = [each for each in parameters if isinstance(each, click.Argument)]
         for parameter in parameters:

@@ -1,6 +1,10 @@
 """What a proxy with a saved index does before its first answer."""
 
+import json
+import subprocess
+import sys
 import tracemalloc
+from importlib.util import find_spec
 
 import pytest
 
@@ -10,6 +14,46 @@ from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 
 SERVERS = 1299
+TIMED_PYTHON = [sys.executable, "-X", "importtime"]
+PACKAGES = {"toolsearch", "msgspec", "typing_extensions", "cachetools"}
+"""All that the opening may import from outside the standard library."""
+NOT_YET = (
+    *("_ssl", "argparse", "email", "http", "shutil", "tempfile", "urllib.request"),
+    *(f"toolsearch.{part}" for part in ("audit", "install", "report", "scripts", "ui")),
+    *(f"toolsearch.downstream.{part}" for part in ("connection", "logs", "oauth", "supervisor")),
+    *("toolsearch.cli.commands", "toolsearch.serve.http", "toolsearch.store.postgres"),
+)
+MAX_OWN_MODULES = 115
+"""Each takes 0.1 to 1 ms. Past this, import one that the opening does not need on first use."""
+
+
+def imported_in(lines):
+    return {line.rpartition("|")[2].strip() for line in lines if line.startswith("import time:")}
+
+
+def test_the_first_list_of_tools_waits_only_for_the_modules_that_it_needs(shop):
+    shop.server()
+    shop.save(mode=True)
+    shop.connect().close()
+    places = ["--config", shop.config, "--index", shop.index]
+    # In one pipe, so that the imports and the answers come in the order in which they happened.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    proxy = shop.spawn([*TIMED_PYTHON, "-m", "toolsearch", "serve", *places], text=True, **pipes)
+    opening = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    lines = []
+    for method, params in (("initialize", opening), ("tools/list", {})):
+        request = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+        print(json.dumps(request), file=proxy.stdin, flush=True)
+        while (line := proxy.stdout.readline()) and not line.startswith("{"):
+            lines.append(line)
+    assert "search_tools" in line and "work" in line
+
+    bare = subprocess.run([*TIMED_PYTHON, "-c", ""], capture_output=True, text=True, check=True)
+    modules = imported_in(lines) - imported_in(bare.stderr.splitlines())
+    tried = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    assert set(filter(find_spec, tried)) <= PACKAGES
+    assert not modules.intersection(NOT_YET)
+    assert 20 < sum(name.startswith("toolsearch") for name in modules) <= MAX_OWN_MODULES
 
 
 def write_config(folder, entry):

@@ -75,7 +75,7 @@ def test_an_idle_server_is_stopped_but_never_during_a_call(shop):
     assert value_of(client.call("one__work", do="count")) == 1
 
 
-def test_the_opening_imports_nothing_heavy_and_equals_the_one_from_live_servers(shop, modern):
+def test_the_opening_from_saved_listings_equals_the_one_from_live_servers(shop, modern):
     shop.server(instructions="Mind the gap.")
     shop.save(mode=True)
     live = shop.connect(modern=modern)
@@ -83,10 +83,6 @@ def test_the_opening_imports_nothing_heavy_and_equals_the_one_from_live_servers(
     live.close()
     saved = shop.connect(modern=modern)
     assert json.dumps([saved.opening, saved.tools()]) == answers
-
-    code = "import sys, toolsearch.cli.serve, toolsearch.serve.stdio; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"mcp", "pydantic", "numpy", "faiss", "onnxruntime", "httpx", "rich"} & set(loaded)
 
 
 def test_nothing_at_import_needs_posix():

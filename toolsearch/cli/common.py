@@ -2,10 +2,9 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import click
 
 from toolsearch.catalog.text import printable
 from toolsearch.config.load import find_profile, load_config
@@ -16,7 +15,7 @@ from toolsearch.deferral.view import Audience
 
 
 def config_of(
-    files: tuple[Path, ...], mode: str | None = None, client: str | None = None
+    files: Sequence[str | Path], mode: str | None = None, client: str | None = None
 ) -> Config:
     return load_config(
         files, mode=None if mode is None else parse_mode(mode, "--mode"), client=client
@@ -29,11 +28,13 @@ def audience_of(config: Config, profile: str | None, client: str | None = None) 
 
 def say(text: str = "", *, err: bool = False) -> None:
     """Prints text that may hold a server's words."""
+    import click  # `serve` starts without it.
+
     click.echo(printable(text), err=err)
 
 
 def say_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
+    say(json.dumps(value, indent=2))
 
 
 class _Printable(logging.Formatter):

@@ -1,44 +1,11 @@
-"""The `toolsearch` program. Only the command that is run gets imported."""
+"""The `toolsearch` program."""
 
 import gc
-import importlib
-import logging
 import os
 import sys
+from typing import Any
 
-import click
-
-from toolsearch.catalog.text import printable
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.version import VERSION
-
-COMMANDS = (
-    *("demo", "serve", "index", "search", "call", "run", "status", "bench", "forget"),
-    *("history", "stats", "logs"),
-    *("install", "uninstall", "add", "remove", "audit", "wrap", "hook"),
-    *("pin", "unpin", "enable", "disable", "ui"),
-    *("login", "logout", "changes", "approve"),
-)
-
-
-class _Commands(click.Group):
-    """The commands, each imported when it is asked for."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"toolsearch.cli.{cmd_name}").command
-        command.name = cmd_name
-        return command
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(VERSION, prog_name="toolsearch")
-def _program() -> None:
-    """One MCP server that stands in for all of yours, and loads tool schemas on demand."""
 
 
 def main() -> None:
@@ -49,14 +16,65 @@ def main() -> None:
         # A server's text may hold characters that the terminal's encoding lacks.
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    # The SDK logs tracebacks and whole URLs for faults that we report with secrets masked.
-    logging.getLogger("mcp").setLevel(logging.CRITICAL)
     if sys.platform == "darwin":
         # FAISS and PyTorch each bring OpenMP, and the second to start would abort the process.
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     try:
-        # On Windows, click would expand `*`, `~` and variables in a wrapped server's arguments.
-        _program(prog_name="toolsearch", windows_expand_args=sys.argv[1:2] != ["wrap"])
+        _run(sys.argv[1:])
     except (ToolsearchError, OSError) as error:
-        click.echo(f"toolsearch: {printable(str(error))}", err=True)
+        from toolsearch.cli.common import say
+
+        say(f"toolsearch: {error}", err=True)
         sys.exit(2 if isinstance(error, ConfigError) else 1)
+    except KeyboardInterrupt:
+        sys.exit("Aborted!")  # As click says it.
+
+
+def _run(words: list[str]) -> None:
+    options = plain_serve_options(words)
+    if options is not None:
+        gc.disable()  # Until it serves.
+        import_asyncio_without_tls()
+    import logging
+
+    # The SDK logs tracebacks and whole URLs for faults that we report with secrets masked.
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)
+    if options is not None:
+        from toolsearch.cli.serving import serve
+
+        serve(**options)
+    else:
+        from toolsearch.cli.commands import program
+
+        # On Windows, click would expand `*`, `~` and variables in a wrapped server's arguments.
+        program(prog_name="toolsearch", windows_expand_args=words[:1] != ["wrap"])
+
+
+def plain_serve_options(words: list[str]) -> dict[str, Any] | None:
+    """The options of `serve` on stdio, written as `--flag value`. None for any other command line.
+
+    A client waits for this one, and importing click would add a tenth to that wait.
+    """
+    if words[:1] != ["serve"] or len(words) % 2 == 0:
+        return None
+    options: dict[str, Any] = {"files": ()}
+    for flag, value in zip(words[1::2], words[2::2], strict=True):
+        if os.name == "nt" and not set(value).isdisjoint("*?[~%$"):  # click expands these there.
+            return None
+        if flag == "--config":
+            options["files"] += (value,)
+        elif flag in ("--index", "--mode", "--profile", "--client"):
+            options[flag.removeprefix("--")] = value
+        else:
+            return None
+    return options
+
+
+def import_asyncio_without_tls() -> None:
+    """Saves a megabyte and 5 ms. Remote servers are reached with anyio's TLS, not asyncio's."""
+    if "ssl" not in sys.modules:
+        sys.modules["ssl"] = None  # type: ignore[assignment]
+        try:
+            import asyncio  # noqa: F401
+        finally:
+            del sys.modules["ssl"]

@@ -1,13 +1,12 @@
 """`toolsearch wrap`."""
 
-import importlib
 import os
-import sys
 from pathlib import Path
 
 import click
 
 from toolsearch.cli import options
+from toolsearch.cli.main import import_asyncio_without_tls
 from toolsearch.config.environment import Environment
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
 
@@ -38,9 +37,9 @@ def command(
     words: tuple[str, ...],
 ) -> None:
     """Stand in for one stdio server under its own names, and start it on first use."""
-    _import_asyncio_without_tls()
+    import_asyncio_without_tls()
     from toolsearch.cli.common import log_to_stderr
-    from toolsearch.cli.serve import run_and_exit
+    from toolsearch.cli.serving import run_and_exit
     from toolsearch.deferral.view import Audience
     from toolsearch.proxy.core import ProxyCore
     from toolsearch.serve.stdio import serve_stdio
@@ -64,11 +63,3 @@ def command(
         role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK, history=False
     )
     run_and_exit(serve_stdio(ProxyCore(Config({name: server}, settings), index), Audience()))
-
-
-def _import_asyncio_without_tls() -> None:
-    """A wrapper speaks only through pipes, and `ssl` would add a megabyte to each of them."""
-    if "ssl" not in sys.modules:
-        sys.modules["ssl"] = None  # type: ignore[assignment]
-        importlib.import_module("asyncio")
-        del sys.modules["ssl"]

@@ -3,14 +3,16 @@
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.logs import ServerLog
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError
 from toolsearch.protocol.peer import Peer, Route
+
+if TYPE_CHECKING:
+    from toolsearch.downstream.logs import ServerLog
 
 INSTANCE_HEADER = "toolsearch-instance"
 INSTANCE = secrets.token_hex(16)
@@ -66,7 +68,7 @@ class LinkUser(Protocol):
     """A session, as its link sees it."""
 
     peer: Peer
-    log: ServerLog
+    log: "ServerLog"
 
     def lost(self, cause: str) -> None:
         """The server has forgotten the conversation. Calls under way may still be answered."""
