@@ -3,12 +3,14 @@ from dataclasses import replace
 import pytest
 
 from tests.index.catalog import DOCUMENTS, names, tool
-from toolsearch.catalog.lookup import NameTable
-from toolsearch.index.deprecation import find_deprecated
+from toolsearch.index.deprecation import Deprecations, read_notice
+from toolsearch.index.sections import Documents
 
 
 def deprecated(*documents):
-    return find_deprecated(documents, NameTable(documents))
+    notices = dict(enumerate(map(read_notice, documents)))
+    notices = {at: words for at, words in notices.items() if words is not None}
+    return Deprecations(Documents.of(documents), notices).among(range(len(documents)))
 
 
 def test_a_deprecated_tool_ranks_below_a_replacement_that_shares_no_word(build):

@@ -9,6 +9,7 @@ from tests.index.catalog import DOCUMENTS, PARAPHRASES, names, tool
 from toolsearch.index.documents import Document
 from toolsearch.index.lexical import K1, B, LexicalIndex
 from toolsearch.index.ranker import Ranker
+from toolsearch.index.sections import Documents
 from toolsearch.index.steps import split_steps
 from toolsearch.index.words import terms
 
@@ -165,7 +166,7 @@ def test_keyword_scores_are_those_of_textbook_bm25():
         count = row.count(word)
         return idf * count * (K1 + 1) / (count + K1 * (1 - B + B * len(row) / usual))
 
-    index = LexicalIndex.build([tool("", "", text) for text in texts])
+    index = LexicalIndex.build(Documents.of(tool("", "", text) for text in texts))
     expected = [textbook("red", row) + textbook("fox", row) for row in rows]
     assert index.scores(terms("the red foxes")) == pytest.approx(expected, rel=1e-5)
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.harness.catalogs import size, tokens_of
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.names import RESERVED, public_name, valid_prefix
 from toolsearch.config.environment import Environment
@@ -47,7 +48,7 @@ def view_of(inventory, settings, instructions="", **server):
     servers = {name: ServerSettings(name, **server) for name in inventory}
     listings = {
         name: Listing(
-            tuple({"name": tool, "inputSchema": {"type": "object"}} for tool in tools),
+            Definitions.pack({"name": tool, "inputSchema": {"type": "object"}} for tool in tools),
             instructions=instructions,
         )
         for name, tools in inventory.items()

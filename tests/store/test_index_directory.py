@@ -53,12 +53,13 @@ def test_a_kill_during_a_write_leaves_the_old_state_or_the_new(shop):
     shop.index.mkdir()
     writer = """
 import itertools, sys
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
 from toolsearch.store.opening import open_store
 from toolsearch.store.records import ListingKey
 store = open_store(sys.argv[1])
 for n in itertools.count(1):
-    tools = tuple({"name": f"{n}-{at}", "description": "x" * 500} for at in range(2000))
+    tools = Definitions.pack({"name": f"{n}-{at}", "description": "x" * 500} for at in range(2000))
     store.save_listing(ListingKey("one", "l", "f", "c"), Listing(tools), n)
     print(flush=True)
 """
@@ -84,7 +85,7 @@ for n in itertools.count(1):
 def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint):
     server = shop.server(tools=TOOLS)
     shop.run("index")
-    server.change(tools=[*TOOLS, tool("added", "x" * 200_000)])
+    server.change(tools=[*TOOLS, tool("added", random.Random(0).randbytes(100_000).hex())])
     client = shop.connect("--mode", "true")
     # From here on no file of the proxy's may grow past this, as when a disk fills up.
     resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))

@@ -10,6 +10,7 @@ import pytest
 from tests.harness.waiting import PATIENCE, until
 from tests.store.programs import PASSWORD
 from toolsearch.errors import ConfigError
+from toolsearch.proxy.storage import Storage
 from toolsearch.store.database import StoreError
 
 pytestmark = pytest.mark.heavy
@@ -49,15 +50,13 @@ def test_a_restart_between_two_uses_fails_neither(postgres, opened):
     assert store.slow_starts() == {"launch"}
 
 
-def test_vectors_are_at_hand_in_an_outage_and_new_ones_are_saved_after_it(postgres, opened):
+def test_vectors_made_in_an_outage_are_at_hand_and_are_saved_after_it(postgres, opened):
     url = postgres.new_index()
-    opened(url).save_vectors("mini", {"old": b"1"})
     store = opened(url)
-    store.vectors("mini", ["old"])
     postgres.stop()
     with store.database.embedding_lock(), pytest.raises(StoreError):
         store.save_vectors("mini", {"new": b"2"})
-    assert store.vectors("mini", ["old", "new", "absent"]) == {"old": b"1", "new": b"2"}
+    assert Storage(store).get_vectors("mini", ["new", "absent"]) == {"new": b"2"}
     postgres.start()
     until(lambda: answers(store))
     assert opened(url).vectors("mini", ["new"]) == {"new": b"2"}

@@ -4,15 +4,18 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from tests.harness.waiting import PATIENCE
 from tests.harness.workshop import tool
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.store import store as limits
 from toolsearch.store.database import StoreError
+from toolsearch.store.listings import MAX_LISTINGS_A_SERVER
 from toolsearch.store.records import LearnedQuery, ListingKey, StoredResult
 
 KEY = ListingKey("git", "launch", "folder", "capabilities")
@@ -21,7 +24,11 @@ AWKWARD = 'it\'s 100% "ünï" 日本語 ? %s \\ \0 \ud800' + random.Random(0).ra
 
 
 def listing(*names):
-    return Listing(tools=tuple(map(tool, names)))
+    return Listing(Definitions.pack(map(tool, names)))
+
+
+def saved(store, key=KEY, known=None):
+    return store.listings({key: known}).get(key)
 
 
 def together(count, work):
@@ -31,26 +38,26 @@ def together(count, work):
 
 def test_a_listing_comes_back_whole_with_its_exact_time(store, other):
     store.save_listing(KEY, listing("log", "日本語"), NOW)
-    saved = other.listing(KEY)
-    assert (saved.listing, saved.saved_at, saved.exact) == (listing("log", "日本語"), NOW, True)
-    assert other.listing(KEY, newer_than=NOW) is None
-    assert other.listing(KEY, newer_than=NOW - 0.001) == saved
-    assert other.listed_at() == {"git": NOW}
+    found = saved(other)
+    assert (found.listing, found.saved_at, found.exact) == (listing("log", "日本語"), NOW, True)
+    assert list(found.listing.tools) == [tool("log"), tool("日本語")]
+    assert saved(other, known=found) is None
+    assert saved(other, known=replace(found, saved_at=NOW - 0.001)) == found
 
 
 def test_the_nearest_listing_stands_in_but_never_one_of_another_launch(store):
     store.save_listing(KEY._replace(capabilities="other"), listing("same_folder"), NOW)
     store.save_listing(KEY._replace(folder="other"), listing("newer"), NOW + 1)
-    assert (store.listing(KEY).listing, store.listing(KEY).exact) == (listing("same_folder"), False)
+    assert (saved(store).listing, saved(store).exact) == (listing("same_folder"), False)
     assert store.all_listings("git", "launch") == [listing("same_folder"), listing("newer")]
-    assert store.listing(KEY._replace(launch="other")) is None
+    assert saved(store, KEY._replace(launch="other")) is None
 
 
 def test_only_the_newest_listings_of_a_server_are_kept(store):
-    for number in range(limits.MAX_LISTINGS_A_SERVER + 2):
+    for number in range(MAX_LISTINGS_A_SERVER + 2):
         store.save_listing(KEY._replace(folder=str(number)), listing(f"t{number}"), NOW + number)
     kept = store.all_listings("git", "launch")
-    assert (len(kept), kept[0]) == (limits.MAX_LISTINGS_A_SERVER, listing("t2"))
+    assert (len(kept), kept[0]) == (MAX_LISTINGS_A_SERVER, listing("t2"))
 
 
 def test_a_slow_start_is_forgotten_once_the_server_has_listed(store):
@@ -138,7 +145,7 @@ def test_any_text_can_be_a_name(store, other):
     store.save_listing(KEY._replace(server=AWKWARD), listing("log"), NOW)
     store.save_result("handle", AWKWARD, StoredResult(AWKWARD, AWKWARD, b"body"))
     store.add_usage({(AWKWARD, AWKWARD, AWKWARD): 1})
-    assert other.listing(KEY._replace(server=AWKWARD)).listing == listing("log")
+    assert saved(other, KEY._replace(server=AWKWARD)).listing == listing("log")
     assert other.result("handle", AWKWARD).body == b"body"
     assert other.result(AWKWARD, AWKWARD) is None
     assert other.usage()[0].tool.startswith(AWKWARD.partition("\0")[0])

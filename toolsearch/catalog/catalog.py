@@ -1,13 +1,16 @@
 """Every server's listing, under public names."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.names import NameAllocator, prefixes
-from toolsearch.catalog.tool import Tool
+from toolsearch.catalog.named_tools import NamedTools, name_tools, verbatim_tools
+from toolsearch.catalog.names import NameAllocator, family, prefixes, unaltered_name
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
+
+_UNLISTED = Listing()
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +20,11 @@ class ServerTools:
     settings: ServerSettings
     prefix: str
     listing: Listing
-    tools: tuple[Tool, ...]
+    tools: NamedTools
     prompts: Mapping[str, Json]
     """By public name."""
+    rivals: tuple[NamedTools, ...] = ()
+    """The tools of earlier servers that its names could have clashed with."""
 
     @property
     def name(self) -> str:
@@ -36,27 +41,41 @@ def build_catalog(
     builtins: Collection[str],
     *,
     verbatim: bool = False,
+    earlier: Catalog | None = None,
 ) -> Catalog:
     """Access rules come later, so a tool's name does not depend on who may see it.
 
     With `verbatim`, which is for a single server, its own names are public, whatever they are.
+    Tools that are the same in an `earlier` catalog are taken from it.
     """
-    prefix_of = prefixes(servers.values())
-    tool_names = NameAllocator(builtins, verbatim=verbatim)
-    prompt_names = NameAllocator(verbatim=verbatim)
+    prefix_of, prompt_names = prefixes(servers.values()), NameAllocator()
+    by_family: defaultdict[str, list[NamedTools]] = defaultdict(list)
+
+    def is_taken(public: str) -> bool:
+        rivals = by_family.get(family(public), ())
+        return public in builtins or any(rival.has_taken(public) for rival in rivals)
+
     catalog = {}
     for name in sorted(servers):
-        prefix, listing = prefix_of[name], listings.get(name, Listing())
-        tools = tuple(
-            Tool(
-                name,
-                prefix,
-                raw["name"],
-                *tool_names.claim_for_tool(name, prefix, raw["name"]),
-                raw,
-            )
-            for raw in listing.tools
-        )
-        prompts = {prompt_names.claim(name, prefix, raw["name"]): raw for raw in listing.prompts}
-        catalog[name] = ServerTools(servers[name], prefix, listing, tools, prompts)
+        prefix, listing = prefix_of[name], listings.get(name, _UNLISTED)
+        lead, old = unaltered_name(prefix, ""), earlier.get(name) if earlier else None
+        rivals = tuple(by_family[family(lead)]) if prefix else ()
+        if old and (old.prefix, old.listing.tools) != (prefix, listing.tools):
+            old = None
+        if verbatim:
+            tools = verbatim_tools(name, prefix, listing.tools)
+        elif old and prefix and old.rivals == rivals:
+            tools = old.tools
+        else:
+            contested = not prefix or any(rival.competes_for(lead) for rival in rivals)
+            tools = name_tools(name, prefix, listing.tools, is_taken, contested=contested)
+        if old and old.tools is not tools and old.tools.renamed == tools.renamed:
+            tools = old.tools
+        for each in {family(lead)} if prefix else set(map(family, tools.every_name())):
+            by_family[each].append(tools)
+        prompts = {
+            raw["name"] if verbatim else prompt_names.claim(name, prefix, raw["name"]): raw
+            for raw in listing.prompts
+        }
+        catalog[name] = ServerTools(servers[name], prefix, listing, tools, prompts, rivals)
     return catalog

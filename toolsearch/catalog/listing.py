@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.protocol.messages import Json
 
 ENTRY_KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
@@ -13,7 +14,7 @@ ENTRY_KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "templates
 class Listing:
     """A server's tools, prompts, resources and instructions."""
 
-    tools: tuple[Json, ...] = ()
+    tools: Definitions = field(default_factory=Definitions)
     prompts: tuple[Json, ...] = ()
     resources: tuple[Json, ...] = ()
     templates: tuple[Json, ...] = ()
@@ -25,15 +26,16 @@ class Listing:
     """Entries that were repaired or left out."""
 
     def to_json(self) -> Json:
-        return {item.name: getattr(self, item.name) for item in fields(self)}
+        """All but the tools."""
+        return {name: getattr(self, name) for name in _BESIDE_TOOLS}
 
     @classmethod
-    def from_json(cls, data: Json) -> "Listing":
-        known = {item.name: data[item.name] for item in fields(cls) if item.name in data}
+    def from_json(cls, data: Json, tools: Definitions) -> "Listing":
+        known = {name: data[name] for name in _BESIDE_TOOLS if name in data}
         values: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in known.items()
         }
-        return cls(**values)
+        return cls(tools, **values)
 
     def offers_the_same(self, other: "Listing | None") -> bool:
         """Whatever era each was listed in."""
@@ -45,9 +47,13 @@ class Listing:
         same: dict[str, Any] = {
             kind: getattr(previous, kind)
             for kind, key in ENTRY_KEYS.items()
-            if _by(key, getattr(self, kind)) == _by(key, getattr(previous, kind))
+            if kind != "tools"  # `Definitions.pack` does the same for those.
+            and _by(key, getattr(self, kind)) == _by(key, getattr(previous, kind))
         }
         return replace(self, **same)
+
+
+_BESIDE_TOOLS = [item.name for item in fields(Listing) if item.name != "tools"]
 
 
 def _by(key: str, entries: tuple[Json, ...]) -> dict[str, Json]:

@@ -2,14 +2,20 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Generic, Protocol, Self, TypeVar
 
+from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.names import SEPARATOR, unaltered_name
 
 _SEPARATORS = re.compile(f"(?={SEPARATOR})")
 _QUOTES = "`'\""
 _LONGEST_NAME = 2000
+_MOST_ENDS = 8
+"""Places at which a prefix may end. Each is looked up on every server."""
 
 
 class Named(Protocol):
@@ -29,27 +35,94 @@ class Named(Protocol):
     def short_name(self) -> str: ...
 
 
-class NameTable:
-    """The positions of tools in a sequence, by public name, `server__name` and bare name."""
+_N = TypeVar("_N", bound=Named)
 
-    def __init__(self, tools: Sequence[Named]) -> None:
-        self.tools = tools
-        self._positions: dict[str, list[int]] = {}
-        for position, tool in enumerate(tools):
-            names = {tool.name.lower()}
-            if not tool.public.endswith(SEPARATOR + tool.name):
-                names |= {tool.short_name.lower(), tool.public.lower(), tool.former.lower()}
-            for name in names:
-                self._positions.setdefault(name, []).append(position)
+
+class NameGroup(LazySequence[_N]):
+    """One server's tools, whose names are known before the tools are made."""
+
+    server: str
+    names: Sequence[str]
+    """The server's own."""
+    lead = ""
+    """What stands before each of those in its public name, unless that is altered."""
+
+    @property
+    @abstractmethod
+    def altered(self) -> Sequence[int]:
+        """The positions of the tools whose public name may not end in their own."""
+
+    @abstractmethod
+    def scan(self) -> Iterator[_N]:
+        """Every tool, without keeping any."""
+
+    @abstractmethod
+    def public_names(self) -> list[str]: ...
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def aliases(self) -> Mapping[str, tuple[int, ...]]:
+        """Positions, by each name in lower case that is not simply a prefix and another."""
+        found: dict[str, tuple[int, ...]] = {}
+        for position, name in enumerate(self.names):
+            alias = name if name.islower() else name.lower()
+            found[alias] = (*found.get(alias, ()), position)
+        for position in self.altered:
+            tool = self[position]
+            others = {tool.short_name.lower(), tool.public.lower(), tool.former.lower()}
+            for alias in others - {tool.name.lower()}:
+                found[alias] = (*found.get(alias, ()), position)
+        return found
+
+
+class ReadyGroup(NameGroup[_N]):
+    """A group of tools that are made already."""
+
+    def __init__(self, server: str, tools: Iterable[_N]) -> None:
+        self.server, self._tools = server, list(tools)
+        self.names = [tool.name for tool in self._tools]
+
+    @property
+    def altered(self) -> Sequence[int]:
+        return [at for at, t in enumerate(self._tools) if not t.public.endswith(SEPARATOR + t.name)]
+
+    def scan(self) -> Iterator[_N]:
+        return iter(self._tools)
+
+    def public_names(self) -> list[str]:
+        return [tool.public for tool in self._tools]
+
+    def _item(self, position: int) -> _N:
+        return self._tools[position]
+
+
+class NameTable(Generic[_N]):
+    """The positions of tools in a sequence, by public name, `server__name` and bare name.
+
+    It keeps nothing of its own for a tool, so one server's change leaves the rest as it is.
+    """
+
+    def __init__(self, groups: Sequence[NameGroup[_N]]) -> None:
+        self.tools = Chain(groups)
+        self.groups = list(zip(self.tools.starts, groups, strict=False))
+        """Each with the position of its first tool."""
+
+    @classmethod
+    def of(cls, tools: Iterable[_N]) -> Self:
+        return cls([ReadyGroup(*run) for run in groupby(tools, lambda tool: tool.server)])
 
     def exact(self, name: str) -> list[int]:
         """The tools that answer to a name in a call."""
-        return self._matching(name, str)
+        return self._matching(name, self._candidates(name), str)
 
     def find(self, text: str) -> list[int]:
         """The tools that a query names. Case counts only where it tells tools apart."""
         text = text.strip().strip(_QUOTES)
-        found = self.exact(text) or self._matching(text, str.lower)
+        if not (pool := self._candidates(text)):
+            return []
+        found = self._matching(text, pool, str) or self._matching(text, pool, str.lower)
         return [at for at in found if text.endswith(self.tools[at].name)] or found
 
     def glob(self, pattern: str) -> list[int]:
@@ -58,26 +131,58 @@ class NameTable:
             match = re.compile(fnmatch.translate(pattern.strip(_QUOTES)), flags).match
             for spellings in [_full] if SEPARATOR in pattern else [_bare, _full]:
                 if found := [
-                    at for at, t in enumerate(self.tools) if any(map(match, spellings(t)))
+                    at
+                    for start, group in self.groups
+                    for at, tool in enumerate(group.scan(), start)
+                    if any(map(match, spellings(tool)))
                 ]:
                     return found
         return []
 
+    def where(self, servers: Collection[str], admits: Callable[[str], bool] | None) -> list[int]:
+        """The tools of `servers`, or of all, whose `public server__name` a test admits."""
+        found: list[int] = []
+        for start, group in self.groups:
+            if servers and group.server not in servers:
+                continue
+            if admits is None:
+                found += range(start, start + len(group))
+                continue
+            pairs = enumerate(zip(group.public_names(), group.names, strict=True), start)
+            found += (at for at, (full, own) in pairs if admits(f"{full} {group.server}__{own}"))
+        return found
+
     def position(self, server: str, name: str) -> int | None:
         """The position of one server's tool, if it is there."""
-        for position in self._positions.get(name.lower(), ()):
-            if (self.tools[position].server, self.tools[position].name) == (server, name):
-                return position
+        for start, group in self.groups:
+            for at in group.aliases.get(name.lower(), ()) if group.server == server else ():
+                if group.names[at] == name:
+                    return start + at
         return None
 
-    def _matching(self, name: str, fold: Callable[[str], str]) -> list[int]:
+    @cached_property
+    def _aliases(self) -> list[tuple[int, Mapping[str, tuple[int, ...]]]]:
+        return [(start, group.aliases) for start, group in self.groups]
+
+    def _candidates(self, name: str) -> list[int]:
         if len(name) > _LONGEST_NAME:
             return []
-        lowered, wanted = name.lower(), fold(name)
+        lowered = name.lower()
         ends = [
             lowered[split.start() + len(SEPARATOR) :] for split in _SEPARATORS.finditer(lowered)
         ]
-        pool = sorted({at for end in (lowered, *ends) for at in self._positions.get(end, ())})
+        return sorted(
+            {
+                start + at
+                for end in (lowered, *ends[:_MOST_ENDS])
+                for start, aliases in self._aliases
+                if end in aliases
+                for at in aliases[end]
+            }
+        )
+
+    def _matching(self, name: str, pool: Sequence[int], fold: Callable[[str], str]) -> list[int]:
+        wanted = fold(name)
         for spellings in (_public, _qualified, _bare):
             if found := [at for at in pool if wanted in map(fold, spellings(self.tools[at]))]:
                 return found

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Collection
 
 from toolsearch.config.settings import ServerSettings
 
@@ -26,6 +27,10 @@ _HASH_DIGITS = 6
 _SHORTEST_PREFIX = 12
 
 
+def is_valid_name(name: str) -> bool:
+    return bool(name) and not _INVALID.search(name)
+
+
 def valid_prefix(name: str) -> str:
     if not _INVALID.search(name):
         return name
@@ -44,7 +49,7 @@ def name_in_client(server: str, tool: str) -> str:
 def public_name(prefix: str, name: str, limit: int = MAX_TOOL_NAME) -> str:
     """A pure function of a valid prefix and a server's own name for a tool or prompt."""
     joined = unaltered_name(prefix, name)
-    if len(joined) <= limit and name and not _INVALID.search(name) and joined not in RESERVED:
+    if len(joined) <= limit and is_valid_name(name) and joined not in RESERVED:
         return joined
     return hashed_name(prefix, name, limit=limit)
 
@@ -57,13 +62,18 @@ def hashed_name(prefix: str, name: str, salt: str = "", limit: int = MAX_NAME) -
     return f"{unaltered_name(kept, readable)[:room]}_{_digest(prefix, name, salt)}"
 
 
+def family(public: str) -> str:
+    """It is the same for all public names with one prefix, also where that was shortened."""
+    return public[:_SHORTEST_PREFIX].partition(SEPARATOR)[0]
+
+
 def prefixes(servers: Collection[ServerSettings]) -> dict[str, str]:
     """Each server's prefix. Where two names are made the same, an altered one gets a hash."""
     chosen = {s.name: valid_prefix(s.name if s.prefix is None else s.prefix) for s in servers}
-    wanted = list(chosen.values())
+    wanted = Counter(chosen.values())
     for server in servers:
         prefix = chosen[server.name]
-        if server.prefix is None and prefix != server.name and wanted.count(prefix) > 1:
+        if server.prefix is None and prefix != server.name and wanted[prefix] > 1:
             chosen[server.name] = f"{prefix}_{_digest(server.name)}"
     return chosen
 
@@ -71,14 +81,14 @@ def prefixes(servers: Collection[ServerSettings]) -> dict[str, str]:
 class NameAllocator:
     """Hands out public names. Only a name that is already taken depends on what came before."""
 
-    def __init__(self, taken: Collection[str] = (), *, verbatim: bool = False) -> None:
-        self._taken, self._verbatim = set(taken), verbatim
+    def __init__(self, is_taken: Callable[[str], bool] = lambda _: False) -> None:
+        """`is_taken` knows the names that it did not hand out itself."""
+        self._is_taken = is_taken
+        self._taken: set[str] = set()
 
     def claim(self, server: str, prefix: str, name: str, limit: int = MAX_NAME) -> str:
-        if self._verbatim:
-            return name
         public, salt = public_name(prefix, name, limit), server
-        while public in self._taken:
+        while public in self._taken or self._is_taken(public):
             public = hashed_name(prefix, name, salt, limit)
             salt += "+"
         self._taken.add(public)

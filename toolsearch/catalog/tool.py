@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -27,6 +28,24 @@ def fingerprint(definition: Any) -> str:
     return hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def title_of(definition: Json) -> str:
+    return str(definition.get("title") or object_at(definition, "annotations").get("title", ""))
+
+
+def is_app_only(definition: Json) -> bool:
+    """It serves an App's interface, and is not for the model."""
+    visibility = object_at(object_at(definition, "_meta"), "ui").get("visibility")
+    return isinstance(visibility, list) and "model" not in visibility
+
+
+def asks_to_be_loaded(definition: Json) -> bool:
+    return object_at(definition, "_meta").get(ALWAYS_LOAD_KEY) is True
+
+
+def claims_read_only(definition: Json) -> bool:
+    return object_at(definition, "annotations").get("readOnlyHint") is True
+
+
 @dataclass(frozen=True, eq=False)
 class Tool:
     """One tool, under its server's name for it and under the name that clients see."""
@@ -38,14 +57,19 @@ class Tool:
     public: str
     former: str
     """Its public name in the first release, which rules and clients may still hold."""
-    raw: Json
-    """The definition as the server gave it."""
+    read: Callable[[], Json] = field(repr=False)
+    """Unpacks its definition."""
     builtin: bool = False
     """It is the proxy's own, and belongs to no server."""
 
     @classmethod
     def of_the_proxy(cls, name: str, definition: Json) -> Self:
-        return cls("", "", name, name, name, definition, builtin=True)
+        return cls("", "", name, name, name, lambda: definition, builtin=True)
+
+    @cached_property
+    def raw(self) -> Json:
+        """The definition as the server gave it."""
+        return self.read()
 
     @property
     def definition(self) -> Json:
@@ -93,19 +117,11 @@ class Tool:
 
     @property
     def title(self) -> str:
-        return str(self.raw.get("title") or self.annotations.get("title", ""))
-
-    @property
-    def app_only(self) -> bool:
-        """It serves an App's interface, and is not for the model."""
-        if "_meta" not in self.raw:
-            return False
-        visibility = object_at(self.raw["_meta"], "ui").get("visibility")
-        return isinstance(visibility, list) and "model" not in visibility
+        return title_of(self.raw)
 
     @property
     def asks_to_be_loaded(self) -> bool:
-        return object_at(self.raw, "_meta").get(ALWAYS_LOAD_KEY) is True
+        return asks_to_be_loaded(self.raw)
 
     @property
     def needs_user(self) -> bool:
@@ -113,4 +129,4 @@ class Tool:
 
     @property
     def claims_read_only(self) -> bool:
-        return self.annotations.get("readOnlyHint") is True
+        return claims_read_only(self.raw)

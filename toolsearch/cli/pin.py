@@ -54,7 +54,7 @@ def _find(name: str, config: Config, index: str | None) -> tuple[View, Tool]:
     for start in ("unlisted", "all") if named else ("unlisted",):
         found = survey(config, index, start=start, only=named or None, embed=False)
         tools = [tool for server in found.view.servers.values() for tool in server.tools]
-        hits = [tools[position] for position in NameTable(tools).exact(name)]
+        hits = [tools[position] for position in NameTable.of(tools).exact(name)]
         if len(hits) == 1:
             return found.view, hits[0]
         if hits:

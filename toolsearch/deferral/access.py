@@ -1,8 +1,12 @@
 """Who may see and run which tool. Every route goes through a `View`, which applies these rules."""
 
-from fnmatch import fnmatchcase
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase, translate
 
-from toolsearch.catalog.names import unaltered_name
+from toolsearch.catalog.blocks import ASKS_TO_BE_LOADED, READ_ONLY
+from toolsearch.catalog.named_tools import NamedTools
+from toolsearch.catalog.names import SEPARATOR, unaltered_name
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import EVERYTHING, Globs, Profile, ServerSettings
 
@@ -13,15 +17,16 @@ def matches(globs: Globs, *names: str) -> bool:
     return any(name == glob or fnmatchcase(name, glob) for glob in globs for name in names)
 
 
-def is_permitted(tool: Tool, server: ServerSettings, profile: Profile) -> bool:
-    """Deny wins, and a profile can only narrow."""
-    return (
-        covers(server.allow_tools, tool)
-        and not covers(server.deny_tools, tool)
-        and covers(profile.allow_tools, tool)
-        and not covers(profile.deny_tools, tool)
-        and (not profile.read_only or is_trusted_read_only(tool, server))
-    )
+def permitted(tools: NamedTools, server: ServerSettings, profile: Profile) -> Sequence[int]:
+    """Positions among all of a server's tools. Deny wins, and a profile can only narrow."""
+    needed = [
+        covered(g, tools) for g in (server.allow_tools, profile.allow_tools) if g != EVERYTHING
+    ]
+    if profile.read_only:
+        needed += [covered(server.trust_read_only, tools), tools.definitions.marked(READ_ONLY)]
+    denied = covered((*server.deny_tools, *profile.deny_tools), tools)
+    every = range(len(tools))
+    return sorted(set(every).intersection(*needed) - denied) if needed or denied else every
 
 
 def is_trusted_read_only(tool: Tool, server: ServerSettings) -> bool:
@@ -33,12 +38,12 @@ def needs_confirmation(tool: Tool, server: ServerSettings) -> bool:
     return tool.needs_user or covers(server.confirm_tools, tool)
 
 
-def is_pinned(tool: Tool, server: ServerSettings, profile: Profile) -> bool:
-    """Always loaded. A server cannot pin itself unasked."""
+def pinned(tools: NamedTools, server: ServerSettings, profile: Profile) -> set[int]:
+    """The positions of those that are always loaded. A server cannot pin itself unasked."""
     if profile.always_load is not None:
-        return covers(profile.always_load, tool)
-    requested = server.always_load_requested and tool.asks_to_be_loaded
-    return requested or covers(server.always_load, tool)
+        return covered(profile.always_load, tools)
+    requested = tools.definitions.marked(ASKS_TO_BE_LOADED) if server.always_load_requested else ()
+    return covered(server.always_load, tools).union(requested)
 
 
 def covers(globs: Globs, tool: Tool) -> bool:
@@ -51,3 +56,16 @@ def covers(globs: Globs, tool: Tool) -> bool:
     qualified = tuple(glob for glob in globs if "__" in glob)
     names = (tool.public, tool.former, tool.unaltered, unaltered_name(tool.server, tool.name))
     return matches(globs, tool.name) or matches(qualified, *names)
+
+
+def covered(globs: Globs, tools: NamedTools) -> set[int]:
+    """The positions of the tools that `covers` is true of. Only those with odd names are made."""
+    if not globs or "*" in globs:
+        return set(range(len(tools) if globs else 0))
+    qualified = tuple(glob for glob in globs if SEPARATOR in glob)
+    found = {at for at in tools.renamed if covers(globs, tools[at])}
+    leads = {tools.lead, unaltered_name(tools.server, "")} if qualified else ()
+    for lead, some in [("", globs), *((lead, qualified) for lead in leads)]:
+        match = re.compile("|".join(f"{re.escape(g)}\\Z|{translate(g)}" for g in some)).match
+        found.update(at for at, name in enumerate(tools.names) if match(lead + name))
+    return found

@@ -3,9 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nsmallest
 
 from toolsearch.catalog.names import valid_prefix
-from toolsearch.catalog.text import compact, counted, one_line, tokens
+from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, one_line, tokens
 
 _ALL = "Deferred tools by server. Full name: server__tool."
 _SOME = "Deferred tools by server (list cut; search finds all). Full name: server__tool."
@@ -20,6 +21,7 @@ class Group:
     prefix: str
     description: str
     names: Sequence[str]
+    """In any order."""
 
     @property
     def label(self) -> str:
@@ -36,14 +38,8 @@ def name_list(groups: Sequence[Group], budget: float) -> str:
     groups = [group for group in groups if group.names]
     if not groups:
         return ""
-    longest = max(len(group.names) for group in groups)
-    if text_tokens(whole := _names(groups, longest)) <= budget:
-        return whole
-    # A name takes at least a token's bytes in all but odd cases, which bounds the search.
-    counts = range(1, min(longest, int(budget) * 2 + 2))
-    each = bisect_right(counts, budget, key=lambda count: text_tokens(_names(groups, count)))
-    if each and text_tokens(some := _names(groups, each)) <= budget:
-        return some
+    if names := _most_names(groups, budget):
+        return names
     for labels in ([f"{g.label} ({len(g.names)})" for g in groups], [g.label for g in groups]):
         if text_tokens(servers := f"{_SERVERS} {', '.join(labels)}") <= budget:
             return servers
@@ -68,15 +64,33 @@ def split_names(names: str, limit: int) -> tuple[str, str]:
     return (names[:end], names[end + 1 :]) if end > 0 else ("", names)
 
 
-def _names(groups: Sequence[Group], each: int) -> str:
-    is_cut = any(len(group.names) > each for group in groups)
-    return "\n".join([_SOME if is_cut else _ALL, *(_line(group, each) for group in groups)])
+def _most_names(groups: Sequence[Group], budget: float) -> str:
+    """As many of each server's first names as fit. Those that cannot fit are not even sorted."""
+    counts = [len(group.names) for group in groups]
+    room = budget * BYTES_PER_TOKEN - sum(len(group.label) for group in groups)
+
+    def fewest_bytes(each: int) -> int:
+        return sum(len("x, ") * min(count, each) for count in counts)
+
+    most = bisect_right(range(1, max(counts) + 1), room, key=fewest_bytes) if room > 0 else 0
+    if not most:
+        return ""
+    firsts = [nsmallest(most, group.names) for group in groups]
+
+    def naming(each: int) -> str:
+        lines = (_line(group, first[:each]) for group, first in zip(groups, firsts, strict=True))
+        return "\n".join([_SOME if each < max(counts) else _ALL, *lines])
+
+    if text_tokens(names := naming(most)) <= budget:
+        return names
+    each = bisect_right(range(1, most), budget, key=lambda count: text_tokens(naming(count)))
+    return names if each and text_tokens(names := naming(each)) <= budget else ""
 
 
-def _line(group: Group, each: int) -> str:
+def _line(group: Group, shown: Sequence[str]) -> str:
     remarks = [one_line(group.description)] if group.description else []
     if not group.prefix:
         remarks.append("names have no prefix")
     remark = f" ({'; '.join(remarks)})" if remarks else ""
-    rest = f" (+{len(group.names) - each} more)" if len(group.names) > each else ""
-    return f"{group.label}{remark}: {', '.join(group.names[:each])}{rest}"
+    rest = f" (+{more} more)" if (more := len(group.names) - len(shown)) else ""
+    return f"{group.label}{remark}: {', '.join(shown)}{rest}"

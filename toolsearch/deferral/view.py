@@ -1,29 +1,28 @@
 """The catalog as one profile sees it. A tool that is not in a view cannot be seen or run."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Protocol
 
 from toolsearch.catalog.catalog import Catalog, ServerTools
-from toolsearch.catalog.lookup import NameTable
+from toolsearch.catalog.lookup import NameTable, ReadyGroup
 from toolsearch.catalog.names import valid_prefix
+from toolsearch.catalog.near import near_names
 from toolsearch.catalog.strict import for_strict_clients
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import ALWAYS_LOAD_KEY, Tool, definition_tokens
 from toolsearch.config.settings import Profile, Settings
 from toolsearch.deferral import instructions
-from toolsearch.deferral.access import is_permitted, is_pinned, is_trusted_read_only, matches
+from toolsearch.deferral.access import is_trusted_read_only, matches
 from toolsearch.deferral.client_limits import NO_LIMITS, ClientLimits, limits_for_self_declared
 from toolsearch.deferral.name_list import Group, name_list, text_tokens
 from toolsearch.deferral.resources import Resources
+from toolsearch.deferral.server_view import SKILLS_TRANSPORT, ServerView, server_views
 from toolsearch.deferral.threshold import defers, reason, tool_limit
+from toolsearch.deferral.tools_by_name import ToolsByName
 from toolsearch.protocol.messages import Json, object_at
-
-SKILLS_TRANSPORT = "skills"
-"""Marks the entry of the catalog that holds the skills, which no process is behind."""
 
 
 @dataclass(frozen=True)
@@ -71,45 +70,51 @@ class View:
         limits: ClientLimits,
         held: frozenset[tuple[str, str]],
         builtins: Sequence[BuiltinTool],
+        earlier: "View | None" = None,
     ) -> None:
-        """`held` names the tools, by server and name, that wait for approval."""
+        """`held` names the tools, by server and name, that wait for approval.
+
+        What is the same of a server in an `earlier` view is taken from that.
+        """
         self.settings, self.profile, self.limits = settings, profile, limits
         self.builtins = {builtin.name: builtin for builtin in builtins}
         self.servers = {n: entry for n, entry in catalog.items() if matches(profile.servers, n)}
-        self.tools: dict[str, Tool] = {}
+        self.parts: Mapping[str, ServerView] = server_views(
+            self.servers,
+            profile,
+            held,
+            settings.role == "wrapper",
+            earlier.parts if earlier else {},
+        )
+        parts = self.parts.values()
+        self.app_tools = {tool.public: tool for part in parts for tool in part.app_tools}
+        self.held = {tool.public: tool for part in parts for tool in part.held}
+        self.pinned = {tool for part in parts for tool in part.pinned}
+        self.tools = ToolsByName([part.tools for part in parts])
         """For the model, by public name."""
-        self.app_tools: dict[str, Tool] = {}
-        self.held: dict[str, Tool] = {}
-        self.pinned: set[Tool] = set()
-        for entry in self.servers.values():
-            for tool in entry.tools:
-                if not is_permitted(tool, entry.settings, profile):
-                    continue
-                if held and (tool.server, tool.name) in held:
-                    self.held[tool.public] = tool
-                elif tool.app_only and settings.role != "wrapper":
-                    self.app_tools[tool.public] = tool
-                else:
-                    self.tools[tool.public] = tool
-                    if is_pinned(tool, entry.settings, profile):
-                        self.pinned.add(tool)
-        deferrable = self.deferrable
-        self._count = len(deferrable) + len(self.pinned)
-        self._too_many = bool(deferrable) and self._count > tool_limit(settings, limits)
-        self.deferred = self._too_many or defers(settings, (tool.tokens for tool in deferrable))
-        self.upfront = {t.public: t for t in self.tools.values() if self._is_upfront(t)}
+        self._counted = [part for part in parts if not part.holds_skills]
+        deferrable = sum(len(part.tools) - len(part.pinned) for part in self._counted)
+        self._count = deferrable + len(self.pinned)
+        self._too_many = deferrable > 0 and self._count > tool_limit(settings, limits)
+        self.deferred = self._too_many or defers(settings, (t.tokens for t in self.deferrable))
+        self.upfront = {tool.public: tool for part in parts for tool in self._upfront_of(part)}
         self.searchable = self.deferred or len(self.upfront) < len(self.tools)
-        for builtin in builtins:
-            if builtin.deferred and (definition := builtin.describe(self)):
-                self.tools[builtin.name] = tool = Tool.of_the_proxy(builtin.name, definition)
-                if not self.searchable:
-                    self.upfront[builtin.name] = tool
+        described = [(b.name, b.describe(self)) for b in builtins if b.deferred]
+        if ours := [Tool.of_the_proxy(name, found) for name, found in described if found]:
+            self.tools = ToolsByName([*self.tools.groups, ReadyGroup("", ours)])
+            if not self.searchable:
+                self.upfront |= {tool.name: tool for tool in ours}
 
     @property
-    def deferrable(self) -> list[Tool]:
+    def deferrable(self) -> Iterator[Tool]:
         """What the threshold counts."""
-        unpinned = (tool for tool in self.tools.values() if tool not in self.pinned)
-        return [tool for tool in unpinned if not (tool.builtin or self.is_skill(tool))]
+        return (tool for part in self._counted for tool in part.tools if tool not in self.pinned)
+
+    @property
+    def upfront_tokens(self) -> float:
+        """Of the deferrable and the pinned tools."""
+        skills = (tool.tokens for tool in self.pinned if self.is_skill(tool))
+        return sum(part.tools.tokens for part in self._counted) + sum(skills)
 
     @property
     def reason(self) -> str:
@@ -128,24 +133,21 @@ class View:
             theirs = [always_loaded(definition) for definition in theirs]
         return (*map(always_loaded, filter(None, ours)), *theirs)
 
-    @cached_property
-    def ordered(self) -> list[Tool]:
+    @property
+    def ordered(self) -> Sequence[Tool]:
         """`tools`, by the positions that `lookup` gives."""
-        return list(self.tools.values())
+        return self.lookup.tools
 
     @cached_property
-    def lookup(self) -> NameTable:
-        return NameTable(self.ordered)
+    def lookup(self) -> NameTable[Tool]:
+        return NameTable(self.tools.groups)
 
     @cached_property
     def names(self) -> str:
-        by_server: dict[str, list[str]] = {server: [] for server in self.servers}
-        for tool in self.tools.values():
-            if tool.public not in self.upfront and not tool.builtin:
-                by_server[tool.server].append(tool.short_name)
         groups = [
-            Group(name, entry.prefix, entry.settings.description, sorted(by_server[name]))
-            for name, entry in self.servers.items()
+            Group(name, part.tools.prefix, part.settings.description, part.unpinned_names)
+            for name, part in self.parts.items()
+            if not self._loads_all(part)
         ]
         return name_list(groups, self.settings.resident_budget)
 
@@ -153,9 +155,9 @@ class View:
     def instructions(self) -> str:
         if self.settings.role != "gateway":
             return "".join(entry.listing.instructions for entry in self.servers.values())
-        served = [tool.server for tool in self.tools.values() if not tool.builtin]
-        labels = list(dict.fromkeys(map(self.label, dict.fromkeys(served))))
-        opening = instructions.opening(labels, len(served), searchable=self.searchable)
+        served = {name: len(part.tools) for name, part in self.parts.items() if part.tools}
+        labels = list(dict.fromkeys(map(self.label, served)))
+        opening = instructions.opening(labels, sum(served.values()), searchable=self.searchable)
         return "\n\n".join([opening, *self.resident_instructions.values()])
 
     @cached_property
@@ -233,24 +235,17 @@ class View:
 
     def candidates(self, name: str) -> Sequence[Tool]:
         """The tools that answer to a public, unaltered or bare name."""
-        if name in self.tools:
-            return [self.tools[name]]
+        if tool := self.tools.get(name):
+            return [tool]
         return [self.ordered[position] for position in self.lookup.exact(name)]
 
     def near_names(self, name: str) -> list[str]:
-        """Slow on a large catalog: not for the event loop."""
-        name = name[:200]
-        bare: dict[str, list[Tool]] = {}
-        for tool in self.ordered:
-            bare.setdefault(tool.name, []).append(tool)
-        same = [t.public for alias, ts in bare.items() if name.endswith(f"__{alias}") for t in ts]
-        close = get_close_matches(name, self.tools, 5)
-        by_bare = [t.public for alias in get_close_matches(name, bare, 3, 0.7) for t in bare[alias]]
-        ordered = [*same, *(by_bare if "__" not in name else ()), *close, *by_bare]
-        return list(dict.fromkeys(ordered))[:5]
+        """It compares every name, so it is not for the event loop."""
+        return near_names(name, self.tools.groups)
 
-    def _is_upfront(self, tool: Tool) -> bool:
+    def _loads_all(self, part: ServerView) -> bool:
         """Skills are there to cost one name each, so they are deferred under the threshold too."""
-        if tool in self.pinned or self.settings.mode.kind == "false":
-            return True
-        return not self.deferred and not self.is_skill(tool)
+        return self.settings.mode.kind == "false" or not (self.deferred or part.holds_skills)
+
+    def _upfront_of(self, part: ServerView) -> Sequence[Tool]:
+        return part.tools if self._loads_all(part) else part.pinned

@@ -3,10 +3,11 @@
 import asyncio
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import ENTRY_KEYS, Listing
 from toolsearch.catalog.repair import repair_entries
 from toolsearch.catalog.text import one_line
@@ -53,7 +54,7 @@ async def read_listing(
         elif fault:
             problems.append(f"{kind}: {_LISTS[kind][1]} failed: {session.log.mask(fault)}")
         if not (fault and getattr(base, kind)):
-            lists[kind], found = await asyncio.to_thread(_repair, session, kind, entries)
+            lists[kind], found = await asyncio.to_thread(_repair, session, kind, entries, base)
             problems += [f"{kind}: {line}" for line in found]
     listing = replace(
         base,
@@ -120,15 +121,17 @@ def _note_ttl(session: ServerSession, capability: str, ttl_ms: object) -> None:
 
 
 def _repair(
-    session: ServerSession, kind: str, entries: list[Any]
-) -> tuple[tuple[Json, ...], list[str]]:
+    session: ServerSession, kind: str, entries: list[Any], previous: Listing
+) -> tuple[Sequence[Json], list[str]]:
     sound, problems = repair_entries(kind, entries)
-    if kind != "tools" or not session.mirrors_headers:
+    if kind != "tools":
         return sound, problems
-    from mcp.shared.inbound import find_invalid_x_mcp_header
+    if session.mirrors_headers:
+        from mcp.shared.inbound import find_invalid_x_mcp_header
 
-    faults = {tool["name"]: find_invalid_x_mcp_header(tool["inputSchema"]) for tool in sound}
-    problems += [
-        one_line(f'tool "{n}" was left out: {why}', 300) for n, why in faults.items() if why
-    ]
-    return tuple(tool for tool in sound if not faults[tool["name"]]), problems
+        faults = {tool["name"]: find_invalid_x_mcp_header(tool["inputSchema"]) for tool in sound}
+        problems += [
+            one_line(f'tool "{n}" was left out: {why}', 300) for n, why in faults.items() if why
+        ]
+        sound = tuple(tool for tool in sound if not faults[tool["name"]])
+    return Definitions.pack(sound, previous.tools), problems

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.catalog.text import counted
-from toolsearch.deferral.view import SKILLS_TRANSPORT, View
+from toolsearch.deferral.server_view import SKILLS_TRANSPORT
+from toolsearch.deferral.view import View
 from toolsearch.history.stats import Stats
 
 CAP_TOKENS = 10_000

@@ -7,6 +7,8 @@ Floats = NDArray[np.float32]
 Positions = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+_STRIPES = 512
+
 
 def unit(vectors: ArrayLike) -> Floats:
     """Scale each vector to length one. A zero vector stays zero."""
@@ -21,8 +23,16 @@ def dot(rows: Floats, vector: Floats) -> Floats:
 
 
 def best_positions(scores: Floats, count: int) -> Positions:
-    """Return the positions of the highest positive scores, in no order."""
-    positive = np.flatnonzero(scores > 0)
-    if len(positive) <= count:
-        return positive
-    return positive[np.argpartition(scores[positive], -count)[-count:]]
+    """Return the positions of the highest positive scores, best first."""
+    floor = np.float32(0)
+    if len(scores) >= _STRIPES >= 4 * count:
+        # Each stripe's best is some tool's score, so the best of all are no lower than these.
+        bests = scores[: len(scores) // _STRIPES * _STRIPES].reshape(-1, _STRIPES).max(axis=0)
+        floor = np.partition(bests, -count)[-count]
+    found = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
+    return found[highest(scores[found], count)]
+
+
+def highest(scores: Floats, count: int) -> Positions:
+    """Return the places of the highest scores, best first, and the earlier of equals."""
+    return np.argsort(-scores, kind="stable")[:count]

@@ -1,86 +1,111 @@
-"""The FAISS index of the tools' vectors."""
+"""Search by vector, over the layers of one catalog."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Self
+from functools import cached_property
 
-import faiss
 import numpy as np
 
-from toolsearch.index import derived
-from toolsearch.index.arrays import Floats, Mask, Positions, dot, unit
-from toolsearch.index.vectors import from_bytes
+from toolsearch.index.arrays import Floats, Mask, Positions, dot, highest, unit
+from toolsearch.index.layer_files import Arrays
+from toolsearch.index.layers import Stack
+from toolsearch.index.vector_layer import VectorLayer, vector_arrays
 
+# From so many vectors on, searching short codes first saves more than a millisecond.
+APPROXIMATE_FROM = 20_000
 # Enough tools to know the mean and spread of a query's similarities to within a few percent.
 SAMPLE_SIZE = 512
 # How much of what all tools share ("returns data through the API") is taken out of each. Not
 # all of it, since in a small catalog that is the subject too.
 CENTRING = 0.75
-# Vectors are widened to 32 bits a slice at a time, which bounds the memory that a build needs.
-_ADD_ROWS = 1024
 
 
 class DenseIndex:
-    """Exact inner-product search over unit vectors, held as 16-bit floats."""
+    """Inner-product search over unit vectors. Some tools may have none yet, but not all."""
 
-    def __init__(self, index: faiss.Index) -> None:
-        self._index = index
-        self.dimensions: int = index.d
-        count = min(index.ntotal, SAMPLE_SIZE)
-        sample = self._vectors(np.arange(count) * index.ntotal // count)
-        self._centre = CENTRING * sample.mean(axis=0)
-        self._sample = unit(sample - self._centre)
-
-    @classmethod
-    def build(cls, stored: Sequence[bytes]) -> Self:
-        """Index one or more stored vectors."""
-        faiss.omp_set_num_threads(1)  # On macOS its threads would clash with PyTorch's.
-        index = faiss.IndexScalarQuantizer(
-            from_bytes(stored[:1]).shape[1],
-            faiss.ScalarQuantizer.QT_fp16,
-            faiss.METRIC_INNER_PRODUCT,
+    def __init__(self, stack: Stack[VectorLayer]) -> None:
+        self.stack = stack
+        self.dimensions = stack.layers[0].dimensions
+        self._layer_of, self._row_of = (
+            np.full(stack.size, -1, np.int8),
+            np.zeros(stack.size, np.int32),
         )
-        for start in range(0, len(stored), _ADD_ROWS):
-            index.add(from_bytes(stored[start : start + _ADD_ROWS]))
-        return cls(index)
-
-    @classmethod
-    def load(cls, path: Path) -> Self | None:
-        """Return a saved index, or None if it is missing or cannot be read."""
-        if (payload := derived.read(path)) is None:
-            return None
-        try:
-            return cls(faiss.deserialize_index(np.frombuffer(payload, np.uint8)))
-        except RuntimeError:  # Written by a version of FAISS with another format.
-            return None
-
-    def save(self, path: Path) -> None:
-        """Save the index where `faiss.read_index` can read it too."""
-        derived.write(path, faiss.serialize_index(self._index).data)
+        self._usable: list[Mask | None] = []
+        """For each layer, the rows to search, unless that is all."""
+        for number, (layer, positions) in enumerate(
+            zip(stack.layers, stack.positions, strict=True)
+        ):
+            usable = positions >= 0
+            if not layer.is_mapped:
+                usable &= layer.keys != b""
+            self._usable.append(None if usable.all() else usable)
+            rows = np.flatnonzero(usable)
+            self._layer_of[positions[rows]], self._row_of[positions[rows]] = number, rows
+        self.unembedded = int(np.count_nonzero(self._layer_of < 0))
 
     def nearest(self, query: Floats, count: int, among: Mask | None) -> Positions:
-        """Return the positions of the tools that are nearest to a query."""
-        faiss.omp_set_num_threads(1)  # It holds for this thread. Waking others costs more.
-        parameters = None
-        if among is not None:
-            bitmap = np.packbits(among, bitorder="little")
-            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
-            parameters = faiss.SearchParameters()
-            parameters.sel = selector
-        count = min(count, self._index.ntotal)
-        _, positions = self._index.search(query[None], count, params=parameters)
-        return np.asarray(positions[positions >= 0], dtype=np.int64)
+        """Return the positions of the tools that are nearest to a query, the nearest first."""
+        found = []
+        for layer, positions, usable in zip(
+            self.stack.layers, self.stack.positions, self._usable, strict=True
+        ):
+            if among is not None:
+                usable = among.take(positions) & (True if usable is None else usable)
+            found.append(positions[layer.candidates(query, count, usable)])
+        pool = np.sort(np.concatenate(found)).astype(np.int64)
+        return pool[highest(dot(self._vectors(pool), query), count)]
 
     def compare(self, query: Floats, positions: Positions) -> tuple[Floats, Floats]:
         """Return a query's cosine with each given tool, and that as a z-score over the catalog.
 
         A z-score means the same for every model and query, so it can be added to other evidence.
         """
-        vectors = self._vectors(positions)
-        background = dot(self._sample, query)
-        centred = dot(unit(vectors - self._centre), query)
-        return dot(vectors, query), (centred - background.mean()) / (background.std() + 1e-4)
+        vectors, (centre, sample) = self._vectors(positions), self._background
+        usual = dot(sample, query)
+        centred = dot(unit(vectors - centre), query)
+        return dot(vectors, query), (centred - usual.mean()) / (usual.std() + 1e-4)
+
+    def lacks(self, positions: Positions) -> Mask:
+        """Tell which of these tools have no vector yet."""
+        return np.asarray(self._layer_of[positions] < 0)
+
+    def keys(self) -> set[str]:
+        """Return the keys of the catalog's vectors."""
+        layers = enumerate(self.stack.layers)
+        keys = (layer.keys[self.stack.live_rows(number)[0]].tolist() for number, layer in layers)
+        return {key.decode() for own in keys for key in own}
+
+    @cached_property
+    def _background(self) -> tuple[Floats, Floats]:
+        embedded = np.flatnonzero(self._layer_of >= 0)
+        count = min(len(embedded), SAMPLE_SIZE)
+        sample = self._vectors(embedded[np.arange(count) * len(embedded) // count])
+        centre = CENTRING * sample.mean(axis=0)
+        return centre, unit(sample - centre)
 
     def _vectors(self, positions: Positions) -> Floats:
-        faiss.omp_set_num_threads(1)
-        return np.asarray(self._index.reconstruct_batch(positions), dtype=np.float32)
+        layers, rows = self.stack.layers, self._row_of[positions]
+        if len(layers) == 1 and not self.unembedded:
+            return layers[0].vectors(rows)
+        vectors, layer_of = (
+            np.zeros((len(rows), self.dimensions), np.float32),
+            self._layer_of[positions],
+        )
+        for number, layer in enumerate(layers):
+            if len(own := np.flatnonzero(layer_of == number)):
+                vectors[own] = layer.vectors(rows[own])
+        return vectors
+
+
+def index_vectors(keys: Sequence[str | bytes], stored: Sequence[bytes]) -> Arrays:
+    return vector_arrays(keys, stored, approximate=len(stored) >= APPROXIMATE_FROM)
+
+
+def merge_vectors(stack: Stack[VectorLayer]) -> Arrays:
+    keys, stored = [b""] * stack.size, [b""] * stack.size
+    for number, layer in enumerate(stack.layers):
+        rows, positions = stack.live_rows(number)
+        for position, key, vector in zip(
+            positions.tolist(), layer.keys[rows].tolist(), layer.stored(rows), strict=True
+        ):
+            keys[position], stored[position] = key, vector
+    return index_vectors(keys, stored)

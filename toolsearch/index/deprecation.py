@@ -1,10 +1,10 @@
 """Tools that call themselves deprecated, and the tools that they point to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.documents import Document, clean
+from toolsearch.index.sections import Documents
 
 # The word alone is not enough: a tool may find deprecated packages, or have such a parameter.
 _NOTICE = re.compile(
@@ -25,37 +25,45 @@ _POINTING_WORDS = frozenset({"use", "call", "by", "of", "prefer", "see"})
 _NOTICE_CHARACTERS = 200
 
 
-def find_deprecated(documents: Sequence[Document], names: NameTable) -> dict[int, int | None]:
-    """Return the position of each deprecated tool, with that of its replacement if it names one."""
-    named: dict[int, int | None] = {}
-    for position, document in enumerate(documents):
-        if "deprecated" not in f"{document.title} {document.description}".lower():
-            continue
-        description = clean(_PARAGRAPH_END.sub(". ", str(document.description)))
-        notice = _NOTICE.search(description)
-        if notice or _NOTICE.search(clean(document.title)):
-            rest = description[notice.start() if notice else 0 :]
-            named[position] = _replacement(rest[:_NOTICE_CHARACTERS], document, names)
-    return {position: _last_in_line(position, named) for position in named}
-
-
-def _replacement(text: str, document: Document, names: NameTable) -> int | None:
-    words = _NAME.findall(text)
-    for before, word in zip(["", *words], words, strict=False):
+def read_notice(document: Document) -> list[str] | None:
+    """Return None unless a tool is deprecated, and else the words that may name its replacement."""
+    if "deprecated" not in f"{document.title} {document.description}".lower():
+        return None
+    description = clean(_PARAGRAPH_END.sub(". ", str(document.description)))
+    notice = _NOTICE.search(description)
+    if not (notice or _NOTICE.search(clean(document.title))):
+        return None
+    words = _NAME.findall(description[notice.start() if notice else 0 :][:_NOTICE_CHARACTERS])
+    return [
+        word
+        for before, word in zip(["", *words], words, strict=False)
         # A plain word such as "search" is a tool's name only after "use" or the like.
-        is_plain = word.isalpha() and word.islower()
-        if word == document.name or (is_plain and before.lower() not in _POINTING_WORDS):
-            continue
-        if (position := names.position(document.server, word)) is not None:
-            return position
-    return None
+        if not (word.isalpha() and word.islower()) or before.lower() in _POINTING_WORDS
+        if word != document.name
+    ]
 
 
-def _last_in_line(position: int, named: dict[int, int | None]) -> int | None:
-    """Follow replacements that are deprecated in their turn."""
-    seen = {position}
-    current = named[position]
-    while current is not None and current not in seen and named.get(current) is not None:
-        seen.add(current)
-        current = named[current]
-    return None if current in seen else current
+class Deprecations:
+    """The notices of one catalog, by position. Names are looked up when a search needs them."""
+
+    def __init__(self, documents: Documents, notices: Mapping[int, Sequence[str]]) -> None:
+        self._documents, self._notices = documents, notices
+
+    def among(self, positions: Iterable[int]) -> dict[int, int | None]:
+        """Return each of these that is deprecated, with its replacement if it names one."""
+        return {at: self._last_in_line(at) for at in positions if at in self._notices}
+
+    def _last_in_line(self, position: int) -> int | None:
+        """Follow replacements that are deprecated in their turn."""
+        seen, current = {position}, self._named_by(position)
+        while current is not None and current in self._notices and current not in seen:
+            if (following := self._named_by(current)) is None:
+                break
+            seen.add(current)
+            current = following
+        return None if current in seen else current
+
+    def _named_by(self, position: int) -> int | None:
+        [(server, _)] = self._documents.names_at([position])
+        found = (self._documents.position(server, word) for word in self._notices[position])
+        return next((each for each in found if each is not None), None)

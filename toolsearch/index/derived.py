@@ -14,7 +14,7 @@ from toolsearch.files import write_atomically
 FILES_KEPT = 8
 # A temporary file this old belongs to a process that was killed while writing.
 _ABANDONED_SECONDS = 3600
-_CHECKSUM_BYTES = 4
+CHECKSUM_BYTES = 4
 _CHUNK_BYTES = 1 << 18
 
 
@@ -27,26 +27,12 @@ def digest(texts: Iterable[str]) -> str:
     return state.hexdigest()[:32]
 
 
-def read(path: Path) -> memoryview | None:
-    """Return what `write` saved, or None if the file is missing or damaged."""
-    try:
-        data = memoryview(path.read_bytes())
-    except OSError:
-        return None
-    payload = data[:-_CHECKSUM_BYTES]
-    if not payload or data[-_CHECKSUM_BYTES:] != _checksum(payload):
-        return None
-    with suppress(OSError):
-        os.utime(path)  # Files are pruned by last use.
-    return payload
-
-
 def is_intact(path: Path) -> bool:
-    """Tell whether `read` would succeed, without holding the whole file in memory."""
+    """Tell whether a file is as `write` saved it, without holding all of it in memory."""
     checksum = 0
     try:
         with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES
+            size = os.fstat(file.fileno()).st_size - CHECKSUM_BYTES
             for start in range(0, size, _CHUNK_BYTES):
                 checksum = zlib.crc32(file.read(min(_CHUNK_BYTES, size - start)), checksum)
             return size > 0 and int.from_bytes(file.read(), "little") == checksum
@@ -54,18 +40,18 @@ def is_intact(path: Path) -> bool:
         return False
 
 
-def write(path: Path, payload: memoryview) -> None:
+def write(path: Path, *parts: bytes | memoryview) -> None:
     """Save a file atomically, if the folder allows it, and prune the oldest of its kind.
 
     The checksum goes last, where the format's own readers ignore it.
     """
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    end = checksum.to_bytes(CHECKSUM_BYTES, "little")
     with suppress(OSError):
-        write_atomically(path, payload, _checksum(payload), private=True, sync=False)
+        write_atomically(path, *parts, end, private=True, sync=False)
         _prune(path)
-
-
-def _checksum(payload: memoryview) -> bytes:
-    return zlib.crc32(payload).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _prune(newest: Path) -> None:

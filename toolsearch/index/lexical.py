@@ -1,19 +1,24 @@
-"""BM25F: keyword scores over a tool's name, server, description and parameters."""
+"""BM25F: keyword scores over a tool's name, server, description and parameters.
 
-import io
-from array import array
+A term's scores are worked out when a query first has it, from the counts of the whole catalog.
+So they are the same whichever layers those counts are in.
+"""
+
+import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from toolsearch.index import derived
-from toolsearch.index.arrays import Floats, Positions
-from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean, parameter_text
-from toolsearch.index.words import STEMMER_VERSION, terms
+from toolsearch.index.arrays import Floats
+from toolsearch.index.layer_files import LayerFiles
+from toolsearch.index.layers import Stack, Stacker
+from toolsearch.index.sections import Documents
+from toolsearch.index.term_layer import RECIPE, TermLayer, hashes_of, index_terms, merge_terms
 
 K1 = 1.2
 B = 0.5
@@ -23,123 +28,136 @@ FIELD_WEIGHTS = (2.0, 2.0, 1.0, 0.5, 0.2)
 # "get issue" prefers `get_issue` to `get_issue_link`.
 WHOLE_NAME_SCORE = 3.2
 
-# Part of a saved index's name. Raise it when the terms of a text or the arrays change.
-_FORMAT = 1
+# Scored postings that are kept, for each tool of the catalog. It has about four times as many.
+_KEPT_A_TOOL = 12
+_TERM_OVERHEAD = 64
 # Fewer tools are indexed about as fast as a file is read.
 _WORTH_SAVING = 200
 
-Fields = tuple[str, ...]
+
+class _Term(NamedTuple):
+    """The tools with a term and its score in each; those with it in their name, and its share."""
+
+    positions: NDArray[np.int32]
+    scores: Floats
+    named: NDArray[np.int32]
+    shares: Floats
 
 
-@dataclass(frozen=True, eq=False)
 class LexicalIndex:
-    """For each term, a span of postings: a tool, the term's score there, its share of the name."""
+    """Scores the tools of one catalog. Safe to share between threads."""
 
-    size: int
-    _ids: dict[str, int]
-    _starts: Positions
-    _positions: NDArray[np.int32]
-    _scores: Floats
-    _name_shares: Floats
+    def __init__(self, stack: Stack[TermLayer]) -> None:
+        self.stack, self.size = stack, stack.size
+        room = max(self.size, 2000) * _KEPT_A_TOOL
+        self._terms: LRUCache[str, _Term] = LRUCache(room, lambda t: len(t[0]) + _TERM_OVERHEAD)
+        self._lock = threading.Lock()
 
     @classmethod
-    def build(cls, documents: Sequence[Document], folder: Path | None = None) -> Self:
-        """Index the documents, or read their index from `folder` if it was saved there."""
-        rows = [_fields(document) for document in documents]
-        if folder is None or len(rows) < _WORTH_SAVING:
-            return cls._from_fields(rows)
-        recipe = repr((_FORMAT, STEMMER_VERSION, K1, B, FIELD_WEIGHTS))
-        path = folder / f"{derived.digest([recipe, *map(chr(10).join, rows)])}.terms"
-        if (saved := derived.read(path)) is not None:
-            return cls._from_bytes(len(rows), saved)
-        index = cls._from_fields(rows)
-        derived.write(path, index._to_bytes())
-        return index
+    def build(
+        cls,
+        documents: Documents,
+        folder: Path | None = None,
+        earlier: Self | None = None,
+        *,
+        on_top: bool = False,
+    ) -> Self:
+        """Index what an earlier index, or else a file in `folder`, does not have.
+
+        With `on_top`, that goes in a layer of its own, and nothing is merged or saved.
+        """
+        worth_saving = folder is not None and len(documents) >= _WORTH_SAVING
+        files = LayerFiles(folder, RECIPE, ".terms") if folder and worth_saving else None
+        stacker = Stacker(TermLayer, index_terms, merge_terms, files)
+        return cls(stacker.build(documents.sections, earlier.stack if earlier else None, on_top))
 
     def scores(self, query_terms: Iterable[str]) -> Floats:
         """Return every tool's score, which is zero if it has none of the terms."""
-        ids = [self._ids[term] for term in dict.fromkeys(query_terms) if term in self._ids]
-        if not ids:
-            return np.zeros(self.size, np.float32)
-        spans = [slice(self._starts[i], self._starts[i + 1]) for i in ids]
-        positions = np.concatenate([self._positions[span] for span in spans])
-        scores, shares = (
-            np.bincount(positions, np.concatenate([values[span] for span in spans]), self.size)
-            for values in (self._scores, self._name_shares)
-        )
-        return np.asarray(scores + WHOLE_NAME_SCORE * shares**2, dtype=np.float32)
+        scores, shares = np.zeros((2, self.size), np.float32)
+        if found := self._scored(query_terms):
+            positions, values, named, parts = map(np.concatenate, zip(*found, strict=True))
+            np.add.at(scores, positions, values)
+            np.add.at(shares, named, parts)
+            np.square(shares, out=shares)
+            shares *= WHOLE_NAME_SCORE
+            scores += shares
+        return scores
 
     def tools_with(self, term: str) -> int:
         """Return how many tools have a term."""
-        i = self._ids.get(term)
-        return 0 if i is None else int(self._starts[i + 1] - self._starts[i])
+        return sum(len(found.positions) for found in self._scored([term]))
 
     def full_score(self, query_terms: Iterable[str]) -> float:
         """Return the score of an ordinary tool that had each of the terms once."""
-        counts = [self.tools_with(term) or 1 for term in set(query_terms)]
+        counts = [len(found.positions) or 1 for found in self._scored(query_terms)]
         return float(_idf(np.array(counts), self.size).sum())
 
-    @classmethod
-    def _from_fields(cls, rows: Sequence[Fields]) -> Self:
-        size = max(len(rows), 1)
-        ids: dict[str, int] = {}
-        fields = [_count([row[i] for row in rows], ids) for i in range(len(FIELD_WEIGHTS))]
-        # A key is term * size + position, so sorted keys are the postings, term by term.
-        keys = np.unique(np.concatenate([field_keys for field_keys, _ in fields]))
-        frequency = np.zeros(len(keys), np.float32)
-        for weight, (field_keys, counts) in zip(FIELD_WEIGHTS, fields, strict=True):
-            frequency[np.searchsorted(keys, field_keys)] += weight * counts
-        term_ids, positions = np.divmod(keys, size)
-        tools_with_term = np.bincount(term_ids, minlength=len(ids))
-        idf = _idf(tools_with_term, size)[term_ids]
+    def _scored(self, query_terms: Iterable[str]) -> list[_Term]:
+        with self._lock:
+            known = {term: self._terms.get(term) for term in query_terms if self.size}
+        if new := [term for term, found in known.items() if found is None]:
+            scored = dict(zip(new, self._score(new), strict=True))
+            known |= scored
+            with self._lock:
+                self._terms.update(scored)
+        return [found for found in known.values() if found]
 
-        in_name = np.searchsorted(keys, fields[0][0])
-        name_totals = np.bincount(positions[in_name], idf[in_name], size)
-        shares = np.zeros(len(keys), np.float32)
-        shares[in_name] = idf[in_name] / name_totals[positions[in_name]]
+    def _score(self, words: Sequence[str]) -> Iterable[_Term]:
+        hashes, stack = hashes_of(words), self.stack
+        for places in zip(*(layer.places(hashes).tolist() for layer in stack.layers), strict=True):
+            parts = [self._postings(layer, place) for layer, place in enumerate(places)]
+            positions, counts = map(np.concatenate, zip(*parts, strict=True))
+            idf = _idf(len(positions), self.size)
+            frequency = np.einsum("nf,nf->n", counts, self._field_weights.take(positions, axis=0))
+            named = positions[counts[:, 0] > 0]
+            scores = frequency / (frequency + np.float32(K1)) * np.float32(idf * (K1 + 1))
+            yield _Term(positions, scores, named, idf / self._name_totals.take(named))
 
-        starts = np.concatenate([[0], np.cumsum(tools_with_term)])
-        scores = (idf * frequency * (K1 + 1) / (frequency + K1)).astype(np.float32)
-        return cls(len(rows), ids, starts, positions.astype(np.int32), scores, shares)
+    def _postings(self, number: int, place: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+        layer = self.stack.layers[number]
+        span = slice(*layer.starts[place : place + 2].tolist()) if place >= 0 else slice(0)
+        positions, counts = self.stack.positions[number].take(layer.rows[span]), layer.counts[span]
+        if self.stack.live[number] == layer.size:
+            return positions, counts
+        return positions[positions >= 0], counts.compress(positions >= 0, axis=0)
 
-    def _to_bytes(self) -> memoryview:
-        file = io.BytesIO()
-        vocabulary = np.frombuffer("\n".join(self._ids).encode(), np.uint8)
-        for values in (vocabulary, self._starts, self._positions, self._scores, self._name_shares):
-            np.save(file, values, allow_pickle=False)
-        return file.getbuffer()
+    @cached_property
+    def _field_weights(self) -> Floats:
+        """What one occurrence counts in each field of each tool: less where that is long."""
+        lengths = np.zeros((self.size, len(FIELD_WEIGHTS)), np.int32)
+        for number, layer in enumerate(self.stack.layers):
+            rows, positions = self.stack.live_rows(number)
+            lengths[positions] = layer.lengths[rows]
+        usual = lengths.sum(axis=0) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
+        return np.asarray(FIELD_WEIGHTS / (1 - B + B * lengths / np.maximum(usual, 1)), np.float32)
 
-    @classmethod
-    def _from_bytes(cls, size: int, saved: memoryview) -> Self:
-        file = io.BytesIO(saved)
-        vocabulary, *arrays = (np.load(file, allow_pickle=False) for _ in range(5))
-        words = vocabulary.tobytes().decode().splitlines()
-        return cls(size, {word: i for i, word in enumerate(words)}, *arrays)
+    @cached_property
+    def _name_totals(self) -> Floats:
+        """For each tool, the sum of the IDFs of its name's terms."""
+        stack, totals = self.stack, np.zeros(self.size, np.float32)
+        counts = [self._tools_by_term(number) for number in range(len(stack.layers))]
+        for number, layer in enumerate(stack.layers):
+            tools = counts[number].copy()
+            for other, own in zip(stack.layers, counts, strict=True):
+                if other is not layer:
+                    places = other.places(layer.terms)
+                    tools[places >= 0] += own[places[places >= 0]]
+            idf = _idf(tools, self.size)[layer.name_terms]
+            rows, positions = stack.live_rows(number)
+            totals[positions] = np.bincount(layer.name_rows, idf, layer.size)[rows]
+        return totals
 
-
-def _fields(document: Document) -> Fields:
-    return (
-        clean(document.name),
-        clean(document.server),
-        f"{clean(document.title)} {clean(document.description)}",
-        parameter_text(document.schema),
-        clean(document.server_description, MAX_SERVER_CHARACTERS),
-    )
-
-
-def _count(texts: Sequence[str], ids: dict[str, int]) -> tuple[Positions, Floats]:
-    """Return one field's keys, and how often each occurs relative to the field's length."""
-    found, lengths = array("q"), np.zeros(len(texts), np.int64)
-    for position, text in enumerate(texts):
-        row = [ids.setdefault(term, len(ids)) for term in terms(text)]
-        found.extend(row)
-        lengths[position] = len(row)
-    size = max(len(texts), 1)
-    owners = np.repeat(np.arange(len(texts)), lengths)
-    keys, counts = np.unique(np.array(found, np.int64) * size + owners, return_counts=True)
-    usual = max(len(found) / max(int(np.count_nonzero(lengths)), 1), 1.0)
-    return keys, (counts / (1 - B + B * lengths[keys % size] / usual)).astype(np.float32)
+    def _tools_by_term(self, number: int) -> NDArray[np.int64]:
+        layer, positions = self.stack.layers[number], self.stack.positions[number]
+        counts = np.diff(layer.starts)
+        if self.stack.live[number] < layer.size:
+            dead = np.flatnonzero((positions < 0).take(layer.rows))
+            counts -= np.bincount(
+                layer.starts.searchsorted(dead, "right") - 1, minlength=len(counts)
+            )
+        return counts
 
 
-def _idf(tools_with_term: Positions, size: int) -> Floats:
-    return np.log1p((size - tools_with_term + 0.5) / (tools_with_term + 0.5)).astype(np.float32)
+def _idf(tools_with_term: Any, size: int) -> Any:
+    """For one count or an array of them."""
+    return np.float32(np.log1p((size - tools_with_term + 0.5) / (tools_with_term + 0.5)))

@@ -4,15 +4,17 @@ BM25 misses this: the more tools a server has, the less its name counts.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
-from toolsearch.index.arrays import Floats, Positions
-from toolsearch.index.documents import Document, clean
+from toolsearch.index.arrays import Floats
+from toolsearch.index.documents import clean
 from toolsearch.index.lexical import LexicalIndex
+from toolsearch.index.sections import Documents, Section
 from toolsearch.index.words import terms
 
 _FIRST_WORD = re.compile(r"[A-Za-z][a-z0-9]*")
@@ -20,36 +22,67 @@ _FIRST_WORD = re.compile(r"[A-Za-z][a-z0-9]*")
 _MIN_PREFIXED_TOOLS = 5
 
 
+class _Server:
+    """The words that stand for one server's tools: those of its name, and common prefixes."""
+
+    def __init__(self, server: str, sections: Sequence[Section]) -> None:
+        self.keys = [section.key for section in sections]
+        firsts = Counter(_first_word(name) for section in sections for name in section.names)
+        self._own = _words(server)
+        self._by_prefix = {
+            first: self._own | _words(first)
+            for first, count in firsts.items()
+            if count >= _MIN_PREFIXED_TOOLS
+        }
+        self.tools: Counter[str] = Counter()
+        """How many each word stands for."""
+        for first, count in firsts.items():
+            self.tools.update(dict.fromkeys(self._by_prefix.get(first, self._own), count))
+
+    def words_for(self, name: str) -> frozenset[str]:
+        return self._by_prefix.get(_first_word(name), self._own) if self._by_prefix else self._own
+
+
 class Products:
     """The tools that each word of a server's name, and each common prefix, stands for."""
 
-    def __init__(self, documents: Sequence[Document], lexical: LexicalIndex) -> None:
+    def __init__(self, documents: Documents, lexical: LexicalIndex, earlier: Self | None) -> None:
         self._lexical = lexical
-        groups: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for position, document in enumerate(documents):
-            first = _FIRST_WORD.match(document.name)
-            groups[document.server, first[0] if first else ""].append(position)
-        self._tools: defaultdict[str, list[int]] = defaultdict(list)
-        for (server, first_word), positions in groups.items():
-            words = _words(server)
-            if len(positions) >= _MIN_PREFIXED_TOOLS:
-                words |= _words(first_word)
-            for word in words:
-                self._tools[word] += positions
+        self._servers: dict[str, _Server] = {}
+        self._tools: Counter[str] = earlier._tools.copy() if earlier else Counter()
+        left = dict(earlier._servers) if earlier else {}
+        for name, placed in documents.by_server.items():
+            sections = [section for _, section in placed]
+            if name in left and left[name].keys == [section.key for section in sections]:
+                self._servers[name] = left.pop(name)
+            else:
+                self._servers[name] = _Server(name, sections)
+                self._tools.update(self._servers[name].tools)
+        for server in left.values():
+            self._tools -= server.tools
 
-    def named(self, query_terms: Iterable[str], pool: Positions) -> Floats:
-        """Return how surely the query names each tool's product, from 0 to 1.
+    def named(self, query_terms: Iterable[str], tools: Sequence[tuple[str, str]]) -> Floats:
+        """Return how surely the query names the product of each tool, from 0 to 1.
 
         A word counts for less if other tools use it too, as they do "time" and "file".
         """
-        certainty = np.zeros(self._lexical.size, np.float32)
-        for term in self._tools.keys() & query_terms:
-            own = self._tools[term]
-            share = len(own) / max(self._lexical.tools_with(term), len(own))
-            certainty[own] = np.maximum(certainty[own], share)
-        return certainty[pool]
+        shares = {
+            term: own / max(self._lexical.tools_with(term), own)
+            for term in query_terms
+            if (own := self._tools.get(term))
+        }
+        certainty = np.zeros(len(tools), np.float32)
+        for place, (server, name) in enumerate(tools if shares else ()):
+            if said := self._servers[server].words_for(name).intersection(shares):
+                certainty[place] = max(map(shares.__getitem__, said))
+        return certainty
 
 
-@lru_cache(maxsize=64)
+def _first_word(name: str) -> str:
+    first = _FIRST_WORD.match(name)
+    return first[0] if first else ""
+
+
+@lru_cache(maxsize=1024)
 def _words(name: str) -> frozenset[str]:
     return frozenset(terms(clean(name)))

@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from toolsearch.catalog.lookup import NameTable
 
@@ -68,13 +68,15 @@ class Matches:
     """How many of the first hits were asked for: one for each name in the query, or just one."""
     weak: bool = False
     by_keyword: bool = False
+    unembedded: int = 0
+    """Tools that could be matched only by their words."""
     missing: Sequence[str] = ()
     """The names that the query asks for, and that are no tool's."""
 
 
 def run_query(
     query: Query,
-    names: NameTable,
+    names: NameTable[Any],
     ranker: Ranker | None,
     limit: int,
     *,
@@ -89,21 +91,23 @@ def run_query(
     """
 
     def admits(position: int) -> bool:
+        if not (servers or query.required):
+            return True
         tool = names.tools[position]
         on_server = not servers or tool.server in servers
         return on_server and query.admits(f"{tool.public} {tool.server}__{tool.name}")
 
     if query.selected is not None:
         return _select(query.selected, names, admits)
-    every = range(len(names.tools))
+    test = query.admits if query.required else None
     if ranker is None or not query.text:
-        listed = filter(admits, every if servers else ())
+        listed = names.where(servers, test) if servers else ()
         return Matches("listing", [(at, 1.0) for at in listed], best=0)
 
-    in_ranker = every if positions is None else positions
+    in_ranker = range(len(names.tools)) if positions is None else positions
     among = positions
     if servers or query.required:
-        among = [in_ranker[at] for at in filter(admits, every)]
+        among = [in_ranker[at] for at in names.where(servers, test)]
     groups, only_names, unknown = _names_in(query.text, names, admits)
     named = [in_ranker[at] for group in groups for at in group]
     ranking = ranker.search(
@@ -113,7 +117,9 @@ def run_query(
         memory=memory,
         named=named if only_names else (),
     )
-    scores = {bisect_left(in_ranker, at): score for at, score in ranking.hits}
+    scores = dict(ranking.hits)
+    if positions is not None:
+        scores = {bisect_left(positions, at): score for at, score in ranking.hits}
     # Many servers may have a tool of one name, and they must not crowd out the other names.
     firsts = [max(group, key=lambda at: scores.get(at, -math.inf)) for group in groups]
     leading = dict.fromkeys(firsts if only_names else [*scores][:1] + firsts)
@@ -123,10 +129,16 @@ def run_query(
     hits = [(at, top if at in asked else scores[at]) for at in dict.fromkeys([*leading, *scores])]
     if only_names:
         return Matches("exact", hits[:limit], best=len(leading), missing=unknown)
-    return Matches("ranked", hits[:limit], weak=ranking.weak, by_keyword=ranking.by_keyword)
+    return Matches(
+        "ranked",
+        hits[:limit],
+        weak=ranking.weak,
+        by_keyword=ranking.by_keyword,
+        unembedded=ranking.unembedded,
+    )
 
 
-def _select(wanted: Sequence[str], names: NameTable, admits: Callable[[int], bool]) -> Matches:
+def _select(wanted: Sequence[str], names: NameTable[Any], admits: Callable[[int], bool]) -> Matches:
     # Models also put spaces between names, but a tool's own name may have one.
     if len(wanted) == 1 and not names.find(wanted[0]) and len(wanted[0].split()) <= MAX_GLOBS:
         wanted = wanted[0].split()
@@ -139,7 +151,7 @@ def _select(wanted: Sequence[str], names: NameTable, admits: Callable[[int], boo
 
 
 def _names_in(
-    text: str, names: NameTable, admits: Callable[[int], bool]
+    text: str, names: NameTable[Any], admits: Callable[[int], bool]
 ) -> tuple[list[list[int]], bool, list[str]]:
     """Return the tools of each name in a text, whether it is mostly names, and its unknown names.
 
@@ -149,7 +161,14 @@ def _names_in(
     if whole := list(filter(admits, names.find(text))):
         return [whole], True, []
     words = [w for w in dict.fromkeys(_WORD.findall(text)) if w.lower() not in ("and", "or")]
-    found = {w: tools for w in words[:MAX_NAMES] if (tools := list(filter(admits, names.find(w))))}
+    found, all_are_names = {}, True
+    for word in words[:MAX_NAMES]:
+        if not (all_are_names or _IDENTIFIER.search(word)):
+            continue
+        if tools := list(filter(admits, names.find(word))):
+            found[word] = tools
+        else:
+            all_are_names = False
     identifiers = [word for word in found if _IDENTIFIER.search(word)]
     if len(found) == len(words) > 1:
         return list(found.values()), bool(identifiers) or "," in text, []

@@ -7,24 +7,27 @@ depend on the model are in `weights.py`.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
 from toolsearch.index.copies import spread
-from toolsearch.index.deprecation import find_deprecated
+from toolsearch.index.deprecation import Deprecations
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder
 from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory, Support
 from toolsearch.index.products import Products
+from toolsearch.index.sections import Documents
 from toolsearch.index.steps import server_gaps, step_bonus
+from toolsearch.index.term_layer import notices_in
 from toolsearch.index.vectors import Progress, VectorCache, to_bytes
 from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
 from toolsearch.index.weights import UNTUNED
@@ -55,40 +58,65 @@ class Ranking:
     """Positions and scores, best first.
 
     `weak` says that no hit fits well, and `exact` that the query is the first hit's name.
-    `by_keyword` says that no model took part.
+    `by_keyword` says that no model took part, and `unembedded` counts the tools it has not read.
     """
 
     hits: list[tuple[int, float]]
     weak: bool
     exact: bool
     by_keyword: bool = False
+    unembedded: int = 0
+
+
+class _Pool(NamedTuple):
+    """The tools that are scored for one query, in rising order, with their servers and names."""
+
+    positions: Positions
+    names: Sequence[tuple[str, str]]
+
+
+class _Evidence(NamedTuple):
+    """What is known of one query, apart from its vector. `tools` counts those that it may find."""
+
+    query: str
+    terms: Sequence[str]
+    keyword: Floats
+    pool: _Pool
+    tools: int
+    learned: Mapping[int, Support]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranker:
     """Ranks one catalog. Immutable, and safe to share between threads."""
 
-    documents: tuple[Document, ...]
-    names: NameTable
+    documents: Documents
     _lexical: LexicalIndex
     _products: Products
-    _deprecated: Mapping[int, int | None]
+    _deprecations: Deprecations
     _semantic: SemanticIndex | None = None
     model: str | None = None
 
     @classmethod
-    def build(cls, documents: Sequence[Document], *, folder: Path | None = None) -> Ranker:
-        """Return a ranker that knows keywords only. `folder` is the index directory."""
-        documents = tuple(documents)
-        names = NameTable(documents)
-        lexical = LexicalIndex.build(documents, folder)
-        return cls(
-            documents,
-            names,
-            lexical,
-            Products(documents, lexical),
-            find_deprecated(documents, names),
-        )
+    def build(
+        cls,
+        documents: Iterable[Document],
+        *,
+        folder: Path | None = None,
+        earlier: Ranker | None = None,
+        on_top: bool = False,
+    ) -> Ranker:
+        """Return a ranker that knows keywords only. `folder` is the index directory.
+
+        Only the sections that an `earlier` ranker lacks are read. With `on_top` they get a small
+        layer of their own over that ranker's, as one identity's tools do over everybody's.
+        """
+        if not isinstance(documents, Documents):
+            documents = Documents.of(documents)
+        known = earlier._lexical if earlier else None
+        lexical = LexicalIndex.build(documents, folder, known, on_top=on_top)
+        products = Products(documents, lexical, earlier._products if earlier else None)
+        return cls(documents, lexical, products, Deprecations(documents, notices_in(lexical.stack)))
 
     def with_vectors(
         self,
@@ -97,6 +125,8 @@ class Ranker:
         *,
         folder: Path | None = None,
         progress: Progress | None = None,
+        earlier: Ranker | None = None,
+        on_top: bool = False,
     ) -> Ranker:
         """Return a ranker of the same documents that also knows meaning.
 
@@ -104,11 +134,30 @@ class Ranker:
         """
         from toolsearch.index.semantic import SemanticIndex  # Keyword search needs no FAISS.
 
-        semantic = None
+        semantic, known = (
+            None,
+            earlier._semantic if earlier and earlier.model == embedder.id else None,
+        )
         if self.documents:
-            semantic = SemanticIndex.build(self.documents, embedder, cache, folder, progress)
+            semantic = SemanticIndex.build(
+                self.documents, embedder, cache, folder, progress, known, on_top=on_top
+            )
         release_freed_memory()
         return replace(self, _semantic=semantic, model=embedder.id)
+
+    def with_vectors_of(self, earlier: Ranker) -> Ranker:
+        """Return a ranker with an earlier one's vectors, if they cover half of these documents."""
+        semantic = earlier._semantic.stretched_to(self.documents) if earlier._semantic else None
+        return replace(self, _semantic=semantic, model=earlier.model) if semantic else self
+
+    def vector_keys(self) -> set[str]:
+        """Return the keys of the cached vectors that it was made of."""
+        return self._semantic.keys() if self._semantic else set()
+
+    @cached_property
+    def names(self) -> NameTable[Document]:
+        """For a caller that has no table of its own. It reads every document."""
+        return NameTable.of(self.documents)
 
     @property
     def semantic(self) -> bool:
@@ -139,60 +188,73 @@ class Ranker:
 
         `named` are the tools that the query names, for a caller that knows more names for them.
         """
-        query = clean(query, MAX_QUERY_CHARACTERS)
-        allowed = self._mask(among)
-        if not query or limit < 1 or not allowed.any():
+        query, allowed = clean(query, MAX_QUERY_CHARACTERS), self._mask(among)
+        tools = int(np.count_nonzero(allowed))
+        if not query or limit < 1 or not tools:
             return Ranking([], weak=True, exact=False)
-        named = [
-            position
-            for position in (self.names.find(query) if named is None else named)
-            if allowed[position]
-        ]
-        query_terms = terms(query)
+        named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
+        query_terms, count = terms(query), max(limit, CANDIDATES)
         keyword = self._lexical.scores(query_terms)
-        count = max(limit, CANDIDATES)
-        pool = np.concatenate([best_positions(keyword * allowed, count), np.array(named, np.int64)])
-        scores = keyword * NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query)
+        found = best_positions(keyword if among is None else keyword * allowed, count).tolist()
 
         semantic = self._semantic
         vector = semantic.embed(query) if semantic else None
         if semantic and vector is not None:
             nearest = semantic.dense.nearest(vector, count, None if among is None else allowed)
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
-            pool = self._with_replacements(np.concatenate([pool, nearest, list(learned)]), allowed)
-            cosines, z_scores = semantic.dense.compare(vector, pool)
-            weights = semantic.weights
-            scores += weights.for_keywords(keyword, len(query_terms))
-            scores[pool] += z_scores + weights.product * self._products.named(query_terms, pool)
-            servers = [self.documents[position].server for position in pool.tolist()]
-            scores[pool] -= weights.other_server * server_gaps(query, scores[pool], servers)
-            leaders, tools = np.sort(scores[pool])[-TENTATIVE_PLACES:], int(allowed.sum())
-            close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
-            closeness = dict(
-                zip(pool.tolist(), map(semantic.closeness, cosines.tolist()), strict=True)
-            )
-
-            def is_weak(position: int) -> bool:
-                return weak_by_meaning(
-                    closeness[position], float(keyword[position]), tools, weights
-                )
-
-            for position, (strength, tentative) in learned.items():
-                if not tentative:
-                    scores[position] += LEARNED_WEIGHT * strength
-                    closeness[position] += strength
-                elif scores[position] >= close_enough and not is_weak(position):
-                    scores[position] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
-            weak = is_weak(int(pool[scores[pool].argmax()]))
+            pool = self._pool([*found, *named, *nearest.tolist(), *learned], allowed)
+            evidence = _Evidence(query, query_terms, keyword, pool, tools, learned)
+            scores, weak = self._fuse(semantic, vector, evidence)
         else:
-            scores += UNTUNED.for_keywords(keyword, len(query_terms))
             if among is not None:  # `+word` may match a part of a word, which has no score.
-                pool = np.r_[pool, np.flatnonzero(allowed)[:limit]]
-            pool = self._with_replacements(pool, allowed)
-            best = float(keyword[pool].max(initial=0))
+                found += np.flatnonzero(allowed)[:limit].tolist()
+            pool = self._pool([*found, *named], allowed)
+            scores = UNTUNED.for_keywords(keyword, pool.positions, len(query_terms))
+            scores += _for_other_scripts(query, keyword[pool.positions])
+            best = float(keyword[pool.positions].max(initial=0))
             weak = weak_by_keyword(best, self._lexical.full_score(query_terms))
-        hits = self._order(query, pool, scores, named)[:limit]
-        return Ranking(hits, weak=weak and not named, exact=bool(named), by_keyword=vector is None)
+        return Ranking(
+            self._order(query, pool, scores, named)[:limit],
+            weak=weak and not named,
+            exact=bool(named),
+            by_keyword=vector is None,
+            unembedded=semantic.dense.unembedded if semantic and vector is not None else 0,
+        )
+
+    def _fuse(
+        self, semantic: SemanticIndex, vector: Floats, evidence: _Evidence
+    ) -> tuple[Floats, bool]:
+        """Return the score of each tool of the pool, and whether the best is weak."""
+        query, query_terms, every_keyword, pool, tools, learned = evidence
+        weights, keyword = semantic.weights, every_keyword[pool.positions]
+        if not pool.names:
+            return keyword, True
+        cosines, scores = semantic.dense.compare(vector, pool.positions)
+        if semantic.dense.unembedded and (new := semantic.dense.lacks(pool.positions)).any():
+            # A tool with no vector yet is taken to be as near as it has the query's words.
+            share = np.minimum(keyword[new] / (self._lexical.full_score(query_terms) or 1), 1)
+            for values in (cosines, scores):
+                values[new] = share * values[~new].max(initial=0)
+        scores += _for_other_scripts(query, keyword)
+        scores += weights.for_keywords(every_keyword, pool.positions, len(query_terms))
+        scores += weights.product * self._products.named(query_terms, pool.names)
+        scores -= weights.other_server * server_gaps(query, scores, [s for s, _ in pool.names])
+        leaders, closeness = np.sort(scores)[-TENTATIVE_PLACES:], cosines.tolist()
+        close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
+        lift: dict[int, float] = {}
+
+        def is_weak(place: int) -> bool:
+            near = semantic.closeness(closeness[place]) + lift.get(place, 0)
+            return weak_by_meaning(near, float(keyword[place]), tools, weights)
+
+        for position, (strength, tentative) in learned.items():
+            place = int(pool.positions.searchsorted(position))
+            if not tentative:
+                scores[place] += LEARNED_WEIGHT * strength
+                lift[place] = strength
+            elif scores[place] >= close_enough and not is_weak(place):
+                scores[place] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
+        return scores, is_weak(int(scores.argmax()))
 
     def _mask(self, among: Sequence[int] | Positions | Mask | None) -> Mask:
         mask = np.full(len(self.documents), among is None)
@@ -216,31 +278,35 @@ class Ranker:
         return {
             position: support
             for tool, support in memory.support(vector, floor).items()
-            if (position := self.names.position(*tool)) is not None and allowed[position]
+            if (position := self.documents.position(*tool)) is not None and allowed[position]
         }
 
-    def _with_replacements(self, positions: Positions, allowed: Mask) -> Positions:
-        pool = set(positions.astype(np.int64).tolist())
-        replacements = [self._deprecated[old] for old in pool & self._deprecated.keys()]
-        pool.update(new for new in replacements if new is not None and allowed[new])
-        return np.array(sorted(pool), np.int64)
+    def _pool(self, candidates: Sequence[int], allowed: Mask) -> _Pool:
+        """Return the candidates, with the tools that replace the deprecated ones."""
+        replacements = self._deprecations.among(candidates).values()
+        positions = sorted(
+            {*candidates, *(n for n in replacements if n is not None and allowed[n])}
+        )
+        return _Pool(np.array(positions, np.int64), self.documents.names_at(positions))
 
     def _order(
-        self, query: str, pool: Positions, scores: Floats, named: Sequence[int]
+        self, query: str, pool: _Pool, scores: Floats, named: Sequence[int]
     ) -> list[tuple[int, float]]:
-        if not len(pool):
+        if not (positions := pool.positions.tolist()):
             return []
-        bonus = STEP_WEIGHT * step_bonus(query, self._lexical, pool)
-        bonus[scores[pool].argmax()] = bonus.max()  # The best for the whole request stays first.
-        final: dict[int, float] = dict(
-            zip(pool.tolist(), (scores[pool] + bonus).tolist(), strict=True)
-        )
-        for old in sorted(final.keys() & self._deprecated.keys()):
-            if (new := self._deprecated[old]) is not None and new in final:
+        bonus = STEP_WEIGHT * step_bonus(query, self._lexical, pool.positions)
+        bonus[scores.argmax()] = bonus.max()  # The best for the whole request stays first.
+        final: dict[int, float] = dict(zip(positions, (scores + bonus).tolist(), strict=True))
+        for old, new in self._deprecations.among(positions).items():
+            if new is not None and new in final:
                 final[new] = max(final[new], final[old])
             final[old] -= DEPRECATED_PENALTY
-        final = spread(final, self.documents)
+        final = spread(final, dict(zip(positions, pool.names, strict=True)))
         lead = math.ceil(max(final.values()) - min(final.values())) + 1
         for position in named:
             final[position] += lead
         return sorted(final.items(), key=lambda hit: -hit[1])
+
+
+def _for_other_scripts(query: str, keyword: Floats) -> Floats:
+    return keyword * np.float32(NON_LATIN_KEYWORD_WEIGHT * non_latin_share(query))

@@ -2,18 +2,27 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from toolsearch.index.arrays import Floats
-from toolsearch.index.dense import DenseIndex
-from toolsearch.index.derived import digest
+from toolsearch.index.dense import DenseIndex, index_vectors, merge_vectors
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import Embedder, EmbedderUnavailable
+from toolsearch.index.layer_files import Arrays, LayerFiles
+from toolsearch.index.layers import Stack, Stacker, sizes_of
+from toolsearch.index.sections import Documents, Section
+from toolsearch.index.vector_layer import FORMAT, VectorLayer
 from toolsearch.index.vectors import (
+    PROBES,
     Progress,
     VectorCache,
+    Views,
+    check_lengths,
     embed_tools,
     unrelated_cosine,
     vector_key,
@@ -22,6 +31,8 @@ from toolsearch.index.vectors import (
 from toolsearch.index.weights import Weights, weights_for
 from toolsearch.index.words import spell_out
 
+# Its texts are part of a file's name, so that no file outlasts a change to what is embedded.
+_SPECIMEN = Document("myServer", "get_page", "Get it. Now. " * 400, {}, "A wiki. " * 100, "Get")
 logger = logging.getLogger(__name__)
 
 
@@ -38,23 +49,61 @@ class SemanticIndex:
     @classmethod
     def build(
         cls,
-        documents: Sequence[Document],
+        documents: Documents,
         embedder: Embedder,
         cache: VectorCache | None,
-        folder: Path | None,
-        progress: Progress | None,
+        folder: Path | None = None,
+        progress: Progress | None = None,
+        earlier: Self | None = None,
+        *,
+        on_top: bool = False,
     ) -> Self:
-        """Index one or more documents: from the saved file, else the cache, else the model."""
-        weights = weights_for(embedder.id)
-        tools = [views(document, weights) for document in documents]
-        path = folder and folder / f"{digest([embedder.id, *map(vector_key, tools)])}.faiss"
-        dense, embedded = DenseIndex.load(path) if path else None, 0
-        if dense is None:
-            stored, embedded = embed_tools(tools, embedder, cache, progress)
-            dense = DenseIndex.build(stored)
-            if path:
-                dense.save(path)
-        return cls(dense, embedded, weights, embedder, unrelated_cosine(embedder, cache))
+        """Index one or more documents.
+
+        A vector comes from an earlier index of the same model, else a saved file, else the cache,
+        else the model. With `on_top`, new ones get a layer of their own, and no file is written.
+        """
+        weights, embedded = weights_for(embedder.id), 0
+
+        def index(sections: Sequence[Section]) -> Arrays:
+            nonlocal embedded
+            keys, tools = _views(sections, weights)
+            known = earlier._left_behind(documents, keys) if earlier else {}
+            new = {key: tool for key, tool in tools.items() if key not in known}
+            fresh, embedded = embed_tools(new, embedder, cache, progress)
+            known |= fresh
+            check_lengths(map(len, known.values()), embedder)
+            return index_vectors(keys, [known[key] for key in keys])
+
+        recipe = (FORMAT, embedder.id, views(_SPECIMEN, weights))
+        files = LayerFiles(folder, recipe, ".faiss") if folder else None
+        stacker = Stacker(VectorLayer, index, merge_vectors, files)
+        stack = stacker.build(documents.sections, earlier.dense.stack if earlier else None, on_top)
+        check_lengths((layer.dimensions for layer in stack.layers), embedder)
+        unrelated = earlier._unrelated if earlier else unrelated_cosine(embedder, cache)
+        return cls(DenseIndex(stack), embedded, weights, embedder, unrelated)
+
+    def stretched_to(self, documents: Documents) -> Self | None:
+        """Return these vectors as an index of a later catalog, if they cover half of it."""
+        before, layers = self.dense.stack.sections, self.dense.stack.layers
+        stack, now = Stack(documents.sections, layers), {s.key for s in documents.sections}
+        changed = {section.server for section in before if section.key not in now}
+        # Most tools of a section that has changed are as they were.
+        if sections := [section for section in stack.missing if section.server in changed]:
+            keys, _ = _views(sections, self.weights)
+            known, zero = self._left_behind(documents, keys), bytes(2 * self.dense.dimensions)
+            arrays = index_vectors(
+                [key if key in known else "" for key in keys],
+                [known.get(key, zero) for key in keys],
+            )
+            stack = Stack(documents.sections, [*layers, VectorLayer(sizes_of(sections), arrays)])
+        if not stack.layers or 2 * (dense := DenseIndex(stack)).unembedded > len(documents):
+            return None
+        return replace(self, dense=dense, embedded=0)
+
+    def keys(self) -> set[str]:
+        """Return the keys of the cached vectors that it was made of."""
+        return self.dense.keys() | PROBES.keys()
 
     def embed(self, query: str) -> Floats | None:
         """Return a query's vector, or None if the model fails."""
@@ -81,3 +130,23 @@ class SemanticIndex:
     def cosine(self, closeness: float) -> float:
         """Return this model's cosine for a closeness."""
         return self._unrelated + closeness * (1 - self._unrelated)
+
+    def _left_behind(self, documents: Documents, keys: Sequence[str]) -> dict[str, bytes]:
+        """Return those of the vectors that are in sections which a later catalog does not have."""
+        now, wanted = {section.key for section in documents.sections}, np.array(keys, "S32")
+        found: dict[str, bytes] = {}
+        for layer in self.dense.stack.layers:
+            gone = [(layer.first_rows[key], layer.sizes[key]) for key in layer.sizes.keys() - now]
+            rows = np.array([row + at for row, count in gone for at in range(count)], np.int64)
+            rows = rows[np.isin(layer.keys[rows], wanted)]
+            found.update(
+                zip(layer.keys[rows].astype(str).tolist(), layer.stored(rows), strict=True)
+            )
+        return found
+
+
+def _views(sections: Sequence[Section], weights: Weights) -> tuple[list[str], dict[str, Views]]:
+    """Return each tool's key, and the texts of each key."""
+    tools = [views(document, weights) for document in chain.from_iterable(sections)]
+    keys = [vector_key(tool) for tool in tools]
+    return keys, dict(zip(keys, tools, strict=True))

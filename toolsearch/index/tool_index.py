@@ -90,7 +90,7 @@ class ToolIndex:
             raise TypeError(f"limit must be a whole number, not a {_kind(limit)}.")
         if limit < 0:
             raise ValueError(f"limit must not be negative, and is {limit}.")
-        if server is not None and all(d.server != server for d in self._documents):
+        if server is not None and server not in self._documents.by_server:
             raise ValueError(f"No tool in this index is from a server named {server!r}.")
         servers = () if server is None else [server]
         found = run_query(

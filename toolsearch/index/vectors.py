@@ -1,7 +1,7 @@
 """From documents to vectors, embedding only the texts that no process has embedded before."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
@@ -84,6 +84,9 @@ def vector_key(tool: Views) -> str:
     return digest(f"{weight} {text}" for text, weight in tool)
 
 
+PROBES: Mapping[str, Views] = {vector_key(((t, 1.0),)): ((t, 1.0),) for t in _UNRELATED}
+
+
 def to_bytes(vector: Floats) -> bytes:
     """Return a vector's stored form: little-endian 16-bit floats."""
     return vector.astype("<f2").tobytes()
@@ -95,14 +98,15 @@ def from_bytes(stored: Sequence[bytes]) -> Floats:
 
 
 def embed_tools(
-    tools: Sequence[Views], embedder: Embedder, cache: VectorCache | None, progress: Progress | None
-) -> tuple[list[bytes], int]:
-    """Return each tool's stored vector, and the number of tools that had to be embedded."""
+    tools: Mapping[str, Views],
+    embedder: Embedder,
+    cache: VectorCache | None,
+    progress: Progress | None,
+) -> tuple[dict[str, bytes], int]:
+    """Return each tool's stored vector, by key, and how many of them had to be embedded."""
     cache = _NoCache() if cache is None else cache
-    keys = [vector_key(tool) for tool in tools]
-    known = dict(cache.get_vectors(embedder.id, keys))
-    missing = {key: tool for key, tool in zip(keys, tools, strict=True) if key not in known}
-    pending = list(missing)
+    known = dict(cache.get_vectors(embedder.id, list(tools)))
+    pending = [key for key in tools if key not in known]
     embedded = 0
     for start in range(0, len(pending), BATCH_TOOLS):
         if progress:
@@ -111,25 +115,30 @@ def embed_tools(
         with cache.embedding_lock():
             known.update(cache.get_vectors(embedder.id, batch))
             if batch := [key for key in batch if key not in known]:
-                vectors = _embed([missing[key] for key in batch], embedder)
+                vectors = _embed([tools[key] for key in batch], embedder)
                 fresh = dict(zip(batch, map(to_bytes, vectors), strict=True))
                 cache.put_vectors(embedder.id, fresh)
                 known.update(fresh)
                 embedded += len(batch)
     if progress and pending:
         progress(len(pending), len(pending))
-    if len({len(vector) for vector in known.values()}) > 1:
+    check_lengths(map(len, known.values()), embedder)
+    return known, embedded
+
+
+def check_lengths(lengths: Iterable[int], embedder: Embedder) -> None:
+    """Raise unless all vectors are of one length."""
+    if len(set(lengths)) > 1:
         raise EmbedderUnavailable(
             f"The vectors of {embedder.id} differ in length, so the model behind that name has "
             "changed. Give the new model's name in toolSearch.embedding.model."
         )
-    return [known[key] for key in keys], embedded
 
 
 def unrelated_cosine(embedder: Embedder, cache: VectorCache | None) -> float:
     """Return the cosine that means "nothing in common": 0.1 for MiniLM, 0.7 for some."""
-    stored, _ = embed_tools([((text, 1.0),) for text in _UNRELATED], embedder, cache, None)
-    vectors = from_bytes(stored)
+    stored, _ = embed_tools(PROBES, embedder, cache, None)
+    vectors = from_bytes([stored[key] for key in PROBES])
     cosines = np.einsum("ad,bd->ab", vectors, vectors)[np.triu_indices(len(vectors), 1)]
     return float(np.clip(cosines.mean(), 0.0, 0.95))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from toolsearch.index.arrays import Floats
+from toolsearch.index.arrays import Floats, Positions
 from toolsearch.index.embedders.base import TUNED_PREFIX
 
 _FEW_WORDS = 2
@@ -41,12 +41,12 @@ class Weights:
     chance_range: tuple[float, float]
     closeness_per_keyword_point: float
 
-    def for_keywords(self, scores: Floats, query_terms: int) -> Floats:
-        """Return every tool's BM25 score on the scale of the other evidence."""
-        few, many = self.keyword
+    def for_keywords(self, every: Floats, pool: Positions, query_terms: int) -> Floats:
+        """Return the BM25 scores of the tools in `pool`, on the scale of the other evidence."""
+        (few, many), scores = self.keyword, every[pool]
         weighted = scores * (few + (many - few) * np.minimum(scores / _HIGH_SCORE, np.float32(1)))
-        if query_terms <= _FEW_WORDS and np.count_nonzero(scores) == 1:
-            weighted[scores.argmax()] += self.sole_match
+        if query_terms <= _FEW_WORDS and np.count_nonzero(every) == 1:
+            weighted[scores > 0] += self.sole_match
         return np.asarray(weighted, dtype=np.float32)
 
 

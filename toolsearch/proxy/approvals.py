@@ -5,7 +5,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from toolsearch.catalog.blocks import Block
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.settings import Config, ServerSettings
@@ -104,6 +106,7 @@ class Approvals:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._accepted: dict[str, set[str]] = {}
+        self._fingerprints: WeakKeyDictionary[Block, dict[str, str]] = WeakKeyDictionary()
         self.unread = False
         """The store could not say what a server's accepted definitions are, so all are held."""
 
@@ -112,7 +115,7 @@ class Approvals:
         self.unread = False
         for name, listing in listings.items():
             if config.servers[name].hold_changes:
-                marks = {tool: fingerprint(found) for tool, found in definitions(listing).items()}
+                marks = self._marks(listing)
                 try:
                     if name not in self._accepted:
                         saved = self._store.approved_fingerprints(name)
@@ -129,3 +132,12 @@ class Approvals:
         for name, accepted in before.items():
             self._accepted[name] = self._store.approved_fingerprints(name) or accepted
         return before != self._accepted
+
+    def _marks(self, listing: Listing) -> dict[str, str]:
+        """The fingerprints of `definitions`. A block is unpacked for them only once."""
+        marks = {INSTRUCTIONS: fingerprint(listing.instructions)}
+        for block in listing.tools.blocks:
+            if block not in self._fingerprints:
+                self._fingerprints[block] = {tool["name"]: fingerprint(tool) for tool in block}
+            marks |= self._fingerprints[block]
+        return marks

@@ -157,8 +157,7 @@ class ProxyCore:
             self._skills = await asyncio.to_thread(read_library, config.settings.skills)
         self.config = config
         self.pool.reconfigure(config)
-        for name in self.listings.known.keys() - config.servers.keys():
-            del self.listings.known[name]
+        self.listings.keep_only(config.servers)
         for known in saved:
             self.listings.adopt(known)
         await self.publish()
@@ -272,23 +271,27 @@ class ProxyCore:
         private: dict[str, dict[str, Listing]] = {}
         for (identity, name), listing in self.listings.private.items():
             if name in config.servers:
-                private.setdefault(identity, dict(listings))[name] = listing
+                private.setdefault(identity, {})[name] = listing
 
-        def made(listings: dict[str, Listing], before: Snapshot, owner: str) -> Snapshot:
+        def made(
+            listings: dict[str, Listing], before: Snapshot, like: Snapshot, owner: str
+        ) -> Snapshot:
             held = self.approvals.held(config, listings)
             if before.is_made_of(config, listings, skills, held, owner):
                 return before if owner else before.without_private()
-            return Snapshot(config, listings, skills, held, list(before.views), owner)
+            return Snapshot(config, listings, skills, held, list(before.views), owner, like)
 
         def build() -> Snapshot:
-            snapshot = made(listings, old, "")
+            snapshot = made(listings, old, old, "")
             for identity, own in private.items():
-                if own != listings:
-                    snapshot.private[identity] = made(own, old.of(identity), identity)
+                if any(listings.get(name) != listing for name, listing in own.items()):
+                    snapshot.private[identity] = made(
+                        listings | own, old.of(identity), snapshot, identity
+                    )
             return snapshot
 
         self.snapshot = await asyncio.to_thread(build)
-        if self.indexer.latest is not None:
-            self.indexer.build(self.snapshot)
+        if self.indexer.started:
+            self.indexer.follow(self.snapshot)
         for listener in self.on_snapshot:
             listener(old, self.snapshot)

@@ -1,18 +1,19 @@
-"""Builds rankers in the background: by keyword first, then with vectors."""
+"""Keeps the rankers up to date in the background: by keyword first, then with vectors."""
 
 import asyncio
 import contextlib
 import logging
-import threading
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.errors import ToolsearchError
-from toolsearch.index.documents import Document
+from toolsearch.proxy.build import Build, BuildQueue
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
+from toolsearch.store.vectors import RENEWAL_SECONDS
 
 if TYPE_CHECKING:
     from toolsearch.index.embedders import Embedder
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 _VECTOR_WAIT_SECONDS = 8.0
 """From the start of a build. A better answer is worth a short wait, but not a download."""
+_UPDATE_WAIT_SECONDS = 2.0
+"""The same, while most tools have their vectors already."""
+_TURN_SECONDS = 5
+"""A build embeds this long before it gives way to a later one, which goes on from the cache."""
 _QUICK_TOOLS = 64
 """So few are embedded in a moment, and a search may as well wait for the better model."""
 _RETRY_SECONDS = 120
@@ -32,171 +37,158 @@ class _Superseded(Exception):
     """Ends a build whose ranker nobody will use."""
 
 
-class Build:
-    """The ranker of one list of documents, as it gets better."""
-
-    def __init__(self, documents: list[Document], settings: EmbeddingSettings, wait: float) -> None:
-        self.documents, self.settings = documents, settings
-        self.ranker: Ranker | None = None
-        self.problem: str | None = None
-        """Why there are no vectors."""
-        self._started = time.monotonic()
-        self.superseded = self.awaited = False
-        self.usable, self.finished = asyncio.Event(), asyncio.Event()
-        self.worth_using = asyncio.Event()
-        """Finished, or searching with the vectors of an earlier model meanwhile."""
-        self._wait = wait
-
-    @property
-    def age(self) -> float:
-        return time.monotonic() - self._started
-
-    @property
-    def is_due_for_retry(self) -> bool:
-        return self.problem is not None and self.age > _RETRY_SECONDS
-
-    @property
-    def patience(self) -> float:
-        """How much longer a search may wait for vectors."""
-        return max(self._wait - self.age, 0)
-
-    async def best(self) -> "Ranker":
-        self.awaited = True
-        if self.patience and not self.worth_using.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.worth_using.wait(), self.patience)
-        await self.usable.wait()
-        if self.ranker is None:
-            raise ToolsearchError(f"Search is unavailable: {self.problem}")
-        return self.ranker
-
-
 class Indexer:
-    """Keeps a build for the shared snapshot, and one for each identity that has its own."""
+    """Keeps a build for the shared snapshot, and one for each identity that has its own.
+
+    Each build starts from the last shared ranker, so it reads only what differs from that.
+    """
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self._builds: dict[str, tuple[Snapshot, Build]] = {}
+        self._builds: dict[str, Build] = {}
         """By the snapshot's owner."""
+        self._by_keyword: Ranker | None = None
+        self._by_meaning: tuple[EmbeddingSettings, Ranker] | None = None
         self._embedders: dict[EmbeddingSettings, Embedder] = {}
-        self._keyword_turn, self._vector_turn = threading.Lock(), threading.Lock()
+        self._keyword_queue = BuildQueue("keywords", self._add_keywords)
+        self._vector_queue = BuildQueue("vectors", self._add_vectors)
+        self._renewed: dict[tuple[str, str], float] = {}
+        """By owner and model, when the store was last told which vectors are in use."""
+        self._reported: str | None = None
+        self._stopped = False
         self.progress: Progress | None = None
         """Told the tools embedded so far and those to embed. It may raise to stop the work."""
         self.show_download = False
 
     @property
-    def latest(self) -> Build | None:
-        """The build of the shared snapshot."""
-        return self._builds[""][1] if "" in self._builds else None
+    def started(self) -> bool:
+        return bool(self._builds)
 
-    def build(self, snapshot: Snapshot) -> Build:
-        """The build for a snapshot, started if need be. Snapshots of the same texts share one."""
-        known, last = self._builds.get(snapshot.owner, (None, None))
-        if last is None or snapshot is not known or last.is_due_for_retry:
-            if not snapshot.owner:
-                self._builds = {
-                    o: b for o, b in self._builds.items() if not o or o in snapshot.private
-                }
-            last = self._next(snapshot, last)
-            self._builds[snapshot.owner] = (snapshot, last)
-        return last
+    @property
+    def complete(self) -> "Ranker | None":
+        """The last shared ranker that has all its vectors, unless the model has been changed."""
+        known, latest = self._by_meaning, self._builds.get("")
+        return known[1] if known and latest and known[0] == latest.settings else None
+
+    def build(self, snapshot: Snapshot, identity: str = "") -> Build:
+        """The build for what an identity sees of the shared snapshot, started if need be."""
+        shared = self._current(snapshot)
+        return self._current(snapshot.private[identity]) if identity in snapshot.private else shared
+
+    def follow(self, snapshot: Snapshot) -> None:
+        """Starts on a new shared snapshot. An identity's own is left until it searches."""
+        for owner, build in list(self._builds.items()):
+            if owner and build.snapshot is not snapshot.private.get(owner):
+                self._builds.pop(owner).superseded = True
+        self._current(snapshot)
 
     def stop(self) -> None:
-        for _, build in self._builds.values():
-            build.superseded = True
+        self._stopped = True
 
     async def wait_until_stopped(self) -> None:
         """A thread that is inside a native library when Python exits can crash the process."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_STOP_SECONDS):
-                for _, build in self._builds.values():
-                    await build.finished.wait()
+        for queue in (self._keyword_queue, self._vector_queue):
+            await asyncio.to_thread(queue.join, _STOP_SECONDS)
 
-    def _next(self, snapshot: Snapshot, last: Build | None) -> Build:
-        documents, settings = _documents(snapshot), snapshot.config.settings.embedding
-        for build in (last, self.latest):
-            same = build is not None and (documents, settings) == (build.documents, build.settings)
-            if build is not None and same and not (build.is_due_for_retry or build.superseded):
-                return build
-        wait = _VECTOR_WAIT_SECONDS
-        if last is not None:
-            last.superseded |= not snapshot.owner
-            if settings == last.settings and (last.problem or not last.finished.is_set()):
-                # No search waits twice for a model that has failed or is still on its way.
-                wait = last.patience
-        build = Build(documents, settings, wait)
-        work = (build, asyncio.get_running_loop())
-        # A daemon, so that a download or a long embedding never holds up an exit.
-        threading.Thread(target=self._work, args=work, name="indexer", daemon=True).start()
+    def _current(self, snapshot: Snapshot) -> Build:
+        last = self._builds.get(snapshot.owner)
+        lifetime = _RETRY_SECONDS if last and last.problem else RENEWAL_SECONDS
+        if last and last.snapshot.catalog is snapshot.catalog and last.age < lifetime:
+            return last
+        build = Build(snapshot, self._wait(snapshot, last), lambda: self.complete)
+        if last:
+            last.superseded = True
+        self._builds[snapshot.owner] = build
+        self._keyword_queue.put(build)
         return build
 
-    def _work(self, build: Build, loop: asyncio.AbstractEventLoop) -> None:
-        def tell(event: asyncio.Event) -> None:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(event.set)
+    def _wait(self, snapshot: Snapshot, last: Build | None) -> float:
+        ahead = last or self._builds.get("")
+        if ahead is None or ahead.settings != snapshot.config.settings.embedding:
+            return _VECTOR_WAIT_SECONDS
+        if ahead.problem or not ahead.worth_using.is_set():
+            return ahead.patience  # No search waits twice for a model that has failed or is slow.
+        tools = sum(len(server.tools) for server in snapshot.catalog.values())
+        mostly_known = self.complete and 2 * len(self.complete.documents) >= tools
+        return _UPDATE_WAIT_SECONDS if mostly_known else _VECTOR_WAIT_SECONDS
 
-        folder = self._storage.store.database.folder
+    def _add_keywords(self, build: Build) -> None:
+        with self._step(build):
+            from toolsearch.index.ranker import Ranker
+            from toolsearch.proxy.sections import documents_of
+
+            private = bool(build.snapshot.owner)
+            build.ranker = Ranker.build(
+                documents_of(build.snapshot.indexed),
+                folder=self._storage.store.database.folder,
+                earlier=self._by_keyword,
+                on_top=private,
+            )
+            if not private:
+                self._by_keyword = build.ranker
+            build.tell(build.usable)
+            self._vector_queue.put(build)
+
+    def _add_vectors(self, build: Build) -> None:
+        with self._step(build):
+            assert build.ranker is not None
+            owner, embedder = build.snapshot.owner, self._embedder(build.settings)
+            build.ranker = ranker = build.ranker.with_vectors(
+                embedder,
+                self._storage,
+                folder=self._storage.store.database.folder,
+                progress=self._watcher(build, build.ranker, embedder),
+                earlier=self.complete,
+                on_top=bool(owner),
+            )
+            if not owner:
+                self._by_meaning, self._reported = (build.settings, ranker), None
+            build.tell(build.worth_using)
+            if time.time() - self._renewed.get((owner, embedder.id), -math.inf) > RENEWAL_SECONDS:
+                self._renewed[owner, embedder.id] = time.time()
+                self._storage.renew_vectors(embedder.id, ranker.vector_keys)
+            build.finish()
+
+    @contextlib.contextmanager
+    def _step(self, build: Build) -> Iterator[None]:
+        """A build whose step fails ends with the ranker that it has."""
         try:
-            with self._keyword_turn:
-                self._check(build)
-                from toolsearch.index.ranker import Ranker
-
-                build.ranker = Ranker.build(build.documents, folder=folder)
-            tell(build.usable)
-            with self._vector_turn:
-                self._check(build)
-                self._add_vectors(build, build.ranker, lambda: tell(build.worth_using))
+            yield
         except _Superseded:
-            pass
+            build.finish()
         except Exception as error:
             known = isinstance(error, ToolsearchError)
             build.problem = str(error) if known else f"{type(error).__name__}: {error}"
-            if self.progress is None:
-                _log.warning("Searching by keyword only. %s", build.problem)
-        finally:
-            for event in (build.usable, build.worth_using, build.finished):
-                tell(event)
+            if self.progress is None and build.problem != self._reported:
+                self._reported = build.problem
+                what = "New tools are searched" if self.complete else "Searching"
+                _log.warning("%s by keyword only. %s", what, build.problem)
+            build.finish()
 
-    def _add_vectors(
-        self, build: Build, ranker: "Ranker", stop_waiting: Callable[[], None]
-    ) -> None:
+    def _watcher(self, build: Build, ranker: "Ranker", embedder: "Embedder") -> Progress:
         from toolsearch.index.upgrade import stand_in
 
-        embedder, folder = self._embedder(build.settings), self._storage.store.database.folder
+        turn_ends, folder = time.monotonic() + _TURN_SECONDS, self._storage.store.database.folder
 
         def advance(done: int, total: int) -> None:
-            self._advance(build, done, total)
-            # A command that shows progress waits for the end, and has no use for a stand-in.
-            starting = done == 0 and self.progress is None
-            if starting and (old := stand_in(ranker, embedder, total, self._storage, folder)):
-                build.ranker = old
-                if total > _QUICK_TOOLS:
-                    stop_waiting()
+            outdated = self._stopped or build.settings != self._builds[""].settings
+            if done < total and (outdated or (build.superseded and time.monotonic() > turn_ends)):
+                raise _Superseded
+            if self.progress is not None:
+                self.progress(done, total)  # It waits for the end, and has no use for a stand-in.
+            elif not (done or self.complete or build.snapshot.owner):
+                if old := stand_in(ranker, embedder, total, self._storage, folder):
+                    self._by_meaning = (build.settings, old)
+                if old and total > _QUICK_TOOLS:
+                    build.tell(build.worth_using)
 
-        build.ranker = ranker.with_vectors(embedder, self._storage, folder=folder, progress=advance)
+        return advance
 
     def _embedder(self, settings: EmbeddingSettings) -> "Embedder":
+        if self._stopped or settings != self._builds[""].settings:
+            raise _Superseded
         if settings not in self._embedders:
             from toolsearch.index.embedders import load_embedder
 
             self._embedders = {settings: load_embedder(settings, show_progress=self.show_download)}
         return self._embedders[settings]
-
-    def _advance(self, build: Build, done: int, total: int) -> None:
-        if build.superseded and done < total:
-            raise _Superseded
-        if self.progress is not None:
-            self.progress(done, total)
-
-    @staticmethod
-    def _check(build: Build) -> None:
-        if build.superseded and not build.awaited:
-            raise _Superseded
-
-
-def _documents(snapshot: Snapshot) -> list[Document]:
-    about = {name: server.settings.description for name, server in snapshot.catalog.items()}
-    return [
-        Document(t.server, t.name, t.description, t.schema, about.get(t.server, ""), t.title)
-        for t in snapshot.indexed
-    ]

@@ -1,11 +1,10 @@
 """The listing that is in force for each server, live or saved."""
 
 import contextlib
-import math
 import os
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
@@ -39,8 +38,24 @@ class Listings:
         """By identity and server, what its own connection lists where that differs."""
         self.capabilities: Json = {}
         self._slow: set[str] = set()
+        self._keys: dict[str, tuple[object, ListingKey]] = {}
+        """By server, with what it was made of."""
+        self._checking: dict[str, float] = {}
+        """The servers that are listed since another proxy saved a listing, and when it did."""
 
     def key(self, server: ServerSettings) -> ListingKey:
+        inputs = (server, server.environment, self.capabilities, self._store.database.salt)
+        known = self._keys.get(server.name)
+        if known is None or known[0] != inputs:
+            known = self._keys[server.name] = (inputs, self._make_key(server))
+        return known[1]
+
+    def keep_only(self, names: Container[str]) -> None:
+        for by_server in (self.known, self._keys):
+            for name in [name for name in by_server if name not in names]:
+                del by_server[name]
+
+    def _make_key(self, server: ServerSettings) -> ListingKey:
         digest = self._store.digest
         folder = ""
         if server.transport == "stdio":
@@ -68,21 +83,29 @@ class Listings:
 
     async def newer(self, servers: Iterable[ServerSettings]) -> list[KeyedListing]:
         """What the store has for these servers that is newer than what is in force."""
-        since = {self.key(s): saved.saved_at if (saved := self.of(s)) else 0 for s in servers}
-
-        def read() -> list[KeyedListing]:
-            latest = self._store.listed_at() if any(since.values()) else {}
-            found = {
-                key: self._store.listing(key, saved_at)
-                for key, saved_at in since.items()
-                if latest.get(key.server, math.inf) > saved_at
-            }
-            return [KeyedListing(key, saved) for key, saved in found.items() if saved]
-
+        known = {self.key(server): self.of(server) for server in servers}
         try:
-            return await self._storage.run(read)
+            found = await self._storage.run(lambda: self._store.listings(known))
         except StoreError:
             return []
+        return [KeyedListing(key, saved) for key, saved in found.items()]
+
+    @contextlib.contextmanager
+    def checking(self, other: KeyedListing) -> Iterator[None]:
+        """For the time in which a server is listed because another proxy has saved `other`.
+
+        What it lists is not saved in turn, or two proxies whose processes never agree would
+        have each other list it for ever.
+        """
+        name, saved_at = other.key.server, other.saved.saved_at
+        if known := self.known.get(name):
+            saved_at = max(saved_at, known.saved.saved_at)
+            self.known[name] = replace(known, saved=replace(known.saved, saved_at=saved_at))
+        self._checking[name] = saved_at
+        try:
+            yield
+        finally:
+            self._checking.pop(name, None)
 
     def adopt(self, known: KeyedListing) -> bool:
         """Whether that changed the listing."""
@@ -92,6 +115,10 @@ class Listings:
     def take(self, server: ServerSettings, listing: Listing) -> bool:
         """Takes what a server has just listed. Returns whether it differs from what was known."""
         key, before, now = self.key(server), self.of(server), time.time()
+        if before and (saved_at := self._checking.pop(server.name, None)) is not None:
+            return self.adopt(
+                KeyedListing(key, replace(before, listing=listing, saved_at=saved_at))
+            )
         fresh = before and before.exact and 0 <= now - before.saved_at < _RESAVE_SECONDS
         if key.launch in self._slow:
             self._slow.discard(key.launch)
@@ -101,7 +128,8 @@ class Listings:
         first = before.listing if before else listing
 
         def write() -> None:
-            self._store.approve(server.name, definitions(first), only_if_first=True)
+            if not self._store.has_approvals(server.name):
+                self._store.approve(server.name, definitions(first), only_if_first=True)
             self._store.save_listing(key, listing, now)
 
         self._storage.save(key, write)

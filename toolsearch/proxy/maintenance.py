@@ -16,10 +16,13 @@ from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
 from toolsearch.history.tables import drop_expired
 from toolsearch.proxy.config_watch import ConfigWatch
 from toolsearch.store.database import StoreError
-from toolsearch.store.store import APPROVALS, LEARNED, LISTINGS
+from toolsearch.store.listings import LISTINGS
+from toolsearch.store.store import APPROVALS, LEARNED
 
 if TYPE_CHECKING:
+    from toolsearch.downstream.supervisor import Supervisor
     from toolsearch.proxy.core import ProxyCore
+    from toolsearch.proxy.listings import KeyedListing
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""
@@ -170,24 +173,31 @@ class Maintenance:
                 continue
             # Another proxy's process may be in another state than ours, so ours has the last word.
             if live := [s for s in core.pool.supervisors(server.name, "") if s.session]:
-                live[0].relist()
+                core.tasks.start(self._check(live[0], known))
             else:
                 changed |= core.listings.adopt(known)
         if changed:
             await core.publish()
 
+    async def _check(self, supervisor: Supervisor, other: KeyedListing) -> None:
+        # One that is under way was asked for by the server, and is saved as any other.
+        if busy := supervisor.listing:
+            await asyncio.wait(busy, timeout=_REFRESH_SECONDS)
+        with self._core.listings.checking(other):
+            await asyncio.wait([supervisor.relist()])
+
     async def _refresh(self) -> None:
         """One server at a time: those with a listing a day old, or with none."""
         core = self._core
         for name in self._visible():
+            server = core.config.servers.get(name)
+            if not server or (core.listings.of(server) and not core.listings.is_stale(name)):
+                self._retries.pop(name, None)
+                continue
             supervisors = core.pool.supervisors(name)
             if any(supervisor.starting for supervisor in supervisors):
                 continue
-            server = core.config.servers.get(name)
-            due = server and (core.listings.is_stale(name) or not core.listings.of(server))
-            if not due:
-                self._retries.pop(name, None)
-            elif time.monotonic() >= self._retries.get(name, (0, 0))[0] or any(
+            if time.monotonic() >= self._retries.get(name, (0, 0))[0] or any(
                 supervisor.logged_in_since() for supervisor in supervisors
             ):
                 await core.list_server(name, keep=False)

@@ -158,14 +158,14 @@ def learn(call: CallState) -> None:
     session, tool = call.session, call.tool
     if tool.builtin or _outcome(call.result) != "ok":
         return
-    core, build = session.core, session.core.indexer.latest
+    core, ranker = session.core, session.core.indexer.complete
     core.storage.count_call(tool.server, tool.name, session.identity)
     if call.request.from_script:  # It teaches nothing, since it may be any step of the job.
         core.learning.end_searches(session.key)
-    elif core.config.settings.learn and build is not None and build.ranker is not None:
+    elif core.config.settings.learn and ranker is not None:
         was_deferred = session.lasting and tool.public not in call.view.upfront
         core.learning.called(
-            session.key, session.identity, build.ranker, tool, even_if_missed=was_deferred
+            session.key, session.identity, ranker, tool, even_if_missed=was_deferred
         )
 
 

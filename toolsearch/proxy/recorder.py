@@ -166,8 +166,7 @@ class Recorder:
         if (cost := self._costs.get(view)) is None:
             upfront = resident = view.resident_tokens
             if view.deferred:
-                tools = (*view.deferrable, *view.pinned)
-                upfront = sum(tool.tokens for tool in tools) + tokens(view.instructions)
+                upfront = view.upfront_tokens + tokens(view.instructions)
             cost = self._costs[view] = round(resident), round(upfront)
         return cost
 

@@ -1,13 +1,13 @@
 """One consistent state of config and catalog."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from toolsearch.catalog.catalog import build_catalog
+from toolsearch.catalog.catalog import Catalog, build_catalog
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import Config, Profile
 from toolsearch.deferral.view import Audience, View
 from toolsearch.proxy.approvals import INSTRUCTIONS
@@ -30,8 +30,12 @@ class Snapshot:
         held: frozenset[tuple[str, str]],
         audiences: Iterable[Audience] = (),
         owner: str = "",
+        like: "Snapshot | None" = None,
     ) -> None:
-        """Slow for a large catalog, since the views of `audiences` are made ready here."""
+        """The views of `audiences` are made ready here.
+
+        It shares with a snapshot that it is `like` all that is the same of each server.
+        """
         self.config, self.skills, self.held, self.owner = config, skills, held, owner
         self._listings = listings
         self.private: dict[str, Snapshot] = {}
@@ -47,11 +51,15 @@ class Snapshot:
         wraps = config.settings.role == "wrapper"
         self._builtins = [b for b in BUILTINS.values() if b.enabled(config.settings) and not wraps]
         taken = [builtin.name for builtin in self._builtins]
-        self.catalog = build_catalog(servers, listings, taken, verbatim=wraps)
+        earlier = like.catalog if like and like.config.settings.role == config.settings.role else {}
+        self.catalog: Catalog = build_catalog(
+            servers, listings, taken, verbatim=wraps, earlier=earlier
+        )
         self.views: dict[Audience, View] = {}
-        self._positions: dict[str, list[int]] = {}
+        self._positions: dict[str, Sequence[int]] = {}
         for audience in audiences:
-            _ = self.view(audience).listed
+            self.views[audience] = self._view(audience, like.views.get(audience) if like else None)
+            _ = self.views[audience].listed
 
     def is_made_of(self, *inputs: object) -> bool:
         """Whether it can be reused, as when only another identity's listing has changed."""
@@ -67,26 +75,35 @@ class Snapshot:
 
     def view(self, audience: Audience) -> View:
         if audience not in self.views:
-            settings, name = self.config.settings, audience.profile
-            profile = settings.profiles.get(name, _NOTHING) if name else Profile()
-            self.views[audience] = View(
-                self.catalog, settings, profile, audience.limits, self.held, self._builtins
-            )
+            alike = (v for a, v in list(self.views.items()) if a.profile == audience.profile)
+            self.views[audience] = self._view(audience, next(alike, None))
         return self.views[audience]
 
     @cached_property
-    def indexed(self) -> list[Tool]:
+    def indexed(self) -> View:
         """What the index ranks: every tool that some profile could see."""
         whole = next((v for a, v in list(self.views.items()) if not a.profile), None)
-        return (whole or self.view(Audience())).ordered
+        return whole or self.view(Audience())
 
-    def positions(self, view: View) -> list[int] | None:
+    def positions(self, view: View) -> Sequence[int] | None:
         """The places in `indexed` of a view's tools; None for all of them."""
-        name = view.profile.name
-        if len(view.tools) == len(self.indexed):
+        name, whole = view.profile.name, self.indexed
+        if len(view.tools) == len(whole.tools):
             return None
         if name not in self._positions:
-            self._positions[name] = [
-                at for at, tool in enumerate(self.indexed) if tool.public in view.tools
-            ]
+            positions, own = array("q"), {group.server: group for group in view.tools.groups}
+            for start, group in whole.lookup.groups:
+                seen = own[group.server].names if group.server in own else ()
+                if len(seen) == len(group):
+                    positions.extend(range(start, start + len(group)))
+                elif names := set(seen):
+                    positions.extend(at for at, n in enumerate(group.names, start) if n in names)
+            self._positions[name] = positions
         return self._positions[name]
+
+    def _view(self, audience: Audience, earlier: View | None) -> View:
+        settings, name = self.config.settings, audience.profile
+        profile = settings.profiles.get(name, _NOTHING) if name else Profile()
+        return View(
+            self.catalog, settings, profile, audience.limits, self.held, self._builtins, earlier
+        )

@@ -1,9 +1,10 @@
 """The store, as seen from the event loop: on a thread of its own, and allowed to fail."""
 
 import asyncio
+import contextlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import TypeVar
@@ -92,13 +93,17 @@ class Storage:
             return self.store.vectors(model, keys)
         except StoreError as error:
             self._report(error)
-            return {}
+            return self.store.unsaved_vectors(model, keys)
 
     def put_vectors(self, model: str, vectors: Mapping[str, bytes]) -> None:
         try:
             self.store.save_vectors(model, vectors)
         except StoreError as error:
             self._report(error)
+
+    def renew_vectors(self, model: str, in_use: Callable[[], Container[str]]) -> None:
+        with contextlib.suppress(StoreError):  # It loses nothing, and is tried again in a day.
+            self.store.renew_vectors(model, in_use)
 
     def embedding_lock(self) -> AbstractContextManager[None]:
         return self.store.database.embedding_lock()

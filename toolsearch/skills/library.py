@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
 
 SKILL_FILE = "SKILL.md"
@@ -65,7 +66,7 @@ def read_library(roots: Sequence[Path]) -> Library:
             }
         )
     sound, repairs = repair_entries("tools", tools)
-    return Library(Listing(tools=sound, problems=(*problems, *repairs)), folders)
+    return Library(Listing(Definitions.pack(sound), problems=(*problems, *repairs)), folders)
 
 
 def _find(folder: Path, levels: int) -> Iterator[Path]:

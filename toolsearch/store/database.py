@@ -92,6 +92,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX queries_by_key ON queries (key)",
         "CREATE INDEX queries_missed ON queries (event) WHERE miss <> ''",
     ),
+    (
+        """CREATE TABLE blocks (
+            id TEXT PRIMARY KEY, checksum BIGINT NOT NULL, outline BLOB NOT NULL,
+            body BLOB NOT NULL)""",
+        "ALTER TABLE vectors ADD COLUMN used_at REAL NOT NULL DEFAULT 0",
+        "CREATE INDEX vectors_by_use ON vectors (used_at)",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 

@@ -22,7 +22,8 @@ from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
 from toolsearch.store.database import StoreError
-from toolsearch.store.store import APPROVALS, LISTINGS, Store
+from toolsearch.store.listings import LISTINGS
+from toolsearch.store.store import APPROVALS, Store
 
 _T = TypeVar("_T")
 _COMPARE_SECONDS = 0.5

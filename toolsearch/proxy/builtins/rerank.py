@@ -10,7 +10,7 @@ from typing import Any
 
 from toolsearch.catalog.names import name_in_client
 from toolsearch.catalog.text import compact
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.query import parse_query, run_query
 from toolsearch.protocol.messages import Json
@@ -47,18 +47,27 @@ async def _matches(call: CallState, response: Json, limit: int) -> list[str] | N
     by_name = "mcp__" in query.text or query.text.lower() in map(str.lower, own)
     if by_name or not (query.text and view.tools):
         return None
-    ranker = await core.indexer.build(snapshot).best()
+    ranker = await core.indexer.build(core.snapshot, call.session.identity).best()
     found = await asyncio.get_running_loop().run_in_executor(
         core.search_threads, run_query, query, view.lookup, ranker, limit
     )
     if not found.hits:
         return None
-    names = [name_in_client(tool.server, tool.name) for tool in view.ordered]
+    hits = [
+        name_in_client(tool.server, tool.name)
+        for tool in (view.ordered[at] for at, _ in found.hits)
+    ]
     # Where the client offers fewer tools than we rank, as to a subagent, it may drop our hits.
     offered = response.get("total_deferred_tools")
-    judged = () if isinstance(offered, int) and offered < len(names) else set(names)
-    kept = [name for name in own if name not in judged]
-    return list(dict.fromkeys([*(names[position] for position, _ in found.hits), *kept]))
+    judged_all = not isinstance(offered, int) or offered >= len(view.tools)
+    kept = [name for name in own if not (judged_all and _is_ranked(view, name))]
+    return list(dict.fromkeys([*hits, *kept]))
+
+
+def _is_ranked(view: View, name: str) -> bool:
+    """Whether the view has the tool that the client knows by this name."""
+    groups = (g for g in view.tools.groups if name.startswith(name_in_client(g.server, "")))
+    return any(name == name_in_client(group.server, own) for group in groups for own in group.names)
 
 
 def _read_response(given: Any) -> Json:

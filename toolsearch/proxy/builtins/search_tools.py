@@ -35,6 +35,9 @@ MAX_QUERIES = 8
 MAX_QUERY_CHARACTERS = 10_000
 MAX_HITS = 50
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
+UNEMBEDDED_NOTE = (
+    "New and changed tools were searched by keyword only, as they are not embedded yet."
+)
 WEAK_NOTE = "Weak match: no tool fits this well. These are the nearest; try other words, or a name."
 _MAX_SUGGESTED = 3
 _MAX_SERVERS_NAMED = 50
@@ -141,7 +144,7 @@ async def _find(
     core, snapshot, view = session.core, session.snapshot, session.view
     ranker = memory = None
     if any(query.text for query in queries):
-        ranker = await core.indexer.build(snapshot).best()
+        ranker = await core.indexer.build(core.snapshot, session.identity).best()
         if view.settings.learn:
             memory = await core.learning.memory(session.identity, ranker)
 
@@ -161,6 +164,8 @@ async def _find(
             notes = [f'"{one_line(query.text, 60)}": {note}' for note in notes]
         if matches.by_keyword:
             notes.append(KEYWORD_NOTE)
+        elif matches.unembedded:
+            notes.append(UNEMBEDDED_NOTE)
         hits = [view.ordered[position] for position, _ in matches.hits]
         scores = [score for _, score in matches.hits]
         return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))

@@ -3,7 +3,7 @@
 import asyncio
 
 from toolsearch.config.settings import EVERYTHING, Config, ServerSettings
-from toolsearch.deferral.view import SKILLS_TRANSPORT
+from toolsearch.deferral.server_view import SKILLS_TRANSPORT
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.call import CallState, Refusal

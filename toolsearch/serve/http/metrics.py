@@ -43,8 +43,7 @@ class Metrics:
         )
 
         def is_semantic() -> bool:
-            build = core.indexer.latest
-            return bool(build and build.ranker and build.ranker.semantic)
+            return core.indexer.complete is not None
 
         def failing() -> int:
             return len({s.server.name for s in core.pool.supervisors() if s.fault})
@@ -52,7 +51,7 @@ class Metrics:
         database = core.storage.store.database
         gauges: dict[str, tuple[str, Callable[[], float]]] = {
             "open_requests": ("Calls and streams that are open.", lambda: len(requests)),
-            "tools": ("Tools in the catalog.", lambda: len(core.snapshot.indexed)),
+            "tools": ("Tools in the catalog.", lambda: len(core.snapshot.indexed.tools)),
             "server_processes": ("Running stdio servers.", lambda: core.pool.processes),
             "failing_servers": ("Servers that are down for some identity.", failing),
             "semantic_search": ("1 while search uses vectors, not only keywords.", is_semantic),

@@ -1,0 +1,139 @@
+"""A server's tool definitions, compressed in blocks.
+
+A block is the unit of change: it is saved, compared and indexed as one. Its outline says all that
+an opening needs to know of its tools, so a definition is unpacked only when it is asked for.
+"""
+
+import json
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
+from typing import Self
+
+from msgspec import msgpack
+
+from toolsearch.catalog.chain import Chain, LazySequence
+from toolsearch.catalog.names import is_valid_name
+from toolsearch.catalog.text import BYTES_PER_TOKEN
+from toolsearch.catalog.tool import (
+    asks_to_be_loaded,
+    claims_read_only,
+    definition_tokens,
+    fingerprint,
+    is_app_only,
+)
+from toolsearch.protocol.messages import Json, encode
+
+# A block ends after a name whose hash is a multiple of the first, so that a tool which comes or
+# goes moves no other block's bounds.
+_USUAL_TOOLS, _MOST_TOOLS = 64, 128
+_FRAME_TOOLS = 8
+"""Definitions that are compressed, and so unpacked, together."""
+
+APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
+# Outlines are saved, so a change to these needs a new format of the index.
+_MARKS: dict[str, Callable[[Json], bool]] = {
+    APP_ONLY: is_app_only,
+    READ_ONLY: claims_read_only,
+    ASKS_TO_BE_LOADED: asks_to_be_loaded,
+    INVALID_NAME: lambda definition: not is_valid_name(definition["name"]),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Block(LazySequence[Json]):
+    """Some consecutive definitions. `key` is their fingerprint."""
+
+    key: str
+    names: Sequence[str]
+    marks: Mapping[str, Sequence[int]]
+    """For each mark, the positions of the tools that have it."""
+    body: bytes = field(repr=False)
+    """MessagePack: each definition's size without its name, and the compressed frames."""
+
+    @classmethod
+    def pack(cls, key: str, definitions: Sequence[Json]) -> Self:
+        marks = {
+            mark: found
+            for mark, applies in _MARKS.items()
+            if (found := [at for at, definition in enumerate(definitions) if applies(definition)])
+        }
+        sizes = [int(definition_tokens({**d, "name": ""}) * BYTES_PER_TOKEN) for d in definitions]
+        lines = [encode(definition) for definition in definitions]
+        frames = [
+            zlib.compress(b"\n".join(lines[start : start + _FRAME_TOOLS]))
+            for start in range(0, len(lines), _FRAME_TOOLS)
+        ]
+        return cls(key, [d["name"] for d in definitions], marks, msgpack.encode([sizes, frames]))
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(msgpack.decode(self.body)[0])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def _item(self, position: int) -> Json:
+        frame, line = divmod(position, _FRAME_TOOLS)
+        definition: Json = json.loads(_unpack(self, frame)[line])
+        return definition
+
+
+@lru_cache(4)
+def _unpack(block: Block, frame: int) -> list[bytes]:
+    return zlib.decompress(msgpack.decode(block.body)[1][frame]).split(b"\n")
+
+
+class Definitions(Chain[Json]):
+    """All of one server's tool definitions, in its order."""
+
+    def __init__(self, blocks: Sequence[Block] = ()) -> None:
+        super().__init__(blocks)
+        self.blocks = blocks
+        self.keys = [block.key for block in blocks]
+
+    @classmethod
+    def pack(cls, definitions: Iterable[Json], previous: "Definitions | None" = None) -> Self:
+        """Blocks that `previous` has are not packed again.
+
+        Where only the order differs, it keeps the previous order, to keep prompt caches warm.
+        """
+        listed, previous = list(definitions), previous or Definitions()
+        known = dict(zip(previous.keys, previous.blocks, strict=True))
+        by_name, names = {d["name"]: d for d in listed}, previous.names()
+        if [*by_name] != names and by_name.keys() == set(names):
+            reordered = _keyed_runs(by_name[name] for name in names)
+            if [key for key, _ in reordered] == previous.keys:
+                return cls(previous.blocks)
+        return cls([known.get(key) or Block.pack(key, run) for key, run in _keyed_runs(listed)])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Definitions) and self.keys == other.keys
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.keys))
+
+    def names(self) -> list[str]:
+        return list(chain.from_iterable(block.names for block in self.blocks))
+
+    def marked(self, mark: str) -> set[int]:
+        """The positions of the tools that have a mark."""
+        return {
+            start + at
+            for start, block in zip(self.starts, self.blocks, strict=False)
+            for at in block.marks.get(mark, ())
+        }
+
+
+def _keyed_runs(definitions: Iterable[Json]) -> Iterator[tuple[str, list[Json]]]:
+    run: list[Json] = []
+    for definition in definitions:
+        run.append(definition)
+        name = definition["name"].encode(errors="replace")
+        if zlib.crc32(name) % _USUAL_TOOLS == 0 or len(run) == _MOST_TOOLS:
+            yield fingerprint(run), run
+            run = []
+    if run:
+        yield fingerprint(run), run

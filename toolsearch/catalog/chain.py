@@ -1,0 +1,47 @@
+"""Sequences whose items are made when they are asked for."""
+
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from typing import TypeVar, overload
+
+_T = TypeVar("_T")
+
+
+class LazySequence(Sequence[_T]):
+    """A subclass gives its length and one item."""
+
+    @abstractmethod
+    def _item(self, position: int) -> _T: ...
+
+    @overload
+    def __getitem__(self, index: int) -> _T: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[_T]: ...
+    def __getitem__(self, index: int | slice) -> _T | list[_T]:
+        if isinstance(index, slice):
+            return [self._item(position) for position in range(len(self))[index]]
+        return self._item(range(len(self))[index])
+
+    def __iter__(self) -> Iterator[_T]:
+        return map(self._item, range(len(self)))
+
+
+class Chain(LazySequence[_T]):
+    """Several sequences, one after another. None of them is copied."""
+
+    def __init__(self, parts: Sequence[Sequence[_T]]) -> None:
+        self._parts = parts
+        self.starts = [0, *accumulate(map(len, parts))]
+        """The position of each part's first item, and last the length."""
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def __iter__(self) -> Iterator[_T]:
+        return chain.from_iterable(self._parts)
+
+    def _item(self, position: int) -> _T:
+        part = bisect_right(self.starts, position) - 1
+        return self._parts[part][position - self.starts[part]]

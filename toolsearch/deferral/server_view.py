@@ -1,0 +1,62 @@
+"""One server's tools as one profile sees them. It outlasts changes to other servers."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from toolsearch.catalog.blocks import APP_ONLY
+from toolsearch.catalog.catalog import Catalog, ServerTools
+from toolsearch.config.settings import Profile
+from toolsearch.deferral.access import permitted, pinned
+
+SKILLS_TRANSPORT = "skills"
+"""Marks the entry of the catalog that holds the skills, which no process is behind."""
+
+
+class ServerView:
+    """The permitted tools of a server: those that are held, those for an App, and the model's."""
+
+    def __init__(self, entry: ServerTools, profile: Profile, held: set[str], wraps: bool) -> None:
+        """A proxy that `wraps` a server leaves it to the client to hide an App's tools."""
+        tools, self.settings = entry.tools, entry.settings
+        self.made_of = (tools, entry.settings, profile, held, wraps)
+        self.holds_skills = entry.settings.transport == SKILLS_TRANSPORT
+        allowed = permitted(tools, entry.settings, profile)
+        waiting = {at for at, name in enumerate(tools.names) if name in held} if held else set()
+        for_apps = set() if wraps else tools.definitions.marked(APP_ONLY) - waiting
+        self.held = [tools[at] for at in allowed if at in waiting] if waiting else []
+        self.app_tools = [tools[at] for at in allowed if at in for_apps] if for_apps else []
+        if hidden := waiting | for_apps:
+            allowed = [at for at in allowed if at not in hidden]
+        self.tools = tools.only(allowed)
+        loaded = pinned(tools, entry.settings, profile)
+        self.pinned = [tools[at] for at in allowed if at in loaded] if loaded else []
+
+    @cached_property
+    def unpinned_names(self) -> Sequence[str]:
+        """As the resident list writes them."""
+        if not self.pinned:
+            return self.tools.short_names
+        loaded = {tool.name for tool in self.pinned}
+        pairs = zip(self.tools.names, self.tools.short_names, strict=True)
+        return [short for name, short in pairs if name not in loaded]
+
+
+def server_views(
+    catalog: Catalog,
+    profile: Profile,
+    held: frozenset[tuple[str, str]],
+    wraps: bool,
+    earlier: Mapping[str, ServerView],
+) -> dict[str, ServerView]:
+    """By server. Those of `earlier` that are made of the same are used again."""
+    held_by_server: defaultdict[str, set[str]] = defaultdict(set)
+    for server, tool in held:
+        held_by_server[server].add(tool)
+    views = {}
+    for name, entry in catalog.items():
+        view, own = earlier.get(name), held_by_server[name]
+        if view is None or view.made_of != (entry.tools, entry.settings, profile, own, wraps):
+            view = ServerView(entry, profile, own, wraps)
+        views[name] = view
+    return views

@@ -1,0 +1,219 @@
+"""The saved listings. Tools are kept in blocks, so a change reads and writes only its own."""
+
+import contextlib
+import hashlib
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from toolsearch.catalog.blocks import Block, Definitions
+from toolsearch.catalog.listing import Listing
+from toolsearch.protocol.messages import Json, encode
+from toolsearch.store.database import Database, StoreError, Transaction
+from toolsearch.store.queries import Queries, batches, revise, storable
+from toolsearch.store.records import ListingKey, SavedListing
+
+MAX_LISTINGS_A_SERVER = 32
+LISTINGS = "listings"
+"""A topic of `revisions`."""
+_COLUMNS = "server, launch, folder, capabilities, saved_at"
+
+
+class _Row(NamedTuple):
+    """A row of `listings`, without its body."""
+
+    server: str
+    launch: str
+    folder: str
+    capabilities: str
+    saved_at: float
+
+
+class ListingQueries(Queries):
+    """Saves and reads listings, and notes which servers are slow to give one."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._damaged: set[str] = set()
+        """Blocks that the next save replaces."""
+
+    def listings(
+        self, known: Mapping[ListingKey, SavedListing | None]
+    ) -> dict[ListingKey, SavedListing]:
+        """Each key's listing, or else the nearest with the same launch settings.
+
+        It gives only those that are newer than the `known` ones, and reads no block of those.
+        """
+        rows = self._rows([storable(key.server) for key in known])
+        chosen: dict[ListingKey, _Row] = {}
+        for key, saved in known.items():
+            row = _nearest(key, rows.get((storable(key.server), key.launch), ()))
+            if row and row.saved_at > (saved.saved_at if saved else 0):
+                chosen[key] = row
+        at_hand = {
+            _block_id(row.server, block.key): block
+            for key, row in chosen.items()
+            if (saved := known[key])
+            for block in saved.listing.tools.blocks
+        }
+        found = self._listings_of([*chosen.values()], at_hand)
+        return {
+            key: SavedListing(found[row], row.saved_at, exact=row[2:4] == key[2:])
+            for key, row in chosen.items()
+            if row in found
+        }
+
+    def all_listings(self, server: str, launch: str) -> list[Listing]:
+        """From every folder, and for every set of capabilities; the newest last."""
+        rows = self._rows([storable(server)]).get((storable(server), launch), [])
+        found = self._listings_of(rows, {})
+        return [found[row] for row in sorted(found, key=lambda row: row.saved_at)]
+
+    def save_listing(self, key: ListingKey, listing: Listing, saved_at: float) -> None:
+        server = storable(key.server)
+        with self.database.transaction(write=True) as db:
+            before = _blocks_in_use(db, server)
+            db.run(
+                "INSERT INTO listings VALUES (?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (server, launch, folder, capabilities) "
+                "DO UPDATE SET saved_at = excluded.saved_at, body = excluded.body",
+                (server, *key[1:], saved_at, _body(listing)),
+            )
+            db.run(
+                "DELETE FROM listings WHERE server = ? AND saved_at < (SELECT saved_at FROM "
+                "listings WHERE server = ? ORDER BY saved_at DESC LIMIT 1 OFFSET ?)",
+                (server, server, MAX_LISTINGS_A_SERVER - 1),
+            )
+            written = self._write_blocks(db, server, listing.tools)
+            unused = (before | written) - _blocks_in_use(db, server)
+            db.run_many("DELETE FROM blocks WHERE id = ?", [(each,) for each in sorted(unused)])
+            db.run("DELETE FROM slow_starts WHERE launch = ?", (key.launch,))
+            revise(db, LISTINGS)
+        self._damaged -= written
+
+    def slow_starts(self) -> set[str]:
+        """The launches that have kept a client waiting in vain."""
+        return {launch for (launch,) in self._read("SELECT launch FROM slow_starts")}
+
+    def save_slow_start(self, launch: str) -> None:
+        with self.database.transaction(write=True) as db:
+            db.run("INSERT INTO slow_starts VALUES (?) ON CONFLICT DO NOTHING", (launch,))
+
+    def _rows(self, servers: Sequence[str]) -> dict[tuple[str, str], list[_Row]]:
+        """By server and launch."""
+        rows = defaultdict(list)
+        for marks, some in batches(servers):
+            for row in self._read(f"SELECT {_COLUMNS} FROM listings WHERE server IN {marks}", some):
+                rows[row[:2]].append(_Row(*row))
+        return rows
+
+    def _listings_of(
+        self, rows: Sequence[_Row], at_hand: Mapping[str, Block]
+    ) -> dict[_Row, Listing]:
+        """One that is damaged is left out, and its server will be listed again."""
+        wanted, bodies, blocks = set(rows), {}, dict(at_hand)
+        if not rows:
+            return {}
+        with self.database.transaction(write=False) as db:
+            for marks, some in batches(rows):
+                for *row, body in db.run(
+                    f"SELECT {_COLUMNS}, body FROM listings "
+                    f"WHERE server IN {marks} AND saved_at IN {marks}",
+                    [*(row.server for row in some), *(row.saved_at for row in some)],
+                ):
+                    if tuple(row) in wanted and (data := _parsed(body)) is not None:
+                        bodies[_Row(*row)] = data
+            ids = {row: _block_ids(row.server, data) for row, data in bodies.items()}
+            missing = {each for own in ids.values() for each in own} - blocks.keys()
+            blocks |= self._read_blocks(db, sorted(missing))
+        found = {}
+        for row, data in bodies.items():
+            if "blocks" not in data:
+                with contextlib.suppress(TypeError, KeyError, AttributeError):
+                    found[row] = self._repacked(row, data)
+            elif all(each in blocks for each in ids[row]):
+                found[row] = Listing.from_json(data, Definitions([blocks[b] for b in ids[row]]))
+        return found
+
+    def _repacked(self, row: _Row, data: Json) -> Listing:
+        """Formats 1 and 2 have the tools in the body. They are put in blocks when first read."""
+        listing = Listing.from_json(data, Definitions.pack(data.get("tools", ())))
+        with contextlib.suppress(StoreError), self.database.transaction(write=True) as db:
+            if db.run(f"SELECT 1 FROM listings WHERE ({_COLUMNS}) = (?, ?, ?, ?, ?)", row):
+                update = f"UPDATE listings SET body = ? WHERE ({_COLUMNS}) = (?, ?, ?, ?, ?)"
+                db.run(update, (_body(listing), *row))
+                self._write_blocks(db, row.server, listing.tools)
+        return listing
+
+    def _read_blocks(self, db: Transaction, ids: Sequence[str]) -> dict[str, Block]:
+        blocks = {}
+        for marks, some in batches(ids):
+            query = f"SELECT id, checksum, outline, body FROM blocks WHERE id IN {marks}"
+            for block_id, checksum, outline, body in db.run(query, some):
+                if checksum == _checksum(outline, body):
+                    names, marked = json.loads(outline)
+                    blocks[block_id] = Block(block_id.partition(":")[2], names, marked, body)
+                else:
+                    self._damaged.add(block_id)
+        return blocks
+
+    def _write_blocks(self, db: Transaction, server: str, tools: Definitions) -> set[str]:
+        """Those that are not there yet. Returns their IDs."""
+        blocks = {_block_id(server, block.key): block for block in tools.blocks}
+        for marks, some in batches(sorted(blocks.keys() - self._damaged)):
+            for (saved,) in db.run(f"SELECT id FROM blocks WHERE id IN {marks}", some):
+                del blocks[saved]
+        outlines = {each: encode([block.names, block.marks]) for each, block in blocks.items()}
+        db.run_many(
+            "INSERT INTO blocks VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "checksum = excluded.checksum, outline = excluded.outline, body = excluded.body",
+            [
+                (b, _checksum(text, blocks[b].body), text, blocks[b].body)
+                for b, text in outlines.items()
+            ],
+        )
+        return set(blocks)
+
+
+def _nearest(key: ListingKey, rows: Iterable[_Row]) -> _Row | None:
+    def fit(row: _Row) -> tuple[bool, bool, float]:
+        return row.folder == key.folder, row.capabilities == key.capabilities, row.saved_at
+
+    return max(rows, key=fit, default=None)
+
+
+def _body(listing: Listing) -> bytes:
+    """Compressed, which also keeps an earlier release that still runs from seeing no tools."""
+    return zlib.compress(encode({**listing.to_json(), "blocks": listing.tools.keys}))
+
+
+def _is_of_earlier_format(body: bytes) -> bool:
+    return body.startswith(b"{")
+
+
+def _parsed(body: bytes) -> Json | None:
+    try:
+        return dict(json.loads(body if _is_of_earlier_format(body) else zlib.decompress(body)))
+    except (ValueError, TypeError, AttributeError, zlib.error):
+        return None
+
+
+def _blocks_in_use(db: Transaction, server: str) -> set[str]:
+    bodies = [body for (body,) in db.run("SELECT body FROM listings WHERE server = ?", (server,))]
+    found = (_parsed(body) or {} for body in bodies if not _is_of_earlier_format(body))
+    return {each for data in found for each in _block_ids(server, data)}
+
+
+def _block_ids(server: str, data: Json) -> list[str]:
+    return [_block_id(server, key) for key in data.get("blocks", ())]
+
+
+def _block_id(server: str, key: str) -> str:
+    """Servers share no block, so one server's listings tell whether a block is still in use."""
+    return f"{hashlib.sha256(server.encode()).hexdigest()[:16]}:{key}"
+
+
+def _checksum(outline: bytes, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(outline))
