@@ -28,6 +28,7 @@ from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import DEFAULT_MODEL, Embedder, EmbedderUnavailable, load_embedder
 from toolsearch.index.ranker import Ranker
+from toolsearch.index.sections import Documents
 from toolsearch.index.semantic import SemanticIndex
 
 # FAISS files are saved here, so that a second run embeds no tools.
@@ -85,7 +86,7 @@ def dense_search(embedder: Embedder) -> Search:
 
     def search(name: str, queries: Sequence[Labelled]) -> list[Answer]:
         documents = load_documents(name)
-        index = SemanticIndex.build(documents, embedder, None, INDEXES / name, None).dense
+        index = SemanticIndex.build(Documents.of(documents), embedder, None, INDEXES / name).dense
         vectors = embedder.embed_queries([query.query for query in queries])
         return _answers(documents, queries, [list(index.nearest(v, LIMIT, None)) for v in vectors])
 

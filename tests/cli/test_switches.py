@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness.waiting import until
 from tests.harness.workshop import tool, write_json
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.catalog import build_catalog
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.load import load_config
@@ -24,7 +25,9 @@ def edit(tmp_path):
 
     def run(keys, switch, name, on):
         path.write_bytes(f"{head}{keys}{tail}".encode())
-        server = build_catalog(load_config([path]).servers, {"s": Listing(TOOLS)}, ())["s"]
+        server = build_catalog(
+            load_config([path]).servers, {"s": Listing(Definitions.pack(TOOLS))}, ()
+        )["s"]
         run.said = switch([path], server, next(t for t in server.tools if t.name == name), on)
         return path.read_bytes().decode().removeprefix(head).removesuffix(tail)
 
