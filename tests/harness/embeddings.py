@@ -19,6 +19,9 @@ def embedding_endpoint():
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
             server.texts.update(request["input"])
+            word, released = server.held
+            if word and any(word in text for text in request["input"]):
+                released.wait()
             width = 16 + len(request.get("model", ""))
             rows = [
                 {"index": n, "embedding": bag(text, width)}
@@ -34,8 +37,18 @@ def embedding_endpoint():
 
         do_HEAD = do_GET
 
+    @contextlib.contextmanager
+    def holding(word):
+        """Meanwhile, a request that has this word in a text gets no answer."""
+        server.held = (word, released := threading.Event())
+        try:
+            yield
+        finally:
+            released.set()
+
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.texts, server.other_requests = Counter(), 0
+    server.held, server.holding = ("", None), holding
     server.url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:

@@ -13,6 +13,7 @@ the `do_` methods. Spec keys:
     ttl_ms, announces   how long its list of tools may be cached, and whether it says `listChanged`
     at_start   "hang", "exit", "banner", "flood", "stubborn" or "grandchild"
     on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
+    stamped    its tools' descriptions hold the time, so no two lists are the same
     needs_roots   it asks for roots before it lists its tools
     token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
                and its status for a session that it has lost, for `server/discover` and for GET
@@ -137,6 +138,8 @@ class Request:
         if "raw_tools" in self.spec:
             return Raw(f'{{"tools":{self.spec["raw_tools"]}}}')
         tools = self.spec["tools"]
+        if self.spec.get("stamped"):
+            tools = [{**tool, "description": f"It is {time.time()}."} for tool in tools]
         if meaning := self.spec.get("empty_cursor"):
             if meaning == "end":
                 return {"tools": tools, "nextCursor": ""}

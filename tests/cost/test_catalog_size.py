@@ -1,0 +1,73 @@
+"""What must not grow with the catalog: an opening, a search, a miss, and idle maintenance."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.cost.catalogs import count_unpacked, made_up, saved_core
+from tests.harness.embeddings import embedding_endpoint
+from tests.harness.steps import counted_calls, lines_run
+from toolsearch.deferral.view import Audience
+from toolsearch.proxy.maintenance import Maintenance
+from toolsearch.proxy.session import LocalCaller, Session
+
+
+@pytest.mark.parametrize("rules", [{}, {"denyTools": ["delete_*"], "alwaysLoad": ["*_7"]}])
+def test_an_opening_unpacks_no_more_than_the_threshold_takes(tmp_path, monkeypatch, rules):
+    async def unpacked_by_opening(size):
+        async with saved_core(tmp_path / str(size), {"big": made_up(size)}, rules) as core:
+            unpacked = count_unpacked(monkeypatch)
+            await core.load({})
+            session = Session(core)
+            assert "search_tools" in json.dumps(session.list_tools())
+            assert "Gateway to" in session.give_instructions()
+            assert session.view.upfront_tokens > 50 * size
+            return len(unpacked)
+
+    few = asyncio.run(unpacked_by_opening(500))
+    assert 0 < few < 250
+    assert asyncio.run(unpacked_by_opening(4000)) == few
+
+
+def test_with_its_files_saved_a_first_search_unpacks_only_what_it_shows(tmp_path, monkeypatch):
+    async def search(url):
+        async with saved_core(tmp_path, {"big": made_up(600)}, mode="true", embedding=url) as core:
+            await core.load({})
+            unpacked = count_unpacked(monkeypatch)
+            result = await LocalCaller(Session(core)).call("search_tools", {"query": "send a page"})
+            return json.loads(result["content"][0]["text"]), unpacked
+
+    with embedding_endpoint() as endpoint:
+        built, _ = asyncio.run(search({"url": endpoint.url, "model": "bag"}))
+        answer, unpacked = asyncio.run(search({"url": endpoint.url, "model": "bag"}))
+    assert answer == built and "keyword" not in answer.get("note", "")
+    assert {f"big__{name}" for name in unpacked} == {
+        hit["name"] for hit in answer["tools"] + answer["more"]
+    }
+
+
+def test_a_mistyped_name_is_compared_with_the_catalog_outside_python(tmp_path):
+    async def miss():
+        async with saved_core(tmp_path, {"big": (tools := made_up(3000))}) as core:
+            await core.load({})
+            view, meant = core.snapshot.view(Audience()), f"big__{tools[1234]['name']}"
+            assert view.near_names(meant.replace("_", "", 3))[0] == meant
+            return lines_run(lambda: view.near_names("big__serch_invoices"))
+
+    assert asyncio.run(miss()) < 10 * 3000, "difflib runs hundreds of lines for each name"
+
+
+def test_a_pass_over_listed_servers_hashes_and_starts_nothing(tmp_path, monkeypatch):
+    async def refresh():
+        async with saved_core(tmp_path, {f"s{n}": made_up(1, n) for n in range(300)}) as core:
+            await core.load({})
+            maintenance = Maintenance(core, Audience(), keep_started=True)
+            await maintenance._refresh()
+            monkeypatch.setattr(core.storage.store, "digest", None)
+            with counted_calls() as calls:
+                await maintenance._refresh()
+            assert not core.pool.supervisors()
+            return calls.total
+
+    assert asyncio.run(refresh()) < 20 * 300
