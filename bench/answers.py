@@ -3,9 +3,11 @@
 import argparse
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+
+from msgspec.structs import replace
 
 from bench.catalogs import catalogs_of, right_names
 from bench.sets import INVENTORIES, TASKS, Labelled, keys_of, load_queries, load_tools, read_rows

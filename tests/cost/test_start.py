@@ -18,7 +18,7 @@ TIMED_PYTHON = [sys.executable, "-X", "importtime"]
 PACKAGES = {"toolsearch", "msgspec", "typing_extensions", "cachetools"}
 """All that the opening may import from outside the standard library."""
 NOT_YET = (
-    *("_ssl", "argparse", "email", "http", "shutil", "tempfile", "urllib.request"),
+    *("_ssl", "argparse", "difflib", "email", "http", "shutil", "tempfile", "urllib.request"),
     *(f"toolsearch.{part}" for part in ("audit", "install", "report", "scripts", "ui")),
     *(f"toolsearch.downstream.{part}" for part in ("connection", "logs", "oauth", "supervisor")),
     *("toolsearch.cli.commands", "toolsearch.serve.http", "toolsearch.store.postgres"),

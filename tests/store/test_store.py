@@ -4,9 +4,9 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from tests.harness.waiting import PATIENCE
 from tests.harness.workshop import tool

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.named_tools import NamedTools, name_tools, verbatim_tools
@@ -13,8 +14,7 @@ from toolsearch.protocol.messages import Json
 _UNLISTED = Listing()
 
 
-@dataclass(frozen=True, eq=False)
-class ServerTools:
+class ServerTools(Struct, frozen=True, eq=False):
     """One server's part of the catalog."""
 
     settings: ServerSettings

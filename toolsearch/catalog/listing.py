@@ -1,7 +1,9 @@
 """What one server offers, as it said it."""
 
-from dataclasses import dataclass, field, fields, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.protocol.messages import Json
@@ -10,8 +12,7 @@ ENTRY_KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "templates
 """Each list of a listing, and the field that tells its entries apart."""
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     """A server's tools, prompts, resources and instructions."""
 
     tools: Definitions = field(default_factory=Definitions)
@@ -53,7 +54,7 @@ class Listing:
         return replace(self, **same)
 
 
-_BESIDE_TOOLS = [item.name for item in fields(Listing) if item.name != "tools"]
+_BESIDE_TOOLS = [name for name in Listing.__struct_fields__ if name != "tools"]
 
 
 def _by(key: str, entries: tuple[Json, ...]) -> dict[str, Json]:

@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
+
+from msgspec import Struct
 
 from toolsearch.catalog.names import RESERVED, SEPARATOR, public_name, unaltered_name
 from toolsearch.catalog.signature import signature
@@ -46,8 +47,7 @@ def claims_read_only(definition: Json) -> bool:
     return object_at(definition, "annotations").get("readOnlyHint") is True
 
 
-@dataclass(frozen=True, eq=False)
-class Tool:
+class Tool(Struct, frozen=True, eq=False, dict=True):
     """One tool, under its server's name for it and under the name that clients see."""
 
     server: str
@@ -57,7 +57,7 @@ class Tool:
     public: str
     former: str
     """Its public name in the first release, which rules and clients may still hold."""
-    read: Callable[[], Json] = field(repr=False)
+    read: Callable[[], Json]
     """Unpacks its definition."""
     builtin: bool = False
     """It is the proxy's own, and belongs to no server."""

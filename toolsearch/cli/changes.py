@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict
 
 from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
@@ -32,7 +33,7 @@ def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     held = [config.servers[c.server].hold_changes and c.after is not None for c in found]
     if as_json:
         rows = [
-            {**vars(change), "change": change.kind, "held": is_held}
+            {**asdict(change), "change": change.kind, "held": is_held}
             for change, is_held in zip(found, held, strict=True)
         ]
         say_json({"changes": rows})

@@ -5,8 +5,9 @@ So the answer is wide where the ranking is unsure, and still small.
 """
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, zip_longest
+
+from msgspec import Struct
 
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL
 from toolsearch.catalog.schema import without_unused_definitions
@@ -26,8 +27,7 @@ _BRIEF_BYTES = 72
 """For the summary of a hit that is far down the list."""
 
 
-@dataclass(frozen=True)
-class Width:
+class Width(Struct, frozen=True):
     """How many of a query's hits an answer shows. `python -m bench.answers --tune` chose these."""
 
     margin: float
@@ -45,8 +45,7 @@ ONE_QUERY = Width(margin=2.25, fewest=3, most=25, signatures=2)
 SEVERAL_QUERIES = Width(margin=2.25, fewest=2, most=8, signatures=1)
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     """What one query found, best first, before it is laid out."""
 
     form: str

@@ -1,12 +1,11 @@
 """Where clients cut what a server tells them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from toolsearch.errors import ConfigError
 
 
-@dataclass(frozen=True)
-class ClientLimits:
+class ClientLimits(Struct, frozen=True):
     """The characters of two texts, and the number of tools, that a client takes. None for any."""
 
     description: int | None = None

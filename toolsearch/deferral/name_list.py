@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
 from heapq import nsmallest
+
+from msgspec import Struct
 
 from toolsearch.catalog.names import valid_prefix
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, one_line, tokens
@@ -13,8 +14,7 @@ _SOME = "Deferred tools by server (list cut; search finds all). Full name: serve
 _SERVERS = "Servers of the deferred tools (list cut; search finds all):"
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Struct, frozen=True):
     """One server's line in the list."""
 
     server: str

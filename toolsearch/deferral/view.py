@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.catalog.lookup import NameTable, ReadyGroup
@@ -25,8 +27,7 @@ from toolsearch.deferral.tools_by_name import ToolsByName
 from toolsearch.protocol.messages import Json, object_at
 
 
-@dataclass(frozen=True)
-class Audience:
+class Audience(Struct, frozen=True):
     """All that makes one client's view differ from another's."""
 
     profile: str = ""

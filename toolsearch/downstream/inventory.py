@@ -4,8 +4,9 @@ import asyncio
 import math
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import ENTRY_KEYS, Listing

@@ -9,9 +9,10 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
 
 from toolsearch.catalog.lookup import NameTable
 
@@ -29,8 +30,7 @@ _SELECT = "select:"
 _REQUIRED = re.compile(r"(?<!\S)\+([^\W\d][\w-]*(?:\.[\w-]+)*)")
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(Struct, frozen=True):
     """A parsed query.
 
     `selected` holds the names of a `select:` query, and is None for any other. `required` holds
@@ -58,8 +58,7 @@ def parse_query(text: str) -> Query:
     return Query(None, tuple(required), _REQUIRED.sub(r"\1", text))
 
 
-@dataclass(frozen=True)
-class Matches:
+class Matches(Struct, frozen=True):
     """What a query found: positions in a name table with their scores, best first."""
 
     form: Literal["selected", "listing", "exact", "ranked"]

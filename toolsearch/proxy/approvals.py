@@ -1,11 +1,11 @@
 """Which definitions the user has accepted. A server's first listing counts as accepted."""
 
-import difflib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from toolsearch.catalog.blocks import Block
 from toolsearch.catalog.listing import Listing
@@ -19,8 +19,7 @@ INSTRUCTIONS = ""
 """Stands for a server's instructions among its tools' names. They reach the model too."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """A tool whose definition differs from the one that the user accepted."""
 
     server: str
@@ -37,7 +36,9 @@ class Change:
     @property
     def diff(self) -> list[str]:
         """The lines of a unified diff, without its two headers."""
-        return list(difflib.unified_diff(_lines(self.before), _lines(self.after), lineterm=""))[2:]
+        from difflib import unified_diff  # Not needed for the start.
+
+        return list(unified_diff(_lines(self.before), _lines(self.after), lineterm=""))[2:]
 
 
 def _lines(definition: Any) -> list[str]:

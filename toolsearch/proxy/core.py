@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from msgspec.structs import replace
+
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.names import valid_prefix
 from toolsearch.catalog.text import one_line
@@ -68,7 +70,8 @@ class ProxyCore:
             self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
         )
         self.pool = Pool(config, self._host)
-        self.snapshot = Snapshot(config, {}, self._skills, frozenset())
+        self.snapshot = Snapshot(replace(config, servers={}), {}, self._skills, frozenset())
+        """It has no servers until `load`."""
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []
         """Called with the old snapshot and the new."""
         self.recorders: list[Callable[[CallRecord], None]] = [Recorder(self.storage)]

@@ -7,12 +7,12 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
+from msgspec import Struct, field
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.downstream.tasks import Tasks
@@ -34,8 +34,7 @@ _LOAD_SECONDS = 0.25
 """A search waits this long for what was learned, so a slow database costs little."""
 
 
-@dataclass
-class _Search:
+class _Search(Struct):
     """A recent search, and the call that it is taken to have led to."""
 
     query: str

@@ -4,7 +4,10 @@ import contextlib
 import os
 import time
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
@@ -19,8 +22,7 @@ _RESAVE_SECONDS = 3600
 """An unchanged listing is saved again only to show that it is still fresh."""
 
 
-@dataclass(frozen=True)
-class KeyedListing:
+class KeyedListing(Struct, frozen=True):
     """A listing, with the launch settings and the folder that it was made with."""
 
     key: ListingKey
@@ -38,16 +40,20 @@ class Listings:
         """By identity and server, what its own connection lists where that differs."""
         self.capabilities: Json = {}
         self._slow: set[str] = set()
-        self._keys: dict[str, tuple[object, ListingKey]] = {}
-        """By server, with what it was made of."""
+        self._keys: dict[str, tuple[ServerSettings, ListingKey]] = {}
+        """By server, with the settings that it was made of."""
+        self._digests: dict[tuple[Path, str] | None, tuple[str, str]] = {}
+        """Of a folder and of the capabilities, by the folder, which most servers share."""
+        self._keyed_with: tuple[Json, str] | None = None
         self._checking: dict[str, float] = {}
         """The servers that are listed since another proxy saved a listing, and when it did."""
 
     def key(self, server: ServerSettings) -> ListingKey:
-        inputs = (server, server.environment, self.capabilities, self._store.database.salt)
+        if (shared := (self.capabilities, self._store.database.salt)) != self._keyed_with:
+            self._keyed_with, self._keys, self._digests = shared, {}, {}
         known = self._keys.get(server.name)
-        if known is None or known[0] != inputs:
-            known = self._keys[server.name] = (inputs, self._make_key(server))
+        if known is None or known[0] is not server:
+            known = self._keys[server.name] = (server, self._make_key(server))
         return known[1]
 
     def keep_only(self, names: Container[str]) -> None:
@@ -56,14 +62,14 @@ class Listings:
                 del by_server[name]
 
     def _make_key(self, server: ServerSettings) -> ListingKey:
-        digest = self._store.digest
-        folder = ""
-        if server.transport == "stdio":
+        digest, is_local = self._store.digest, server.transport == "stdio"
+        place = (server.environment.folder, server.cwd or ".") if is_local else None
+        if place not in self._digests:
+            folder = ""
             with contextlib.suppress(OSError):  # The folder may have been deleted.
-                folder = os.path.abspath(server.environment.folder / (server.cwd or "."))
-        return ListingKey(
-            server.name, digest(server.launch), digest(folder), digest(self.capabilities)
-        )
+                folder = os.path.abspath(Path(*place)) if place else ""
+            self._digests[place] = digest(folder), digest(self.capabilities)
+        return ListingKey(server.name, digest(server.launch), *self._digests[place])
 
     def of(self, server: ServerSettings) -> SavedListing | None:
         """The listing made with the server's present launch settings."""

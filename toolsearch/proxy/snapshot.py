@@ -3,8 +3,9 @@
 import copy
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from toolsearch.catalog.catalog import Catalog, build_catalog
 from toolsearch.catalog.listing import Listing

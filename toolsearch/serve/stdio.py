@@ -1,7 +1,8 @@
 """Serves the one client that started this process."""
 
 import asyncio
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from toolsearch.deferral.client_limits import limits_for_self_declared
 from toolsearch.deferral.view import Audience

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
@@ -18,8 +19,7 @@ _SCHEMA = {
 }
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(Struct, frozen=True):
     """The skills that were found, listed as tools."""
 
     listing: Listing = field(default_factory=Listing)

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from toolsearch.catalog.blocks import Block, Definitions
 from toolsearch.catalog.listing import Listing
-from toolsearch.protocol.messages import Json, encode
+from toolsearch.protocol.messages import Json, decode, encode
 from toolsearch.store.database import Database, StoreError, Transaction
 from toolsearch.store.queries import Queries, batches, revise, storable
 from toolsearch.store.records import ListingKey, SavedListing
@@ -153,7 +152,7 @@ class ListingQueries(Queries):
             query = f"SELECT id, checksum, outline, body FROM blocks WHERE id IN {marks}"
             for block_id, checksum, outline, body in db.run(query, some):
                 if checksum == _checksum(outline, body):
-                    names, marked = json.loads(outline)
+                    names, marked = decode(outline)[0]
                     blocks[block_id] = Block(block_id.partition(":")[2], names, marked, body)
                 else:
                     self._damaged.add(block_id)
@@ -195,7 +194,7 @@ def _is_of_earlier_format(body: bytes) -> bool:
 
 def _parsed(body: bytes) -> Json | None:
     try:
-        return dict(json.loads(body if _is_of_earlier_format(body) else zlib.decompress(body)))
+        return dict(decode(body if _is_of_earlier_format(body) else zlib.decompress(body))[0])
     except (ValueError, TypeError, AttributeError, zlib.error):
         return None
 

@@ -1,7 +1,8 @@
 """The rows that a store takes and gives."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolsearch.catalog.listing import Listing
 
@@ -15,8 +16,7 @@ class ListingKey(NamedTuple):
     capabilities: str
 
 
-@dataclass(frozen=True)
-class SavedListing:
+class SavedListing(Struct, frozen=True):
     """A server's listing, as it was read from the store."""
 
     listing: Listing

@@ -1,8 +1,9 @@
 """What the registry needs to know of a built-in tool."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import Settings
@@ -15,8 +16,7 @@ LOCAL_READ = {"readOnlyHint": True, "openWorldHint": False}
 """The annotations of a tool that changes nothing and reaches no server."""
 
 
-@dataclass(frozen=True)
-class Builtin:
+class Builtin(Struct, frozen=True, dict=True):
     """A tool of the proxy's own. A listed one is sent on every turn, so each byte of it counts."""
 
     name: str

@@ -1,9 +1,9 @@
 """Authenticates a request by its bearer token, and gives it an identity and a profile."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from msgspec import structs
+from msgspec.structs import replace
 from starlette.datastructures import Headers
 
 from toolsearch.config.settings import ServiceSettings
@@ -50,7 +50,7 @@ class Authenticator:
     def reconfigure(self, settings: ServiceSettings) -> None:
         # No reload turns authentication off, even on loopback: a reverse proxy may be in front.
         needs_token = self.settings.needs_token or settings.needs_token
-        self.settings = structs.replace(settings, needs_token=needs_token)
+        self.settings = replace(settings, needs_token=needs_token)
         self._tokens = {_digest(token.secret): token for token in reversed(settings.tokens)}
         issuer = settings.oidc.issuer if settings.oidc else None
         if issuer != (self._keys.issuer if self._keys else None):
