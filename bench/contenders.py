@@ -13,6 +13,7 @@ from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe, Reply
 
 SERVER = "catalog"
+BARE = "bare Python server of one tool"
 _PEERS = Path(__file__).with_name("peers")
 _IDLE_CHECKS, _IDLE_SECONDS, _IDLE_PERCENT = 240, 0.5, 5
 
@@ -73,6 +74,12 @@ def direct(stage: Stage) -> Contender:
     return Contender("no proxy", stage.launch(SERVER), clean_environment(), lambda tool: (tool, {}))
 
 
+def bare_server(stage: Stage) -> Contender:
+    """Return a server on the standard library alone, started as plain `python FILE`."""
+    command = [sys.executable, REPLAY, stage.recording(SERVER)]
+    return Contender(BARE, command, clean_environment(), lambda tool: (tool, {}))
+
+
 def search(probe: Probe, query: str) -> Reply:
     return probe.call("search_tools", {"query": query})
 
@@ -85,15 +92,15 @@ def call(probe: Probe, route: Route, tool: str) -> float:
     return reply.seconds
 
 
-def wait_until_idle(probe: Probe) -> None:
-    """Wait for work in the background to end.
+def wait_until_idle(probe: Probe, seconds: float = _IDLE_SECONDS) -> None:
+    """Wait for work in the background to end, and for `seconds` of quiet.
 
     Until its vectors are loaded, toolsearch may answer by keyword alone. On a very large catalog
     that lasts past the first search, and timing it would be timing something else.
     """
     process = psutil.Process(probe.pid)
     for _ in range(_IDLE_CHECKS):
-        if process.cpu_percent(_IDLE_SECONDS) < _IDLE_PERCENT:
+        if process.cpu_percent(seconds) < _IDLE_PERCENT:
             return
     raise ToolsearchError("A proxy stayed busy with nothing to answer, so it cannot be timed.")
 

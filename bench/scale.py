@@ -1,85 +1,113 @@
-"""Search time and memory at 120,000 tools, through the real proxy: `python -m bench.scale`.
+"""The proxy at 120,000 tools, beside itself at 500 and 3,000: `python -m bench.scale`.
 
 The catalog is ten servers that each offer the same 12,000 real tools. Embedding them would take a
-quarter of an hour, so their vectors are random. FAISS compares a query with every vector, so its
-time does not depend on their values; the hits mean nothing.
+quarter of an hour, so one server's vectors are the model's, and the others' are noisy copies.
 """
 
 import argparse
-import tempfile
-from contextlib import closing
-from pathlib import Path
-
-import numpy as np
+import subprocess
+import sys
+from dataclasses import replace
 
 from bench import contenders
 from bench.contenders import SERVER
-from bench.sets import load_queries
-from bench.speed import QUERIES
-from bench.stage import SMITHERY, Stage, one_server, run
-from bench.tables import hardware, megabytes, print_table
-from bench.timing import (
-    CALL,
-    FIRST_LIST,
-    FIRST_SEARCH,
-    MEMORY,
-    SEARCH,
-    time_requests,
-    time_starts,
-)
-from toolsearch.config.settings import EmbeddingSettings
+from bench.noisy_copies import plant_vectors, share_kept
+from bench.sets import INVENTORIES, load_queries
+from bench.speed import COLUMNS, QUERIES, SMALL, USUAL, figures, plain_tool, stage_of
+from bench.stage import INDEXES, SMITHERY, Stage, checkout_folder, one_server, run
+from bench.tables import hardware, print_table
+from bench.targets import OTHER, OURS, Target, print_verdicts, sized
+from bench.timing import FIRST_LIST, MEMORY, SEARCH, time_requests, time_starts
 from toolsearch.errors import ToolsearchError
-from toolsearch.index.arrays import unit
-from toolsearch.index.documents import Document
-from toolsearch.index.embedders import load_embedder
-from toolsearch.index.vectors import to_bytes, vector_key, views
-from toolsearch.index.weights import TUNED
-from toolsearch.report.sections import duration
-from toolsearch.store.opening import open_store
 
-_STARTS = 3
+MIN_KEPT = 0.99
+# A checkout's model and keys are its own, so its own code plants its vectors.
+_PLANT = """
+import pathlib, sys
+from bench.scale import Stage, plant_vectors
+plant_vectors(Stage(*map(pathlib.Path, sys.argv[1:])))
+"""
 
 
-def plant_vectors(stage: Stage) -> None:
-    """Save a random vector for each tool, where the proxy will take it for the model's."""
-    tools = stage.view(start="all").tools.values()
-    keys = [
-        vector_key(views(Document.from_tool(tool.server, tool.raw, ""), TUNED)) for tool in tools
+def targets(tools: int) -> list[Target]:
+    large = sized(OURS, tools)
+    return [
+        Target(
+            f"{COLUMNS[measure]} at {tools:,} tools / {name}",
+            (measure, large),
+            (measure, under),
+            limit,
+        )
+        for measure, name, under, limit in (
+            (FIRST_LIST, f"at {SMALL:,}", sized(OURS, SMALL), 1.5),
+            (SEARCH, f"at {USUAL:,}", sized(OURS, USUAL), 1.5),
+            (MEMORY, OTHER, sized(OTHER, tools), 0.45),
+        )
     ]
-    embedder = load_embedder(EmbeddingSettings())
-    shape = len(keys), embedder.embed_queries(["any text"]).shape[1]
-    vectors = unit(np.random.default_rng(0).standard_normal(shape, dtype=np.float32))
-    with closing(open_store(stage.index)) as store:
-        store.save_vectors(embedder.id, dict(zip(keys, map(to_bytes, vectors), strict=True)))
+
+
+def plant_in_checkout(stage: Stage) -> None:
+    command = [sys.executable, "-P", "-c", _PLANT, stage.config, stage.index]
+    done = subprocess.run(command, env=stage.environment, capture_output=True, text=True)
+    if done.returncode:
+        raise ToolsearchError(f"{stage.checkout} could not plant vectors: {done.stderr[-600:]}")
+
+
+def _all_queries() -> list[str]:
+    sets = (QUERIES, (QUERIES[0],), (INVENTORIES,))
+    return list(dict.fromkeys(each.query for names in sets for each in load_queries(*names)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.scale", description=__doc__)
     parser.add_argument("--servers", type=int, default=10, help="how many (default 10)")
     parser.add_argument("--tools", type=int, default=12_000, help="on each (default 12,000)")
+    parser.add_argument(
+        "--checkout",
+        type=checkout_folder,
+        metavar="DIR",
+        help="another checkout, such as a release",
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="starts of each (default 5)")
+    parser.add_argument("--no-exact", action="store_true", help="do not compare with exact search")
     options = parser.parse_args()
-    if min(options.servers, options.tools) < 1:
-        parser.error("--servers and --tools must be at least 1")
+    if min(options.servers, options.tools, options.rounds) < 1:
+        parser.error("--servers, --tools and --rounds must be at least 1")
 
     tools = one_server(options.tools)
     names = [SERVER, *(f"copy{number}" for number in range(1, options.servers))]
-    queries = [labelled.query for labelled in load_queries(*QUERIES)]
-    tool = next(t["name"] for t in one_server(100) if not t["inputSchema"].get("required"))
-    # Not under indexes/, where nothing should hold vectors that are not the model's.
-    with tempfile.TemporaryDirectory() as folder:
-        stage = Stage.build(Path(folder), "servers", {name: {"tools": tools} for name in names})
-        plant_vectors(stage)
-        if embedded := stage.make_index():
-            raise ToolsearchError(f"The proxy missed {embedded:,} planted vectors. Fix their keys.")
-        ours = contenders.toolsearch(f"{len(tools) * len(names):,}", stage)
-        medians = time_starts([ours], _STARTS) | time_requests([ours], queries, tool)
+    total = len(tools) * len(names)
+    if total in (SMALL, USUAL):
+        parser.error(f"{total:,} tools would be compared with themselves; choose another size")
+    folder = INDEXES / "scale" / f"{len(names)}x{len(tools)}"
+    large = Stage.build(folder, "servers", {name: {"tools": tools} for name in names})
+    large.prepare(plant_vectors)
+    stages = {SMALL: stage_of(SMALL), USUAL: stage_of(USUAL), total: large}
+    everyone = []
+    for size, stage in stages.items():
+        stage.prepare()
+        everyone.append(contenders.toolsearch(sized(OURS, size), stage))
+        if options.checkout:
+            other = stage.run_by(options.checkout)
+            other.prepare(plant_in_checkout if stage is large else None)
+            everyone.append(contenders.toolsearch(sized(OTHER, size), other))
 
-    times = [duration(medians[m, ours.title]) for m in (FIRST_LIST, FIRST_SEARCH, SEARCH, CALL)]
+    # No ratio needs the other checkout's first search, which can take most of the run.
+    started = [replace(each, searches=each.title.startswith(OURS)) for each in everyone]
+    queries = [labelled.query for labelled in load_queries(*QUERIES)]
+    medians = time_starts(started, options.rounds)
+    medians |= time_requests(everyone, queries, plain_tool(tools))
+
     print(f"{hardware()}.\n")
-    print_table(
-        ["tools", "spawn to first `tools/list`", "to first search", "a search", "a call", "memory"],
-        [[ours.title, *times, megabytes(medians[MEMORY, ours.title])]],
-    )
+    print_table(["", *COLUMNS.values()], figures(everyone, medians))
+    print_verdicts(targets(total), medians)
+    if not options.no_exact:
+        kept = share_kept(large, queries := _all_queries())
+        verdict = "met" if kept >= MIN_KEPT else "**missed**"
+        print_table(
+            ["queries", "kept of exact search's first five", "at least", "target"],
+            [[len(queries), f"{kept:.2%}", f"{MIN_KEPT:.0%}", verdict]],
+        )
 
 
 if __name__ == "__main__":

@@ -2,20 +2,20 @@
 
 import argparse
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from bench import contenders
-from bench.contenders import SERVER, Contender
+from bench.contenders import BARE, SERVER, Contender
 from bench.sets import load_queries
-from bench.stage import INDEXES, SMITHERY, Stage, one_server, run
+from bench.stage import INDEXES, SMITHERY, Stage, checkout_folder, one_server, run
 from bench.tables import hardware, megabytes, print_table
+from bench.targets import OTHER, OURS, Target, print_verdicts, sized
 from bench.timing import (
     CALL,
+    EMBEDDING,
     FIRST_LIST,
     FIRST_SEARCH,
     IMPORT,
@@ -26,14 +26,17 @@ from bench.timing import (
     time_requests,
     time_starts,
 )
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.errors import ToolsearchError
+from toolsearch.index.embedders import load_embedder
 from toolsearch.protocol.messages import Json
 from toolsearch.report.sections import duration
 
 SMALL, USUAL, LARGE = 500, 3000, 12_029
 INDEXED = (100, 1100, 3100)
 QUERIES = ("livemcpbench", "queries-agent.jsonl")
-OTHER, MAX_SLOWDOWN = "the other checkout", 1.1
-_COLUMNS = {
+MAX_SLOWDOWN = 1.1
+COLUMNS = {
     FIRST_LIST: "spawn to first `tools/list`",
     FIRST_SEARCH: "spawn to first search",
     SEARCH: "a search",
@@ -42,57 +45,49 @@ _COLUMNS = {
 }
 
 
-def ours(tools: int) -> str:
-    return "toolsearch" if tools == USUAL else f"toolsearch, {tools:,} tools"
-
-
-@dataclass(frozen=True)
-class Target:
-    """One median may be at most `limit` times another."""
-
-    title: str
-    over: tuple[str, str]
-    under: tuple[str, str]
-    limit: float
+def _target(measure: str, tools: int, name: str, under: tuple[str, str], limit: float) -> Target:
+    title = f"{COLUMNS[measure]} at {tools:,} tools / {name}"
+    return Target(title, (measure, sized(OURS, tools)), under, limit)
 
 
 def _beside(peer: str, measure: str, limit: float, tools: int = USUAL) -> Target:
-    size = "" if tools == USUAL else f" at {tools:,} tools"
-    title = f"{_COLUMNS[measure]}{size} / {peer}"
-    return Target(title, (measure, ours(tools)), (measure, peer), limit)
+    return _target(measure, tools, peer, (measure, peer), limit)
 
 
 TARGETS = (
     _beside("FastMCP", FIRST_LIST, 0.2),
-    Target(f"{_COLUMNS[FIRST_LIST]} / `import mcp`", (FIRST_LIST, ours(USUAL)), (IMPORT, ""), 0.5),
+    _target(FIRST_LIST, USUAL, "`import mcp`", (IMPORT, ""), 0.5),
+    _target(FIRST_LIST, LARGE, f"at {SMALL:,}", (FIRST_LIST, sized(OURS, SMALL)), 1.2),
+    _beside(BARE, FIRST_LIST, 6, LARGE),
     _beside("FastMCP", FIRST_SEARCH, 0.75),
     _beside("minimal SDK proxy", CALL, 1.25, SMALL),
     _beside("minimal SDK proxy", CALL, 1.25, LARGE),
+    _beside("mcp-compressor", CALL, 1.5),
     _beside("FastMCP", SEARCH, 1 / 50),
-    Target(
-        f"a search at {LARGE:,} tools / at {USUAL:,}",
-        (SEARCH, ours(LARGE)),
-        (SEARCH, ours(USUAL)),
-        2,
-    ),
+    _target(SEARCH, USUAL, "embedding its query alone", (EMBEDDING, ""), 2),
+    _target(SEARCH, LARGE, f"at {USUAL:,}", (SEARCH, sized(OURS, USUAL)), 2),
     _beside("FastMCP", MEMORY, 1.25),
 )
 
 
-def verdicts(medians: Medians) -> Iterator[list[str]]:
-    for target in TARGETS:
-        if target.under in medians:
-            ratio = medians[target.over] / medians[target.under]
-            verdict = "met" if ratio <= target.limit else "**missed**"
-            yield [target.title, f"{ratio:.3g}", f"{target.limit:g}", verdict]
-        else:
-            yield [target.title, "not run", f"{target.limit:g}", ""]
+def stage_of(size: int) -> Stage:
+    """Return one server with so many tools."""
+    recording = {SERVER: {"tools": one_server(size)}}
+    return Stage.build(INDEXES / "speed" / str(size), "servers", recording)
 
 
-def against_checkout(medians: Medians, title: str) -> Iterator[list[str]]:
-    """Yield each median of the contender `title` as a ratio to the other checkout's."""
-    for measure, column in _COLUMNS.items():
-        ratio = medians[measure, title] / medians[measure, OTHER]
+def plain_tool(tools: Sequence[Json]) -> str:
+    """Return the name of the first tool that needs no arguments."""
+    for tool in tools:
+        if not tool["inputSchema"].get("required"):
+            return str(tool["name"])
+    raise ToolsearchError(f"All {len(tools)} tools need arguments, so none is called. Use more.")
+
+
+def against_checkout(medians: Medians, tools: int) -> Iterator[list[str]]:
+    """Yield each median at one size as a ratio to the other checkout's."""
+    for measure, column in COLUMNS.items():
+        ratio = medians[measure, sized(OURS, tools)] / medians[measure, sized(OTHER, tools)]
         verdict = "met" if ratio <= MAX_SLOWDOWN else "**missed**"
         yield [column, f"{ratio:.3f}", f"{MAX_SLOWDOWN:g}", verdict]
 
@@ -107,7 +102,7 @@ def figures(everyone: Sequence[Contender], medians: Medians) -> Iterator[list[st
         return text
 
     for contender in everyone:
-        yield [contender.title, *(cell(measure, contender.title) for measure in _COLUMNS)]
+        yield [contender.title, *(cell(measure, contender.title) for measure in COLUMNS)]
 
 
 def indexing(sizes: Sequence[int]) -> Iterator[list[str]]:
@@ -142,32 +137,25 @@ def _program(text: str) -> Path:
     return Path(shutil.which(text) or text).absolute()
 
 
-def _checkout(text: str) -> Path:
-    # Without this check, Python would fall back on the installed package and compare it to itself.
-    if not Path(text, "toolsearch", "__main__.py").is_file():
-        raise argparse.ArgumentTypeError(f"{text} is not the root of a checkout of toolsearch")
-    return Path(text).resolve()
-
-
-def _contenders(options: argparse.Namespace, sizes: Sequence[int]) -> list[Contender]:
-    """Return this checkout at each size, then the others at the first size."""
+def _contenders(options: argparse.Namespace, sizes: Sequence[int], tool: str) -> list[Contender]:
+    """Return the checkouts at each size, then the others at the first size."""
     stages = {}
     for size in sizes:
-        recording = {SERVER: {"tools": one_server(size)}}
-        stages[ours(size)] = Stage.build(INDEXES / "speed" / str(size), "servers", recording)
-    shared = stages[ours(sizes[0])]
-    if options.checkout:
-        stages[OTHER] = shared.run_by(options.checkout)
-    for title, stage in stages.items():
-        print(f"Indexing for {title}, if that was not done before.", file=sys.stderr)
-        stage.make_index()
+        stage = stages[sized(OURS, size)] = stage_of(size)
+        if options.checkout:
+            stages[sized(OTHER, size)] = stage.run_by(options.checkout)
+    for stage in stages.values():
+        stage.prepare()
     everyone = [contenders.toolsearch(title, stage) for title, stage in stages.items()]
+    shared = stages[sized(OURS, sizes[0])]
     if options.fastmcp:
         everyone.append(contenders.fastmcp(options.fastmcp, shared))
     if options.compressor:
         everyone.append(contenders.compressor(options.compressor, shared))
     if not options.short:
-        everyone += [contenders.sdk_proxy(shared), contenders.direct(shared)]
+        recording = {SERVER: {"tools": [{"name": tool, "inputSchema": {"type": "object"}}]}}
+        bare = contenders.bare_server(Stage.build(INDEXES / "speed", "bare", recording))
+        everyone += [contenders.sdk_proxy(shared), contenders.direct(shared), bare]
     return everyone
 
 
@@ -176,7 +164,10 @@ def main() -> None:
     parser.add_argument("--fastmcp", type=_program, metavar="PYTHON", help="a Python with fastmcp")
     parser.add_argument("--compressor", type=_program, metavar="PROGRAM", help="mcp-compressor")
     parser.add_argument(
-        "--checkout", type=_checkout, metavar="DIR", help="another checkout, such as a release"
+        "--checkout",
+        type=checkout_folder,
+        metavar="DIR",
+        help="another checkout, such as a release",
     )
     parser.add_argument(
         "--short", action="store_true", help=f"only {SMALL} tools; no targets and no indexing"
@@ -188,19 +179,24 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     sizes = (SMALL,) if options.short else (USUAL, SMALL, LARGE)
-    everyone = _contenders(options, sizes)
+    tool = plain_tool(one_server(SMALL))
+    everyone = _contenders(options, sizes, tool)
     queries = [labelled.query for labelled in load_queries(*QUERIES)]
-    tool = next(t["name"] for t in one_server(SMALL) if not t["inputSchema"].get("required"))
-    medians = time_starts(everyone, options.rounds) | time_requests(everyone, queries, tool)
+    medians = time_starts(everyone, options.rounds, sdk=True)
+    embed = load_embedder(EmbeddingSettings()).embed_queries
+    medians |= time_requests(everyone, queries, tool, embed)
 
-    print(f'{hardware()}. `python -c "import mcp"` takes {duration(medians[IMPORT, ""])}.\n')
-    print_table([f"{sizes[0]:,} tools", *_COLUMNS.values()], figures(everyone, medians))
+    print(
+        f'{hardware()}. `python -c "import mcp"` takes {duration(medians[IMPORT, ""])}, '
+        f"and embedding a query {duration(medians[EMBEDDING, ''])}.\n"
+    )
+    print_table([f"{sizes[0]:,} tools", *COLUMNS.values()], figures(everyone, medians))
     if options.checkout:
         head = [f"this checkout / {options.checkout}", "measured", "at most", "target"]
-        print_table(head, against_checkout(medians, ours(sizes[0])))
+        print_table(head, against_checkout(medians, sizes[0]))
     if options.short:
         return
-    print_table(["ratio of medians", "measured", "at most", "target"], verdicts(medians))
+    print_verdicts(TARGETS, medians)
     if not options.no_indexing:
         head = ["`toolsearch index`", "embedded", "time", "for each tool added"]
         print_table(head, list(indexing(INDEXED)))

@@ -1,5 +1,6 @@
 """Puts recorded tools behind the real proxy: their servers, a config and a saved index."""
 
+import argparse
 import hashlib
 import json
 import os
@@ -8,9 +9,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,8 @@ PROGRAM = (sys.executable, "-P", "-m", "toolsearch")
 # Their schemas are malformed as published, and one of them makes FastMCP drop its whole server.
 _MALFORMED_ROWS = range(11_869, 11_875)
 _LONGEST_NAME = 38
+# A listing that is a day old would be refreshed in the middle of a run.
+_FRESH_SECONDS = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,40 @@ class Stage:
         places = ["--config", str(self.config), "--index", str(self.index)]
         return [*PROGRAM, name, *places, *arguments]
 
+    @cached_property
+    def servers(self) -> dict[str, Json]:
+        """The config's entries, by name."""
+        return dict(json.loads(self.config.read_bytes())["mcpServers"])
+
     def launch(self, server: str) -> list[str]:
         """Return the command that starts one of the servers."""
-        entry = json.loads(self.config.read_bytes())["mcpServers"][server]
-        return [entry["command"], *entry["args"]]
+        return [self.servers[server]["command"], *self.servers[server]["args"]]
+
+    def recording(self, server: str) -> Path:
+        return Path(self.launch(server)[-1])
+
+    def recorded_tools(self, server: str) -> list[Json]:
+        return list(json.loads(self.recording(server).read_bytes())["tools"])
+
+    def prepare(self, plant: Callable[["Stage"], None] | None = None) -> None:
+        """Make the index, unless the same code has lately indexed the same tools.
+
+        `plant` first saves a vector for every tool.
+        """
+        sources = sorted((self.checkout / "toolsearch").rglob("*.py"))
+        digest = hashlib.sha256(os.fsencode(Path.cwd()))  # A listing is saved for a folder.
+        for path in (self.config, *map(self.recording, self.servers), *sources):
+            digest.update(path.read_bytes())
+        receipt = self.index / "indexed"
+        fresh = receipt.exists() and time.time() - receipt.stat().st_mtime < _FRESH_SECONDS
+        if fresh and receipt.read_bytes() == digest.digest():
+            return
+        print(f"Making {self.index}. The first time, this can take minutes.", file=sys.stderr)
+        if plant:
+            plant(self)
+        if (embedded := self.make_index()) and plant:
+            raise ToolsearchError(f"The proxy missed {embedded:,} planted vectors. Fix their keys.")
+        receipt.write_bytes(digest.digest())
 
     def make_index(self) -> int:
         """Run `toolsearch index`, and return how many tools it embedded."""
@@ -136,6 +170,14 @@ def one_server(count: int) -> list[Json]:
         name = f"{name}_{at}" if name in tools else name
         tools[name] = row | {"name": name}
     return list(tools.values())
+
+
+def checkout_folder(text: str) -> Path:
+    """Check the value of `--checkout`."""
+    # Without this check, Python would fall back on the installed package and compare it to itself.
+    if not Path(text, "toolsearch", "__main__.py").is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not the root of a checkout of toolsearch")
+    return Path(text).resolve()
 
 
 def run(main: Callable[[], Any], sets: Sequence[str] = ()) -> None:

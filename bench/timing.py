@@ -5,15 +5,18 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 from bench.contenders import Contender, call, resident_bytes, search, wait_until_idle
 from bench.stage import clean_environment
+from toolsearch.report.probe import Probe
 
 FIRST_LIST, FIRST_SEARCH, IMPORT = "first list", "first search", "import mcp"
 SEARCH, CALL, SHORTCUT, MEMORY = "search", "call", "shortcut", "memory"
+EMBEDDING = "embedding"
 WARM_UP_QUERY = "what is the weather in a city"
 _CALL_TURNS = 25
 _CALLS_A_TURN = 20
@@ -24,8 +27,11 @@ _TURN_SECONDS = 0.1
 Medians = dict[tuple[str, str], float]
 
 
-def time_starts(contenders: Sequence[Contender], rounds: int) -> Medians:
-    """Time from the spawn. An unrecorded round comes first, to fill file and bytecode caches."""
+def time_starts(contenders: Sequence[Contender], rounds: int, *, sdk: bool = False) -> Medians:
+    """Time from the spawn. An unrecorded round comes first, to fill file and bytecode caches.
+
+    With `sdk`, each round also times a Python that only imports the SDK.
+    """
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     order = random.Random(0)
     for _ in range(rounds + 1):
@@ -36,14 +42,23 @@ def time_starts(contenders: Sequence[Contender], rounds: int) -> Medians:
                 if contender.searches:
                     search(probe, WARM_UP_QUERY)
                     samples[FIRST_SEARCH, contender.title].append(probe.age)
-        started = time.perf_counter()
-        subprocess.run([sys.executable, "-c", "import mcp"], env=clean_environment(), check=True)
-        samples[IMPORT, ""].append(time.perf_counter() - started)
+        if sdk:
+            command, started = [sys.executable, "-c", "import mcp"], time.perf_counter()
+            subprocess.run(command, env=clean_environment(), check=True)
+            samples[IMPORT, ""].append(time.perf_counter() - started)
     return {key: median(seconds[1:]) for key, seconds in samples.items()}
 
 
-def time_requests(contenders: Sequence[Contender], queries: Sequence[str], tool: str) -> Medians:
-    """Time searches, then read the memory, then time calls. No process gets a query twice."""
+def time_requests(
+    contenders: Sequence[Contender],
+    queries: Sequence[str],
+    tool: str,
+    embed: Callable[[Sequence[str]], object] | None = None,
+) -> Medians:
+    """Time searches, then read the memory, then time calls. No process gets a query twice.
+
+    `embed` takes its turn with each query too, in this process.
+    """
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     order = random.Random(0)
     with ExitStack() as stack:
@@ -56,10 +71,13 @@ def time_requests(contenders: Sequence[Contender], queries: Sequence[str], tool:
                 wait_until_idle(probe)
             running.append((contender, probe))
 
+        askers = {(SEARCH, c.title): partial(_searching, p) for c, p in running if c.searches}
+        if embed:
+            embed([WARM_UP_QUERY])
+            askers[EMBEDDING, ""] = partial(_embedding, embed)
         for query in dict.fromkeys(queries):
-            for contender, probe in order.sample(running, len(running)):
-                if contender.searches:
-                    samples[SEARCH, contender.title].append(search(probe, query).seconds)
+            for key in order.sample(list(askers), len(askers)):
+                samples[key].append(askers[key](query))
         for contender, probe in running:
             samples[MEMORY, contender.title].append(resident_bytes(probe))
 
@@ -78,3 +96,13 @@ def time_requests(contenders: Sequence[Contender], queries: Sequence[str], tool:
                     turn.append(call(probe, route, tool))
                 samples[key] += turn
     return {key: median(values) for key, values in samples.items()}
+
+
+def _searching(probe: Probe, query: str) -> float:
+    return search(probe, query).seconds
+
+
+def _embedding(embed: Callable[[Sequence[str]], object], query: str) -> float:
+    started = time.perf_counter()
+    embed([query])
+    return time.perf_counter() - started

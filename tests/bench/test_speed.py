@@ -1,16 +1,26 @@
 """That the speed benchmark measures what it says. No time is judged here."""
 
+import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from bench import contenders
-from bench.scale import plant_vectors
-from bench.speed import OTHER, against_checkout, indexing, verdicts
+from bench.change import CPU, WRITTEN, serving, time_changes
+from bench.noisy_copies import noisy
+from bench.scale import plant_in_checkout
+from bench.speed import TARGETS, against_checkout, indexing
 from bench.stage import Stage, one_server
-from bench.timing import CALL, FIRST_LIST, FIRST_SEARCH, MEMORY, SEARCH, time_requests
+from bench.targets import OTHER, OURS, sized, verdicts
+from bench.timing import CALL, EMBEDDING, FIRST_LIST, FIRST_SEARCH, MEMORY, SEARCH, time_requests
 from tests.harness.workshop import tool
 from toolsearch.errors import ToolsearchError
+from toolsearch.index.arrays import unit
+
+linux_only = pytest.mark.skipif(
+    sys.platform != "linux", reason="counts written bytes as Linux does"
+)
 
 
 @pytest.fixture
@@ -19,17 +29,75 @@ def stage(tmp_path):
 
 
 @pytest.mark.slow
-def test_every_contender_reaches_the_server_and_planted_vectors_are_used(stage):
-    plant_vectors(stage)
-    assert stage.make_index() == 0
+def test_every_contender_reaches_the_server(stage):
     everyone = [
         contenders.toolsearch("ours", stage),
         contenders.sdk_proxy(stage),
         contenders.direct(stage),
+        contenders.bare_server(stage),
     ]
-    medians = time_requests(everyone, ["do some work"], "work")
+    embedded = []
+    medians = time_requests(everyone, ["do some work"], "work", embedded.extend)
     shared = {(measure, each.title) for measure in (CALL, MEMORY) for each in everyone}
-    assert medians.keys() == {*shared, (SEARCH, "ours")}
+    assert medians.keys() == {*shared, (SEARCH, "ours"), (EMBEDDING, "")}
+    assert embedded[-1] == "do some work"
+
+
+@pytest.mark.slow
+def test_planted_vectors_are_used_and_a_tool_without_one_is_an_error(tmp_path):
+    recording = {"tools": [tool("work"), tool("rest"), tool("play")]}
+    stage = Stage.build(tmp_path, "copies", {"first": recording, "second": recording})
+    stage.prepare(plant_in_checkout)
+    with pytest.raises(ToolsearchError, match="missed 6 planted vectors"):
+        replace(stage, index=tmp_path / "empty").prepare(lambda stage: None)
+
+
+def test_an_index_is_made_again_only_for_other_tools_or_other_code(stage, tmp_path):
+    runs, program = tmp_path / "runs", tmp_path / "other" / "toolsearch" / "__main__.py"
+    program.parent.mkdir(parents=True)
+    program.with_name("__init__.py").touch()
+    code = f"""open({str(runs)!r}, "a").write("x"); print('{{"embedded": 0}}')"""
+    program.write_text(code)
+    other = stage.run_by(program.parent.parent)
+    other.index.mkdir()
+
+    def count_runs():
+        other.prepare()
+        return len(runs.read_text())
+
+    assert [count_runs(), count_runs()] == [1, 1]
+    program.write_text(f"{code}\n")
+    assert count_runs() == 2
+    other.recording("catalog").write_text('{"tools": []}')
+    assert count_runs() == 3
+
+
+def test_a_noisy_copy_is_near_its_original_and_like_no_other_copy():
+    chance = np.random.default_rng(0)
+    real = unit(chance.standard_normal((500, 384)))
+    first, second = noisy(real, chance), noisy(real, chance)
+    assert (first * real).sum(axis=1).mean() == pytest.approx(0.9, abs=0.01)
+    assert (first * second).sum(axis=1).mean() == pytest.approx(0.8, abs=0.01)
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_change_is_measured_on_a_copy_and_leaves_the_stage_as_it_was(stage):
+    stage.prepare()
+    files = [stage.recording("catalog"), stage.index / "index.sqlite"]
+    before = [file.read_bytes() for file in files]
+    medians = time_changes({"ours": stage}, "catalog", 1)
+    assert medians.keys() == {(CPU, "ours"), (WRITTEN, "ours")}
+    assert medians[WRITTEN, "ours"] > 4096  # More than its messages: a page of the database.
+    assert [file.read_bytes() for file in files] == before
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_change_that_search_does_not_show_is_not_measured(stage):
+    stage.prepare()
+    with serving(stage, "catalog") as proxy, pytest.raises(ToolsearchError, match="did not find"):
+        proxy.change_one_tool("Pull a molar.", "select:rest")
 
 
 def test_an_answer_that_is_not_that_of_the_tool_is_not_timed(stage):
@@ -51,19 +119,23 @@ def test_another_checkout_runs_its_own_code_on_its_own_index(stage, tmp_path):
 
 def test_this_checkout_may_be_a_tenth_slower_than_the_other():
     ours = {FIRST_LIST: 5, FIRST_SEARCH: 10, SEARCH: 11, CALL: 12, MEMORY: 10}
-    medians = {(m, "ours"): value for m, value in ours.items()} | {(m, OTHER): 10 for m in ours}
-    rows = {title: rest for title, *rest in against_checkout(medians, "ours")}
+    medians = {(measure, sized(OURS, 500)): value for measure, value in ours.items()}
+    medians |= {(measure, sized(OTHER, 500)): 10 for measure in ours}
+    rows = {title: rest for title, *rest in against_checkout(medians, 500)}
     assert rows["a search"] == ["1.100", "1.1", "met"]
     assert rows["a call"] == ["1.200", "1.1", "**missed**"]
 
 
 def test_a_target_is_met_missed_or_not_run():
-    medians = {(MEMORY, "toolsearch"): 130, (FIRST_LIST, "toolsearch"): 1}
-    medians |= {(MEMORY, "FastMCP"): 100, (FIRST_LIST, "FastMCP"): 10}
-    rows = {title: rest for title, *rest in verdicts(medians)}
-    assert rows["memory / FastMCP"] == ["1.3", "1.25", "**missed**"]
-    assert rows["spawn to first `tools/list` / FastMCP"] == ["0.1", "0.2", "met"]
-    assert rows["a search / FastMCP"][0] == "not run"
+    medians = {(MEMORY, sized(OURS, 3000)): 130, (MEMORY, "FastMCP"): 100}
+    for checkout, small, large in ((OURS, 10, 11), (OTHER, 20, 48)):
+        medians[FIRST_LIST, sized(checkout, 500)] = small
+        medians[FIRST_LIST, sized(checkout, 12_029)] = large
+    rows = {title: rest for title, *rest in verdicts(TARGETS, medians)}
+    assert rows["memory at 3,000 tools / FastMCP"] == ["not run", "1.3", "1.25", "**missed**"]
+    opening = rows["spawn to first `tools/list` at 12,029 tools / at 500"]
+    assert opening == ["2.4", "1.1", "1.2", "met"]
+    assert rows["a search at 3,000 tools / FastMCP"] == ["not run", "not run", "0.02", ""]
 
 
 @pytest.mark.data
