@@ -13,10 +13,12 @@ from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.session import LocalCaller, Session
 
 
-@pytest.mark.parametrize("rules", [{}, {"denyTools": ["delete_*"], "alwaysLoad": ["*_7"]}])
-def test_an_opening_unpacks_no_more_than_the_threshold_takes(tmp_path, monkeypatch, rules):
+@pytest.mark.parametrize(
+    ("rules", "pinned"), [({}, 0), ({"denyTools": ["*_8"], "alwaysLoad": ["*_7"]}, 1)]
+)
+def test_an_opening_unpacks_only_the_tools_that_it_lists(tmp_path, monkeypatch, rules, pinned):
     async def unpacked_by_opening(size):
-        async with saved_core(tmp_path / str(size), {"big": made_up(size)}, rules) as core:
+        async with saved_core(tmp_path, {"big": made_up(size)}, rules) as core:
             unpacked = count_unpacked(monkeypatch)
             await core.load({})
             session = Session(core)
@@ -25,9 +27,7 @@ def test_an_opening_unpacks_no_more_than_the_threshold_takes(tmp_path, monkeypat
             assert session.view.upfront_tokens > 50 * size
             return len(unpacked)
 
-    few = asyncio.run(unpacked_by_opening(500))
-    assert 0 < few < 250
-    assert asyncio.run(unpacked_by_opening(4000)) == few
+    assert asyncio.run(unpacked_by_opening(2000)) == pinned
 
 
 def test_with_its_files_saved_a_first_search_unpacks_only_what_it_shows(tmp_path, monkeypatch):

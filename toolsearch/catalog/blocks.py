@@ -6,9 +6,10 @@ an opening needs to know of its tools, so a definition is unpacked only when it 
 
 import json
 import zlib
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Self
 
@@ -31,6 +32,7 @@ from toolsearch.protocol.messages import Json, encode
 _USUAL_TOOLS, _MOST_TOOLS = 64, 128
 _FRAME_TOOLS = 8
 """Definitions that are compressed, and so unpacked, together."""
+_BODY = msgpack.Decoder(tuple[list[int], list[memoryview]])
 
 APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
 # Outlines are saved, so a change to these needs a new format of the index.
@@ -68,9 +70,9 @@ class Block(LazySequence[Json]):
         ]
         return cls(key, [d["name"] for d in definitions], marks, msgpack.encode([sizes, frames]))
 
-    @property
-    def sizes(self) -> list[int]:
-        return list(msgpack.decode(self.body)[0])
+    @cached_property
+    def sizes(self) -> Sequence[int]:
+        return array("I", _BODY.decode(self.body)[0])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -83,7 +85,7 @@ class Block(LazySequence[Json]):
 
 @lru_cache(4)
 def _unpack(block: Block, frame: int) -> list[bytes]:
-    return zlib.decompress(msgpack.decode(block.body)[1][frame]).split(b"\n")
+    return zlib.decompress(_BODY.decode(block.body)[1][frame]).split(b"\n")
 
 
 class Definitions(Chain[Json]):

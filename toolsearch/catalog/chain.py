@@ -22,7 +22,7 @@ class LazySequence(Sequence[_T]):
     def __getitem__(self, index: int | slice) -> _T | list[_T]:
         if isinstance(index, slice):
             return [self._item(position) for position in range(len(self))[index]]
-        return self._item(range(len(self))[index])
+        return self._item(index if 0 <= index < len(self) else range(len(self))[index])
 
     def __iter__(self) -> Iterator[_T]:
         return map(self._item, range(len(self)))
@@ -42,6 +42,11 @@ class Chain(LazySequence[_T]):
     def __iter__(self) -> Iterator[_T]:
         return chain.from_iterable(self._parts)
 
-    def _item(self, position: int) -> _T:
+    def locate(self, position: int) -> tuple[int, int]:
+        """Which part has an item, and where in that part it is."""
         part = bisect_right(self.starts, position) - 1
-        return self._parts[part][position - self.starts[part]]
+        return part, position - self.starts[part]
+
+    def _item(self, position: int) -> _T:
+        part, at = self.locate(position)
+        return self._parts[part][at]

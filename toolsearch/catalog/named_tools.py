@@ -66,8 +66,14 @@ class NamedTools(NameGroup[Tool]):
     def tokens(self) -> float:
         """The sum of the tools' `tokens`, with no definition unpacked."""
         sizes = [each for block in self.definitions.blocks for each in block.sizes]
-        names = size(compact("".join(self.public_names()))[1:-1])
+        names = _json_size("".join(self.public_names()))
         return (sum(sizes[at] for at in self.positions) + names) / BYTES_PER_TOKEN
+
+    def tokens_at(self, position: int) -> float:
+        """One tool's `tokens`, with its definition not unpacked."""
+        block, at = self.definitions.locate(self.positions[position])
+        public = self._names_at(position)[0]
+        return (self.definitions.blocks[block].sizes[at] + _json_size(public)) / BYTES_PER_TOKEN
 
     def every_name(self) -> set[str]:
         """Public and former."""
@@ -97,11 +103,17 @@ class NamedTools(NameGroup[Tool]):
         at = self.positions[position]
         return self._made.get(at) or self._made.setdefault(at, self._make(position))
 
+    def _names_at(self, position: int) -> tuple[str, str]:
+        return self.renamed.get(position) or (self.lead + self.names[position],) * 2
+
     def _make(self, position: int) -> Tool:
-        name = self.names[position]
-        public, former = self.renamed.get(position) or (self.lead + name,) * 2
+        name, (public, former) = self.names[position], self._names_at(position)
         read = partial(self.definitions.__getitem__, self.positions[position])
         return Tool(self.server, self.prefix, name, public, former, read)
+
+
+def _json_size(text: str) -> int:
+    return size(compact(text)) - len('""')
 
 
 def name_tools(

@@ -1,7 +1,7 @@
 """One server's tools as one profile sees them. It outlasts changes to other servers."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from toolsearch.catalog.blocks import APP_ONLY
@@ -31,6 +31,10 @@ class ServerView:
         self.tools = tools.only(allowed)
         loaded = pinned(tools, entry.settings, profile)
         self.pinned = [tools[at] for at in allowed if at in loaded] if loaded else []
+
+    def unpinned_tokens(self) -> Iterator[float]:
+        loaded, tools = {tool.name for tool in self.pinned}, self.tools
+        return (tools.tokens_at(at) for at, name in enumerate(tools.names) if name not in loaded)
 
     @cached_property
     def unpinned_names(self) -> Sequence[str]:

@@ -36,6 +36,8 @@ class Audience(Struct, frozen=True):
     def with_tool_limit_of(self, client_name: object) -> "Audience":
         """For a client of the service, which may take fewer tools than the others."""
         tools = self.limits.tools or limits_for_self_declared(client_name).tools
+        if tools == self.limits.tools:
+            return self
         return replace(self, limits=replace(self.limits, tools=tools))
 
 
@@ -97,7 +99,7 @@ class View:
         deferrable = sum(len(part.tools) - len(part.pinned) for part in self._counted)
         self._count = deferrable + len(self.pinned)
         self._too_many = deferrable > 0 and self._count > tool_limit(settings, limits)
-        self.deferred = self._too_many or defers(settings, (t.tokens for t in self.deferrable))
+        self.deferred = self._too_many or defers(settings, self._deferrable_tokens())
         self.upfront = {tool.public: tool for part in parts for tool in self._upfront_of(part)}
         self.searchable = self.deferred or len(self.upfront) < len(self.tools)
         described = [(b.name, b.describe(self)) for b in builtins if b.deferred]
@@ -123,7 +125,7 @@ class View:
         if self._too_many:
             limit = tool_limit(self.settings, self.limits)
             return f"{self._count:,} tools are more than the limit of {limit:,} (maxUpfrontTools)"
-        return reason(self.settings, sum(tool.tokens for tool in self.deferrable))
+        return reason(self.settings, sum(self._deferrable_tokens()))
 
     @cached_property
     def listed(self) -> tuple[Json, ...]:
@@ -243,6 +245,9 @@ class View:
     def near_names(self, name: str) -> list[str]:
         """It compares every name, so it is not for the event loop."""
         return near_names(name, self.tools.groups)
+
+    def _deferrable_tokens(self) -> Iterator[float]:
+        return (cost for part in self._counted for cost in part.unpinned_tokens())
 
     def _loads_all(self, part: ServerView) -> bool:
         """Skills are there to cost one name each, so they are deferred under the threshold too."""
