@@ -4,7 +4,6 @@ A block is the unit of change: it is saved, compared and indexed as one. Its out
 an opening needs to know of its tools, so a definition is unpacked only when it is asked for.
 """
 
-import json
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Self
 
-from msgspec import msgpack
+from msgspec import Raw, msgpack
 
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.names import is_valid_name
@@ -25,14 +24,14 @@ from toolsearch.catalog.tool import (
     fingerprint,
     is_app_only,
 )
-from toolsearch.protocol.messages import Json, encode
+from toolsearch.protocol.messages import Json, decode, encode
 
 # A block ends after a name whose hash is a multiple of the first, so that a tool which comes or
 # goes moves no other block's bounds.
 _USUAL_TOOLS, _MOST_TOOLS = 64, 128
 _FRAME_TOOLS = 8
 """Definitions that are compressed, and so unpacked, together."""
-_BODY = msgpack.Decoder(tuple[list[int], list[memoryview]])
+_FRAMES = msgpack.Decoder(tuple[Raw, list[memoryview]])
 
 APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
 # Outlines are saved, so a change to these needs a new format of the index.
@@ -72,20 +71,20 @@ class Block(LazySequence[Json]):
 
     @cached_property
     def sizes(self) -> Sequence[int]:
-        return array("I", _BODY.decode(self.body)[0])
+        return array("I", msgpack.decode(self.body)[0])
 
     def __len__(self) -> int:
         return len(self.names)
 
     def _item(self, position: int) -> Json:
         frame, line = divmod(position, _FRAME_TOOLS)
-        definition: Json = json.loads(_unpack(self, frame)[line])
+        definition: Json = decode(_unpack(self, frame)[line])[0]
         return definition
 
 
 @lru_cache(4)
 def _unpack(block: Block, frame: int) -> list[bytes]:
-    return zlib.decompress(_BODY.decode(block.body)[1][frame]).split(b"\n")
+    return zlib.decompress(_FRAMES.decode(block.body)[1][frame]).split(b"\n")
 
 
 class Definitions(Chain[Json]):

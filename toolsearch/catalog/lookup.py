@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Generic, Protocol, Self, TypeVar
@@ -36,6 +36,8 @@ class Named(Protocol):
 
 
 _N = TypeVar("_N", bound=Named)
+_Aliases = dict[str, int | tuple[int, ...]]
+"""One position, or several. A tuple for each tool would double the table's size."""
 
 
 class NameGroup(LazySequence[_N]):
@@ -63,18 +65,20 @@ class NameGroup(LazySequence[_N]):
         return len(self.names)
 
     @cached_property
-    def aliases(self) -> Mapping[str, tuple[int, ...]]:
-        """Positions, by each name in lower case that is not simply a prefix and another."""
-        found: dict[str, tuple[int, ...]] = {}
-        for position, name in enumerate(self.names):
-            alias = name if name.islower() else name.lower()
-            found[alias] = (*found.get(alias, ()), position)
+    def aliases(self) -> _Aliases:
+        """By each name in lower case that is not simply a prefix and another."""
+        pairs = [(n if n.islower() else n.lower(), at) for at, n in enumerate(self.names)]
         for position in self.altered:
             tool = self[position]
             others = {tool.short_name.lower(), tool.public.lower(), tool.former.lower()}
-            for alias in others - {tool.name.lower()}:
-                found[alias] = (*found.get(alias, ()), position)
+            pairs += [(alias, position) for alias in others - {tool.name.lower()}]
+        found: _Aliases = {}
+        for alias, position in pairs:
+            found[alias] = (*_each(found[alias]), position) if alias in found else position
         return found
+
+    def answering_to(self, alias: str) -> Sequence[int]:
+        return _each(self.aliases.get(alias.lower(), ()))
 
 
 class ReadyGroup(NameGroup[_N]):
@@ -155,13 +159,13 @@ class NameTable(Generic[_N]):
     def position(self, server: str, name: str) -> int | None:
         """The position of one server's tool, if it is there."""
         for start, group in self.groups:
-            for at in group.aliases.get(name.lower(), ()) if group.server == server else ():
+            for at in group.answering_to(name) if group.server == server else ():
                 if group.names[at] == name:
                     return start + at
         return None
 
     @cached_property
-    def _aliases(self) -> list[tuple[int, Mapping[str, tuple[int, ...]]]]:
+    def _aliases(self) -> list[tuple[int, _Aliases]]:
         return [(start, group.aliases) for start, group in self.groups]
 
     def _candidates(self, name: str) -> list[int]:
@@ -177,7 +181,7 @@ class NameTable(Generic[_N]):
                 for end in (lowered, *ends[:_MOST_ENDS])
                 for start, aliases in self._aliases
                 if end in aliases
-                for at in aliases[end]
+                for at in _each(aliases[end])
             }
         )
 
@@ -187,6 +191,10 @@ class NameTable(Generic[_N]):
             if found := [at for at in pool if wanted in map(fold, spellings(self.tools[at]))]:
                 return found
         return []
+
+
+def _each(positions: int | tuple[int, ...]) -> tuple[int, ...]:
+    return (positions,) if isinstance(positions, int) else positions
 
 
 def _public(tool: Named) -> list[str]:

@@ -130,7 +130,9 @@ def name_tools(
     plain: set[str] = set()
     doubtful: Sequence[int] = range(len(names))
     if not contested:
-        too_long = {at for at, name in enumerate(names) if len(name) > room}
+        too_long = set()
+        if max(map(len, names), default=0) > room:
+            too_long = {at for at, name in enumerate(names) if len(name) > room}
         if doubtful := sorted(too_long | definitions.marked(INVALID_NAME)):
             plain = set(names).difference(names[at] for at in doubtful)
     allocator = NameAllocator(

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from heapq import nsmallest
 
 from msgspec import Struct
 
@@ -21,7 +20,7 @@ class Group(Struct, frozen=True):
     prefix: str
     description: str
     names: Sequence[str]
-    """In any order."""
+    """Sorted."""
 
     @property
     def label(self) -> str:
@@ -65,7 +64,7 @@ def split_names(names: str, limit: int) -> tuple[str, str]:
 
 
 def _most_names(groups: Sequence[Group], budget: float) -> str:
-    """As many of each server's first names as fit. Those that cannot fit are not even sorted."""
+    """As many of each server's first names as fit."""
     counts = [len(group.names) for group in groups]
     room = budget * BYTES_PER_TOKEN - sum(len(group.label) for group in groups)
 
@@ -75,7 +74,7 @@ def _most_names(groups: Sequence[Group], budget: float) -> str:
     most = bisect_right(range(1, max(counts) + 1), room, key=fewest_bytes) if room > 0 else 0
     if not most:
         return ""
-    firsts = [nsmallest(most, group.names) for group in groups]
+    firsts = [group.names[:most] for group in groups]
 
     def naming(each: int) -> str:
         lines = (_line(group, first[:each]) for group, first in zip(groups, firsts, strict=True))

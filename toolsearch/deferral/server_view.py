@@ -38,12 +38,12 @@ class ServerView:
 
     @cached_property
     def unpinned_names(self) -> Sequence[str]:
-        """As the resident list writes them."""
+        """As the resident list writes them, and sorted."""
         if not self.pinned:
-            return self.tools.short_names
+            return sorted(self.tools.short_names)
         loaded = {tool.name for tool in self.pinned}
         pairs = zip(self.tools.names, self.tools.short_names, strict=True)
-        return [short for name, short in pairs if name not in loaded]
+        return sorted(short for name, short in pairs if name not in loaded)
 
 
 def server_views(

@@ -1,5 +1,6 @@
 """Search by vector, over the layers of one catalog."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -51,6 +52,8 @@ class DenseIndex:
             if among is not None:
                 usable = among.take(positions) & (True if usable is None else usable)
             found.append(positions[layer.candidates(query, count, usable)])
+        if len(found) == 1 and len(found[0]) <= count:  # An exact search, which has ordered them.
+            return found[0].astype(np.int64)
         pool = np.sort(np.concatenate(found)).astype(np.int64)
         return pool[highest(dot(self._vectors(pool), query), count)]
 
@@ -60,9 +63,13 @@ class DenseIndex:
         A z-score means the same for every model and query, so it can be added to other evidence.
         """
         vectors, (centre, sample) = self._vectors(positions), self._background
-        usual = dot(sample, query)
-        centred = dot(unit(vectors - centre), query)
-        return dot(vectors, query), (centred - usual.mean()) / (usual.std() + 1e-4)
+        cosines, usual = dot(vectors, query), dot(sample, query)
+        vectors -= centre
+        lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors)) + np.float32(1e-12)
+        mean = usual.sum() / len(usual)
+        usual -= mean
+        spread = math.sqrt(np.einsum("n,n->", usual, usual) / len(usual)) + 1e-4
+        return cosines, (dot(vectors, query) / lengths - mean) / np.float32(spread)
 
     def lacks(self, positions: Positions) -> Mask:
         """Tell which of these tools have no vector yet."""

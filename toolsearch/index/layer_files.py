@@ -83,8 +83,7 @@ def _table(path: Path) -> dict[str, Any] | None:
 def _map(path: Path) -> Arrays | None:
     if not derived.is_intact(path) or (table := _table(path)) is None:
         return None
-    with suppress(OSError):
-        os.utime(path)  # Files are pruned by last use.
+    derived.note_use(path)
     try:
         with path.open("rb") as file:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

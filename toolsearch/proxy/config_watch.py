@@ -22,8 +22,7 @@ class ConfigWatch:
         self._config = config
         self._extra: tuple[Path, ...] = ()
         self._seen = self._applied = self._stamps()
-        # A file's clock may be coarser than ours, and reading once more does no harm.
-        if _last_written([*config.files, *config.env_files]) > config.read_at - _CLOCK_SECONDS:
+        if may_be_edited(config):
             self._applied = []
 
     def edited(self) -> Config | None:
@@ -50,6 +49,11 @@ class ConfigWatch:
         config = self._config
         files = [*config.files, *config.env_files, *self._extra]
         return list(_stamps([*dict.fromkeys(files), *skill_files(config.settings.skills)]))
+
+
+def may_be_edited(config: Config) -> bool:
+    """Since it was read. A file's clock may be coarser than ours, so a recent file counts too."""
+    return _last_written([*config.files, *config.env_files]) > config.read_at - _CLOCK_SECONDS
 
 
 def _stamps(files: Iterable[Path]) -> Iterable[object]:

@@ -13,6 +13,7 @@ from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json,
 from toolsearch.proxy import pipeline
 from toolsearch.proxy.call import CallState, ToolCall
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.saved_opening import Opening
 from toolsearch.proxy.snapshot import Snapshot
 
 Elicit = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
@@ -37,6 +38,8 @@ class Session:
     """The servers whose instructions it got at its opening."""
     loaded: dict[str, bool] = field(default_factory=dict)
     """With `load: "list"`, found tools that have joined its list; true once it has read it."""
+    opening: Opening | None = None
+    """What stands in for its view until the core has started."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -56,10 +59,13 @@ class Session:
 
     def give_instructions(self) -> str:
         """Returns the proxy's instructions, and notes that searches need not repeat them."""
-        self.instructed = frozenset(self.view.resident_instructions)
-        return self.view.instructions
+        view = self.opening or self.view
+        self.instructed = frozenset(view.resident_instructions)
+        return view.instructions
 
     def list_tools(self) -> list[Json]:
+        if self.opening:
+            return list(self.opening.listed)
         view, self.loaded = self.view, dict.fromkeys(self.loaded, True)
         found = [view.tools[n] for n in self.loaded if n in view.tools and n not in view.upfront]
         return [*view.listed, *(always_loaded(view.definition(tool)) for tool in found)]

@@ -35,6 +35,8 @@ class Notifications:
             return differing(client.session.view_in(old), client.session.view_in(new))
 
         for client in self.legacy:
+            if client.session.opening:  # It has seen nothing of `old`.
+                continue
             loaded = [_loaded(client, client.session.view_in(snapshot)) for snapshot in (old, new)]
             for kind in dict.fromkeys(
                 [*kinds(client), *(["tools"] if loaded[0] != loaded[1] else [])]

@@ -45,12 +45,11 @@ class ListingQueries(Queries):
 
         It gives only those that are newer than the `known` ones, and reads no block of those.
         """
-        rows = self._rows([storable(key.server) for key in known])
-        chosen: dict[ListingKey, _Row] = {}
-        for key, saved in known.items():
-            row = _nearest(key, rows.get((storable(key.server), key.launch), ()))
-            if row and row.saved_at > (saved.saved_at if saved else 0):
-                chosen[key] = row
+        chosen = {
+            key: row
+            for key, row in self._nearest_rows([*known]).items()
+            if row.saved_at > (saved.saved_at if (saved := known[key]) else 0)
+        }
         at_hand = {
             _block_id(row.server, block.key): block
             for key, row in chosen.items()
@@ -63,6 +62,15 @@ class ListingQueries(Queries):
             for key, row in chosen.items()
             if row in found
         }
+
+    def listings_digest(self, keys: Sequence[ListingKey]) -> str | None:
+        """A hash of what `listings` would give, with no block read. None if a key has none."""
+        rows = [*self._nearest_rows(keys).values()]
+        with self.database.transaction(write=False) as db:
+            bodies = _bodies(db, rows)
+        if len(bodies) < len(keys):
+            return None
+        return hashlib.sha256(b"".join(bodies[row] for row in rows)).hexdigest()
 
     def all_listings(self, server: str, launch: str) -> list[Listing]:
         """From every folder, and for every set of capabilities; the newest last."""
@@ -100,6 +108,11 @@ class ListingQueries(Queries):
         with self.database.transaction(write=True) as db:
             db.run("INSERT INTO slow_starts VALUES (?) ON CONFLICT DO NOTHING", (launch,))
 
+    def _nearest_rows(self, keys: Sequence[ListingKey]) -> dict[ListingKey, _Row]:
+        rows = self._rows([storable(key.server) for key in keys])
+        found = ((k, _nearest(k, rows.get((storable(k.server), k.launch), ()))) for k in keys)
+        return {key: row for key, row in found if row}
+
     def _rows(self, servers: Sequence[str]) -> dict[tuple[str, str], list[_Row]]:
         """By server and launch."""
         rows = defaultdict(list)
@@ -112,18 +125,12 @@ class ListingQueries(Queries):
         self, rows: Sequence[_Row], at_hand: Mapping[str, Block]
     ) -> dict[_Row, Listing]:
         """One that is damaged is left out, and its server will be listed again."""
-        wanted, bodies, blocks = set(rows), {}, dict(at_hand)
+        blocks = dict(at_hand)
         if not rows:
             return {}
         with self.database.transaction(write=False) as db:
-            for marks, some in batches(rows):
-                for *row, body in db.run(
-                    f"SELECT {_COLUMNS}, body FROM listings "
-                    f"WHERE server IN {marks} AND saved_at IN {marks}",
-                    [*(row.server for row in some), *(row.saved_at for row in some)],
-                ):
-                    if tuple(row) in wanted and (data := _parsed(body)) is not None:
-                        bodies[_Row(*row)] = data
+            parsed = ((row, _parsed(body)) for row, body in _bodies(db, rows).items())
+            bodies = {row: data for row, data in parsed if data is not None}
             ids = {row: _block_ids(row.server, data) for row, data in bodies.items()}
             missing = {each for own in ids.values() for each in own} - blocks.keys()
             blocks |= self._read_blocks(db, sorted(missing))
@@ -181,6 +188,19 @@ def _nearest(key: ListingKey, rows: Iterable[_Row]) -> _Row | None:
         return row.folder == key.folder, row.capabilities == key.capabilities, row.saved_at
 
     return max(rows, key=fit, default=None)
+
+
+def _bodies(db: Transaction, rows: Sequence[_Row]) -> dict[_Row, bytes]:
+    wanted, bodies = set(rows), {}
+    for marks, some in batches(rows):
+        for *row, body in db.run(
+            f"SELECT {_COLUMNS}, body FROM listings "
+            f"WHERE server IN {marks} AND saved_at IN {marks}",
+            [*(row.server for row in some), *(row.saved_at for row in some)],
+        ):
+            if tuple(row) in wanted:
+                bodies[_Row(*row)] = body
+    return bodies
 
 
 def _body(listing: Listing) -> bytes:
