@@ -28,6 +28,19 @@ class LazySequence(Sequence[_T]):
         return map(self._item, range(len(self)))
 
 
+class Picked(LazySequence[_T]):
+    """The items at some positions of another sequence."""
+
+    def __init__(self, items: Sequence[_T], positions: Sequence[int]) -> None:
+        self._items, self._positions = items, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def _item(self, position: int) -> _T:
+        return self._items[self._positions[position]]
+
+
 class Chain(LazySequence[_T]):
     """Several sequences, one after another. None of them is copied."""
 

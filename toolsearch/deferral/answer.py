@@ -4,7 +4,7 @@ A model picks the right tool from a line about each, and needs a schema only for
 So the answer is wide where the ranking is unsure, and still small.
 """
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 
 from msgspec import Struct
@@ -77,12 +77,12 @@ class Answer:
     def __init__(
         self,
         view: View,
-        faults: Mapping[str, str],
+        faults: Callable[[Iterable[str]], Mapping[str, str]],
         instructed: Collection[str],
         listed: Container[str],
     ) -> None:
-        """`faults` says which servers are down. The client already has the instructions of the
-        `instructed` servers, and the definitions of the `listed` tools.
+        """`faults` says which of some servers are down. The client already has the instructions
+        of the `instructed` servers, and the definitions of the `listed` tools.
         """
         self._view, self._faults, self._listed = view, faults, listed
         self._instructed = set(instructed)
@@ -109,7 +109,7 @@ class Answer:
                 self._add_summaries(found.hits)
                 self._notes += [self._instructions(server) for server in servers]
         involved = [*servers, *(tool.server for tool in (*self._tools, *self._more))]
-        down = [one_line(self._faults[s], 300) for s in involved if s in self._faults]
+        down = [one_line(fault, 300) for fault in self._faults(dict.fromkeys(involved)).values()]
         note = "\n".join(filter(None, dict.fromkeys([*self._notes, *down])))
         answer: Json = {"tools": [*self._tools.values()], "more": [*self._more.values()]}
         return answer | ({"note": note} if note else {})

@@ -6,7 +6,6 @@ So they are the same whichever layers those counts are in.
 
 import threading
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -52,6 +51,7 @@ class LexicalIndex:
         room = max(self.size, 2000) * _KEPT_A_TOOL
         self._terms: LRUCache[str, _Term] = LRUCache(room, lambda t: len(t[0]) + _TERM_OVERHEAD)
         self._lock = threading.Lock()
+        self._field_weights, self._name_totals = self._weigh_fields(), self._sum_names()
 
     @classmethod
     def build(
@@ -73,14 +73,13 @@ class LexicalIndex:
 
     def scores(self, query_terms: Iterable[str]) -> Floats:
         """Return every tool's score, which is zero if it has none of the terms."""
-        scores, shares = np.zeros((2, self.size), np.float32)
+        scores = np.zeros(self.size, np.float32)
         if found := self._scored(query_terms):
             positions, values, named, parts = map(np.concatenate, zip(*found, strict=True))
             np.add.at(scores, positions, values)
+            shares = np.zeros(self.size, np.float32)
             np.add.at(shares, named, parts)
-            np.square(shares, out=shares)
-            shares *= WHOLE_NAME_SCORE
-            scores += shares
+            scores[named] += np.square(shares[named]) * np.float32(WHOLE_NAME_SCORE)
         return scores
 
     def tools_with(self, term: str) -> int:
@@ -116,13 +115,12 @@ class LexicalIndex:
     def _postings(self, number: int, place: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
         layer = self.stack.layers[number]
         span = slice(*layer.starts[place : place + 2].tolist()) if place >= 0 else slice(0)
-        positions, counts = self.stack.positions[number].take(layer.rows[span]), layer.counts[span]
+        positions, counts = self.stack.positions[number].take(layer.rows[span]), layer.counts(span)
         if self.stack.live[number] == layer.size:
             return positions, counts
         return positions[positions >= 0], counts.compress(positions >= 0, axis=0)
 
-    @cached_property
-    def _field_weights(self) -> Floats:
+    def _weigh_fields(self) -> Floats:
         """What one occurrence counts in each field of each tool: less where that is long."""
         lengths = np.zeros((self.size, len(FIELD_WEIGHTS)), np.int32)
         for number, layer in enumerate(self.stack.layers):
@@ -131,8 +129,7 @@ class LexicalIndex:
         usual = lengths.sum(axis=0) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
         return np.asarray(FIELD_WEIGHTS / (1 - B + B * lengths / np.maximum(usual, 1)), np.float32)
 
-    @cached_property
-    def _name_totals(self) -> Floats:
+    def _sum_names(self) -> Floats:
         """For each tool, the sum of the IDFs of its name's terms."""
         stack, totals = self.stack, np.zeros(self.size, np.float32)
         counts = [self._tools_by_term(number) for number in range(len(stack.layers))]

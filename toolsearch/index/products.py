@@ -5,7 +5,7 @@ BM25 misses this: the more tools a server has, the less its name counts.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Self
 
@@ -61,16 +61,19 @@ class Products:
         for server in left.values():
             self._tools -= server.tools
 
-    def named(self, query_terms: Iterable[str], tools: Sequence[tuple[str, str]]) -> Floats:
-        """Return how surely the query names the product of each tool, from 0 to 1.
+    def shares(self, query_terms: Iterable[str]) -> dict[str, float]:
+        """Return the terms that may name a product, and how surely each does, from 0 to 1.
 
         A word counts for less if other tools use it too, as they do "time" and "file".
         """
-        shares = {
+        return {
             term: own / max(self._lexical.tools_with(term), own)
             for term in query_terms
             if (own := self._tools.get(term))
         }
+
+    def named(self, shares: Mapping[str, float], tools: Sequence[tuple[str, str]]) -> Floats:
+        """Return how surely a query with these `shares` names the product of each tool."""
         certainty = np.zeros(len(tools), np.float32)
         for place, (server, name) in enumerate(tools if shares else ()):
             if said := self._servers[server].words_for(name).intersection(shares):

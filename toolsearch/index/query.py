@@ -9,6 +9,7 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Executor
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -82,6 +83,7 @@ def run_query(
     servers: Collection[str] = (),
     positions: Sequence[int] | None = None,
     memory: QueryMemory | None = None,
+    threads: Executor | None = None,
 ) -> Matches:
     """Answer a query of any form over the tools of `names`, or those of them on `servers`.
 
@@ -115,6 +117,7 @@ def run_query(
         among=among,
         memory=memory,
         named=named if only_names else (),
+        threads=threads,
     )
     scores = dict(ranking.hits)
     if positions is not None:

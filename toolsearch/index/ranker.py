@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,7 @@ from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory, Support
 from toolsearch.index.products import Products
 from toolsearch.index.sections import Documents
-from toolsearch.index.steps import server_gaps, step_bonus
+from toolsearch.index.steps import score_steps, server_gaps, step_bonus
 from toolsearch.index.term_layer import notices_in
 from toolsearch.index.vectors import Progress, VectorCache, to_bytes
 from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
@@ -75,12 +76,21 @@ class _Pool(NamedTuple):
     names: Sequence[tuple[str, str]]
 
 
-class _Evidence(NamedTuple):
-    """What is known of one query, apart from its vector. `tools` counts those that it may find."""
+class _Words(NamedTuple):
+    """What a query's words say: every tool's score, the best of those, and each step's scores."""
 
     query: str
     terms: Sequence[str]
-    keyword: Floats
+    scores: Floats
+    best: list[int]
+    steps: Sequence[Floats]
+    products: Mapping[str, float]
+
+
+class _Evidence(NamedTuple):
+    """What is known of one query, apart from its vector. `tools` counts those that it may find."""
+
+    words: _Words
     pool: _Pool
     tools: int
     learned: Mapping[int, Support]
@@ -183,62 +193,73 @@ class Ranker:
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
         named: Sequence[int] | None = None,
+        threads: Executor | None = None,
     ) -> Ranking:
         """Return the best tools for a query, from those in `among` if it is given.
 
         `named` are the tools that the query names, for a caller that knows more names for them.
+        If one of `threads` is idle, it scores the query's words while the model reads the query.
         """
         query, allowed = clean(query, MAX_QUERY_CHARACTERS), self._mask(among)
         tools = int(np.count_nonzero(allowed))
         if not query or limit < 1 or not tools:
             return Ranking([], weak=True, exact=False)
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
-        query_terms, count = terms(query), max(limit, CANDIDATES)
-        keyword = self._lexical.scores(query_terms)
-        found = best_positions(keyword if among is None else keyword * allowed, count).tolist()
-
-        semantic = self._semantic
+        semantic, count = self._semantic, max(limit, CANDIDATES)
+        only = None if among is None else allowed
+        aside = threads.submit(self._words, query, count, only) if threads and semantic else None
         vector = semantic.embed(query) if semantic else None
+        words = aside.result() if aside and not aside.cancel() else self._words(query, count, only)
+        found, keyword = words.best, words.scores
+
         if semantic and vector is not None:
-            nearest = semantic.dense.nearest(vector, count, None if among is None else allowed)
+            nearest = semantic.dense.nearest(vector, count, only)
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
             pool = self._pool([*found, *named, *nearest.tolist(), *learned], allowed)
-            evidence = _Evidence(query, query_terms, keyword, pool, tools, learned)
-            scores, weak = self._fuse(semantic, vector, evidence)
+            scores, weak = self._fuse(semantic, vector, _Evidence(words, pool, tools, learned))
         else:
             if among is not None:  # `+word` may match a part of a word, which has no score.
                 found += np.flatnonzero(allowed)[:limit].tolist()
             pool = self._pool([*found, *named], allowed)
-            scores = UNTUNED.for_keywords(keyword, pool.positions, len(query_terms))
+            scores = UNTUNED.for_keywords(keyword, pool.positions, len(words.terms))
             scores += _for_other_scripts(query, keyword[pool.positions])
             best = float(keyword[pool.positions].max(initial=0))
-            weak = weak_by_keyword(best, self._lexical.full_score(query_terms))
+            weak = weak_by_keyword(best, self._lexical.full_score(words.terms))
         return Ranking(
-            self._order(query, pool, scores, named)[:limit],
+            self._order(words, pool, scores, named)[:limit],
             weak=weak and not named,
             exact=bool(named),
             by_keyword=vector is None,
             unembedded=semantic.dense.unembedded if semantic and vector is not None else 0,
         )
 
+    def _words(self, query: str, count: int, among: Mask | None) -> _Words:
+        own = terms(query)
+        scores = self._lexical.scores(own)
+        best = best_positions(scores if among is None else scores * among, count).tolist()
+        steps = score_steps(query, self._lexical)
+        return _Words(query, own, scores, best, steps, self._products.shares(own))
+
     def _fuse(
         self, semantic: SemanticIndex, vector: Floats, evidence: _Evidence
     ) -> tuple[Floats, bool]:
         """Return the score of each tool of the pool, and whether the best is weak."""
-        query, query_terms, every_keyword, pool, tools, learned = evidence
-        weights, keyword = semantic.weights, every_keyword[pool.positions]
+        words, pool, tools, learned = evidence
+        weights, keyword = semantic.weights, words.scores[pool.positions]
         if not pool.names:
             return keyword, True
         cosines, scores = semantic.dense.compare(vector, pool.positions)
         if semantic.dense.unembedded and (new := semantic.dense.lacks(pool.positions)).any():
             # A tool with no vector yet is taken to be as near as it has the query's words.
-            share = np.minimum(keyword[new] / (self._lexical.full_score(query_terms) or 1), 1)
+            share = np.minimum(keyword[new] / (self._lexical.full_score(words.terms) or 1), 1)
             for values in (cosines, scores):
                 values[new] = share * values[~new].max(initial=0)
-        scores += _for_other_scripts(query, keyword)
-        scores += weights.for_keywords(every_keyword, pool.positions, len(query_terms))
-        scores += weights.product * self._products.named(query_terms, pool.names)
-        scores -= weights.other_server * server_gaps(query, scores, [s for s, _ in pool.names])
+        scores += _for_other_scripts(words.query, keyword)
+        scores += weights.for_keywords(words.scores, pool.positions, len(words.terms))
+        if words.products:
+            scores += weights.product * self._products.named(words.products, pool.names)
+        if words.steps:
+            scores -= weights.other_server * server_gaps(scores, [s for s, _ in pool.names])
         leaders, closeness = np.sort(scores)[-TENTATIVE_PLACES:], cosines.tolist()
         close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
         lift: dict[int, float] = {}
@@ -290,13 +311,15 @@ class Ranker:
         return _Pool(np.array(positions, np.int64), self.documents.names_at(positions))
 
     def _order(
-        self, query: str, pool: _Pool, scores: Floats, named: Sequence[int]
+        self, words: _Words, pool: _Pool, scores: Floats, named: Sequence[int]
     ) -> list[tuple[int, float]]:
         if not (positions := pool.positions.tolist()):
             return []
-        bonus = STEP_WEIGHT * step_bonus(query, self._lexical, pool.positions)
-        bonus[scores.argmax()] = bonus.max()  # The best for the whole request stays first.
-        final: dict[int, float] = dict(zip(positions, (scores + bonus).tolist(), strict=True))
+        if words.steps:
+            bonus = STEP_WEIGHT * step_bonus(words.steps, pool.positions)
+            bonus[scores.argmax()] = bonus.max()  # The best for the whole request stays first.
+            scores = scores + bonus
+        final: dict[int, float] = dict(zip(positions, scores.tolist(), strict=True))
         for old, new in self._deprecations.among(positions).items():
             if new is not None and new in final:
                 final[new] = max(final[new], final[old])

@@ -34,26 +34,29 @@ def split_steps(query: str) -> list[str]:
     return steps[:MAX_STEPS]
 
 
-def step_bonus(query: str, lexical: LexicalIndex, pool: Positions) -> Floats:
-    """Return, in keyword points, how near each tool of the pool is to being some step's best.
+def score_steps(query: str, lexical: LexicalIndex) -> list[Floats]:
+    """Return every tool's score for each step, unless there is only one.
 
     Steps are scored by keyword only: embedding each costs a search's time again, for little more.
     """
-    bonus = np.zeros(len(pool), np.float32)
     steps = split_steps(query)
-    for step in steps if len(steps) > 1 else ():
-        scores = lexical.scores(terms(step))[pool]
+    return [lexical.scores(terms(step)) for step in steps] if len(steps) > 1 else []
+
+
+def step_bonus(steps: Sequence[Floats], pool: Positions) -> Floats:
+    """Return, in keyword points, how near each tool of the pool is to being some step's best."""
+    bonus = np.zeros(len(pool), np.float32)
+    for step in steps:
+        scores = step[pool]
         bonus = np.maximum(bonus, scores - max(scores.max() - _MARGIN, _FLOOR))
     return bonus
 
 
-def server_gaps(query: str, scores: Floats, servers: Sequence[str]) -> Floats:
+def server_gaps(scores: Floats, servers: Sequence[str]) -> Floats:
     """Return how far the best tool of each tool's server is below the best of all.
 
-    Steps that are asked for together tend to be one server's work. One step has no such gaps.
+    Steps that are asked for together tend to be one server's work.
     """
-    if len(split_steps(query)) == 1:
-        return np.zeros_like(scores)
     # In rising order, so that each server is left with its highest score.
     best = {server: score for score, server in sorted(zip(scores.tolist(), servers, strict=True))}
     return np.asarray(scores.max() - np.array([best[server] for server in servers]), np.float32)

@@ -21,7 +21,7 @@ from toolsearch.index.sections import Section
 from toolsearch.index.words import STEMMER_VERSION, terms
 
 # Raise the number when the terms of a text, the notices or the arrays change.
-RECIPE = (2, STEMMER_VERSION)
+RECIPE = (3, STEMMER_VERSION)
 FIELDS = 5
 _MOST_REPEATS = 255
 
@@ -33,14 +33,19 @@ class TermLayer(Layer):
         super().__init__(sizes, arrays)
         self.terms, self.starts = arrays["terms"], arrays["starts"]
         """The hashes in rising order, and where the postings of each begin."""
-        self.rows, self.counts = arrays["rows"], arrays["counts"]
-        """A posting's row, and how often each field has the term."""
+        self.rows = arrays["rows"]
+        """Each posting's row."""
+        self._patterns, self._pattern_of = arrays["patterns"], arrays["pattern_of"]
         self.name_terms, self.name_rows = arrays["name_terms"], arrays["name_rows"]
         """The postings of names once more, each with the place of its term in `terms`."""
         self.lengths = arrays["lengths"]
         """The number of terms of each row's fields."""
         self.notices: list[tuple[int, list[str]]] = json.loads(arrays["notices"].tobytes())
         """The row of each deprecated tool, and what `read_notice` gave for it."""
+
+    def counts(self, postings: slice | NDArray[Any]) -> NDArray[np.uint8]:
+        """Return how often each field has the term. Postings share a few thousand such patterns."""
+        return self._patterns.take(self._pattern_of[postings], axis=0)
 
     def places(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         """Return where each term is in `terms`, or -1."""
@@ -82,7 +87,7 @@ def merge_terms(stack: Stack[TermLayer]) -> Arrays:
     for number, (layer, positions) in enumerate(zip(stack.layers, stack.positions, strict=True)):
         owners, hashes = positions[layer.rows], np.repeat(layer.terms, np.diff(layer.starts))
         live = owners >= 0
-        parts.append((hashes[live], owners[live], layer.counts[live]))
+        parts.append((hashes[live], owners[live], layer.counts(live)))
         rows, places = stack.live_rows(number)
         lengths[places] = layer.lengths[rows]
     hashes, owners, counts = map(np.concatenate, zip(*parts, strict=True))
@@ -110,11 +115,14 @@ def _arrays(
     distinct, firsts = np.unique(hashes[order], return_index=True)
     rows, counts = rows[order].astype(np.int32), counts[order]
     in_name = np.flatnonzero(counts[:, 0])
+    keys = np.ravel_multi_index(tuple(counts.T), (_MOST_REPEATS + 1,) * FIELDS)
+    _, examples, pattern_of = np.unique(keys, return_index=True, return_inverse=True)
     return {
         "terms": distinct,
         "starts": np.append(firsts, len(rows)),
         "rows": rows,
-        "counts": counts,
+        "patterns": counts[examples],
+        "pattern_of": pattern_of.astype(np.min_scalar_type(len(examples))),
         "name_terms": (firsts.searchsorted(in_name, "right") - 1).astype(np.int32),
         "name_rows": rows[in_name],
         "lengths": lengths,

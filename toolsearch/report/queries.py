@@ -13,7 +13,7 @@ from toolsearch.catalog.tool import Tool
 from toolsearch.config.text import blank_comments, read_text
 from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
-from toolsearch.proxy.builtins.search_tools import MAX_QUERY_CHARACTERS
+from toolsearch.proxy.builtins.search_arguments import MAX_QUERY_CHARACTERS
 from toolsearch.report.probe import Probe
 
 SAMPLE_SIZE = 40

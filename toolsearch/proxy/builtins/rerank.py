@@ -15,7 +15,7 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.index.query import parse_query, run_query
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.builtin import Builtin
-from toolsearch.proxy.builtins.search_tools import MAX_HITS, MAX_QUERY_CHARACTERS
+from toolsearch.proxy.builtins.search_arguments import MAX_HITS, MAX_QUERY_CHARACTERS
 from toolsearch.proxy.call import CallState, text_result
 
 RERANK = "rerank"

@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from toolsearch.catalog.chain import Picked
 from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.catalog.text import compact, one_line
 from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
-from toolsearch.errors import ToolsearchError
 from toolsearch.history import events
-from toolsearch.index.query import (
-    MAX_GLOBS,
-    MAX_NAMES,
-    Matches,
-    Query,
-    is_glob,
-    parse_query,
-    run_query,
-)
-from toolsearch.protocol.messages import Json
+from toolsearch.index.query import Matches, Query, run_query
+from toolsearch.protocol.messages import Json, encode
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
+from toolsearch.proxy.builtins.search_arguments import (
+    MAX_HITS,
+    MAX_QUERIES,
+    read_arguments,
+    read_query,
+)
 from toolsearch.proxy.call import CallState, Refusal, text_result
 
 if TYPE_CHECKING:
     from toolsearch.proxy.session import Session
 
-MAX_QUERIES = 8
-MAX_QUERY_CHARACTERS = 10_000
-MAX_HITS = 50
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
 UNEMBEDDED_NOTE = (
     "New and changed tools were searched by keyword only, as they are not embedded yet."
@@ -87,56 +83,64 @@ def _describe(view: View) -> Json | None:
 
 
 async def _search(call: CallState) -> Json:
-    session, caller = call.session, call.request.caller
-    snapshot, view = session.snapshot, session.view
-    texts, limit, server = _read_arguments(call.arguments or {})
-    servers = [named.name for named in view.servers_named(server)] if server else []
-    if server and not servers:
-        unknown = f'There is no server "{one_line(server)}".'
-        causes = session.core.left_out(view, server) or [unknown]
-        said = " ".join([*causes, _server_list(view)])
-        raise Refusal(said, recorded='Its "server" is not one that can be searched.')
-    queries = [_read_query(text) for text in texts]
+    session, view = call.session, call.session.view
+    texts, limit, server = read_arguments(call.arguments or {})
+    servers = _servers_named(session, view, server) if server else []
+    queries = [read_query(text) for text in texts]
     if not servers and not any(query.text or query.selected for query in queries):
         note = f"Give a query, or a server to list. {_server_list(view)}"
         return text_result(compact({"tools": [], "more": [], "note": note}))
 
+    absent = [] if servers else _not_searched(session, view)
     results = await _find(session, queries, limit, servers)
-    involved = {*servers, *snapshot.unlisted, *(t.server for found in results for t in found.hits)}
-    faults = session.core.faults(session.identity, involved)
-    absent = [
-        one_line(faults.get(name, f'Server "{name}" has not listed its tools yet.'), 200)
-        for name in snapshot.unlisted
-        if name in view.servers and not servers
-    ]
-    absent += [] if servers else session.core.left_out(view)
     if absent and any(found.form == "ranked" for found in results):
         notes = [*results[-1].notes, "Not searched:", *absent[:_MAX_ABSENT_NAMED]]
         results[-1] = replace(results[-1], notes=notes)
-    instructed = view.resident_instructions if session.instructed is None else session.instructed
-    # A client that searches though nothing is deferred holds an old list, without these tools.
-    listed = {
-        *(view.upfront if view.searchable else ()),
-        *(n for n, read in session.loaded.items() if read),
-    }
-    answer = Answer(view, faults, instructed, listed).lay_out(results, servers, limited=bool(limit))
+    answer = _answer_for(session, view).lay_out(results, servers, limited=bool(limit))
     if view.settings.scripts:
         hits_whole = {view.tools[hit["name"]]: hit for hit in answer["tools"]}
         await session.core.result_shapes.add_to(hits_whole, session.identity)
 
     shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
     for text, query, found in zip(texts, queries, results, strict=True):
-        hits = tuple(tool.public for tool in found.hits if tool.public in shown)
+        publics = (tool.public for tool in found.hits)
+        hits = tuple(islice(filter(shown.__contains__, publics), len(shown)))
         call.queries += (events.Query(text, hits, found.miss),)
         if view.settings.learn and not call.request.from_script and found.form == "ranked":
             session.core.learning.searched(session.key, query.text, hits)
     # The modern era forbids a list that changes as a side effect of a request.
-    if view.settings.load == "list" and not caller.modern:
+    if view.settings.load == "list" and not call.request.caller.modern:
         names = [hit["name"] for hit in answer["tools"]]
         if fresh := [n for n in names if n not in session.loaded and n not in view.upfront]:
             session.loaded.update(dict.fromkeys(fresh, False))
-            caller.notify("notifications/tools/list_changed", {})
-    return text_result(compact(answer))
+            call.request.caller.notify("notifications/tools/list_changed", {})
+    return text_result(encode(answer).decode())
+
+
+def _servers_named(session: Session, view: View, name: str) -> list[str]:
+    if servers := view.servers_named(name):
+        return [server.name for server in servers]
+    causes = session.core.left_out(view, name) or [f'There is no server "{one_line(name)}".']
+    said = " ".join([*causes, _server_list(view)])
+    raise Refusal(said, recorded='Its "server" is not one that can be searched.')
+
+
+def _not_searched(session: Session, view: View) -> list[str]:
+    """Why each server of the config that has no tools in the view has none."""
+    unlisted = [name for name in session.snapshot.unlisted if name in view.servers]
+    faults = session.core.faults(session.identity, unlisted) if unlisted else {}
+    said = (faults.get(n, f'Server "{n}" has not listed its tools yet.') for n in unlisted)
+    return [*map(one_line, said), *session.core.left_out(view)]
+
+
+def _answer_for(session: Session, view: View) -> Answer:
+    instructed = view.resident_instructions if session.instructed is None else session.instructed
+    # A client that searches though nothing is deferred holds an old list, without these tools.
+    listed = {
+        *(view.upfront if view.searchable else ()),
+        *(name for name, read in session.loaded.items() if read),
+    }
+    return Answer(view, partial(session.core.faults, session.identity), instructed, listed)
 
 
 async def _find(
@@ -159,6 +163,7 @@ async def _find(
             servers=servers,
             positions=positions,
             memory=memory,
+            threads=core.search_threads,
         )
         notes = _notes(view, matches, narrowed=bool(servers or query.required))
         if len(queries) > 1 and matches.form == "ranked":
@@ -167,7 +172,7 @@ async def _find(
             notes.append(KEYWORD_NOTE)
         elif matches.unembedded:
             notes.append(UNEMBEDDED_NOTE)
-        hits = [view.ordered[position] for position, _ in matches.hits]
+        hits = Picked(view.ordered, [position for position, _ in matches.hits])
         scores = [score for _, score in matches.hits]
         return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
@@ -192,56 +197,6 @@ def _notes(view: View, matches: Matches, *, narrowed: bool) -> list[str]:
         hint = f" Near: {', '.join(near)}." if near else ""
         notes.append(f'No tool "{one_line(name)}".{hint}')
     return notes
-
-
-def _read_arguments(arguments: Json) -> tuple[list[str], int | None, str | None]:
-    query, queries, limit, server = map(arguments.get, ("query", "queries", "limit", "server"))
-    if query is None and not queries and not server:
-        raise ToolsearchError(
-            'search_tools needs "query" (what you want to do, or a tool name) or "queries".'
-        )
-    for key, value in (("query", query), ("server", server)):
-        if not isinstance(value, str | None):
-            raise ToolsearchError(f'"{key}" must be a string.')
-    texts = [query or "", *_read_list(queries)]
-    # Some clients fill in every argument, so an empty one beside others is none.
-    texts = list(dict.fromkeys(text for text in texts if text.strip())) or [""]
-    if len(texts) > MAX_QUERIES:
-        raise ToolsearchError(f'"queries" takes at most {MAX_QUERIES}. Search again for the rest.')
-    return texts, None if limit is None else _read_limit(limit), server or None
-
-
-def _read_list(queries: Any) -> list[str]:
-    if isinstance(queries, str):  # Models also write the list as JSON, or one query alone.
-        try:
-            queries = json.loads(queries) if queries.lstrip().startswith("[") else [queries]
-        except (ValueError, RecursionError):
-            queries = [queries]
-    if not isinstance(queries, list | None) or not all(isinstance(q, str) for q in queries or ()):
-        raise ToolsearchError('"queries" must be a list of strings, one for each step.')
-    return queries or []
-
-
-def _read_query(text: str) -> Query:
-    if len(text) > MAX_QUERY_CHARACTERS:
-        raise ToolsearchError(
-            f"The query is longer than the limit of {MAX_QUERY_CHARACTERS:,} characters. "
-            "Say in one sentence what you want to do."
-        )
-    query = parse_query(text)
-    if query.selected is not None and not 0 < len(query.selected) <= MAX_NAMES:
-        raise ToolsearchError(f"select: takes 1 to {MAX_NAMES} names, as in select:a,b.")
-    if sum(map(is_glob, query.selected or ())) > MAX_GLOBS:
-        raise ToolsearchError(f"select: takes at most {MAX_GLOBS} globs.")
-    return query
-
-
-def _read_limit(limit: Any) -> int:
-    # Models write 5, 5.0 and "5".
-    text = str(limit).strip().removesuffix(".0")
-    if not (text.isascii() and text.isdigit() and text.strip("0")):
-        raise ToolsearchError('"limit" must be a whole number of at least 1.')
-    return min(int(text.lstrip("0")[:9]), MAX_HITS)
 
 
 def _server_list(view: View) -> str:
