@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Generic, Protocol, Self, TypeVar
 
+from toolsearch.catalog.aliases import Aliases, JoinedAliases
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.names import SEPARATOR, unaltered_name
 
@@ -36,8 +37,6 @@ class Named(Protocol):
 
 
 _N = TypeVar("_N", bound=Named)
-_Aliases = dict[str, int | tuple[int, ...]]
-"""One position, or several. A tuple for each tool would double the table's size."""
 
 
 class NameGroup(LazySequence[_N]):
@@ -65,20 +64,15 @@ class NameGroup(LazySequence[_N]):
         return len(self.names)
 
     @cached_property
-    def aliases(self) -> _Aliases:
-        """By each name in lower case that is not simply a prefix and another."""
-        pairs = [(n if n.islower() else n.lower(), at) for at, n in enumerate(self.names)]
+    def aliases(self) -> Aliases:
+        """Each name that is not simply a prefix and another."""
+        names, positions = list(self.names), []
         for position in self.altered:
             tool = self[position]
-            others = {tool.short_name.lower(), tool.public.lower(), tool.former.lower()}
-            pairs += [(alias, position) for alias in others - {tool.name.lower()}]
-        found: _Aliases = {}
-        for alias, position in pairs:
-            found[alias] = (*_each(found[alias]), position) if alias in found else position
-        return found
-
-    def answering_to(self, alias: str) -> Sequence[int]:
-        return _each(self.aliases.get(alias.lower(), ()))
+            others = {tool.short_name, tool.public, tool.former} - {tool.name}
+            names += others
+            positions += [position] * len(others)
+        return Aliases(names, positions)
 
 
 class ReadyGroup(NameGroup[_N]):
@@ -159,31 +153,20 @@ class NameTable(Generic[_N]):
     def position(self, server: str, name: str) -> int | None:
         """The position of one server's tool, if it is there."""
         for start, group in self.groups:
-            for at in group.answering_to(name) if group.server == server else ():
+            for at in group.aliases.find(name) if group.server == server else ():
                 if group.names[at] == name:
                     return start + at
         return None
 
     @cached_property
-    def _aliases(self) -> list[tuple[int, _Aliases]]:
-        return [(start, group.aliases) for start, group in self.groups]
+    def _aliases(self) -> JoinedAliases:
+        return JoinedAliases([(start, group.aliases) for start, group in self.groups])
 
     def _candidates(self, name: str) -> list[int]:
         if len(name) > _LONGEST_NAME:
             return []
-        lowered = name.lower()
-        ends = [
-            lowered[split.start() + len(SEPARATOR) :] for split in _SEPARATORS.finditer(lowered)
-        ]
-        return sorted(
-            {
-                start + at
-                for end in (lowered, *ends[:_MOST_ENDS])
-                for start, aliases in self._aliases
-                if end in aliases
-                for at in _each(aliases[end])
-            }
-        )
+        ends = [name[split.start() + len(SEPARATOR) :] for split in _SEPARATORS.finditer(name)]
+        return sorted({at for end in (name, *ends[:_MOST_ENDS]) for at in self._aliases.find(end)})
 
     def _matching(self, name: str, pool: Sequence[int], fold: Callable[[str], str]) -> list[int]:
         wanted = fold(name)
@@ -191,10 +174,6 @@ class NameTable(Generic[_N]):
             if found := [at for at in pool if wanted in map(fold, spellings(self.tools[at]))]:
                 return found
         return []
-
-
-def _each(positions: int | tuple[int, ...]) -> tuple[int, ...]:
-    return (positions,) if isinstance(positions, int) else positions
 
 
 def _public(tool: Named) -> list[str]:

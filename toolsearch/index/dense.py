@@ -11,8 +11,8 @@ from toolsearch.index.layer_files import Arrays
 from toolsearch.index.layers import Stack
 from toolsearch.index.vector_layer import VectorLayer, vector_arrays
 
-# From so many vectors on, searching short codes first saves more than a millisecond.
-APPROXIMATE_FROM = 20_000
+# From so many vectors on, searching short codes first saves a quarter of a millisecond or more.
+APPROXIMATE_FROM = 5_000
 # Enough tools to know the mean and spread of a query's similarities to within a few percent.
 SAMPLE_SIZE = 512
 # How much of what all tools share ("returns data through the API") is taken out of each. Not

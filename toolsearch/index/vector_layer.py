@@ -13,7 +13,7 @@ from toolsearch.index.layers import Layer
 from toolsearch.index.vectors import from_bytes, to_bytes
 
 # Raise it when the arrays change.
-FORMAT = 2
+FORMAT = 3
 # The approximate index puts forward this many for each that is wanted.
 _SURPLUS = 5
 # A filter that leaves so few is searched exactly, which is then as quick.
