@@ -18,6 +18,7 @@ from msgspec import Struct
 from toolsearch.catalog.lookup import NameTable
 
 if TYPE_CHECKING:
+    from toolsearch.index.arrays import Floats
     from toolsearch.index.memory import QueryMemory
     from toolsearch.index.ranker import Ranker
 
@@ -83,6 +84,7 @@ def run_query(
     servers: Collection[str] = (),
     positions: Sequence[int] | None = None,
     memory: QueryMemory | None = None,
+    vector: Floats | None = None,
     threads: Executor | None = None,
 ) -> Matches:
     """Answer a query of any form over the tools of `names`, or those of them on `servers`.
@@ -117,6 +119,7 @@ def run_query(
         among=among,
         memory=memory,
         named=named if only_names else (),
+        vector=vector,
         threads=threads,
     )
     scores = dict(ranking.hits)

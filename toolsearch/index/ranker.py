@@ -179,10 +179,14 @@ class Ranker:
         """How many tools `with_vectors` had to embed."""
         return self._semantic.embedded if self._semantic else 0
 
+    def embed(self, query: str) -> Floats | None:
+        """Return a query's vector, unless there is no model or it fails."""
+        query = clean(query, MAX_QUERY_CHARACTERS)
+        return self._semantic.embed(query) if self._semantic and query else None
+
     def example(self, query: str, server: str, name: str) -> Example | None:
         """Return what to remember of a search that led to a call, if there is a model."""
-        query = clean(query, MAX_QUERY_CHARACTERS)
-        vector = self._semantic.embed(query) if self._semantic and query else None
+        query, vector = clean(query, MAX_QUERY_CHARACTERS), self.embed(query)
         return None if vector is None else Example(query, server, name, to_bytes(vector))
 
     def search(
@@ -193,12 +197,14 @@ class Ranker:
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
         named: Sequence[int] | None = None,
+        vector: Floats | None = None,
         threads: Executor | None = None,
     ) -> Ranking:
         """Return the best tools for a query, from those in `among` if it is given.
 
         `named` are the tools that the query names, for a caller that knows more names for them.
-        If one of `threads` is idle, it scores the query's words while the model reads the query.
+        Unless the query's `vector` is given, one of `threads` that is idle scores its words while
+        the model reads it.
         """
         query, allowed = clean(query, MAX_QUERY_CHARACTERS), self._mask(among)
         tools = int(np.count_nonzero(allowed))
@@ -207,8 +213,10 @@ class Ranker:
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
         semantic, count = self._semantic, max(limit, CANDIDATES)
         only = None if among is None else allowed
-        aside = threads.submit(self._words, query, count, only) if threads and semantic else None
-        vector = semantic.embed(query) if semantic else None
+        aside = None
+        if semantic and vector is None:
+            aside = threads.submit(self._words, query, count, only) if threads else None
+            vector = semantic.embed(query)
         words = aside.result() if aside and not aside.cancel() else self._words(query, count, only)
         found, keyword = words.best, words.scores
 

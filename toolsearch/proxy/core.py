@@ -32,6 +32,7 @@ from toolsearch.proxy.links import Links
 from toolsearch.proxy.listings import Listings
 from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.recorder import Recorder
+from toolsearch.proxy.search_queue import SearchQueue
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
@@ -65,6 +66,7 @@ class ProxyCore:
         self.learning = Learning(self.storage, self.tasks)
         self.search_threads = ThreadPoolExecutor(2, "search")
         """Its own, so that a search never queues behind a listing or a log."""
+        self.searches = SearchQueue(self.search_threads)
         self._skills = Library()
         self._host = Host(
             self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)

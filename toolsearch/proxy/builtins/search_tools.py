@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
@@ -29,6 +28,7 @@ from toolsearch.proxy.builtins.search_arguments import (
 from toolsearch.proxy.call import CallState, Refusal, text_result
 
 if TYPE_CHECKING:
+    from toolsearch.index.arrays import Floats
     from toolsearch.proxy.session import Session
 
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
@@ -153,6 +153,11 @@ async def _find(
         if view.settings.learn:
             memory = await core.learning.memory(session.identity, ranker)
 
+    vectors: dict[Query, Floats | None] = {}
+
+    def embed() -> None:
+        vectors.update((query, ranker.embed(query.text)) for query in queries if ranker)
+
     def find(query: Query) -> Found:
         positions = snapshot.positions(view) if ranker else None
         matches = run_query(
@@ -163,6 +168,7 @@ async def _find(
             servers=servers,
             positions=positions,
             memory=memory,
+            vector=vectors.get(query),
             threads=core.search_threads,
         )
         notes = _notes(view, matches, narrowed=bool(servers or query.required))
@@ -176,8 +182,7 @@ async def _find(
         scores = [score for _, score in matches.hits]
         return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
+    return await core.searches.run(embed, lambda: [find(query) for query in queries])
 
 
 def _miss(matches: Matches) -> str:
