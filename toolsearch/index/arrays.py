@@ -18,8 +18,8 @@ def unit(vectors: ArrayLike) -> Floats:
 
 
 def dot(rows: Floats, vector: Floats) -> Floats:
-    """Return each row's inner product with a vector, without waking BLAS and its threads."""
-    return np.asarray(np.einsum("nd,d->n", rows, vector), dtype=np.float32)
+    """Return each row's inner product with a vector. A matrix product would wake BLAS threads."""
+    return np.asarray(np.vecdot(rows, vector), dtype=np.float32)
 
 
 def best_positions(scores: Floats, count: int) -> Positions:

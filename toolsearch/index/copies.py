@@ -1,26 +1,24 @@
 """Many servers offer the same tool. The copies must leave room for tools that do something else."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 # For each better copy. It is small, since the query may not say which server is meant.
 COPY_PENALTY = 0.3
 
 
-def spread(scores: Mapping[int, float], names: Mapping[int, tuple[str, str]]) -> dict[int, float]:
-    """Return the scores, less for a tool whose name better tools have too."""
+def spread(scores: Mapping[int, float], jobs: Mapping[int, str]) -> dict[int, float]:
+    """Return the scores, less for a tool whose job better tools have too."""
     seen: dict[str, int] = {}
     marked = {}
     for position in sorted(scores, key=scores.__getitem__, reverse=True):
-        job = _job(*names[position])
+        job = jobs[position]
         copies = seen.get(job, 0)
         marked[position] = scores[position] - COPY_PENALTY * copies
         seen[job] = copies + 1
     return marked
 
 
-@lru_cache(4096)
-def _job(server: str, name: str) -> str:
+def job_of(server: str, name: str) -> str:
     """Return what `createIssue` and a Jira server's `jira_create_issue` have in common."""
     name = name.lower().replace("-", "_")
     first, _, rest = name.partition("_")

@@ -65,10 +65,10 @@ class DenseIndex:
         vectors, (centre, sample) = self._vectors(positions), self._background
         cosines, usual = dot(vectors, query), dot(sample, query)
         vectors -= centre
-        lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors)) + np.float32(1e-12)
+        lengths = np.sqrt(dot(vectors, vectors)) + np.float32(1e-12)
         mean = usual.sum() / len(usual)
         usual -= mean
-        spread = math.sqrt(np.einsum("n,n->", usual, usual) / len(usual)) + 1e-4
+        spread = math.sqrt(dot(usual, usual) / len(usual)) + 1e-4
         return cosines, (dot(vectors, query) / lengths - mean) / np.float32(spread)
 
     def lacks(self, positions: Positions) -> Mask:

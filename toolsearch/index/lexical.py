@@ -27,8 +27,8 @@ FIELD_WEIGHTS = (2.0, 2.0, 1.0, 0.5, 0.2)
 # "get issue" prefers `get_issue` to `get_issue_link`.
 WHOLE_NAME_SCORE = 3.2
 
-# Scored postings that are kept, for each tool of the catalog. It has about four times as many.
-_KEPT_A_TOOL = 12
+# Scored postings that are kept, for each tool of the catalog. It has about twice as many.
+_KEPT_A_TOOL, _KEPT_AT_LEAST = 12, 500_000
 _TERM_OVERHEAD = 64
 # Fewer tools are indexed about as fast as a file is read.
 _WORTH_SAVING = 200
@@ -48,7 +48,7 @@ class LexicalIndex:
 
     def __init__(self, stack: Stack[TermLayer]) -> None:
         self.stack, self.size = stack, stack.size
-        room = max(self.size, 2000) * _KEPT_A_TOOL
+        room = max(self.size * _KEPT_A_TOOL, _KEPT_AT_LEAST)
         self._terms: LRUCache[str, _Term] = LRUCache(room, lambda t: len(t[0]) + _TERM_OVERHEAD)
         self._lock = threading.Lock()
         self._field_weights, self._name_totals = self._weigh_fields(), self._sum_names()

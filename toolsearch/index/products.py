@@ -72,13 +72,18 @@ class Products:
             if (own := self._tools.get(term))
         }
 
-    def named(self, shares: Mapping[str, float], tools: Sequence[tuple[str, str]]) -> Floats:
-        """Return how surely a query with these `shares` names the product of each tool."""
-        certainty = np.zeros(len(tools), np.float32)
-        for place, (server, name) in enumerate(tools if shares else ()):
-            if said := self._servers[server].words_for(name).intersection(shares):
-                certainty[place] = max(map(shares.__getitem__, said))
-        return certainty
+    def words_for(self, server: str, name: str) -> frozenset[str]:
+        """Return the words that stand for a tool's product."""
+        return self._servers[server].words_for(name)
+
+
+def certainties(shares: Mapping[str, float], products: Sequence[frozenset[str]]) -> Floats:
+    """Return how surely a query with these `shares` names each product."""
+    certainty, said = np.zeros(len(products), np.float32), set(shares)
+    for place, words in enumerate(products):
+        if not said.isdisjoint(words):
+            certainty[place] = max(map(shares.__getitem__, said & words))
+    return certainty
 
 
 def _first_word(name: str) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,14 +18,14 @@ import numpy as np
 
 from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
-from toolsearch.index.copies import spread
+from toolsearch.index.copies import job_of, spread
 from toolsearch.index.deprecation import Deprecations
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder
 from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.lexical import LexicalIndex
 from toolsearch.index.memory import Example, QueryMemory, Support
-from toolsearch.index.products import Products
+from toolsearch.index.products import Products, certainties
 from toolsearch.index.sections import Documents
 from toolsearch.index.steps import score_steps, server_gaps, step_bonus
 from toolsearch.index.term_layer import notices_in
@@ -70,10 +70,12 @@ class Ranking:
 
 
 class _Pool(NamedTuple):
-    """The tools that are scored for one query, in rising order, with their servers and names."""
+    """The tools that are scored for one query, in rising order, and the traits of each."""
 
     positions: Positions
-    names: Sequence[tuple[str, str]]
+    servers: Sequence[str] = ()
+    jobs: Sequence[str] = ()
+    products: Sequence[frozenset[str]] = ()
 
 
 class _Words(NamedTuple):
@@ -106,6 +108,8 @@ class Ranker:
     _deprecations: Deprecations
     _semantic: SemanticIndex | None = None
     model: str | None = None
+    _traits: dict[int, tuple[str, str, frozenset[str]]] = field(default_factory=dict)
+    """By position, for the tools that have been in a pool."""
 
     @classmethod
     def build(
@@ -254,7 +258,7 @@ class Ranker:
         """Return the score of each tool of the pool, and whether the best is weak."""
         words, pool, tools, learned = evidence
         weights, keyword = semantic.weights, words.scores[pool.positions]
-        if not pool.names:
+        if not pool.servers:
             return keyword, True
         cosines, scores = semantic.dense.compare(vector, pool.positions)
         if semantic.dense.unembedded and (new := semantic.dense.lacks(pool.positions)).any():
@@ -265,9 +269,9 @@ class Ranker:
         scores += _for_other_scripts(words.query, keyword)
         scores += weights.for_keywords(words.scores, pool.positions, len(words.terms))
         if words.products:
-            scores += weights.product * self._products.named(words.products, pool.names)
+            scores += weights.product * certainties(words.products, pool.products)
         if words.steps:
-            scores -= weights.other_server * server_gaps(scores, [s for s, _ in pool.names])
+            scores -= weights.other_server * server_gaps(scores, pool.servers)
         leaders, closeness = np.sort(scores)[-TENTATIVE_PLACES:], cosines.tolist()
         close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
         lift: dict[int, float] = {}
@@ -316,7 +320,11 @@ class Ranker:
         positions = sorted(
             {*candidates, *(n for n in replacements if n is not None and allowed[n])}
         )
-        return _Pool(np.array(positions, np.int64), self.documents.names_at(positions))
+        traits = self._traits
+        new = [at for at in positions if at not in traits]
+        for at, (server, name) in zip(new, self.documents.names_at(new), strict=True):
+            traits[at] = (server, job_of(server, name), self._products.words_for(server, name))
+        return _Pool(np.array(positions, np.int64), *zip(*map(traits.get, positions), strict=True))
 
     def _order(
         self, words: _Words, pool: _Pool, scores: Floats, named: Sequence[int]
@@ -332,7 +340,7 @@ class Ranker:
             if new is not None and new in final:
                 final[new] = max(final[new], final[old])
             final[old] -= DEPRECATED_PENALTY
-        final = spread(final, dict(zip(positions, pool.names, strict=True)))
+        final = spread(final, dict(zip(positions, pool.jobs, strict=True)))
         lead = math.ceil(max(final.values()) - min(final.values())) + 1
         for position in named:
             final[position] += lead

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from toolsearch.index.arrays import Floats, Mask, Positions
 from toolsearch.index.layer_files import Arrays
 from toolsearch.index.layers import Layer
-from toolsearch.index.vectors import from_bytes, to_bytes
+from toolsearch.index.vectors import from_bytes
 
 # Raise it when the arrays change.
 FORMAT = 3
@@ -34,6 +34,10 @@ class VectorLayer(Layer):
         self._exact = _opened(arrays["exact"])
         self._codes = _opened(arrays["codes"]) if "codes" in arrays else None
         self.dimensions: int = self._exact.d
+        # A saved index ends in its rows. Decoding those takes a third of the time of
+        # `reconstruct`.
+        size = self._exact.sa_code_size()
+        self._rows = arrays["exact"][-self.size * size :].reshape(self.size, size)
 
     def candidates(self, query: Floats, count: int, among: Mask | None) -> Positions:
         """Return rows among which are the `count` nearest; in a large layer, nearly always."""
@@ -51,11 +55,10 @@ class VectorLayer(Layer):
 
     def vectors(self, rows: NDArray[Any]) -> Floats:
         faiss.omp_set_num_threads(1)
-        return np.asarray(self._exact.reconstruct_batch(rows), dtype=np.float32)
+        return np.asarray(self._exact.sa_decode(self._rows.take(rows, axis=0)), dtype=np.float32)
 
     def stored(self, rows: NDArray[Any]) -> list[bytes]:
-        slices = (rows[start : start + _ADD_ROWS] for start in range(0, len(rows), _ADD_ROWS))
-        return [to_bytes(vector) for some in slices for vector in self.vectors(some)]
+        return [self._rows[row].tobytes() for row in rows.tolist()]
 
 
 def vector_arrays(keys: Sequence[Any], stored: Sequence[bytes], *, approximate: bool) -> Arrays:
