@@ -9,7 +9,6 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Executor
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -84,8 +83,7 @@ def run_query(
     servers: Collection[str] = (),
     positions: Sequence[int] | None = None,
     memory: QueryMemory | None = None,
-    vector: Floats | None = None,
-    threads: Executor | None = None,
+    embed: Callable[[], Floats | None] | None = None,
 ) -> Matches:
     """Answer a query of any form over the tools of `names`, or those of them on `servers`.
 
@@ -119,8 +117,7 @@ def run_query(
         among=among,
         memory=memory,
         named=named if only_names else (),
-        vector=vector,
-        threads=threads,
+        embed=embed,
     )
     scores = dict(ranking.hits)
     if positions is not None:

@@ -7,8 +7,7 @@ depend on the model are in `weights.py`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -183,14 +182,17 @@ class Ranker:
         """How many tools `with_vectors` had to embed."""
         return self._semantic.embedded if self._semantic else 0
 
-    def embed(self, query: str) -> Floats | None:
-        """Return a query's vector, unless there is no model or it fails."""
-        query = clean(query, MAX_QUERY_CHARACTERS)
-        return self._semantic.embed(query) if self._semantic and query else None
+    def embed(self, queries: Sequence[str]) -> list[Floats | None]:
+        """Return each query's vector, unless it is empty, or there is no model, or that fails."""
+        texts = [clean(query, MAX_QUERY_CHARACTERS) for query in queries]
+        some = [text for text in texts if text]
+        vectors = self._semantic.embed(some) if self._semantic and some else None
+        by_text = {} if vectors is None else dict(zip(some, vectors, strict=True))
+        return [by_text.get(text) for text in texts]
 
     def example(self, query: str, server: str, name: str) -> Example | None:
         """Return what to remember of a search that led to a call, if there is a model."""
-        query, vector = clean(query, MAX_QUERY_CHARACTERS), self.embed(query)
+        query, [vector] = clean(query, MAX_QUERY_CHARACTERS), self.embed([query])
         return None if vector is None else Example(query, server, name, to_bytes(vector))
 
     def search(
@@ -201,14 +203,12 @@ class Ranker:
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
         named: Sequence[int] | None = None,
-        vector: Floats | None = None,
-        threads: Executor | None = None,
+        embed: Callable[[], Floats | None] | None = None,
     ) -> Ranking:
         """Return the best tools for a query, from those in `among` if it is given.
 
         `named` are the tools that the query names, for a caller that knows more names for them.
-        Unless the query's `vector` is given, one of `threads` that is idle scores its words while
-        the model reads it.
+        `embed` waits for the query's vector, for a caller that has it made on another thread.
         """
         query, allowed = clean(query, MAX_QUERY_CHARACTERS), self._mask(among)
         tools = int(np.count_nonzero(allowed))
@@ -217,11 +217,8 @@ class Ranker:
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
         semantic, count = self._semantic, max(limit, CANDIDATES)
         only = None if among is None else allowed
-        aside = None
-        if semantic and vector is None:
-            aside = threads.submit(self._words, query, count, only) if threads else None
-            vector = semantic.embed(query)
-        words = aside.result() if aside and not aside.cancel() else self._words(query, count, only)
+        words = self._words(query, count, only)
+        vector = embed() if embed else self.embed([query])[0]
         found, keyword = words.best, words.scores
 
         if semantic and vector is not None:

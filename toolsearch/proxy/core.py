@@ -229,6 +229,7 @@ class ProxyCore:
             await self._sandbox.close()
         await asyncio.gather(save(), self.pool.close())
         self.indexer.stop()
+        self.searches.close()
         self.search_threads.shutdown(wait=False, cancel_futures=True)
         self.storage.close()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
@@ -28,7 +29,7 @@ from toolsearch.proxy.builtins.search_arguments import (
 from toolsearch.proxy.call import CallState, Refusal, text_result
 
 if TYPE_CHECKING:
-    from toolsearch.index.arrays import Floats
+    from toolsearch.proxy.search_queue import Embed
     from toolsearch.proxy.session import Session
 
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
@@ -148,17 +149,12 @@ async def _find(
 ) -> list[Found]:
     core, snapshot, view = session.core, session.snapshot, session.view
     ranker = memory = None
-    if any(query.text for query in queries):
+    if texts := [query.text for query in queries if query.text]:
         ranker = await core.indexer.build(core.snapshot, session.identity).best()
         if view.settings.learn:
             memory = await core.learning.memory(session.identity, ranker)
 
-    vectors: dict[Query, Floats | None] = {}
-
-    def embed() -> None:
-        vectors.update((query, ranker.embed(query.text)) for query in queries if ranker)
-
-    def find(query: Query) -> Found:
+    def find(query: Query, embed: Embed | None = None) -> Found:
         positions = snapshot.positions(view) if ranker else None
         matches = run_query(
             query,
@@ -168,8 +164,7 @@ async def _find(
             servers=servers,
             positions=positions,
             memory=memory,
-            vector=vectors.get(query),
-            threads=core.search_threads,
+            embed=partial(embed, query.text) if embed else None,
         )
         notes = _notes(view, matches, narrowed=bool(servers or query.required))
         if len(queries) > 1 and matches.form == "ranked":
@@ -182,7 +177,10 @@ async def _find(
         scores = [score for _, score in matches.hits]
         return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
-    return await core.searches.run(embed, lambda: [find(query) for query in queries])
+    if ranker and ranker.semantic:
+        return await core.searches.run(ranker, texts, lambda e: [find(q, e) for q in queries])
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
 
 
 def _miss(matches: Matches) -> str:
