@@ -4,15 +4,16 @@ A block is the unit of change: it is saved, compared and indexed as one. Its out
 an opening needs to know of its tools, so a definition is unpacked only when it is asked for.
 """
 
+import hashlib
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
-from msgspec import Raw, msgpack
+from msgspec import Raw, json, msgpack
 
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.names import is_valid_name
@@ -32,6 +33,7 @@ _USUAL_TOOLS, _MOST_TOOLS = 64, 128
 _FRAME_TOOLS = 8
 """Definitions that are compressed, and so unpacked, together."""
 _FRAMES = msgpack.Decoder(tuple[Raw, list[memoryview]])
+_encode_sorted = json.Encoder(order="deterministic").encode
 
 APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
 # Outlines are saved, so a change to these needs a new format of the index.
@@ -45,7 +47,7 @@ _MARKS: dict[str, Callable[[Json], bool]] = {
 
 @dataclass(frozen=True, eq=False)
 class Block(LazySequence[Json]):
-    """Some consecutive definitions. `key` is their fingerprint."""
+    """Some consecutive definitions. `key` is their hash."""
 
     key: str
     names: Sequence[str]
@@ -95,20 +97,9 @@ class Definitions(Chain[Json]):
         self.blocks = blocks
         self.keys = [block.key for block in blocks]
 
-    @classmethod
-    def pack(cls, definitions: Iterable[Json], previous: "Definitions | None" = None) -> Self:
-        """Blocks that `previous` has are not packed again.
-
-        Where only the order differs, it keeps the previous order, to keep prompt caches warm.
-        """
-        listed, previous = list(definitions), previous or Definitions()
-        known = dict(zip(previous.keys, previous.blocks, strict=True))
-        by_name, names = {d["name"]: d for d in listed}, previous.names()
-        if [*by_name] != names and by_name.keys() == set(names):
-            reordered = _keyed_runs(by_name[name] for name in names)
-            if [key for key, _ in reordered] == previous.keys:
-                return cls(previous.blocks)
-        return cls([known.get(key) or Block.pack(key, run) for key, run in _keyed_runs(listed)])
+    @staticmethod
+    def pack(definitions: Iterable[Json]) -> "Definitions":
+        return Packer(Definitions()).pack(definitions)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Definitions) and self.keys == other.keys
@@ -128,13 +119,52 @@ class Definitions(Chain[Json]):
         }
 
 
-def _keyed_runs(definitions: Iterable[Json]) -> Iterator[tuple[str, list[Json]]]:
+class Packer:
+    """Packs one list of a server's definitions, with the blocks of its `previous` list."""
+
+    def __init__(self, previous: Definitions) -> None:
+        self._previous = previous
+        self._blocks = dict(zip(previous.keys, previous.blocks, strict=True))
+        self._keyed: dict[int, tuple[list[Json], str]] = {}
+        """Runs with their keys, by the `id` of their first definition."""
+
+    def unchanged(self, entries: Iterable[Any]) -> set[int]:
+        """The `id`s of those of a server's entries that make up a block as it was before."""
+        named = (e for e in entries if isinstance(e, dict) and isinstance(e.get("name"), str))
+        try:
+            return {id(e) for run in _runs(named) if self._key(run) in self._blocks for e in run}
+        except RecursionError:
+            return set()
+
+    def pack(self, definitions: Iterable[Json]) -> Definitions:
+        """Where only the order differs, it keeps the previous order, to keep prompt caches warm."""
+        listed, previous = list(definitions), self._previous
+        by_name, names = {d["name"]: d for d in listed}, previous.names()
+        if [*by_name] != names and by_name.keys() == set(names):
+            reordered = _runs(by_name[name] for name in names)
+            if [*map(self._key, reordered)] == previous.keys:
+                return previous
+        keyed = ((self._key(run), run) for run in _runs(listed))
+        return Definitions([self._blocks.get(key) or Block.pack(key, run) for key, run in keyed])
+
+    def _key(self, run: list[Json]) -> str:
+        known, key = self._keyed.get(id(run[0]), ([], ""))
+        if [*map(id, known)] != [*map(id, run)]:
+            try:
+                key = hashlib.sha256(_encode_sorted(run)).hexdigest()[:32]
+            except UnicodeEncodeError:
+                key = fingerprint(run)
+            self._keyed[id(run[0])] = (run, key)
+        return key
+
+
+def _runs(definitions: Iterable[Json]) -> Iterator[list[Json]]:
     run: list[Json] = []
     for definition in definitions:
         run.append(definition)
         name = definition["name"].encode(errors="replace")
         if zlib.crc32(name) % _USUAL_TOOLS == 0 or len(run) == _MOST_TOOLS:
-            yield fingerprint(run), run
+            yield run
             run = []
     if run:
-        yield fingerprint(run), run
+        yield run

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.questions import Call, Questions
@@ -79,6 +80,8 @@ class ServerSession:
         self.users, self.retired = 0, False
         self.fresh_until: dict[str, float] = {}
         """By capability, when the `ttlMs` of its lists runs out."""
+        self.checked_tools: Definitions | None = None
+        """What it listed last, as repaired."""
         self._pings: dict[float, asyncio.Task[None]] = {}
         """Those that are out, by their deadline."""
         self._log_level: str | None = None
