@@ -4,7 +4,7 @@ import pytest
 
 from tests.cost.catalogs import NOUNS, VERBS, made_up
 from tests.index.catalog import DictCache
-from toolsearch.index import dense, vector_layer
+from toolsearch.index import dense
 from toolsearch.index.documents import Document
 from toolsearch.index.ranker import Ranker
 
@@ -19,13 +19,14 @@ def test_codes_keep_the_first_hits_also_from_a_file_with_dead_rows_and_a_filter(
     cache, later = DictCache(), documents[50:]
     exact = Ranker.build(later).with_vectors(embedder, cache)
     monkeypatch.setattr(dense, "APPROXIMATE_FROM", 1000)
-    monkeypatch.setattr(vector_layer, "_FEW_ALLOWED", 100)
     Ranker.build(documents).with_vectors(embedder, cache, folder=tmp_path)
     coded = Ranker.build(later).with_vectors(embedder, folder=tmp_path)
     [layer] = coded._semantic.dense.stack.layers
     assert layer.is_mapped and "codes" in layer.arrays and layer.size == len(documents)
 
-    for among in (None, range(0, len(later), 3)):
+    # The last filter leaves out nearly all that the codes put forward for most queries.
+    sends = [at for at, each in enumerate(later) if each.name.startswith(("send", "export"))]
+    for among in (None, range(0, len(later), 3), sends):
         kept = 0
         for query in QUERIES:
             right, found = (

@@ -16,8 +16,8 @@ from toolsearch.index.vectors import from_bytes
 FORMAT = 3
 # The approximate index puts forward this many for each that is wanted.
 _SURPLUS = 5
-# A filter that leaves so few is searched exactly, which is then as quick.
-_FEW_ALLOWED = 2000
+# A filter that leaves no more than this is searched exactly, which is then as quick.
+_SMALL_SHARE = 1 / 8
 # Product quantization: four dimensions to a code of four bits, trained on a sample.
 _CODE_DIMENSIONS, _CODE_BITS, _TRAINING_ROWS, _TRAINING_ROUNDS = 4, 4, 4096, 10
 # Vectors are widened to 32 bits a slice at a time, which bounds the memory that a build needs.
@@ -42,16 +42,19 @@ class VectorLayer(Layer):
     def candidates(self, query: Floats, count: int, among: Mask | None) -> Positions:
         """Return rows among which are the `count` nearest; in a large layer, nearly always."""
         faiss.omp_set_num_threads(1)  # It holds for this thread. Waking others costs more.
-        index, parameters = self._exact, None
-        if among is not None:
-            bitmap = np.packbits(among, bitorder="little")
-            selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
-            parameters = faiss.SearchParameters()
-            parameters.sel = selector
-        if self._codes is not None and (among is None or np.count_nonzero(among) > _FEW_ALLOWED):
-            index, count = self._codes, count * _SURPLUS
-        _, rows = index.search(query[None], min(count, self.size), params=parameters)
-        return np.asarray(rows[rows >= 0], dtype=np.int64)
+        share = 1 if among is None else np.count_nonzero(among) / self.size
+        if self._codes is not None and share > _SMALL_SHARE:
+            # Before FAISS 1.16 these take no filter, so more are fetched and then filtered.
+            wanted = count * _SURPLUS
+            rows = self._search(self._codes, query, round(wanted / share))
+            if len(rows := rows if among is None else rows[among[rows]]) >= wanted / 2:
+                return rows[:wanted]
+        if among is None:
+            return self._search(self._exact, query, count)
+        bitmap, parameters = np.packbits(among, bitorder="little"), faiss.SearchParameters()
+        selector = faiss.IDSelectorBitmap(len(bitmap), faiss.swig_ptr(bitmap))
+        parameters.sel = selector
+        return self._search(self._exact, query, count, parameters)
 
     def vectors(self, rows: NDArray[Any]) -> Floats:
         faiss.omp_set_num_threads(1)
@@ -59,6 +62,12 @@ class VectorLayer(Layer):
 
     def stored(self, rows: NDArray[Any]) -> list[bytes]:
         return [self._rows[row].tobytes() for row in rows.tolist()]
+
+    def _search(
+        self, index: faiss.Index, query: Floats, count: int, parameters: Any = None
+    ) -> Positions:
+        _, rows = index.search(query[None], min(count, self.size), params=parameters)
+        return np.asarray(rows[rows >= 0], dtype=np.int64)
 
 
 def vector_arrays(keys: Sequence[Any], stored: Sequence[bytes], *, approximate: bool) -> Arrays:
