@@ -22,7 +22,7 @@ def lay_out(shop, version):
     return database
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_what_a_release_stored_opens_whole(shop, version):
     database = lay_out(shop, version)
     ((model,),) = database.execute("SELECT DISTINCT model FROM vectors")
