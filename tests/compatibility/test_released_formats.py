@@ -25,8 +25,8 @@ def lay_out(shop, version):
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_what_a_release_stored_opens_whole(shop, version):
     database = lay_out(shop, version)
-    ((model,),) = database.execute("SELECT DISTINCT model FROM vectors")
-    keys = [key for (key,) in database.execute("SELECT key FROM vectors")]
+    ((model,),) = database.execute("SELECT model FROM examples")
+    keys = [key for (key,) in database.execute("SELECT key FROM vectors WHERE model = ?", [model])]
     database.close()
 
     # The server's command does not exist, so all of this comes from the index.
@@ -40,7 +40,7 @@ def test_what_a_release_stored_opens_whole(shop, version):
     store = open_store(shop.index)
     assert [row[:3] for row in store.usage()] == [("notes", "find", 1)]
     assert [row[:3] for row in store.learned("", model)] == [("look something up", "notes", "find")]
-    assert len(store.vectors(model, keys)) == len(keys)
+    assert len(store.vectors(model, keys)) == len(keys) > 0
     store.close()
 
 

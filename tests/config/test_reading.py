@@ -177,3 +177,9 @@ def test_a_timeout_is_milliseconds_except_beside_clines_keys(load):
         "cline": {"command": "x", "timeout": 60, "autoApprove": []},
     }
     assert [s.timeout_seconds for s in load({"mcpServers": entries}).servers.values()] == [0.06, 60]
+
+
+@pytest.mark.parametrize("key", ["transport", "transport_type", "transportMode"])
+def test_another_client_s_word_for_the_transport_is_no_slip_beside_a_type(load, key):
+    config = load({"mcpServers": {"one": {"type": "stdio", "command": "x", key: "stdio"}}})
+    assert list(config.servers) == ["one"]

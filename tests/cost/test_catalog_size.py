@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import threading
 
 import pytest
 
 from tests.cost.catalogs import count_unpacked, made_up, saved_core
+from tests.harness.clients import refusal_of
 from tests.harness.embeddings import embedding_endpoint
 from tests.harness.steps import counted_calls, lines_run
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import Audience, View
 from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.session import LocalCaller, Session
 
@@ -56,6 +58,18 @@ def test_a_mistyped_name_is_compared_with_the_catalog_outside_python(tmp_path):
             return lines_run(lambda: view.near_names("big__serch_invoices"))
 
     assert asyncio.run(miss()) < 10 * 3000, "difflib runs hundreds of lines for each name"
+
+
+def test_a_mistyped_name_takes_neither_the_loop_nor_the_threads_that_watch_the_config(
+    tmp_path, monkeypatch
+):
+    async def miss():
+        async with saved_core(tmp_path, {"big": made_up(5)}) as core:
+            await core.load({})
+            return refusal_of(await LocalCaller(Session(core)).call("big__absent", {}))
+
+    monkeypatch.setattr(View, "near_names", lambda *_: [threading.current_thread().name])
+    assert "Did you mean: search_" in asyncio.run(miss())
 
 
 def test_a_pass_over_listed_servers_hashes_and_starts_nothing(tmp_path, monkeypatch):

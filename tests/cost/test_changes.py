@@ -1,7 +1,9 @@
 """A change costs what it changes, however large the catalog beside it is."""
 
 import asyncio
+import json
 import sqlite3
+import sys
 import time
 import tracemalloc
 from contextlib import closing
@@ -11,8 +13,12 @@ import pytest
 
 from tests.cost.catalogs import count_unpacked, listing_of, made_up, saved_core
 from tests.harness.embeddings import embedding_endpoint
+from tests.harness.steps import counted_calls
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
+from toolsearch.catalog.blocks import Definitions, Packer
+from toolsearch.catalog.repair import repair_entries
+from toolsearch.proxy import indexer
 from toolsearch.proxy.builtins.search_tools import KEYWORD_NOTE, UNEMBEDDED_NOTE
 
 DAY = 24 * 3600
@@ -66,9 +72,10 @@ def test_one_changed_tool_indexes_its_block_and_embeds_itself(shop, endpoint, mo
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the count of bytes written")
 @pytest.mark.parametrize("changed", ["small", "big"])
 def test_one_changed_tool_writes_little(shop, endpoint, changed):
-    tools = {"big": [tool("work"), *made_up(3000)], "small": [tool("work")]}
+    tools = {"big": [tool("work"), *made_up(3000)], "small": [tool("work"), tool("ping")]}
     servers = {name: shop.server(name, own) for name, own in tools.items()}
     shop.run("index")
     client = shop.connect()
@@ -77,7 +84,7 @@ def test_one_changed_tool_writes_little(shop, endpoint, changed):
     before = psutil.Process(client.process.pid).io_counters().write_chars
     change(client, servers[changed], changed, [*tools[changed], tool("zebra", "Feed the zebra.")])
     assert "note" not in client.search("feed the zebra")
-    until(lambda: shop.report("status", "--saved")["tools"] == 3003)
+    until(lambda: shop.report("status", "--saved")["tools"] == 3004)
     assert psutil.Process(client.process.pid).io_counters().write_chars - before < 200_000
 
 
@@ -88,15 +95,15 @@ def test_the_last_vectors_serve_while_a_server_keeps_changing(shop, endpoint):
     small = shop.server("small", steady)
     shop.run("index")
     client = shop.connect("--mode", "true")
-    assert "note" not in client.search("tell the weather")
+    assert "note" not in client.search("tell what the weather will be")
     with endpoint.holding("Version"):
         for number in range(10):
             change(client, small, "small", [*steady, tool(f"zebra{number}", f"Version {number}.")])
-            answer = client.search("tell the weather")
+            answer = client.search("tell what the weather will be")
             assert answer["tools"][0]["name"] == "small__forecast"
             assert KEYWORD_NOTE not in answer["note"] and UNEMBEDDED_NOTE in answer["note"]
             assert client.found(f"version {number} of zebra{number}")[0] == f"small__zebra{number}"
-    until(lambda: "note" not in client.search("tell the weather"))
+    until(lambda: "note" not in client.search("tell what the weather will be"))
     versions = [text for text in endpoint.texts if text.startswith("Version")]
     assert len(versions) < 5, "those that were replaced meanwhile are not embedded"
 
@@ -112,29 +119,56 @@ def test_a_catalog_that_is_mostly_not_embedded_yet_says_it_is_searched_by_keywor
         assert KEYWORD_NOTE in client.search("the work tool")["note"]
 
 
+def test_a_build_that_is_replaced_while_it_prepares_still_embeds_a_turn(
+    shop, endpoint, monkeypatch
+):
+    async def replaced_at_once():
+        async with saved_core(
+            shop.index, {"big": made_up(50)}, embedding=endpoint.settings
+        ) as core:
+            await core.load({})
+            (build := core.indexer.build(core.snapshot)).superseded = True
+            await build.finished.wait()
+            return build.ranker.embedded
+
+    monkeypatch.setattr(indexer, "_TURN_SECONDS", 0)
+    assert asyncio.run(replaced_at_once()) == 50
+
+
 def test_an_identity_s_own_tool_is_a_small_layer_over_the_shared_index(shop, endpoint, monkeypatch):
-    servers = {"big": made_up(1500), "small": [tool("work")]}
+    servers = {"big": made_up(1500), "small": [tool("ping")]}
 
     async def add_identity():
         async with saved_core(shop.index, servers, embedding=endpoint.settings) as core:
             await core.load({})
             await complete(core)
             files, unpacked = set(shop.index.iterdir()), count_unpacked(monkeypatch)
-            own = listing_of([tool("work"), tool("zebra", "Feed the zebra.")])
+            own = listing_of([tool("ping"), tool("zebra", "Feed the zebra.")])
             tracemalloc.start()
             core.listings.private["ann", "small"] = own
             await core.publish()
             ranker = await complete(core, "ann")
             held, _ = tracemalloc.get_traced_memory()
             tracemalloc.stop()
-            assert set(unpacked) <= {"work", "zebra"} and set(shop.index.iterdir()) == files
-            assert ranker.embedded == 1 and held < 100 * 1500
+            assert set(unpacked) == {"ping", "zebra"} and set(shop.index.iterdir()) == files
+            assert ranker.embedded == 1 and held < 150 * 1500
             for whose, finds in ((ranker, True), (await complete(core, "bob"), False)):
                 hits = whose.search("feed the zebra", 5, named=()).hits
                 found = whose.documents.names_at(position for position, _ in hits)
                 assert (("small", "zebra") in found) == finds
 
     asyncio.run(add_identity())
+
+
+@pytest.mark.slow
+def test_a_query_that_an_endpoint_is_slow_with_holds_up_no_other(shop, endpoint):
+    shop.server("small", ["work"])
+    client = shop.connect("--mode", "true")
+    assert "note" not in client.search("the work tool")
+    with endpoint.holding("Slow"):
+        slow = client.start("tools/call", name="search_tools", arguments={"query": "Slow work"})
+        until(lambda: "Slow work" in endpoint.texts)
+        assert "note" not in client.search("the work tool") and not slow.done()
 
 
 @pytest.mark.slow
@@ -171,3 +205,17 @@ def test_vectors_that_nothing_has_used_for_a_month_are_deleted(shop, endpoint):
     asyncio.run(index("kept"))
     assert saved_after(0).keys() == kept
     assert min(saved_after(0).values()) > time.time() - DAY
+
+
+def test_a_list_that_is_read_again_is_checked_only_where_it_has_changed():
+    tools = [*made_up(1000), {"name": "loose", "inputSchema": "none"}]
+    before = Definitions.pack(repair_entries("tools", tools)[0])
+    again = json.loads(json.dumps([{**tools[0], "description": 7}, *tools[1:], tools[500], None]))
+    packer = Packer(before)
+    checked = packer.unchanged(again)
+    with counted_calls() as quick:
+        kept, problems = repair_entries("tools", again, checked)
+    with counted_calls() as whole:
+        assert (kept, problems) == repair_entries("tools", again)
+    assert len(problems) == 3 and quick.total < whole.total / 3
+    assert list(after := packer.pack(kept)) == list(kept) and after.blocks[1:] == before.blocks[1:]

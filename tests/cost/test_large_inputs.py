@@ -15,6 +15,7 @@ from toolsearch.catalog.arguments import check
 from toolsearch.config.load import load_config
 from toolsearch.deferral import pages
 from toolsearch.deferral.view import Audience
+from toolsearch.protocol import messages
 from toolsearch.proxy import pipeline
 from toolsearch.proxy.call import CallState, ToolCall
 from toolsearch.proxy.core import ProxyCore
@@ -55,6 +56,7 @@ def json_steps(monkeypatch):
 
     monkeypatch.setattr(json, "loads", parsing(json.loads))
     monkeypatch.setattr(msgspec.json, "decode", parsing(msgspec.json.decode))
+    monkeypatch.setattr(messages, "_decode_quickly", parsing(messages._decode_quickly))
     monkeypatch.setattr(json.JSONEncoder, "encode", write)
     return lengths
 
@@ -101,11 +103,20 @@ def test_slips_are_still_caught_beside_rows_that_use_up_the_bounds():
     ],
     ids=["both", "structured", "text"],
 )
-async def test_a_large_result_is_described_and_cut_in_small_steps(session, json_steps, result):
+async def test_a_large_result_is_described_and_cut_in_small_steps(
+    session, json_steps, result, monkeypatch
+):
     call = answered(session, result)
+    threads, whole = [], pages.ResultText.whole
+    monkeypatch.setattr(
+        pages.ResultText,
+        "whole",
+        lambda text: threads.append(threading.current_thread()) or whole(text),
+    )
     await pipeline.note_shape(call)
     await pipeline.cut_result(call)
     assert max(json_steps, default=0) < ONE_STEP
+    assert threads and threading.current_thread() not in threads
 
     hits = {call.tool: {}}
     await session.core.result_shapes.add_to(hits, "")

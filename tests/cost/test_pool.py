@@ -131,3 +131,17 @@ async def test_a_server_that_starts_from_rest_is_counted_kept_and_closed(
     assert pool.processes == 1 and pool.supervisors("one", "ann") == [supervisor]
     await pool.close()
     assert not any(map(is_running, server.pids()))
+
+
+async def test_a_fault_in_one_era_stays_over_once_the_other_has_connected(
+    shop, open_pool, hours_pass
+):
+    server, pool = shop.server(http=True, away=503, eras=["legacy", "modern"]), open_pool()
+    with pytest.raises(ServerFailure):
+        await pool.connection("one", modern=True).supervisor.ready(True)
+    assert list(pool.faults()) == ["one"]
+    server.change(away=None)
+    await (sound := pool.connection("one").supervisor).ready(False)
+    sound.retire()
+    hours_pass(pool, 2)
+    assert not sound.running and pool.faults() == {}

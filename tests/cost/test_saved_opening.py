@@ -84,11 +84,28 @@ def test_a_saved_opening_that_is_damaged_or_wrong_is_replaced(shop, first):
     assert connect(shop).tools() == right
     until(lambda: path.read_bytes() == saved)
 
-    derived.write(path, saved[: -derived.CHECKSUM_BYTES].replace(b"small", b"smell"))
-    client = connect(shop)
-    client.search("select:work")
-    assert client.heard("tools/list_changed") and client.tools() == right
-    until(lambda: path.read_bytes() == saved)
+    for modern in (False, True):
+        derived.write(path, saved[: -derived.CHECKSUM_BYTES].replace(b"small", b"smell"))
+        client = connect(shop, modern=modern)
+        assert client.tools() != right
+        client.listen(toolsListChanged=True)
+        client.search("select:work")
+        assert client.heard("tools/list_changed") and client.tools() == right
+        until(lambda: path.read_bytes() == saved)
+
+
+@pytest.mark.slow
+def test_a_listing_that_comes_after_the_opening_is_announced_and_not_saved_in_its_place(
+    shop, first
+):
+    [path], client = openings(shop), connect(shop)
+    saved = path.read_bytes()
+    shop.small.change(tools=[tool("work"), tool("zebra")])
+    first.call("small__work", do="announce")
+    until(lambda: "zebra" in json.dumps(connect(shop).tools()))
+    assert client.found("select:zebra") == ["small__zebra"] and client.heard("tools/list_changed")
+    client.close()
+    assert path.read_bytes() == saved
 
 
 @pytest.mark.slow

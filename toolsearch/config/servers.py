@@ -74,7 +74,8 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
         for key, value in entry.data.items():
             if value is not None and key in _READERS:
                 fields |= _READERS[key](entry)
-        entry.reject_misspelt(_FOREIGN, _KNOWN)
+        # Beside a type, a key such as `transport_type` is another client's, and no slip.
+        entry.reject_misspelt(_FOREIGN, _KNOWN_WITH_TYPE if entry.data.get("type") else _KNOWN)
     expander = entry.expander
     return ServerSettings(
         name,
@@ -116,6 +117,7 @@ _READERS: dict[str, Callable[[Section], dict[str, Any]]] = {
 }
 """For each key that is not null, what gives its fields of `ServerSettings`."""
 _KNOWN = frozenset({*_LAUNCH_KEYS, *_SWITCH_KEYS, *_READERS, *keys_of(ServerSettings)})
+_KNOWN_WITH_TYPE = _KNOWN - {"transport"}
 
 
 def _read_timeout(entry: Section) -> float | None:

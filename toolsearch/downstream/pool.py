@@ -143,7 +143,7 @@ class Pool:
                 continue
             if supervisor.watchers and not supervisor.pause():
                 supervisor.tasks.start(supervisor.ready(bool(key.modern)))
-            elif idle and (not supervisor.fault or (key.identity and idle > _FAULT_SECONDS)):
+            elif idle and (not self._has_fault(key) or (key.identity and idle > _FAULT_SECONDS)):
                 _discard(self._active, key.identity, key)
                 self._resting[key] = now
 
@@ -151,6 +151,12 @@ class Pool:
         self._closed = True
         connections = [*(connection for _, connection in _entries(self._by_server)), *self._leaving]
         await asyncio.gather(*(c.supervisor.stop() for c in connections), self._tasks.wait())
+
+    def _has_fault(self, key: _Key) -> bool:
+        """In either era, since a sound connection is what shows that the other's fault is over."""
+        active = self._active.get(key.identity, {})
+        eras = (active.get(key._replace(modern=era)) for era in _ERAS)
+        return any(connection.supervisor.fault for connection in eras if connection)
 
     def _activate(self, key: _Key) -> None:
         self._resting.pop(key, None)

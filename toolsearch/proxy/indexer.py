@@ -168,11 +168,14 @@ class Indexer:
     def _watcher(self, build: Build, ranker: "Ranker", embedder: "Embedder") -> Progress:
         from toolsearch.index.upgrade import stand_in
 
-        turn_ends, folder = time.monotonic() + _TURN_SECONDS, self._storage.store.database.folder
+        started, turn_ends = time.monotonic(), math.inf
+        folder = self._storage.store.database.folder
 
         def advance(done: int, total: int) -> None:
+            nonlocal turn_ends
             outdated = self._stopped or build.settings != self._builds[""].settings
-            if done < total and (outdated or (build.superseded and time.monotonic() > turn_ends)):
+            gives_way = build.superseded and done and time.monotonic() > turn_ends
+            if done < total and (outdated or gives_way):
                 raise _Superseded
             if self.progress is not None:
                 self.progress(done, total)  # It waits for the end, and has no use for a stand-in.
@@ -181,6 +184,8 @@ class Indexer:
                     self._by_meaning = (build.settings, old)
                 if old and total > _QUICK_TOOLS:
                     build.tell(build.worth_using)
+            if turn_ends == math.inf:  # A huge catalog takes long to prepare, and each turn does.
+                turn_ends = (now := time.monotonic()) + max(_TURN_SECONDS, now - started)
 
         return advance
 

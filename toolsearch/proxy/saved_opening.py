@@ -39,7 +39,9 @@ class OpeningFile:
 
     def __init__(self, core: ProxyCore, audience: Audience) -> None:
         """The core must know the client's capabilities, by which listings are kept."""
-        self._config, self._audience, self._path = core.config, audience, _path(core, audience)
+        self._config, self._store, self._audience = core.config, core.storage.store, audience
+        self._keys = [core.listings.key(server) for server in core.config.servers.values()]
+        self._path = self._place()
         self.saved: Opening | None = None
         if self._path and derived.is_intact(self._path):
             with contextlib.suppress(OSError, msgspec.DecodeError):
@@ -52,24 +54,25 @@ class OpeningFile:
             return
         view = first.view(self._audience)
         large = view.deferred and len(view.tools) >= WORTH_SAVING
-        if (large or self.saved) and (opening := Opening.of(view)) != self.saved:
+        is_due = (large or self.saved) and (opening := Opening.of(view)) != self.saved
+        if is_due and self._place() == self._path:  # Or another proxy has saved a change meanwhile.
             derived.write(self._path, encode(opening))
 
-
-def _path(core: ProxyCore, audience: Audience) -> Path | None:
-    config, store = core.config, core.storage.store
-    settings, servers, folder = config.settings, config.servers.values(), store.database.folder
-    if not folder or settings.role != "gateway" or settings.skills or may_be_edited(config):
-        return None
-    try:
-        listings = store.listings_digest([core.listings.key(server) for server in servers])
-        approvals = store.revisions().get(APPROVALS) if any(s.hold_changes for s in servers) else 0
-    except StoreError:
-        return None
-    if listings is None:
-        return None
-    # What a server's process inherits differs from start to start, and shows in no view.
-    entries = [replace(server, environment=None, private=None) for server in servers]
-    inputs = (VERSION, settings, entries, audience, listings, approvals)
-    plain = msgspec.to_builtins(inputs, enc_hook=str, order="deterministic")
-    return folder / f"{store.digest(plain)}.opening"
+    def _place(self) -> Path | None:
+        config, store = self._config, self._store
+        settings, servers, folder = config.settings, config.servers.values(), store.database.folder
+        if not folder or settings.role != "gateway" or settings.skills or may_be_edited(config):
+            return None
+        try:
+            listings = store.listings_digest(self._keys)
+            holds = any(server.hold_changes for server in servers)
+            approvals = store.revisions().get(APPROVALS) if holds else None
+        except StoreError:
+            return None
+        if listings is None:
+            return None
+        # What a server's process inherits differs from start to start, and shows in no view.
+        entries = [replace(server, environment=None, private=None) for server in servers]
+        inputs = (VERSION, settings, entries, self._audience, listings, approvals)
+        plain = msgspec.to_builtins(inputs, enc_hook=str, order="deterministic")
+        return folder / f"{store.digest(plain)}.opening"

@@ -40,6 +40,8 @@ class Session:
     """With `load: "list"`, found tools that have joined its list; true once it has read it."""
     opening: Opening | None = None
     """What stands in for its view until the core has started."""
+    misled: bool = False
+    """The list of tools in its `opening` turned out not to be its view's."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -66,7 +68,7 @@ class Session:
     def list_tools(self) -> list[Json]:
         if self.opening:
             return list(self.opening.listed)
-        view, self.loaded = self.view, dict.fromkeys(self.loaded, True)
+        view, self.loaded, self.misled = self.view, dict.fromkeys(self.loaded, True), False
         found = [view.tools[n] for n in self.loaded if n in view.tools and n not in view.upfront]
         return [*view.listed, *(always_loaded(view.definition(tool)) for tool in found)]
 

@@ -90,6 +90,8 @@ class Notifications:
             self._streams[request] = announce
             endings.callback(self._streams.pop, request)
             send("notifications/subscriptions/acknowledged", {"notifications": honoured})
+            if request.session.misled:
+                announce("tools")
             await self._ending.wait()
         return {"_meta": tag}
 

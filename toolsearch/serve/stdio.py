@@ -83,7 +83,8 @@ class _StdioServer:
             await core.start(core.listings.capabilities, session.audience)
         finally:
             told, session.opening = session.opening, None
-        if told and told.listed != session.view.listed and self._client.version:
+        session.misled = told is not None and told.listed != session.view.listed
+        if session.misled and self._client.version:  # A modern one is told once it listens.
             self.peer.notify("notifications/tools/list_changed")
         core.tasks.start(asyncio.to_thread(file.update, core.snapshot))
 

@@ -177,7 +177,8 @@ async def _find(
         scores = [score for _, score in matches.hits]
         return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
-    if ranker and ranker.semantic:
+    # An endpoint may be slow with one query or refuse it, which must not be felt by the others.
+    if ranker and ranker.semantic and not view.settings.embedding.url:
         return await core.searches.run(ranker, texts, lambda e: [find(q, e) for q in queries])
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
