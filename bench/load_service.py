@@ -66,7 +66,8 @@ class Service:
         named = {f"client-{number}": {"token": token} for number, token in enumerate(tokens)}
         access, log = folder / "access.json", folder / "service.log"
         # Learning would change a client's rankings, and answers could no longer be compared.
-        whole = {"mcpServers": servers, "toolSearch": {"tokens": named, "learn": False}}
+        settings = {"tokens": named, "learn": False, "mode": True}
+        whole = {"mcpServers": servers, "toolSearch": settings}
         access.write_text(json.dumps(whole), encoding="utf-8")
         with log.open("wb") as errors:
             arguments = ("--http", "127.0.0.1:0", "--config", str(access))
