@@ -218,6 +218,7 @@ class Ranker:
         semantic, count = self._semantic, max(limit, CANDIDATES)
         only = None if among is None else allowed
         words = self._words(query, count, only)
+        self._note_traits(words.best)  # Meanwhile the model may be at work.
         vector = embed() if embed else self.embed([query])[0]
         found, keyword = words.best, words.scores
 
@@ -317,11 +318,15 @@ class Ranker:
         positions = sorted(
             {*candidates, *(n for n in replacements if n is not None and allowed[n])}
         )
-        traits = self._traits
-        new = [at for at in positions if at not in traits]
+        self._note_traits(positions)
+        traits = map(self._traits.__getitem__, positions)
+        return _Pool(np.array(positions, np.int64), *zip(*traits, strict=True))
+
+    def _note_traits(self, positions: Sequence[int]) -> None:
+        new = [at for at in positions if at not in self._traits]
         for at, (server, name) in zip(new, self.documents.names_at(new), strict=True):
-            traits[at] = (server, job_of(server, name), self._products.words_for(server, name))
-        return _Pool(np.array(positions, np.int64), *zip(*map(traits.get, positions), strict=True))
+            product = self._products.words_for(server, name)
+            self._traits[at] = (server, job_of(server, name), product)
 
     def _order(
         self, words: _Words, pool: _Pool, scores: Floats, named: Sequence[int]

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 Embed = Callable[[str], "Floats | None"]
-_BATCH_QUERIES = 16
+_BATCH_QUERIES = 48
+"""A larger batch is cheaper still, but calls wait while the loop sends its answers."""
 
 
 class _Search(Struct, frozen=True):
