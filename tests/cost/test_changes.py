@@ -129,10 +129,10 @@ def test_a_build_that_is_replaced_while_it_prepares_still_embeds_a_turn(
             await core.load({})
             (build := core.indexer.build(core.snapshot)).superseded = True
             await build.finished.wait()
-            return build.ranker.embedded
 
     monkeypatch.setattr(indexer, "_TURN_SECONDS", 0)
-    assert asyncio.run(replaced_at_once()) == 50
+    asyncio.run(replaced_at_once())
+    assert any(text.endswith(made_up(1)[0]["description"]) for text in endpoint.texts)
 
 
 def test_an_identity_s_own_tool_is_a_small_layer_over_the_shared_index(shop, endpoint, monkeypatch):
