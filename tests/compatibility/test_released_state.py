@@ -55,6 +55,7 @@ def test_a_stored_result_is_read_whole(stored):
     assert "".join(pages) == samples.LARGE_RESULT
 
 
+@pytest.mark.slow
 def test_the_tokens_are_sent_and_refreshed_with_no_new_login(user, authority, notes):
     samples.unpack("oauth", user.home, samples.oauth_places(notes))
     issued = json.loads((user.home / "authority.json").read_bytes())

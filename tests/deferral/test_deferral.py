@@ -102,6 +102,7 @@ def test_with_load_list_found_tools_join_a_legacy_clients_list_only(shop, modern
     assert len(client.heard("tools/list_changed")) == (0 if modern else 1)
 
 
+@pytest.mark.slow
 def test_a_late_server_joins_and_is_not_waited_for_twice(shop):
     shop.server("quick")
     late = shop.server("late")
@@ -127,6 +128,7 @@ def _only(shop, name):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.data
 def test_sixteen_servers_defer_to_three_percent_with_every_name_and_instruction(shop, data):
     recorded = add_inventories(shop, data)
@@ -172,6 +174,7 @@ def test_git_and_time_alone_are_listed_whole(shop, data):
     assert not set(tools) & set(OURS)
 
 
+@pytest.mark.slow
 @pytest.mark.data
 @pytest.mark.timeout(900)
 def test_twelve_thousand_tools_stay_within_the_budget_and_are_embedded_once(shop, data):

@@ -1,5 +1,7 @@
 """A legacy server on stdio asks, and the client never answers."""
 
+import pytest
+
 from tests.harness.clients import ALL_CAPABILITIES, value_of
 from tests.harness.waiting import until
 
@@ -25,6 +27,7 @@ def test_a_question_ends_with_its_stream(shop):
     until(lambda: value_of(stayer.call("one__work", **ASK)) == {"result": ACCEPTED}, seconds=20)
 
 
+@pytest.mark.slow
 def test_70_abandoned_questions_block_neither_calls_nor_the_next_question(shop):
     shop.server()
     proxy = shop.serve_http()

@@ -143,6 +143,7 @@ def test_a_200_mb_request_is_refused(shop):
     assert answer["id"] == "big" and "limit of 64 MiB" in answer["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_million_tools_are_refused(shop):
     shop.server("good")
     shop.server("vast", raw_tools=json.dumps([{"name": f"t{n}"} for n in range(1_000_000)]))
@@ -183,6 +184,7 @@ def test_while_tools_change_each_answer_is_from_one_snapshot_and_the_index_follo
     assert all(name.startswith("one__g15_") for name in client.found("weigh a parcel", limit=5))
 
 
+@pytest.mark.slow
 def test_a_header_token_that_gets_401_is_named_by_its_variable(shop):
     shop.env["SERVICE_TOKEN"] = "first-token"
     server = shop.server(

@@ -39,6 +39,7 @@ def test_a_banner_on_stdout_goes_to_the_log(shop):
     until(lambda: all(word in log_of(shop) for word in ("Welcome!", '"info"', "Ready:")))
 
 
+@pytest.mark.slow
 def test_a_flood_on_stderr_never_blocks_and_the_log_is_bounded(shop):
     shop.server(at_start="flood")
     client = shop.connect()

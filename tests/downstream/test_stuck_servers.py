@@ -89,6 +89,7 @@ def test_a_server_that_reports_progress_is_not_restarted_over_a_call_that_waited
     assert [value_of(client.finish(long))] == server.pids()
 
 
+@pytest.mark.slow
 def test_a_server_that_is_busy_with_a_call_is_not_restarted_over_a_subscription(shop):
     server = shop.server(serial=True, resources=[{"uri": "a://b", "name": "b"}])
     shop.program = BRIEF_PINGS
@@ -104,6 +105,7 @@ def test_a_server_that_is_busy_with_a_call_is_not_restarted_over_a_subscription(
     assert [value_of(client.finish(long))] == server.pids()
 
 
+@pytest.mark.slow
 def test_a_remote_server_that_is_in_doubt_is_sent_no_more_calls(shop):
     server = shop.server(http=True, entry={"timeout": 1000})
     client = shop.connect()
@@ -137,6 +139,7 @@ def test_an_answer_that_came_while_the_proxy_was_suspended_is_delivered(shop, ht
     assert value_of(client.finish(call)) == server.pids()[0]
 
 
+@pytest.mark.slow
 def test_servers_that_hang_at_start_do_not_keep_sound_ones_from_being_listed(shop):
     for n in range(36):
         shop.entries[f"hung{n}"] = {"command": "sleep", "args": ["600"], "startSeconds": 600}

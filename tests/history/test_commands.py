@@ -81,6 +81,7 @@ def test_the_saving_is_what_the_method_says_of_what_the_client_got(day):
     assert ["lost", f"{-tokens['saved']:,}"] in [line.split() for line in shown.splitlines()]
 
 
+@pytest.mark.slow
 def test_bench_scores_the_exported_misses_and_prices_the_record_without_joining_it(day):
     file, before = day.folder / "misses.jsonl", day.report("history")
     assert "Wrote 3 lines" in day.run("stats", "--export-misses", file).stderr

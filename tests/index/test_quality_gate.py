@@ -54,6 +54,7 @@ def answers(ranker_of):
 
 
 # One test for all that needs etom, so that parallel workers do not each embed it.
+@pytest.mark.slow
 def test_no_figure_falls_by_more_than_a_point_and_the_right_requests_are_weak(answers):
     measured = {
         "etom hit@1": hit_rate(answers("etom"), 1),
@@ -69,6 +70,7 @@ def test_no_figure_falls_by_more_than_a_point_and_the_right_requests_are_weak(an
 
 
 # The tuned model was trained on other queries for these tools, which leaves less to learn.
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "gain"), [("untuned", 8), ("embedder", 6.5)])
 def test_learning_lifts_used_tools_and_costs_the_others_little(request, model, gain):
     embedder = RememberingEmbedder(request.getfixturevalue(model))

@@ -174,6 +174,7 @@ def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home,
         assert ranker.direct(handler["tool"], response=response)["isError"]
 
 
+@pytest.mark.slow
 def test_a_slow_ranker_leaves_the_client_its_own_hits(home, server, start):
     home.give("claude-code", {"sky": server})
     assert install(home, "claude-code").code == 0

@@ -56,6 +56,7 @@ def works(home):
     return moved and home.run("call", "notes__scopes").out.startswith("read")
 
 
+@pytest.mark.slow
 def test_it_stays_without_a_login_and_moves_after_the_one_that_install_offers(home, user):
     with Authority() as authority, Notes(authority) as notes:
         give(home, notes)

@@ -47,6 +47,7 @@ def start(client, code):
     return client.start("tools/call", name="run_script", arguments={"code": code})
 
 
+@pytest.mark.slow
 def test_each_runaway_names_its_limit_and_the_proxy_ends_cleanly(shop):
     shop.server()
     shop.save(
@@ -96,6 +97,7 @@ def test_a_script_can_be_cancelled_killed_or_left_while_other_calls_go_on(shop, 
     until(lambda: not is_running(worker.pid), "the worker to end")
 
 
+@pytest.mark.slow
 def test_the_clock_stops_a_wait_but_not_for_the_user(shop):
     server = shop.server(tools=["work", "drop"], entry={"confirmTools": ["drop"]})
     shop.save(scripts={"timeoutSeconds": 3})

@@ -226,6 +226,7 @@ def test_only_what_is_bridged_is_advertised(shop, modern):
     assert set(offered) == {"tools", "prompts", "resources", "completions", "logging"}
 
 
+@pytest.mark.slow
 def test_a_question_holds_the_stall_clock_of_every_call_that_it_may_belong_to(shop):
     server = shop.server(entry={"stallSeconds": 2})
     shop.server("clock")

@@ -125,6 +125,7 @@ def test_what_one_identitys_process_lists_is_its_own_unless_a_fresh_process_list
     assert not any(b"notes://private" in path.read_bytes() for path in shop.index.iterdir())
 
 
+@pytest.mark.slow
 def test_a_request_for_roots_that_is_left_unanswered_does_not_hold_up_later_calls(shop):
     shop.server(entry={"timeout": 1500})
     service = shop.serve_http()

@@ -26,6 +26,7 @@ def test_no_process_is_left_behind(shop, ending):
     until(lambda: not any(map(is_running, pids)), "every process to end")
 
 
+@pytest.mark.slow
 def test_a_server_that_is_still_starting_is_ended_too(shop):
     server = shop.server(at_start="hang")
     client = StdioClient(shop.start_proxy())

@@ -58,6 +58,7 @@ def test_an_unread_stream_holds_up_no_call_and_its_updates_are_merged(shop, mode
         assert 0 < updates_until_the_quiet_one(response.iter_lines()) < UPDATES / 2
 
 
+@pytest.mark.slow
 def test_a_stream_that_is_never_read_does_not_keep_the_service_from_stopping(shop):
     shop.server(resources=RESOURCES)
     service = shop.serve_http()
@@ -151,6 +152,7 @@ def test_a_log_that_nobody_reads_loses_lines_and_says_how_many(shop):
     assert 0 < dropped < 100
 
 
+@pytest.mark.slow
 def test_a_question_ends_with_the_stream_that_it_went_out_on(shop):
     server = shop.server()
     service = shop.serve_http()

@@ -204,6 +204,7 @@ def test_an_index_of_a_later_release_is_left_untouched(shop, endpoint):
     assert (shop.index / "index.sqlite").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_ten_proxies_on_one_index_embed_each_text_once(shop, endpoint):
     shop.server(tools=[*TOOLS, *(tool(f"filler{n}") for n in range(300))])
     line = [*PROGRAM, "index", "--config", str(shop.config), "--index", str(shop.index)]
@@ -214,6 +215,7 @@ def test_ten_proxies_on_one_index_embed_each_text_once(shop, endpoint):
     assert set(counts) == {1}
 
 
+@pytest.mark.slow
 def test_vectors_of_two_models_are_never_mixed(shop, endpoint):
     shop.server(tools=TOOLS)
     assert shop.report("index")["embedded"] == 3
@@ -243,6 +245,7 @@ def test_where_onnxruntime_has_no_build_search_is_lexical_and_status_says_why(sh
     assert "onnxruntime is not installed" in shop.report("status")["search"]["problem"]
 
 
+@pytest.mark.slow
 def test_with_the_model_cached_the_hub_is_not_asked(shop):
     shop.server(tools=TOOLS)
     shop.run("index")

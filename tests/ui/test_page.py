@@ -4,6 +4,7 @@ import re
 import signal
 
 import psutil
+import pytest
 
 from tests.harness.page import Page
 from tests.harness.waiting import PATIENCE, is_running, until
@@ -83,6 +84,7 @@ def test_only_the_definitions_that_were_on_the_page_are_approved(shop):
     assert shop.report("status", "one", "--saved")["servers"][0]["held"] == ["work"]
 
 
+@pytest.mark.slow
 def test_a_catalog_of_12029_tools_comes_a_page_at_a_time(shop):
     shop.server(tools=[f"t{number}" for number in range(12_029)])
     shop.save(mode="false")  # Nothing is embedded.

@@ -132,6 +132,7 @@ def test_a_server_that_needs_no_login_leaves_no_file(user):
     assert not (user.state / "oauth").exists()
 
 
+@pytest.mark.slow
 def test_two_entries_for_one_url_are_two_accounts(user, notes):
     user.configure({"notes": {"url": notes.url}, "my work": {"url": notes.url, "prefix": "work"}})
     user.log_in()

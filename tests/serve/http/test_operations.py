@@ -18,6 +18,7 @@ from toolsearch.serve.http.limits import OpenRequests
 from toolsearch.serve.http.replies import Denial
 
 
+@pytest.mark.slow
 def test_one_identity_past_its_rate_is_told_when_to_come_back_and_others_go_on(team):
     service = team.serve(http={"requestsPerMinute": 30})
     refused = until(lambda: (r := post(service.url, "ann")).status_code != 200 and [r])[0]
@@ -85,6 +86,7 @@ def test_a_starting_service_is_alive_but_not_ready(team):
     assert (readiness.status_code, readiness.json()) == (503, {"status": "starting"})
 
 
+@pytest.mark.slow
 def test_each_call_is_one_line_and_one_count_and_neither_holds_what_was_sent(team, modern):
     service = team.serve()
     assert page(service.url, "/readyz").status_code == 200
@@ -138,6 +140,7 @@ def test_on_sigterm_calls_in_flight_finish_while_the_service_says_it_is_not_read
     assert '"level": "error"' not in service.log()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [0.2, 600], ids=["time-is-up", "second-signal"])
 def test_a_call_that_outlasts_the_drain_is_told_so(team, seconds):
     service = team.serve(http={"drainSeconds": seconds})

@@ -115,6 +115,7 @@ def test_a_query_is_learned_for_the_identity_that_asked_it(team):
     assert learned == [("token:ann", "write to the landlord")]
 
 
+@pytest.mark.slow
 def test_a_removed_token_loses_its_streams_its_calls_and_its_processes(team):
     service = team.serve()
     bob = connect(service.url, "bob", modern=True)
@@ -150,6 +151,7 @@ def test_an_edit_adds_a_token_and_changes_a_profile(team):
     assert "NOT_SET_ANYWHERE is not set" in service.log()
 
 
+@pytest.mark.slow
 def test_an_edit_can_close_a_service_but_never_open_it(team):
     service = team.serve(tokens=None)
     assert post(service.url).status_code == 200
