@@ -78,6 +78,7 @@ def endpoint():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_each_pick_is_scored_upfront_and_deferred(endpoint, tmp_path):
     tasks = [Labelled(query, query, frozenset([key])) for query, key in TASKS.items()]
     chat = Chat(endpoint.url, "scripted", "key")

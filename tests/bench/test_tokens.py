@@ -10,6 +10,7 @@ from bench.tokens import found_rate, resident_tokens, try_catalog
 from tests.harness.workshop import tool
 
 
+@pytest.mark.slow
 def test_a_tool_that_search_misses_is_found_only_when_it_is_listed(tmp_path):
     weather = [tool(f"weather_{n}", f"Get the weather forecast, source {n}.") for n in range(6)]
     servers = {"sky": {"tools": weather}, "git": {"tools": [tool("log", "Show commits.")]}}

@@ -75,6 +75,7 @@ def test_with_no_config_the_message_says_how_to_get_one():
     assert "toolsearch install" in done.stderr
 
 
+@pytest.mark.slow
 def test_help_lists_every_command():
     listed = subprocess.check_output([*PROGRAM, "--help"], text=True).partition("Commands:")[2]
     assert [line.split()[0] for line in listed.strip().splitlines()] == list(COMMANDS)

@@ -59,6 +59,7 @@ def test_one_reconnect_serves_all_waiting_calls_and_the_same_tools_make_no_news(
     assert not client.notifications
 
 
+@pytest.mark.slow
 def test_hits_say_that_their_server_could_not_start_in_an_earlier_run(shop):
     server = shop.server()
     shop.run("index")
@@ -212,6 +213,7 @@ def test_a_server_that_dies_between_two_rounds_is_not_sent_the_call_again(shop):
     assert len(server.got("tools/call")) == 1
 
 
+@pytest.mark.slow
 def test_a_cancelled_call_to_a_legacy_http_server_gives_its_socket_back(shop):
     server = shop.server(http=True, entry={"timeout": 200})
     refusal_of(shop.connect().call("one__work", do="hold"))

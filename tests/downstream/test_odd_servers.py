@@ -20,6 +20,7 @@ def test_every_page_is_read(shop, era):
     assert list(shop.connect().tools()) == [f"one__{name}" for name in MANY]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "cause"), [("loop", "run in a loop"), ("error", "page is lost")])
 def test_when_paging_fails_the_last_good_list_stays(shop, fault, cause):
     server = shop.server(tools=MANY, page_size=2)

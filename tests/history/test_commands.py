@@ -51,6 +51,7 @@ def day(tmp_path_factory):
     shop.close()
 
 
+@pytest.mark.slow
 def test_history_shows_queries_hits_misses_and_reasons(day):
     events = day.report("history")
     assert [event["kind"] for event in events] == ["search", "call"] * 3

@@ -153,6 +153,7 @@ def test_a_search_that_was_reworded_missed_and_the_steps_of_a_job_did_not(shop):
     assert [event.tool for event in events if event.searched] == ["b", "a", "d"]
 
 
+@pytest.mark.slow
 def test_the_service_records_each_identity_apart(shop):
     shop.server()
     shop.save(tokens={name: {"token": name * 16} for name in ("ann", "bob")})

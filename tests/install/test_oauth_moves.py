@@ -96,6 +96,7 @@ def test_a_login_that_cannot_finish_leaves_the_server_in_place(home, user, oddit
             assert works(home)
 
 
+@pytest.mark.slow
 def test_a_client_registered_for_another_path_moves_once_it_has_redirect_uri(home, user):
     with socket.create_server(("127.0.0.1", 0)) as free:
         uri = f"http://127.0.0.1:{free.getsockname()[1]}/oauth/callback"

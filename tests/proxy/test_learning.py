@@ -25,6 +25,7 @@ def stored(shop):
     return b"".join(path.read_bytes() for path in shop.index.iterdir())
 
 
+@pytest.mark.slow
 def test_a_search_and_its_call_lift_that_tool_until_it_is_forgotten(shop):
     client = shop.connect()
     assert client.found(QUERY)[0] != "one__post"
@@ -55,6 +56,7 @@ def pairs(shop):
     return {(pair["query"], pair["tool"]) for pair in shop.report("forget", "--list")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["order a pizza for lunch", "publish version 2 of the app"])
 def test_one_stray_call_changes_nothing_and_the_same_call_twice_is_learned(shop, query):
     client = shop.connect()

@@ -13,6 +13,7 @@ AUDIO = {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}
 VSCODE = "Visual Studio Code"
 
 
+@pytest.mark.slow
 def test_more_tools_than_the_client_takes_are_deferred_however_small(shop, modern):
     shop.server(tools=[f"t{n}" for n in range(200)])
     service = shop.serve_http()

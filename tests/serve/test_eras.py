@@ -123,6 +123,7 @@ def test_results_carry_the_fields_of_the_clients_era(shop, modern, era):
     assert error.value.code == (-32602 if modern else -32002)
 
 
+@pytest.mark.slow
 def test_a_server_of_both_eras_is_spoken_to_in_the_clients(shop, modern):
     shop.server(eras=["legacy", "modern"])
     for connect in (shop.connect, shop.serve_http().connect):

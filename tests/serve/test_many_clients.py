@@ -39,6 +39,7 @@ def test_a_question_is_refused_where_its_owner_cannot_be_told(shop, modern, http
     assert not busy.questions
 
 
+@pytest.mark.slow
 def test_the_same_token_and_id_in_two_clients_do_not_cross(shop, modern):
     shop.server()
     proxy = shop.serve_http()
@@ -89,6 +90,7 @@ def test_without_authentication_it_refuses_to_bind_beyond_loopback(shop):
     assert "loopback" in shop.run("serve", "--http", "0.0.0.0:0", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_url_that_leads_back_to_the_proxy_is_refused(shop):
     shop.server()
     proxy = shop.serve_http()
@@ -99,6 +101,7 @@ def test_a_url_that_leads_back_to_the_proxy_is_refused(shop):
     assert list(client.tools()) == ["one__work"]
 
 
+@pytest.mark.slow
 def test_what_one_identitys_process_lists_is_its_own_unless_a_fresh_process_lists_it_too(shop):
     server = shop.server(resources=[])
     tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}

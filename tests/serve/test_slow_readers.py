@@ -40,6 +40,7 @@ def updates_until_the_quiet_one(lines):
     pytest.fail("the update of the quiet resource was lost")
 
 
+@pytest.mark.slow
 def test_an_unread_stream_holds_up_no_call_and_its_updates_are_merged(shop, modern):
     shop.server(resources=RESOURCES)
     service = shop.serve_http()

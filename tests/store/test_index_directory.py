@@ -192,6 +192,7 @@ def test_a_read_only_index_is_served_from(shop, endpoint):
     shop.index.chmod(0o700)
 
 
+@pytest.mark.slow
 def test_an_index_of_a_later_release_is_left_untouched(shop, endpoint):
     shop.server(tools=TOOLS)
     shop.run("index")

@@ -13,6 +13,7 @@ from tests.harness.workshop import tool
 SCREENS = ("/", "/tools", "/changes", "/search", "/activity", "/usage")
 
 
+@pytest.mark.slow
 def test_without_the_token_or_from_elsewhere_nothing_is_shown_or_changed(shop):
     shop.server("payroll")
     page, before = Page(shop), shop.config.read_bytes()
@@ -55,6 +56,7 @@ def test_every_screen_says_what_to_do_when_empty_and_when_the_config_breaks(shop
     assert page.process.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
 def test_a_failure_is_shown_without_its_secrets_and_no_server_is_left_running(shop):
     secret = "s3cret-of-the-user"
     sound = shop.server("sound", entry={"env": {"API_KEY": secret}, "alwaysLoad": True})
@@ -71,6 +73,7 @@ def test_a_failure_is_shown_without_its_secrets_and_no_server_is_left_running(sh
     assert not sound.got("tools/call")
 
 
+@pytest.mark.slow
 def test_only_the_definitions_that_were_on_the_page_are_approved(shop):
     server = shop.server(entry={"onChange": "hold"})
     shop.run("status", "one")

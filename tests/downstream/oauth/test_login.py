@@ -82,6 +82,7 @@ def test_logout_revokes_and_deletes_and_a_new_login_works(user, authority, notes
     assert user.scopes() == "read"
 
 
+@pytest.mark.slow
 def test_logout_deletes_the_tokens_even_when_the_server_is_gone(user):
     with Authority() as authority, Notes(authority) as notes:
         user.add(notes)
@@ -124,6 +125,7 @@ def test_tokens_are_in_one_private_file_and_nowhere_else(user, authority, notes)
         assert modes == [0o600, 0o700]
 
 
+@pytest.mark.slow
 def test_a_server_that_needs_no_login_leaves_no_file(user):
     with Notes(None) as notes:
         user.add(notes)

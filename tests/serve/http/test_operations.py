@@ -74,6 +74,7 @@ def test_with_tokens_any_host_will_do_until_hosts_are_named_but_no_foreign_origi
     assert status(host="example.com:8443", origin="https://example.com:8443") == 200
 
 
+@pytest.mark.slow
 def test_a_starting_service_is_alive_but_not_ready(team):
     team.mail.change(at_start="hang")
     team.shop.save(openingWaitSeconds=60)
