@@ -26,7 +26,7 @@ from bench import contenders
 from bench.contenders import SERVER, search, wait_until_idle
 from bench.sets import load_tools
 from bench.speed import LARGE, plain_tool, stage_of
-from bench.stage import INDEXES, SMITHERY, Stage, checkout_folder, run
+from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
 from bench.tables import hardware, print_table
 from bench.targets import OTHER, OURS, Target, print_verdicts
 from bench.timing import WARM_UP_QUERY, Medians
@@ -123,12 +123,7 @@ def _smithery() -> tuple[Stage, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.change", description=__doc__)
-    parser.add_argument(
-        "--checkout",
-        type=checkout_folder,
-        metavar="DIR",
-        help="another checkout, such as a release",
-    )
+    add_checkout_option(parser)
     parser.add_argument("--rounds", type=int, default=5, help="changes for each (default 5)")
     options = parser.parse_args()
     if options.rounds < 1:

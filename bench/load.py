@@ -23,7 +23,7 @@ from statistics import median
 from bench.load_client import FAULTS, PATIENCE_SECONDS, Client, Crossed
 from bench.load_service import Catalog, Service, write_config
 from bench.sets import ROOT, load_tools
-from bench.stage import INDEXES, SMITHERY, Stage, run
+from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
 from toolsearch.protocol.messages import Json
 
 QUERIES = 200
@@ -253,9 +253,7 @@ def _read_options() -> argparse.Namespace:
         default=1,
         help="with more than one, also time how a new tool spreads",
     )
-    parser.add_argument(
-        "--checkout", type=Path, metavar="DIR", help="another checkout, to take turns with"
-    )
+    add_checkout_option(parser)
     parser.add_argument("--checkout-index", metavar="URL", help="its own database, with --index")
     options = parser.parse_args()
     if min(options.clients, options.rounds, options.seconds, options.replicas) <= 0:
@@ -264,9 +262,6 @@ def _read_options() -> argparse.Namespace:
         parser.error("--checkout-index goes with --checkout and --index, which together need it")
     if options.index and options.index == options.checkout_index:
         parser.error("each checkout needs a database or a schema of its own")
-    # Without this check, Python would fall back on the installed package and compare it to itself.
-    if options.checkout and not (options.checkout / "toolsearch" / "__main__.py").is_file():
-        parser.error(f"{options.checkout} is not the root of a checkout of toolsearch")
     return options
 
 
@@ -276,7 +271,7 @@ def main() -> None:
     config = write_config(catalog, folder)
     services = [Service(config, options.index or folder / "index")]
     if options.checkout:
-        other = Stage(config, folder / "index").run_by(options.checkout.resolve())
+        other = Stage(config, folder / "index").run_by(options.checkout)
         services.append(Service(config, options.checkout_index or other.index, other.checkout))
     for service in services:
         service.make_index()

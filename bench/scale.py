@@ -14,7 +14,7 @@ from bench.contenders import SERVER
 from bench.noisy_copies import plant_vectors, share_kept
 from bench.sets import INVENTORIES, load_queries
 from bench.speed import COLUMNS, QUERIES, SMALL, USUAL, figures, plain_tool, stage_of
-from bench.stage import INDEXES, SMITHERY, Stage, checkout_folder, one_server, run
+from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
 from bench.tables import hardware, print_table
 from bench.targets import OTHER, OURS, Target, print_verdicts, sized
 from bench.timing import FIRST_LIST, MEMORY, SEARCH, time_requests, time_starts
@@ -62,12 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.scale", description=__doc__)
     parser.add_argument("--servers", type=int, default=10, help="how many (default 10)")
     parser.add_argument("--tools", type=int, default=12_000, help="on each (default 12,000)")
-    parser.add_argument(
-        "--checkout",
-        type=checkout_folder,
-        metavar="DIR",
-        help="another checkout, such as a release",
-    )
+    add_checkout_option(parser)
     parser.add_argument("--rounds", type=int, default=5, help="starts of each (default 5)")
     parser.add_argument("--no-exact", action="store_true", help="do not compare with exact search")
     options = parser.parse_args()

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import contenders
 from bench.contenders import BARE, SERVER, Contender
 from bench.sets import load_queries
-from bench.stage import INDEXES, SMITHERY, Stage, checkout_folder, one_server, run
+from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
 from bench.tables import hardware, megabytes, print_table
 from bench.targets import OTHER, OURS, Target, print_verdicts, sized
 from bench.timing import (
@@ -163,12 +163,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
     parser.add_argument("--fastmcp", type=_program, metavar="PYTHON", help="a Python with fastmcp")
     parser.add_argument("--compressor", type=_program, metavar="PROGRAM", help="mcp-compressor")
-    parser.add_argument(
-        "--checkout",
-        type=checkout_folder,
-        metavar="DIR",
-        help="another checkout, such as a release",
-    )
+    add_checkout_option(parser)
     parser.add_argument(
         "--short", action="store_true", help=f"only {SMALL} tools; no targets and no indexing"
     )

@@ -172,8 +172,16 @@ def one_server(count: int) -> list[Json]:
     return list(tools.values())
 
 
-def checkout_folder(text: str) -> Path:
-    """Check the value of `--checkout`."""
+def add_checkout_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkout",
+        type=_checkout_folder,
+        metavar="DIR",
+        help="another checkout, such as a release",
+    )
+
+
+def _checkout_folder(text: str) -> Path:
     # Without this check, Python would fall back on the installed package and compare it to itself.
     if not Path(text, "toolsearch", "__main__.py").is_file():
         raise argparse.ArgumentTypeError(f"{text} is not the root of a checkout of toolsearch")

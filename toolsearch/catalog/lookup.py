@@ -16,7 +16,7 @@ _SEPARATORS = re.compile(f"(?={SEPARATOR})")
 _QUOTES = "`'\""
 _LONGEST_NAME = 2000
 _MOST_ENDS = 8
-"""Places at which a prefix may end. Each is looked up on every server."""
+"""Places at which a prefix may end. Each takes a lookup."""
 
 
 class Named(Protocol):
@@ -99,7 +99,7 @@ class ReadyGroup(NameGroup[_N]):
 class NameTable(Generic[_N]):
     """The positions of tools in a sequence, by public name, `server__name` and bare name.
 
-    It keeps nothing of its own for a tool, so one server's change leaves the rest as it is.
+    It only joins what its groups know, so one server's change leaves the rest as it is.
     """
 
     def __init__(self, groups: Sequence[NameGroup[_N]]) -> None:

@@ -74,10 +74,9 @@ def _most_names(groups: Sequence[Group], budget: float) -> str:
     most = bisect_right(range(1, max(counts) + 1), room, key=fewest_bytes) if room > 0 else 0
     if not most:
         return ""
-    firsts = [group.names[:most] for group in groups]
 
     def naming(each: int) -> str:
-        lines = (_line(group, first[:each]) for group, first in zip(groups, firsts, strict=True))
+        lines = (_line(group, each) for group in groups)
         return "\n".join([_SOME if each < max(counts) else _ALL, *lines])
 
     if text_tokens(names := naming(most)) <= budget:
@@ -86,10 +85,10 @@ def _most_names(groups: Sequence[Group], budget: float) -> str:
     return names if each and text_tokens(names := naming(each)) <= budget else ""
 
 
-def _line(group: Group, shown: Sequence[str]) -> str:
+def _line(group: Group, each: int) -> str:
     remarks = [one_line(group.description)] if group.description else []
     if not group.prefix:
         remarks.append("names have no prefix")
     remark = f" ({'; '.join(remarks)})" if remarks else ""
-    rest = f" (+{more} more)" if (more := len(group.names) - len(shown)) else ""
-    return f"{group.label}{remark}: {', '.join(shown)}{rest}"
+    rest = f" (+{len(group.names) - each} more)" if len(group.names) > each else ""
+    return f"{group.label}{remark}: {', '.join(group.names[:each])}{rest}"

@@ -1,6 +1,5 @@
 """A catalog's documents, in the pieces by which an index is updated."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,12 +57,8 @@ class Documents(Chain[Document]):
 
     def names_at(self, positions: Iterable[int]) -> list[tuple[str, str]]:
         """Return the server and name of each tool."""
-        found, starts = [], self.starts
-        for position in positions:
-            at = bisect_right(starts, position) - 1
-            section = self.sections[at]
-            found.append((section.server, section.names[position - starts[at]]))
-        return found
+        places = ((self.sections[part], at) for part, at in map(self.locate, positions))
+        return [(section.server, section.names[at]) for section, at in places]
 
     def position(self, server: str, name: str) -> int | None:
         """Return the position of one server's tool, if it is there."""
