@@ -73,7 +73,8 @@ class ScriptCaller:
         source = Source(code)
         for name, line in source.tool_names().items():
             try:
-                await self._session.check_name(ToolCall(CALL_TOOL, {"name": name}, self))
+                request = ToolCall(CALL_TOOL, {"name": name}, self, from_script=self._id)
+                await self._session.check_name(request)
             except Refusal as refusal:
                 raise ScriptError(str(refusal), line) from None
         if mistake := source.first_mistake():
