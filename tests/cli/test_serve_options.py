@@ -18,7 +18,7 @@ def test_plain_options_mean_what_they_mean_to_click(pairs):
     words = [word for pair in pairs for word in pair]
     ours = plain_serve_options(["serve", *words])
     clicks = command.make_context("serve", words, **program.context_settings).params
-    assert {**ours, "files": tuple(map(Path, ours["files"]))} == {
+    assert {**ours, "no_auth": False, "files": tuple(map(Path, ours["files"]))} == {
         name: value for name, value in clicks.items() if value is not None
     }
 

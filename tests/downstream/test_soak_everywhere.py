@@ -101,7 +101,7 @@ class Saboteur:
 def test_no_call_runs_twice_and_none_that_was_called_unsent_runs(shop):
     entry = {"timeout": TIMEOUT_SECONDS * 1000}
     servers = {name: shop.server(name, entry=entry, **spec) for name, spec in SERVERS.items()}
-    service = shop.serve_http()
+    service = shop.serve_http("--no-auth")
     legacy = [service.connect(capabilities=ALL_CAPABILITIES) for _ in range(2)]
     sessions = [None, None, *(client.http.headers["mcp-session-id"] for client in legacy)]
     proxy, url = psutil.Process(service.pid), urlsplit(service.url)

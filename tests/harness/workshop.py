@@ -144,13 +144,22 @@ class Workshop:
         return StdioClient(process, **client).open()
 
     def serve_http(self, *arguments):
-        """A proxy on a free port. `process.connect(...)` opens a client to it."""
+        """A proxy on a free port. `process.connect(...)` opens a client to it.
+
+        `process.headers` has the token that the proxy made for its owner, if it made one.
+        """
         process = self.start_proxy("--http", "127.0.0.1:0", *arguments)
         address = re.compile(r"http://127\.0\.0\.1:\d+/mcp")
         until(lambda: address.search(process.log()) or process.poll() is not None, "the address")
         assert process.poll() is None, process.log()
         process.url = address.search(process.log())[0]
-        process.connect = lambda **client: HttpClient(process.url, **client).open()
+        process.headers = {}
+        if named := re.search(r'^\{.*"event": "token".*', process.log(), re.MULTILINE):
+            token = Path(json.loads(named[0])["path"]).read_text(encoding="utf-8").strip()
+            process.headers = {"authorization": f"Bearer {token}"}
+        process.connect = lambda headers=None, **client: HttpClient(
+            process.url, {**process.headers, **(headers or {})}, **client
+        ).open()
         return process
 
     def spawn(self, command, **options):

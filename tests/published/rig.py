@@ -82,7 +82,7 @@ class Rig:
         return self.proxy(era, **options)
 
     def http_proxy(self):
-        command = self.command("serve", "--http", "127.0.0.1:0")
+        command = self.command("serve", "--http", "127.0.0.1:0", "--no-auth")
         return listening(command, self.home / "proxy", self.environment)
 
     @contextmanager

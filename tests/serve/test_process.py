@@ -67,7 +67,7 @@ def test_a_result_that_is_nested_deep_arrives_or_is_refused_over_http(shop, mode
 def test_a_service_that_cannot_start_answers_who_waits_and_exits(shop):
     shop.server()
     port = free_port()
-    service = serve(shop, program_after(FAILING_START), "--http", f":{port}")
+    service = serve(shop, program_after(FAILING_START), "--http", f":{port}", "--no-auth")
     service.url = f"http://127.0.0.1:{port}/mcp"
     until(lambda: psutil.Process(service.pid).net_connections(), "the listener")
     with ThreadPoolExecutor() as threads:
@@ -94,7 +94,7 @@ def test_a_failure_inside_the_http_transport_is_answered_and_logged(shop):
     shop.server()
     port = free_port()
     broken = "from toolsearch.serve.http.endpoint import Endpoint; Endpoint.serve = None"
-    service = serve(shop, program_after(broken), "--http", f":{port}")
+    service = serve(shop, program_after(broken), "--http", f":{port}", "--no-auth")
     next(line for line in service.stderr if b"Serving at" in line)
     response = post(f"http://127.0.0.1:{port}/mcp")
     assert (response.status_code, "TypeError" in cause_of(response)) == (500, True)

@@ -44,7 +44,7 @@ def updates_until_the_quiet_one(lines):
 def test_an_unread_stream_holds_up_no_call_and_its_updates_are_merged(shop, modern):
     shop.server(resources=RESOURCES)
     service = shop.serve_http()
-    client = HttpClient(service.url, modern=modern)
+    client = HttpClient(service.url, service.headers, modern=modern)
     uris = [entry["uri"] for entry in RESOURCES]
     if modern:
         listen = envelope("subscriptions/listen", notifications={"resourceSubscriptions": uris})
@@ -63,7 +63,7 @@ def test_an_unread_stream_holds_up_no_call_and_its_updates_are_merged(shop, mode
 def test_a_stream_that_is_never_read_does_not_keep_the_service_from_stopping(shop):
     shop.server(resources=RESOURCES)
     service = shop.serve_http()
-    client = HttpClient(service.url)
+    client = HttpClient(service.url, service.headers)
     client.request("initialize", protocolVersion="2025-11-25")
     client.request("resources/subscribe", uri="a://busy")
     with client.http.stream("GET", service.url):
@@ -140,7 +140,7 @@ def test_a_log_that_nobody_reads_loses_lines_and_says_how_many(shop):
         "from toolsearch.serve import process; process._MAX_UNWRITTEN_LINES = 9"
     )
     line = [*program, "serve", "--config", shop.config, "--index", shop.index, "--http", f":{port}"]
-    service = shop.spawn(line, stderr=subprocess.PIPE, pipesize=4096)
+    service = shop.spawn([*line, "--no-auth"], stderr=subprocess.PIPE, pipesize=4096)
     service.url = f"http://127.0.0.1:{port}/mcp"
     next(line for line in service.stderr if b"Serving at" in line)
     client = HttpClient(service.url).open()

@@ -13,6 +13,11 @@ from toolsearch.cli.serving import serve
 @options.index_option
 @options.mode_option
 @click.option("--http", metavar="HOST:PORT", help="Serve Streamable HTTP at /mcp, not stdio.")
+@click.option(
+    "--no-auth",
+    is_flag=True,
+    help="With --http on loopback: ask for no token, so any local process can run your tools.",
+)
 @options.profile_option
 @options.client_option
 def command(
@@ -20,8 +25,11 @@ def command(
     index: str | None,
     mode: str | None,
     http: str | None,
+    no_auth: bool,
     profile: str | None,
     client: str | None,
 ) -> None:
     """Run the proxy."""
-    serve(files, index, mode, http, profile, client)
+    if no_auth and http is None:
+        raise click.UsageError("--no-auth needs --http.")
+    serve(files, index, mode, http, profile, client, no_auth)

@@ -20,6 +20,7 @@ def serve(
     http: str | None = None,
     profile: str | None = None,
     client: str | None = None,
+    no_auth: bool = False,
 ) -> None:
     log_to_stderr(logging.INFO)
     config = config_of(files, mode, client)
@@ -34,7 +35,7 @@ def serve(
         from toolsearch.serve.http.run import serve_http
 
         address = Address.parse(http)
-        serving = serve_http(ProxyCore(config, index), audience, address)
+        serving = serve_http(ProxyCore(config, index), audience, address, no_auth)
     run_and_exit(serving)
 
 

@@ -22,7 +22,7 @@ LAST = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n"
 def url(tmp_path_factory):
     with contextlib.closing(Workshop(tmp_path_factory.mktemp("parser"))) as shop:
         shop.server()
-        yield shop.serve_http().url
+        yield shop.serve_http("--no-auth").url
 
 
 def head(**headers):

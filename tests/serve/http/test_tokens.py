@@ -153,7 +153,7 @@ def test_an_edit_adds_a_token_and_changes_a_profile(team):
 
 @pytest.mark.slow
 def test_an_edit_can_close_a_service_but_never_open_it(team):
-    service = team.serve(tokens=None)
+    service = team.serve("--no-auth", tokens=None)
     assert post(service.url).status_code == 200
     team.shop.save(tokens=team.tokens)
     until(lambda: post(service.url).status_code == 401)

@@ -54,8 +54,8 @@ class Address:
 
 def check_hosts(headers: Headers, address: Address, settings: ServiceSettings) -> None:
     """Raises `Denial` if the request names a host or comes from a page that is not ours."""
-    # A page that rebinds its name to our address has no token. So where one is needed any Host
-    # will do, and it has to: a reverse proxy sends whatever name its own config has for us.
+    # A page that rebinds its name to our address has no token. So for a team any Host will do, and
+    # it has to: a reverse proxy sends whatever name its own config has for us.
     checks_host = settings.allowed_hosts or not settings.needs_token
     if not (origins := headers.getlist("origin")) and not checks_host:
         return

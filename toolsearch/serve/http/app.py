@@ -52,12 +52,11 @@ class App:
     """Routes each request, and checks its host, token, rate and size before `/mcp` sees it."""
 
     def __init__(
-        self, dispatcher: Dispatcher, address: Address, audience: Audience, log: LogWriter
+        self, dispatcher: Dispatcher, address: Address, auth: Authenticator, log: LogWriter
     ) -> None:
-        self.dispatcher, self._address = dispatcher, address
+        self.dispatcher, self._address, self.auth = dispatcher, address, auth
         self.endpoint, self.requests = Endpoint(dispatcher), OpenRequests()
         self._configured = dispatcher.core.config.settings.service
-        self.auth = Authenticator(self._configured, audience)
         self.ready = asyncio.Event()
         self.draining = False
         self._rates, self._metrics = RateLimiter(), Metrics(dispatcher.core, self.requests, log)

@@ -27,7 +27,7 @@ class Principal:
     """An authenticated client: who it is, and what it may see."""
 
     identity: str
-    """`token:NAME`, `oidc:ISSUER#SUBJECT`, or empty. The prefixes keep the three apart."""
+    """`token:NAME`, `oidc:ISSUER#SUBJECT`, or empty for the user who runs the service."""
     audience: Audience
     proof: bytes | _VerifiedJwt | None = field(repr=False)
     """The token's digest or claims, to check again after a reload. Never the token itself."""
@@ -38,11 +38,17 @@ class Principal:
 
 
 class Authenticator:
-    """Checks bearer tokens against the config's static tokens and its OIDC issuer."""
+    """Checks bearer tokens against the config's tokens and OIDC issuer, or else the owner's."""
 
-    def __init__(self, settings: ServiceSettings, audience: Audience) -> None:
-        """`audience` is what the command line chose. No identity is given more."""
+    def __init__(
+        self, settings: ServiceSettings, audience: Audience, owner_token: str | None
+    ) -> None:
+        """`audience` is what the command line chose. No identity is given more.
+
+        `owner_token` counts only until the config asks for tokens. With neither, anyone may enter.
+        """
         self._audience = audience
+        self._owner = _digest(owner_token) if owner_token else None
         self._keys: IssuerKeys | None = None
         self.settings = settings
         self.reconfigure(settings)
@@ -55,6 +61,11 @@ class Authenticator:
         issuer = settings.oidc.issuer if settings.oidc else None
         if issuer != (self._keys.issuer if self._keys else None):
             self._keys = IssuerKeys(issuer) if issuer else None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a request needs no token at all."""
+        return not self.settings.needs_token and self._owner is None
 
     @property
     def audiences(self) -> set[Audience]:
@@ -71,7 +82,7 @@ class Authenticator:
         given = headers.getlist("authorization")
         scheme, _, token = (given[0] if len(given) == 1 else "").partition(" ")
         token, settings, keys = token.strip(), self.settings.oidc, self._keys
-        if not self.settings.needs_token or scheme.lower() != "bearer" or not token:
+        if self.is_open or scheme.lower() != "bearer" or not token:
             return self._principal(None)
         try:
             return self._principal(_digest(token))
@@ -98,7 +109,7 @@ class Authenticator:
         return Denial(401, f"{said} Get a new one.", challenge)
 
     def _principal(self, proof: bytes | _VerifiedJwt | None) -> Principal:
-        if not self.settings.needs_token:
+        if self.is_open:
             return Principal("", self._audience, None)
         if proof is None:
             cause = "This service needs a token. Send it as `Authorization: Bearer TOKEN`."
@@ -119,6 +130,8 @@ class Authenticator:
             # The time taken can tell only of a digest, from which no token can be worked out.
             if token := self._tokens.get(proof):
                 return f"token:{token.name}", token.profile
+            if proof == self._owner and not self.settings.needs_token:
+                return "", ""
         elif issuer and (issuer.issuer, issuer.audience) == (proof.claims["iss"], proof.audience):
             identity = f"oidc:{issuer.issuer}#{proof.claims['sub']}"
             return identity, oidc.profile_of(proof.claims, issuer)

@@ -15,9 +15,11 @@ from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.address import Address
 from toolsearch.serve.http.app import App
+from toolsearch.serve.http.auth import Authenticator
 from toolsearch.serve.http.draining import drain
 from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
+from toolsearch.serve.http.owner_token import owner_token
 from toolsearch.serve.http.parser import Protocol
 from toolsearch.serve.http.replies import Denial
 from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
@@ -52,14 +54,16 @@ def web_server(app: ASGIApp) -> uvicorn.Server:
     )
 
 
-async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> None:
-    _check_access(core.config.settings.service, address)
+async def serve_http(core: ProxyCore, audience: Audience, address: Address, no_auth: bool) -> None:
+    settings = core.config.settings.service
+    _check_access(settings, address, no_auth)
     listener, stop = address.listen(), stop_event()
     log_as_json()
+    token = None if no_auth or settings.needs_token else owner_token(core.config)
     allow_more_files()
     log = LogWriter()
     dispatcher = Dispatcher(core)
-    app = App(dispatcher, address, audience, log)
+    app = App(dispatcher, address, Authenticator(settings, audience, token), log)
     server = web_server(app)
 
     async def begin() -> None:
@@ -67,11 +71,7 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
         core.keep_indexed(lambda: app.auth.audiences)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
-        _log.info(
-            "Serving at %s %s authentication.",
-            url,
-            "with" if app.auth.settings.needs_token else "without",
-        )
+        _log.info("Serving at %s %s authentication.", url, "without" if no_auth else "with")
 
     failures: list[BaseException] = []
 
@@ -103,16 +103,20 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address) -> N
         raise ToolsearchError(f"The service failed: {failures[0]!r}. Its log has the details.")
 
 
-def _check_access(settings: ServiceSettings, address: Address) -> None:
+def _check_access(settings: ServiceSettings, address: Address, no_auth: bool) -> None:
+    if no_auth and settings.needs_token:
+        raise ConfigError(
+            "--no-auth contradicts toolSearch.tokens or toolSearch.oidc in the config. Remove one."
+        )
     if settings.problems:
         raise ConfigError(" ".join(settings.problems))
     if settings.needs_token and not (settings.tokens or settings.oidc):
         raise ConfigError(
             "toolSearch.tokens is empty, so nobody could pass authentication. Add a token, or "
-            "remove the key to serve loopback without one."
+            "remove the key to serve loopback with a token that toolsearch makes."
         )
     if not (settings.needs_token or address.is_loopback):
         raise ConfigError(
-            f"--http: {address.host} is beyond loopback, and no authentication is configured. "
+            f"--http: {address.host} is beyond loopback, and the config has no authentication. "
             "Listen on 127.0.0.1, or set toolSearch.tokens or toolSearch.oidc."
         )
