@@ -1,10 +1,14 @@
 import base64
+import os
 
 import pytest
 
 from tests.harness.clients import refusal_of, text_of
 from tests.harness.waiting import until
+from toolsearch.errors import ToolsearchError
 from toolsearch.skills.front_matter import read_page
+from toolsearch.skills.library import read_library
+from toolsearch.skills.reading import read_skill
 
 PDF = """---
 name: pdf
@@ -74,6 +78,54 @@ def test_nothing_comes_from_outside_a_skills_folder(shop, client):
         assert "There is no file" in refusal_of(client.call("skills__pdf", file=file))
 
 
+@pytest.mark.parametrize(
+    "file",
+    [
+        r"\\host\share\probe",
+        "//host/share/probe",
+        r"\/host/share/probe",
+        r"\\?\UNC\host\share\probe",
+        r"\??\UNC\host\share\probe",
+        r"\\.\pipe\probe",
+        r"Z:\probe",
+        "Z:probe",
+        "./Z:/probe",
+        "/probe",
+        r"..\probe",
+        "notes/../../probe",
+        "probe:stream",
+        "probe/NUL",
+        r"probe\com1 .txt",
+        "CONIN$/probe",
+    ],
+)
+def test_a_host_a_drive_or_a_device_is_refused_before_the_system_is_asked(
+    tmp_path, monkeypatch, file
+):
+    asked = []
+
+    def spy(real):
+        def look(path, **options):
+            if "probe" in str(path):  # It goes no further, on any system.
+                asked.append(path)
+                raise FileNotFoundError(path)
+            return real(path, **options)
+
+        return look
+
+    for name in ("stat", "lstat"):
+        monkeypatch.setattr(os, name, spy(getattr(os, name)))
+    with pytest.raises(ToolsearchError, match="There is no file"):
+        read_skill(tmp_path, file)
+    assert asked == []
+
+
+@pytest.mark.parametrize("file", ["./notes/aux.md", r"notes\aux.md", "notes/../notes/aux.md"])
+def test_a_real_file_is_read_though_its_name_is_a_devices_on_windows(tmp_path, file):
+    write(tmp_path / "notes" / "aux.md", "More.")
+    assert text_of(read_skill(tmp_path, file)) == "More."
+
+
 def test_a_skill_that_is_added_while_serving_joins(shop, client):
     write(shop.folder / "skills" / "later" / "SKILL.md", "Water the plants.")
     until(lambda: "later" in client.tools()["search_tools"]["description"])
@@ -99,3 +151,57 @@ def test_a_wrapped_description_with_a_colon_reads_as_on_one_line(tmp_path, writt
         "metadata": {"owner": "me"},
         "name": "pdf",
     }
+
+
+@pytest.mark.parametrize(
+    ("line", "description"),
+    [
+        ("description:\tFill in forms.", "Fill in forms."),
+        ('description:\t"Fill in forms."\t', "Fill in forms."),
+        ("description:\t>-\t\n\tFill in\n\tforms.", "Fill in forms."),
+        ("description: |\n  Use: #1\n  forms", "Use: #1\nforms"),
+        ("description:\t\n\tFill in\tforms.", "Fill in forms."),
+        ("description:Fill in forms.", "Fill in forms."),
+        ("Description :\u00a0Fill\u00a0in forms.", "Fill in forms."),
+        ("description: Fill in\x0bforms. # A remark.", "Fill in forms."),
+        ('description: "Say "fill" to start."', 'Say "fill" to start.'),
+        ("description: 'It's for forms.'", "It's for forms."),
+        ('description: "Fill" starts it.', '"Fill" starts it.'),
+        (r'description: "Reads C:\Users."', r"Reads C:\Users."),
+        ("description: Post to #forms 📄 today.", "Post to #forms 📄 today."),
+        ("description: [Fill in forms]", "[Fill in forms]"),
+        ("description: !Important for forms", "!Important for forms"),
+        ("description: > Fill in forms.", "> Fill in forms."),
+    ],
+)
+def test_a_description_reads_as_it_was_meant(tmp_path, line, description):
+    write(tmp_path / "SKILL.md", f"---\n{line}\ntools:\t[a,\tb]\nname:\tpdf\t\n---\nBody.")
+    page = read_page(tmp_path / "SKILL.md")
+    assert page.text("description") == description
+    assert (page.fields["name"], page.fields["tools"]) == ("pdf", ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\n\n---\nname: a\ndisable-model-invocation: true\n---\n",
+        "---\nname: a\ndisable-model-invocation:true\n---\n",
+        "---\n  name: a\n  disable-model-invocation:\ttrue\n...\n",
+        "----\u00a0\nname: a\nDisable-Model-Invocation: True\n----\n",
+    ],
+)
+def test_loose_front_matter_still_keeps_a_skill_from_the_model(tmp_path, text):
+    write(tmp_path / "SKILL.md", f"{text}Deploy.")
+    library = read_library([tmp_path])
+    assert (library.folders, library.listing.problems) == ({}, ())
+
+
+def test_front_matter_that_cannot_be_read_is_reported_with_its_line(tmp_path):
+    write(tmp_path / "SKILL.md", '\n---\ndescription: a: b\n  c\nname: "x" y\n---\nBody.')
+    (problem,) = read_library([tmp_path]).listing.problems
+    assert "line 5: not valid YAML" in problem
+
+
+def test_a_skills_file_may_be_named_in_lower_case(tmp_path):
+    write(tmp_path / "tea" / "skill.md", "Brew tea.")
+    assert text_of(read_skill(read_library([tmp_path]).folders["tea"], None)) == "Brew tea."

@@ -4,15 +4,24 @@ import contextlib
 import json
 import os
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-# A key with unquoted text, which goes on to the next key. Only prose may begin on the next line.
-_PLAIN_TEXT = re.compile(
-    r"^((?:description|when_to_use):\s*\n[ \t]+|[\w-]+:[ \t]+)(?![\"'|>])"
+_FRONT = re.compile(
+    r"\s*-{3,}[^\S\n]*\n(.*?)^(?:-{3,}|\.\.\.)[^\S\n]*(?:\n|\Z)", re.DOTALL | re.MULTILINE
+)
+_PROSE_KEYS = ("description", "when_to_use")
+_KEYS = (*_PROSE_KEYS, "name", "disable-model-invocation")
+_LOOSE_KEY = re.compile(rf"^({'|'.join(_KEYS)}) *: *", re.MULTILINE | re.IGNORECASE)
+_BLANK = re.compile("[\t\N{NO-BREAK SPACE}]")
+_INDENT = re.compile(r"^[^\S\n]+", re.MULTILINE)
+# A key and its text, which goes on to the next key. Only prose may begin on the next line, or
+# with a quote that YAML does not take.
+_TEXT_FIELD = re.compile(
+    rf"^((?:{'|'.join(_PROSE_KEYS)}): (?:\n+ +)?|[\w-]+: +(?![\"']))(?![|>][-+\d]*\s*$)"
     r"(\S.*(?:\n+(?![\w-]+:(?:\s|$)|#).+)*)",
     re.MULTILINE,
 )
@@ -52,7 +61,8 @@ def read_page(path: Path) -> Page:
     except (yaml.YAMLError, RecursionError) as error:
         where = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or "it cannot be read"
-        return Page({}, body, f"line {where.line + 2 if where else 1}: not valid YAML: {cause}")
+        line = text.count("\n", 0, found.start(1)) + (where.line + 1 if where else 0)
+        return Page({}, body, f"line {line}: not valid YAML: {cause}")
     return Page(fields if isinstance(fields, dict) else {}, body)
 
 
@@ -73,23 +83,31 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 
 def _load(front: str) -> Any:
+    """Takes what people write though it is not YAML, such as tabs or `description: Use: ...`."""
     import yaml
 
     def quote(field: re.Match[str]) -> str:
+        key, text = field[1], " ".join(field[2].split())
         with contextlib.suppress(yaml.YAMLError):
-            if _is_as_meant(yaml.load(field[0], yaml.BaseLoader)):
+            if _is_as_meant(yaml.load(field[0], yaml.BaseLoader), text):
                 return field[0]
-        return "{}'{}'".format(field[1], " ".join(field[2].split()).replace("'", "''"))
+        if quoted := re.fullmatch(r"""(["'])(.*)\1""", text):
+            text = quoted[2]
+        elif text.startswith(("'", '"')) and text[0] not in text[1:]:
+            return field[0]  # Nobody can tell where a quote that is never closed should end.
+        # The line breaks stay, so that an error further down names the right line.
+        return key + json.dumps(text, ensure_ascii=False) + "\n" * field[2].count("\n")
 
-    with contextlib.suppress(yaml.YAMLError):
-        if _is_as_meant(fields := yaml.load(front, yaml.BaseLoader)):
-            return fields
-    # `description: Use when: ...` and indenting tabs are not YAML, but Claude Code takes both.
-    spaced = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), front)
-    return yaml.load(_PLAIN_TEXT.sub(quote, spaced), yaml.BaseLoader)
+    front = _INDENT.sub(lambda indent: " " * len(indent[0].expandtabs(2)), front)
+    front = textwrap.dedent(yaml.reader.Reader.NON_PRINTABLE.sub(" ", _BLANK.sub(" ", front)))
+    front = _LOOSE_KEY.sub(lambda key: f"{key[1].lower()}: ", front)
+    return yaml.load(_TEXT_FIELD.sub(quote, front), yaml.BaseLoader)
 
 
-def _is_as_meant(fields: Any) -> bool:
-    """Prose with `: ` in it can also be valid YAML, as a mapping."""
-    prose = map(fields.get, ("description", "when_to_use")) if isinstance(fields, dict) else ()
-    return not any(isinstance(value, dict) for value in prose)
+def _is_as_meant(field: dict[str, Any], written: str) -> bool:
+    """Prose can be valid YAML by accident: a mapping, a list, a tag, or cut short at ` #12`."""
+    prose = next((field[key] for key in _PROSE_KEYS if key in field), None)
+    if prose is None or written.startswith(("|", ">")):
+        return True
+    is_quoted = written.startswith(("'", '"'))
+    return isinstance(prose, str) and (is_quoted or not re.search(r"^[!&]| #\S", written))

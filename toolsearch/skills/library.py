@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
 
-SKILL_FILE = "SKILL.md"
+_SPELLINGS = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
+"""All of them work where names have no case, so skills that were written there have them."""
 _MAX_LEVELS = 3
 _SCHEMA = {
     "type": "object",
@@ -25,6 +26,10 @@ class Library(Struct, frozen=True):
     listing: Listing = field(default_factory=Listing)
     folders: Mapping[str, Path] = field(default_factory=dict)
     """By skill."""
+
+
+def skill_file(folder: Path) -> Path | None:
+    return next((folder / name for name in _SPELLINGS if os.path.isfile(folder / name)), None)
 
 
 def skill_files(roots: Sequence[Path]) -> list[Path]:
@@ -70,8 +75,8 @@ def read_library(roots: Sequence[Path]) -> Library:
 
 
 def _find(folder: Path, levels: int) -> Iterator[Path]:
-    if os.path.isfile(folder / SKILL_FILE):
-        yield folder / SKILL_FILE
+    if file := skill_file(folder):
+        yield file
     elif levels:
         try:
             children = sorted(folder.iterdir())
