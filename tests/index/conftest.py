@@ -54,7 +54,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(data)
+            self.server.send(self.wfile, data)
 
     do_GET = do_HEAD = do_POST
 
@@ -67,12 +67,13 @@ def service():
     """A loopback HTTP server.
 
     `answer(request)` gives a status and JSON, a status and a hub's file as bytes, or None to hang.
-    Headers may follow, as pairs.
+    Headers may follow, as pairs. `send(wire, data)` writes the body.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.requests, server.closing = [], threading.Event()
         server.answer = lambda _: (404, {})
+        server.send = lambda wire, data: wire.write(data)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.closing.set()

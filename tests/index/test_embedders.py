@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -39,6 +40,7 @@ except EmbedderUnavailable as error:
 
 UNTOUCHED = """
 import logging, os, subprocess
+from huggingface_hub import constants
 from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import load_embedder
@@ -48,6 +50,7 @@ logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 def state():
     return (
         dict(os.environ),
+        (constants.DOWNLOAD_CHUNK_SIZE, constants.HF_HUB_DISABLE_XET),
         subprocess.getoutput("echo $ORT_DISABLE_TELEMETRY"),
         [logging.root.level, *logging.root.handlers, logging.getLogger("huggingface_hub").level],
         [are_progress_bars_disabled(group) for group in (None, "host")],
@@ -117,6 +120,37 @@ def test_a_hub_that_does_not_serve_the_model_gives_a_clear_error(service, tmp_pa
     assert (result.returncode, result.stdout) == (1, "")
     assert f"{DEFAULT_ONNX_MODEL} could not be downloaded" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("line", ["slow", "slow, and Xet is offered", "stalls"])
+@pytest.mark.slow
+def test_a_download_is_given_up_only_if_nothing_arrives(service, model_folder, tmp_path, line):
+    route = f"{service.url}/xet-token"
+    xet = [("X-Xet-Hash", "0" * 64), ("X-Xet-Refresh-Route", route)] if "Xet" in line else []
+
+    def answer(request):
+        path = model_folder / request["path"].partition(f"/resolve/{DEFAULT_COMMIT}/")[2]
+        return (200, path.read_bytes(), *xet) if path.is_file() else (404, {})
+
+    def send(wire, data):
+        """The graph comes at 200 kB/s for twice the time that makes a stall, and then at once."""
+        slow = 1_200_000 if len(data) > 10_000_000 else 0
+        for start in range(0, slow, 20_000):
+            wire.write(data[start : start + 20_000])
+            if line == "stalls" and start > 100_000:
+                service.closing.wait(120)
+                return
+            time.sleep(0.1)
+        wire.write(data[slow:])
+
+    service.answer, service.send = answer, send
+    cache = str(tmp_path / "cache")
+    variables = {"HF_HOME": cache, "HF_HUB_CACHE": cache, "HF_HUB_DISABLE_XET": "0"}
+    result = run(LOAD, stall=3, HF_ENDPOINT=service.url, **variables)
+    if line == "stalls":
+        assert "the hub sent nothing for 3 seconds" in result.stderr
+    else:
+        assert result.returncode == 0, result.stderr
 
 
 def test_onnx_runtime_starts_with_its_telemetry_off(embedder):

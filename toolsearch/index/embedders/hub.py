@@ -21,6 +21,9 @@ T = TypeVar("T")
 # A download may take any time, but one that has brought nothing for this long is given up.
 STALL_SECONDS = 30.0
 _POLL_SECONDS = 0.5
+_CHUNK_BYTES = 16 * 1024
+_one_download = threading.Lock()
+"""Downloads change the hub client's settings, so those of one process take turns."""
 
 
 def local_folder(model: str) -> Path | None:
@@ -80,12 +83,28 @@ def download(repository: str, fetch: Callable[[], T], show_progress: bool) -> T:
 
     The hub client's own timeouts and retries can add up to many minutes, or be switched off.
     """
-    with restoring_settings():
+    with _one_download, restoring_settings(), _in_small_writes():
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
         if not show_progress and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
             disable_progress_bars()
         return _while_growing(repository, fetch)
+
+
+@contextmanager
+def _in_small_writes() -> Iterator[None]:
+    """Make a file grow as its bytes arrive, so that a slow download can be told from a stalled one.
+
+    Left alone, the hub client writes 10 MiB at a time, and its Xet transfers write more.
+    """
+    from huggingface_hub import constants
+
+    before = constants.DOWNLOAD_CHUNK_SIZE, constants.HF_HUB_DISABLE_XET
+    constants.DOWNLOAD_CHUNK_SIZE, constants.HF_HUB_DISABLE_XET = _CHUNK_BYTES, True
+    try:
+        yield
+    finally:
+        constants.DOWNLOAD_CHUNK_SIZE, constants.HF_HUB_DISABLE_XET = before
 
 
 def _while_growing(repository: str, fetch: Callable[[], T]) -> T:
