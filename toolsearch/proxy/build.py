@@ -72,6 +72,9 @@ class Build:
     def finish(self) -> None:
         self.tell(self.usable, self.worth_using, self.finished)
 
+    def release(self) -> None:
+        self.ranker, self._interim, self.problem = None, None, "the proxy has been closed."
+
 
 class BuildQueue:
     """Takes builds through one step in turn, on a thread that lasts while there are any."""

@@ -86,9 +86,21 @@ class Indexer:
         self._stopped = True
 
     async def wait_until_stopped(self) -> None:
-        """A thread that is inside a native library when Python exits can crash the process."""
+        """Waits for the threads, and frees the model and the rankers.
+
+        A thread that is inside a native library when Python exits can crash the process. The
+        indexer is part of reference cycles, which the collector may leave alone for hours.
+        """
         for queue in (self._keyword_queue, self._vector_queue):
             await asyncio.to_thread(queue.join, _STOP_SECONDS)
+        had_model = bool(self._embedders)
+        for build in self._builds.values():
+            build.release()
+        self._by_keyword, self._by_meaning, self._embedders = None, None, {}
+        if had_model:
+            from toolsearch.index.heap import release_freed_memory
+
+            await asyncio.to_thread(release_freed_memory)
 
     def _current(self, snapshot: Snapshot) -> Build:
         last = self._builds.get(snapshot.owner)

@@ -2,6 +2,7 @@
 
 import os
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from email.utils import mktime_tz, parsedate_tz
 
@@ -66,6 +67,7 @@ class EndpointEmbedder:
                 "The embedding endpoint cannot be used: its address or key is malformed. "
                 "Check toolSearch.embedding.url and apiKey."
             ) from error
+        weakref.finalize(self, self._client.close).atexit = False
         # The id is stored and the address is shown, so neither may hold credentials.
         self._address = f"{base.scheme}://{base.netloc.decode()}{path}"
         self.id = f"endpoint:{model or 'default'}@{self._address}"
