@@ -22,7 +22,7 @@ def test_codes_keep_the_first_hits_also_from_a_file_with_dead_rows_and_a_filter(
     Ranker.build(documents).with_vectors(embedder, cache, folder=tmp_path)
     coded = Ranker.build(later).with_vectors(embedder, folder=tmp_path)
     [layer] = coded._semantic.dense.stack.layers
-    assert layer.is_mapped and "codes" in layer.arrays and layer.size == len(documents)
+    assert layer.is_saved and "codes" in layer.arrays and layer.size == len(documents)
 
     # The last filter leaves out nearly all that the codes put forward for most queries.
     sends = [at for at, each in enumerate(later) if each.name.startswith(("send", "export"))]

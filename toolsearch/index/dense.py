@@ -36,7 +36,7 @@ class DenseIndex:
             zip(stack.layers, stack.positions, strict=True)
         ):
             usable = positions >= 0
-            if not layer.is_mapped:
+            if not layer.is_saved:
                 usable &= layer.keys != b""
             self._usable.append(None if usable.all() else usable)
             rows = np.flatnonzero(usable)

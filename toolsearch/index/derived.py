@@ -13,7 +13,6 @@ FILES_KEPT = 8
 # A temporary file this old belongs to a process that was killed while writing.
 _ABANDONED_SECONDS = 3600
 CHECKSUM_BYTES = 4
-_CHUNK_BYTES = 1 << 18
 
 
 def digest(texts: Iterable[str]) -> str:
@@ -25,17 +24,19 @@ def digest(texts: Iterable[str]) -> str:
     return state.hexdigest()[:32]
 
 
-def is_intact(path: Path) -> bool:
-    """Tell whether a file is as `write` saved it, without holding all of it in memory."""
-    checksum = 0
+def read(path: Path) -> bytes | None:
+    """Return a file's content, checksum included, if it is as `write` saved it."""
     try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size - CHECKSUM_BYTES
-            for start in range(0, size, _CHUNK_BYTES):
-                checksum = zlib.crc32(file.read(min(_CHUNK_BYTES, size - start)), checksum)
-            return size > 0 and int.from_bytes(file.read(), "little") == checksum
+        data = path.read_bytes()
     except OSError:
-        return False
+        return None
+    body, checksum = memoryview(data)[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+    return data if body and zlib.crc32(body) == int.from_bytes(checksum, "little") else None
+
+
+def is_intact(path: Path) -> bool:
+    """Tell whether a file is as `write` saved it."""
+    return read(path) is not None
 
 
 def note_use(path: Path) -> None:

@@ -1,15 +1,15 @@
-"""A layer's file, which is mapped into memory, so that proxies share one copy.
+"""A layer's file, which saves the next start from building that layer.
 
 It holds the arrays one after another, a JSON table of contents, that table's length and a checksum.
 """
 
+import io
 import json
-import mmap
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,8 @@ class LayerFiles:
         self._folder, self._suffix = folder, suffix
         self._prefix = f"{derived.digest([repr(recipe)])[:12]}-"
 
-    def save(self, sizes: Mapping[str, int], arrays: Arrays) -> Arrays | None:
-        """Return the arrays as they are mapped from the new file, if that could be written."""
+    def save(self, sizes: Mapping[str, int], arrays: Arrays) -> None:
+        """Write a layer's file, if the folder allows it."""
         parts: list[bytes | memoryview] = []
         places, offset = {}, 0
         for name, array in arrays.items():
@@ -41,7 +41,6 @@ class LayerFiles:
         table = json.dumps({"sections": sizes, "arrays": places}).encode()
         path = self._path(sizes)
         derived.write(path, *parts, table, len(table).to_bytes(_LENGTH_BYTES, "little"))
-        return _map(path)
 
     def nearest(self, sizes: Mapping[str, int]) -> tuple[Mapping[str, int], Arrays] | None:
         """Return the sections and arrays of the file that has most of these sections."""
@@ -55,22 +54,25 @@ class LayerFiles:
             paths = [self._path(sizes)]
             if not paths[0].exists():
                 paths = list(self._folder.glob(f"{self._prefix}*{self._suffix}"))
-            tables = {path: table for path in paths if (table := _table(path))}
+            tables = {path: table for path in paths if (table := _peek(path))}
             for path in sorted(tables, key=worth, reverse=True):
-                if worth(path) > 0 and (arrays := _map(path)) is not None:
-                    return tables[path]["sections"], arrays
+                if worth(path) > 0 and (layer := _read(path)):
+                    return layer
         return None
 
     def _path(self, sizes: Mapping[str, int]) -> Path:
         return self._folder / f"{self._prefix}{derived.digest(sizes)}{self._suffix}"
 
 
-def _table(path: Path) -> dict[str, Any] | None:
-    """It is read before the checksum is, so it may be anything."""
-    with (
-        suppress(OSError, ValueError, TypeError, KeyError, AttributeError),
-        path.open("rb") as file,
-    ):
+def _peek(path: Path) -> dict[str, Any] | None:
+    with suppress(OSError), path.open("rb") as file:
+        return _table(file)
+    return None
+
+
+def _table(file: BinaryIO) -> dict[str, Any] | None:
+    """The table is first read before the checksum is, so it may be anything."""
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
         end = file.seek(-_LENGTH_BYTES - derived.CHECKSUM_BYTES, os.SEEK_END)
         length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
         file.seek(end - min(length, end))
@@ -80,16 +82,12 @@ def _table(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _map(path: Path) -> Arrays | None:
-    if not derived.is_intact(path) or (table := _table(path)) is None:
+def _read(path: Path) -> tuple[Mapping[str, int], Arrays] | None:
+    """The file is copied, not mapped: a mapped file that is cut in place kills the process."""
+    if (data := derived.read(path)) is None or (table := _table(io.BytesIO(data))) is None:
         return None
     derived.note_use(path)
-    try:
-        with path.open("rb") as file:
-            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError:
-        return None
-    return {
-        name: np.ndarray(shape, kind, mapping, offset)
+    return table["sections"], {
+        name: np.ndarray(shape, kind, data, offset)
         for name, (offset, kind, shape) in table["arrays"].items()
     }

@@ -1,7 +1,7 @@
 """An index in layers, so that an update costs what the change does.
 
-A *layer* holds the rows of some sections, and never changes. The first one is large, and mapped
-from a file that proxies share. Sections that it lacks are in small layers above it. A row whose
+A *layer* holds the rows of some sections, and never changes. The first one is large, and has a
+file that proxies share. Sections that it lacks are in small layers above it. A row whose
 section has left the catalog is *dead*: it stays in its layer, and searches pass over it.
 """
 
@@ -31,7 +31,7 @@ class Layer:
         self.sizes, self.arrays = sizes, arrays
         *starts, self.size = [0, *accumulate(sizes.values())]
         self.first_rows = dict(zip(sizes, starts, strict=True))
-        self.is_mapped = False
+        self.is_saved = False
 
 
 _L = TypeVar("_L", bound=Layer)
@@ -119,23 +119,23 @@ class Stacker(Generic[_L]):
         elif (first := _first_to_merge(stack.live)) < len(stack.layers) - 1:
             stack = self._merged(stack, first)
         base = stack.layers[0]
-        is_new = base.size == stack.size == stack.live[0] and not base.is_mapped
+        is_new = base.size == stack.size == stack.live[0] and not base.is_saved
         is_due = is_new and (earlier is None or stack.size > FEW_ROWS)
-        if self.files and is_due and (arrays := self.files.save(base.sizes, base.arrays)):
-            return Stack(sections, [self._mapped(base.sizes, arrays)])
+        if self.files and is_due:
+            self.files.save(base.sizes, base.arrays)
+            base.is_saved = True
         return stack
 
     def _saved(self, sections: Sequence[Section]) -> list[_L]:
         found = self.files.nearest(sizes_of(sections)) if self.files else None
+        if found is None:
+            return []
         try:
-            return [self._mapped(*found)] if found else []
+            layer = self.kind(*found)
         except RuntimeError:  # Written by a version of FAISS with another format.
             return []
-
-    def _mapped(self, sizes: Mapping[str, int], arrays: Arrays) -> _L:
-        layer = self.kind(sizes, arrays)
-        layer.is_mapped = True
-        return layer
+        layer.is_saved = True
+        return [layer]
 
     def _merged(self, stack: Stack[_L], first: int) -> Stack[_L]:
         kept = stack.layers[:first]

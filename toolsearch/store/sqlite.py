@@ -27,6 +27,7 @@ _RETRY_SECONDS = 1
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FULL_IN_SQLITE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_SUFFIXES = ("-wal", "-shm", "")
 
 
 class _Statements:
@@ -54,18 +55,26 @@ class SqliteDatabase:
         self.salt = os.urandom(16).hex()
         """Given to a database that is made anew, since keys in memory depend on it."""
         self._retry_at: float | None = None
-        """Set while the disk is too full to open the file: when to try again."""
+        """Set while the file cannot be opened for now, as on a full disk: when to try again."""
+        self._files: dict[str, os.stat_result | None] = {}
+        """By path, the files that the connection has open."""
+        self._rescued: sqlite3.Connection | None = None
+        """A copy of a file that was deleted, replaced or damaged, until its rows are saved."""
         self._lock_is_stuck = self._writer_is_stuck = False
         self._open()
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool) -> Iterator[_Statements]:
         with self._lock:
+            if self._files_were_replaced():
+                self._reopen()
             if self._retry_at is not None and time.monotonic() >= self._retry_at:
                 self._open()
             if self._retry_at is not None and write:
                 raise StoreError(self.notice)  # So that the writer tries again.
             try:
+                if self._rescued and self.durable:
+                    self._save_rescued(self._rescued)
                 with _transaction(self._connection, write=write) as statements:
                     yield statements
                 if write and self._writer_is_stuck:
@@ -74,9 +83,7 @@ class SqliteDatabase:
                 if _code(error) == sqlite3.SQLITE_BUSY:
                     self._note_stuck_writer(True)
                 if _is_corrupt(error):
-                    self._connection.close()
-                    self._set_aside(error)
-                    self._open()
+                    self._reopen(damage=error)
                     raise StoreError(self.notice) from None
                 raise StoreError(f"{self._path}: {error}.") from None
 
@@ -104,8 +111,52 @@ class SqliteDatabase:
 
     def close(self) -> None:
         with self._lock:
-            self._retry_at = None
+            if self._rescued or self._files_were_replaced():
+                with contextlib.suppress(StoreError), self.transaction(write=False):
+                    pass  # Beginning a transaction saves what the lost file held.
+            self._retry_at, self._files, self._rescued = None, {}, None
             self._connection.close()
+
+    def _files_were_replaced(self) -> bool:
+        replaced = False
+        for path, opened in self._files.items():
+            now = _stat(path)
+            if not _is_same_file(opened, now):
+                replaced = True
+            elif opened and now and path.endswith("-shm"):
+                # SQLite maps this file, so reading past a cut would kill the process. It rebuilds
+                # one that is blank.
+                if now.st_size < opened.st_size:
+                    with contextlib.suppress(OSError):
+                        os.truncate(path, opened.st_size)
+                else:
+                    self._files[path] = now
+        return replaced
+
+    def _reopen(self, damage: sqlite3.Error | None = None) -> None:
+        """Goes on in the file that is at the path now, or in a new one."""
+        if self._rescued is None:
+            self._rescued = _connect(":memory:")
+            with contextlib.suppress(sqlite3.Error):
+                self._connection.backup(self._rescued)  # An open file outlasts its name.
+        if damage is None:
+            # The old log must not be applied to the new file.
+            for path, opened in self._files.items():
+                if path != str(self._path) and _is_same_file(opened, _stat(path)):
+                    with contextlib.suppress(OSError):
+                        os.unlink(path)
+        self._connection.close()
+        if damage is not None:
+            self._set_aside(damage)
+        self._open()
+
+    def _save_rescued(self, rescued: sqlite3.Connection) -> None:
+        from toolsearch.store.rescue import copy_rescued
+
+        with _transaction(self._connection, write=True) as statements:
+            copy_rescued(rescued, statements)
+        self._rescued = None
+        rescued.close()
 
     def _note_stuck_writer(self, stuck: bool) -> None:
         """A proxy that was suspended in the middle of a write is also waited for only once."""
@@ -113,7 +164,7 @@ class SqliteDatabase:
         self._connection.execute(f"PRAGMA busy_timeout = {0 if stuck else _BUSY_SECONDS * 1000}")
 
     def _open(self) -> None:
-        retrying = self._retry_at is not None
+        retrying, self._files = self._retry_at is not None, {}
         try:
             try:
                 self._connection = self._open_file()
@@ -125,14 +176,15 @@ class SqliteDatabase:
         except (OSError, ValueError, sqlite3.Error, NewerFormat) as error:
             cause = getattr(error, "strerror", None) or error
             full = getattr(error, "errno", 0) in _FULL or _code(error) in _FULL_IN_SQLITE
-            outlook = "It is tried again." if full else "Nothing new will be saved."
+            again = full or (self._rescued is not None and not isinstance(error, NewerFormat))
+            outlook = "It is tried again." if again else "Nothing new will be saved."
             self.notice = f"{self._path} cannot be written: {cause}. {outlook}"
             self.durable = False
-            self._retry_at = time.monotonic() + _RETRY_SECONDS if full else None
+            self._retry_at = time.monotonic() + _RETRY_SECONDS if again else None
             if isinstance(error, NewerFormat):
                 self.folder = None
             if not retrying:
-                self._connection = self._copy_to_memory()
+                self._connection = self._rescued or self._copy_to_memory()
         else:
             if retrying:
                 self.durable, self.notice, self._retry_at = True, None, None
@@ -145,7 +197,7 @@ class SqliteDatabase:
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         if not os.access(self._path, os.W_OK):
             raise PermissionError("it is read-only")
-        self._inode = self._path.stat().st_ino
+        self._opened = self._path.stat()
         connection = _connect(self._path)
         try:
             tables = connection.execute(
@@ -161,6 +213,8 @@ class SqliteDatabase:
         except BaseException:
             connection.close()
             raise
+        paths = (f"{self._path}{suffix}" for suffix in _SUFFIXES)
+        self._files = {path: _stat(path) for path in paths} | {str(self._path): self._opened}
         return connection
 
     def _copy_to_memory(self) -> sqlite3.Connection:
@@ -184,10 +238,21 @@ class SqliteDatabase:
         aside = f"{self._path}.corrupt"
         self.notice = f"{self._path} was damaged ({error}). It is kept as {aside}, and built anew."
         with contextlib.suppress(OSError):
-            if self._path.stat().st_ino == self._inode:  # Or another proxy was quicker.
-                for suffix in ("-wal", "-shm", ""):
+            if _is_same_file(self._opened, self._path.stat()):  # Or another proxy was quicker.
+                for suffix in _SUFFIXES:
                     with contextlib.suppress(FileNotFoundError):
                         os.replace(f"{self._path}{suffix}", f"{aside}{suffix}")
+
+
+def _stat(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError:
+        return None
+
+
+def _is_same_file(one: os.stat_result | None, other: os.stat_result | None) -> bool:
+    return os.path.samestat(one, other) if one and other else one is other
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
