@@ -6,17 +6,18 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import DEFAULT_COMMIT, DEFAULT_ONNX_MODEL
 from toolsearch.index.embedders.adapter import ADAPTER
+from toolsearch.index.embedders.onnx import load_tokenizer
 from toolsearch.index.vectors import first_sentence
 from toolsearch.index.words import spell_out
 from training.batches import Batcher
@@ -40,7 +41,7 @@ _EXCLUDED = -1e4
 class Trainer:
     """Teaches an encoder to put each query nearest to its own tool, of those in a batch."""
 
-    def __init__(self, encoder: Encoder, tokenizer: Tokenizer, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, encoder: Encoder, tokenizer: Any, lessons: Sequence[Lesson]) -> None:
         self._encoder, self._tokenizer, self._lessons = encoder, tokenizer, lessons
         self._batcher = Batcher(lessons)
         self._chance = random.Random(0)
@@ -107,24 +108,27 @@ class Trainer:
         return [*start[: limit - 1], end]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m training.train", description=__doc__)
-    parser.add_argument("--output", type=Path, default=ADAPTER)
-    options = parser.parse_args()
+def train(lessons: Sequence[Lesson], rounds: Sequence[tuple[int, float]], output: Path) -> None:
+    """Train an adapter for the default model, and save it."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
     graph_file, tokenizer_file = (
-        hf_hub_download(DEFAULT_ONNX_MODEL, name, revision=DEFAULT_COMMIT)
+        Path(hf_hub_download(DEFAULT_ONNX_MODEL, name, revision=DEFAULT_COMMIT))
         for name in ("onnx/model_quantized.onnx", "tokenizer.json")
     )
-    tokenizer = Tokenizer.from_file(tokenizer_file)
-    tokenizer.no_padding()
-    graph = Graph(Path(graph_file))
+    graph = Graph(graph_file)
     encoder = Encoder(graph)
-    trainer = Trainer(encoder, tokenizer, load_lessons())
-    for epochs, learning_rate in ROUNDS:
+    trainer = Trainer(encoder, load_tokenizer(tokenizer_file), lessons)
+    for epochs, learning_rate in rounds:
         trainer.run(epochs, learning_rate)
-    export(encoder, graph, options.output)
+    export(encoder, graph, output)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m training.train", description=__doc__)
+    parser.add_argument("--output", type=Path, default=ADAPTER)
+    output = parser.parse_args().output
+    train(load_lessons(), ROUNDS, output)
 
 
 if __name__ == "__main__":

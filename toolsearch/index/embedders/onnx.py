@@ -59,7 +59,7 @@ class OnnxEmbedder:
             )
         self.id = f"onnx:{model}/{graph}@{revision}"
         try:
-            self._tokenizer = _tokenizer(folder / _TOKENIZER)
+            self._tokenizer = load_tokenizer(folder / _TOKENIZER)
             source: Path | bytes = folder / graph
             if tuned:
                 version = adapter.version()
@@ -169,7 +169,8 @@ def _read_json(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
-def _tokenizer(path: Path) -> Any:
+def load_tokenizer(path: Path) -> Any:
+    """Return a tokenizer that pads nothing, and cuts a text at `MAX_TOKENS`."""
     import tokenizers
 
     library: Any = tokenizers  # Its two major versions have different types.
