@@ -11,6 +11,7 @@ import httpx2
 from toolsearch.catalog.text import one_line
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
+from toolsearch.downstream.masking import Masker
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.messages import (
     MAX_MESSAGE_BYTES,
@@ -56,7 +57,8 @@ async def read_status_error(response: httpx2.Response, server: ServerSettings) -
     cause = f"it answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
     # The body of a 401 may quote the token that was refused.
     if status != 401 and (message := _message_in(body, parsed)):
-        cause += f": {one_line(message, 500).removesuffix('.')}"
+        # Masked first: half of a secret would no longer be recognized.
+        cause += f": {one_line(Masker(server)(message), 500).removesuffix('.')}"
     if step := _next_step(response, server):
         cause += f". {step}"
     is_rpc = isinstance(parsed, dict) and "jsonrpc" in parsed
@@ -84,7 +86,7 @@ def _message_in(body: bytes, parsed: Any) -> str:
         places = (object_at(parsed, "error").get("message"), parsed.get("message"))
         if message := next((text for text in places if isinstance(text, str)), None):
             return message
-    text = body[:2000].decode("utf-8", "replace").strip()
+    text = body[:20_000].decode("utf-8", "replace").strip()
     return "" if text.startswith("<") else text
 
 

@@ -3,32 +3,21 @@
 import asyncio
 import contextlib
 import os
-import re
 import threading
 import time
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from toolsearch.catalog.names import hashed_name, valid_prefix
 from toolsearch.catalog.text import cut, printable
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.settings import ServerSettings
-from toolsearch.config.variables import is_system_variable
+from toolsearch.downstream.masking import Masker
 
 MAX_LOG_BYTES = 2**20
 _MAX_PENDING = 64 * 1024
 """Between two writes. Of a flood only the end is kept, which is where a cause would be."""
 _WRITE_AFTER_SECONDS = 0.1
 _TAIL_LINES = 8
-MASK = "***"
-_SHORTEST = 6
-"""Masking `1` or `true` would garble every line and hide nothing."""
-_SECRET_NAME = re.compile(r"token|secret|passw|credential|key|auth|_pat$", re.IGNORECASE)
-_PLACE = re.compile(r"[/~][\w./ -]*|\.\.?/.*|[A-Za-z]:[\\/].*")
-_KEY_IN_PATH = re.compile(r"(?=.*\d).{20,}")
-_ANY_CREDENTIAL = re.compile(
-    r"(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]{1,99}:[^/\s@]{1,999}(?=@)"
-)
 _writing = threading.Lock()
 
 
@@ -105,46 +94,3 @@ def _append(server: ServerSettings, data: bytes) -> None:
                 data = (file.read() + data)[-MAX_LOG_BYTES // 2 :].partition(b"\n")[2]
                 file.truncate(0)
             file.write(data)
-
-
-class Masker:
-    """Replaces the secrets of one server's entry, and anything that looks like a credential."""
-
-    def __init__(self, server: ServerSettings) -> None:
-        values = {
-            form
-            for secret in _secrets(server)
-            for part in (secret, *secret.splitlines())
-            for form in (part, quote(part, safe="", errors="replace"))
-            if len(part) >= _SHORTEST
-        }
-        self._values = sorted(values, key=len, reverse=True)
-
-    def __call__(self, text: str) -> str:
-        for value in self._values:
-            text = text.replace(value, MASK)
-        return _ANY_CREDENTIAL.sub(MASK, text)
-
-
-def _secrets(server: ServerSettings) -> list[str]:
-    found = [
-        value
-        for name, value in {**server.substituted, **server.env}.items()
-        if not is_system_variable(name)
-        and (_SECRET_NAME.search(name) or not _PLACE.fullmatch(value))
-    ]
-    found += [
-        value for name, value in server.environment.variables.items() if _SECRET_NAME.search(name)
-    ]
-    found += [word for value in server.headers.values() for word in (value, *value.split()[1:])]
-    words = (*server.command.split(), *server.args)  # A whole line as the command is a common slip.
-    for before, word in zip(("", *words), words, strict=False):
-        flag, _, value = word.partition("=")
-        if value and _SECRET_NAME.search(flag):
-            found.append(value)
-        elif before.startswith("-") and "=" not in before and _SECRET_NAME.search(before):
-            found.append(word)
-    url = urlsplit(server.url)
-    found += [value for _, value in parse_qsl(url.query)]
-    found += filter(_KEY_IN_PATH.fullmatch, url.path.split("/"))
-    return [*found, unquote(url.password or ""), server.oauth.client_secret or ""]

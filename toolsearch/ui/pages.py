@@ -11,7 +11,8 @@ from typing import Any, Generic, Self, TypeVar
 from markupsafe import Markup
 
 from toolsearch.catalog.text import tokens
-from toolsearch.downstream.logs import Masker, log_path, read_log
+from toolsearch.downstream.logs import log_path, read_log
+from toolsearch.downstream.masking import Masker
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
