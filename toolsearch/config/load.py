@@ -13,13 +13,14 @@ from toolsearch.config.client_formats import (
     refuse_toml,
 )
 from toolsearch.config.environment import PROCESS, Environment
+from toolsearch.config.inheritance import FILTERING_CLIENTS, private_variables, with_private
 from toolsearch.config.loops import starts_itself
 from toolsearch.config.options import parse_mode, read_settings
 from toolsearch.config.section import Section, is_remark
 from toolsearch.config.servers import env_file_of, is_disabled, read_server
 from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
 from toolsearch.config.text import parse_jsonc, read_text
-from toolsearch.config.variables import Expander, is_system_variable, variables_in
+from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError
 
 
@@ -83,14 +84,12 @@ def load_config(
         except ConfigError as problem:
             problems[name] = str(problem)
 
-    # A variable that one entry refers to is probably its secret, so the others do not inherit it.
-    referred = {name: variables_in(entries[name][2]) for name in [*servers, *problems]}
-    named = set(variables_in([section.data for section in sections])).union(*referred.values())
-    private = frozenset(variable for variable in named if not is_system_variable(variable))
-    if "://" in environ.get("TOOLSEARCH_INDEX", ""):
-        private |= {"TOOLSEARCH_INDEX"}  # A database's URL may hold its password.
+    # Under a client that passes on everything, an entry that is off takes nothing from the rest.
+    counted = entries if client in FILTERING_CLIENTS else [*servers, *problems]
+    users = [*(section.data for section in sections), *(entries[name][2] for name in counted)]
+    private = private_variables(users, environ, client)
     for name, server in servers.items() if private else ():
-        servers[name] = replace(server, private=private, referred=frozenset(referred[name]))
+        servers[name] = with_private(server, entries[name][2], private)
     return Config(
         servers=servers,
         settings=replace(settings, mode=mode or settings.mode),

@@ -13,6 +13,7 @@ from toolsearch.config.options import read_hold_changes
 from toolsearch.config.section import Section, keys_of
 from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
 from toolsearch.config.text import read_text
+from toolsearch.config.tool_filters import FILTER_KEYS, read_filters
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError
 
@@ -24,8 +25,6 @@ _TRANSPORTS = {
     "streamablehttp": "http",
     "sse": "sse",
 }
-_ALLOW_KEYS = ("allowTools", "includeTools", "enabledTools")
-DENY_KEYS = ("denyTools", "excludeTools", "disabledTools")
 _CLINE_KEYS = {"alwaysAllow", "autoApprove", "transportType"}
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
 _LAUNCH_KEYS = {
@@ -41,7 +40,16 @@ _LAUNCH_KEYS = {
 }
 _SWITCH_KEYS = {"disabled", "enabled", "clients"}
 # Other clients' keys that are close enough to ours to look like slips.
-_FOREIGN = ("alwaysAllow", "autoApprove", "auth", "transportType", "tools", "trust", "dev", "name")
+_FOREIGN = (
+    "alwaysAllow",
+    "autoApprove",
+    "auth",
+    "transportType",
+    "toolset",
+    "trust",
+    "dev",
+    "name",
+)
 _REDIRECT_URI = r"http://(localhost|127\.0\.0\.1|\[::1\]):\d{1,5}(/[^\s{}?#]*)?"
 _HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
@@ -71,9 +79,9 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
     fields["max_result_tokens"] = defaults.max_result_tokens
     if not entry.data.keys() <= _LAUNCH_KEYS:
         fields |= entry.read_keys(ServerSettings)
-        for key, value in entry.data.items():
-            if value is not None and key in _READERS:
-                fields |= _READERS[key](entry)
+        given = (key for key, value in entry.data.items() if value is not None)
+        for reader in dict.fromkeys(_READERS[key] for key in given if key in _READERS):
+            fields |= reader(entry)
         # Beside a type, a key such as `transport_type` is another client's, and no slip.
         entry.reject_misspelt(_FOREIGN, _KNOWN_WITH_TYPE if entry.data.get("type") else _KNOWN)
     expander = entry.expander
@@ -92,15 +100,12 @@ def _read_always_load(entry: Section) -> dict[str, Any]:
     return {"always_load": entry.globs("alwaysLoad", or_flag=True)}
 
 
-def _read_allowed(entry: Section) -> dict[str, Any]:
-    allowing = {k: globs for k in _ALLOW_KEYS if (globs := entry.globs(k)) is not None}
-    if len(allowing) > 1:
-        raise entry.error("", f"{' and '.join(allowing)} mean the same. Keep one")
-    return {"allow_tools": next(iter(allowing.values()))}
-
-
-def _read_denied(entry: Section) -> dict[str, Any]:
-    return {"deny_tools": sum((entry.globs(key) or () for key in DENY_KEYS), ())}
+def _read_sandbox(entry: Section) -> dict[str, Any]:
+    if entry.raw("sandboxEnabled"):
+        raise entry.error(
+            "sandboxEnabled", "only VS Code has that sandbox. Leave this server there"
+        )
+    return {}
 
 
 _READERS: dict[str, Callable[[Section], dict[str, Any]]] = {
@@ -108,15 +113,16 @@ _READERS: dict[str, Callable[[Section], dict[str, Any]]] = {
     "prefix": lambda entry: {"prefix": entry.text("prefix", expand=False)},
     "description": lambda entry: {"description": entry.text("description", expand=False)},
     "alwaysLoad": _read_always_load,
-    **dict.fromkeys(_ALLOW_KEYS, _read_allowed),
-    **dict.fromkeys(DENY_KEYS, _read_denied),
+    **dict.fromkeys(FILTER_KEYS, read_filters),
+    "sandboxEnabled": _read_sandbox,
     "trustReadOnly": lambda entry: {"trust_read_only": entry.globs("trustReadOnly", or_flag=True)},
-    "confirmTools": lambda entry: {"confirm_tools": entry.globs("confirmTools", or_flag=True)},
     "onChange": lambda entry: {"hold_changes": read_hold_changes(entry, False)},
     "timeout": lambda entry: {"timeout_seconds": _read_timeout(entry)},
 }
 """For each key that is not null, what gives its fields of `ServerSettings`."""
-_KNOWN = frozenset({*_LAUNCH_KEYS, *_SWITCH_KEYS, *_READERS, *keys_of(ServerSettings)})
+_KNOWN = frozenset({*_LAUNCH_KEYS, *_SWITCH_KEYS, *_READERS, *keys_of(ServerSettings)}) - {
+    "sandboxEnabled"  # Its neighbours, such as `sandbox`, are no slips.
+}
 _KNOWN_WITH_TYPE = _KNOWN - {"transport"}
 
 

@@ -79,7 +79,7 @@ class ServerSettings(Record, frozen=True):
     unset: frozenset[str] = frozenset()
     """Variables for which its entry has null."""
     referred: frozenset[str] = frozenset()
-    """Variables that its entry refers to."""
+    """Variables that its entry names, as `${X}` or in any other form."""
     private: frozenset[str] = frozenset()
     """Variables that may be the secret of some entry. All servers of a config share this set."""
     credential_variables: tuple[str, ...] = ()

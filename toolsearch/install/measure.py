@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from toolsearch.config.environment import Environment
+from toolsearch.config.inheritance import client_withholds
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import View
@@ -210,7 +211,7 @@ class TrialRun:
             after=resident([ToolSet.proxy(view)]),
             deferring=frozenset(scope for scope in views if views[scope].deferred),
             failures=self._broken | forced,
-            withheld=_withheld(view, moves.values())
+            withheld=_withheld(view, moves.values(), self._client.name)
             if moves and self._client.passes_environment
             else {},
         )
@@ -236,12 +237,15 @@ def _key(part: ScopePlan, move: Move) -> ServerKey:
     return part.scope.project, move.found.name
 
 
-def _withheld(view: View, moves: Iterable[Move]) -> dict[str, list[str]]:
+def _withheld(view: View, moves: Iterable[Move], client: str) -> dict[str, list[str]]:
     own = {move.name: move.entry.get("env", {}) for move in moves}
     lost: dict[str, list[str]] = {}
     for name, server in view.servers.items():
         settings = server.settings
         for variable in sorted(filterfalse(settings.inherits, settings.environment.variables)):
-            if settings.command and variable not in (*settings.env, *own.get(name, ())):
+            had_it = not client_withholds(
+                client, variable, settings.environment.variables[variable]
+            )
+            if had_it and settings.command and variable not in (*settings.env, *own.get(name, ())):
                 lost.setdefault(variable, []).append(name)
     return lost

@@ -11,8 +11,8 @@ from typing import Any
 
 from toolsearch.catalog.catalog import ServerTools
 from toolsearch.catalog.tool import Tool
-from toolsearch.config.servers import DENY_KEYS
 from toolsearch.config.settings import EVERYTHING
+from toolsearch.config.tool_filters import DENY_KEYS
 from toolsearch.deferral.access import covers
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.add_remove import files_with

@@ -11,6 +11,7 @@ from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.section import is_remark
 from toolsearch.config.settings import Mode, ServerSettings
+from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS
 from toolsearch.config.variables import variables_in
 from toolsearch.install.client_files import Places, Site
 from toolsearch.install.dialect import PLACES, Dialect, Unmovable
@@ -33,7 +34,7 @@ _SHAPES: dict[str, Any] = {
 _EXPANDED = ("command", "args", "env", "url", "headers", "cwd", "envFile", "oauth")
 _FILTERS = ("allowTools", "denyTools")
 # A client's file is a valid config of ours, so it may hold our keys already.
-_PROXY_KEYS = (
+PROXY_KEYS = (
     *("alwaysLoad", "description", "prefix", "allowTools", "denyTools", "confirmTools"),
     *("trustReadOnly", "onChange", "maxResultTokens", "shared", "protocol"),
     *("startSeconds", "stallSeconds", "stopAfterIdleSeconds"),
@@ -159,8 +160,9 @@ class Client:
             raise Unmovable(f'the proxy has no transport "{named}"')
         entry = self._read_fields(rest)
         holds = self.read_special(rest, entry)
-        for key in _PROXY_KEYS:
-            if key in rest and key not in entry:
+        # Another client may read this file too, so its filters move along.
+        for key in (*PROXY_KEYS, *ALLOW_KEYS, *DENY_KEYS):
+            if key in rest and key not in entry and key not in self.dropped:
                 entry[key] = take(rest, key, _SHAPES.get(key, object))
         if ("command" in entry) == ("url" in entry):
             raise Unmovable("it must have either a command or a URL")
@@ -229,7 +231,7 @@ def _normalized(entry: Table) -> Table:
     tidy = {
         key: value
         for key, value in entry.items()
-        if key == "allowTools" or not (value is False or value in ([], {}))
+        if key in ALLOW_KEYS or not (value is False or value in ([], {}))
     }
     timeout = duration(tidy.get("timeout"), "timeout")
     if timeout > ServerSettings("").stall_seconds * 1000:
