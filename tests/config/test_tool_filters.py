@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.harness.clients import RemoteError
 from toolsearch.config.load import load_config
 
 TOOLS = ["get_issue", "get_repo", "delete_repo"]
@@ -33,8 +32,7 @@ def test_only_the_tools_that_an_entry_lets_through_are_listed_or_run(shop):
     assert {name: [t for t in TOOLS if f"{name}__{t}" in listed] for name in CASES} == {
         name: allowed for name, (_, allowed) in CASES.items()
     }
-    with pytest.raises(RemoteError):
-        client.direct("tools__delete_repo")
+    assert client.direct("tools__delete_repo")["isError"]
     assert servers["tools"].got("tools/call") == []
 
 
