@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import until
-from tests.harness.workshop import tool
+from tests.harness.workshop import program_after, tool
 from toolsearch.config.environment import Environment
 from toolsearch.config.http_proxies import proxy_for
 from toolsearch.downstream.network import Network
@@ -79,6 +79,72 @@ def test_another_requests_answer_on_a_resumed_stream_is_not_taken_for_the_calls(
     other = {"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": "0"}]}}
     result = client.call("one__work", http={"resume": "later", "replay": other})
     assert value_of(result)["tool"] == "work"
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_answers_on_each_others_streams_reach_their_own_callers(shop, era, plain):
+    shop.server(http=True, eras=[era])
+    client = shop.connect()
+    calls = [
+        client.start_call("one__work", n=n, http={"swap": n * 0.3, "plain": plain}) for n in (0, 1)
+    ]
+    assert [value_of(client.finish(call))["arguments"] for call in calls] == [{"n": 0}, {"n": 1}]
+
+
+def test_an_answer_may_come_on_the_notification_stream_after_its_own_has_ended(shop):
+    server = shop.server(http=True)
+    client = shop.connect()
+    server.wait_for("GET")
+    assert value_of(client.call("one__work", do="count", http={"stray": True})) == 1
+
+
+def test_a_result_under_an_unknown_id_is_nobodys_but_an_error_with_no_id_is_the_calls(shop):
+    shop.server(http=True, get_status=405)
+    client = shop.connect()
+
+    def answered_with(**answer):
+        body = json.dumps({"jsonrpc": "2.0", **answer})
+        return client.call("one__work", http={"status": 200, "body": body})
+
+    assert "outcome is unknown" in refusal_of(answered_with(id=999, result={"content": []}))
+    for key in (None, "server-error"):
+        with pytest.raises(RemoteError, match="Unreadable"):
+            answered_with(id=key, error={"code": -32700, "message": "Unreadable"})
+
+
+def test_a_server_that_gives_no_session_id_is_listened_to(shop):
+    server = shop.server(http=True, sessionless=True, resources=[RESOURCE])
+    client = shop.connect()
+    client.request("resources/subscribe", uri="a://b")
+    server.wait_for("GET")
+    client.call("one__work", do="update", uri="a://b")
+    client.wait_to_hear("resources/updated")
+
+
+@pytest.mark.parametrize("unknown", [["prompts/get"], ["prompts/get", "ping"]])
+def test_method_not_found_with_404_starts_a_new_session_only_if_the_old_is_lost(shop, unknown):
+    error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32601, "message": "Not found"}}
+    spec = {"unknown": unknown, "lost_body": json.dumps(error), "get_status": 405}
+    server = shop.server(http=True, prompts=[{"name": "p"}], **spec)
+    client = shop.connect()
+    with pytest.raises(RemoteError, match="Not found"):
+        client.request("prompts/get", name="one__p")
+    assert len(server.got("initialize")) == 1
+    poke(server, "forget")
+    assert value_of(client.direct("one__work", do="count")) == 1
+    assert len(server.got("initialize")) == 2
+
+
+def test_a_long_pause_that_a_stream_asks_for_is_kept(shop):
+    server = shop.server(http=True, get_first="retry: 120000\n\n")
+    shop.program = program_after(
+        "import asyncio, sys; sleep = asyncio.sleep\n"
+        "asyncio.sleep = lambda s: print(f'sleeps {s:g} s', file=sys.stderr) or sleep(s)"
+    )
+    proxy = shop.connect().process
+    server.wait_for("GET")
+    until(lambda: poke(server, "cut") or "sleeps 120 s" in proxy.log(), "the pause", 10)
+    assert len(server.got("GET")) == 1
 
 
 def test_an_error_page_that_quotes_the_url_gives_away_no_key(shop):

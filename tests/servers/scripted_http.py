@@ -8,6 +8,12 @@ how it is answered:
     resume    with an event id and no more. "later" keeps the answer for a GET; "never" exits
     replay    with `resume`: the GET has this message first
     late      over SSE: with this status, though it is run
+    swap      with the answer of the next call that has `swap`, after this many seconds, and as
+              a JSON body if `plain` is true
+    stray     with an empty stream. Its answer goes out on the GET stream
+
+In the spec, `sessionless` gives no session id, `get_first` is text that a GET stream begins with,
+`lost_body` is the body for a forgotten session, and `unknown` lists methods that get 404 with it.
 """
 
 import contextlib
@@ -16,6 +22,7 @@ import os
 import queue
 import ssl
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,7 +30,8 @@ CUT = object()
 
 
 def serve_http(server):
-    sessions, streams, resumable = {}, set(), {}
+    sessions, streams, resumable, swapped = {}, set(), {}, []
+    both_calls = threading.Barrier(2)
 
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *arguments):
@@ -69,7 +77,8 @@ def serve_http(server):
                 for messages in list(streams):
                     messages.put(CUT)
                 return self.reply(204)
-            spec, messages, first = server.spec(), queue.SimpleQueue(), b""
+            spec, messages = server.spec(), queue.SimpleQueue()
+            first = spec.get("get_first", "").encode()
             if self.headers["mcp-session-id"] not in (None, *sessions):
                 return self.reply(spec.get("lost_status", 404))
             if self.headers["last-event-id"] in resumable:
@@ -98,8 +107,10 @@ def serve_http(server):
                 return self.reply(spec["away"])
             if spec.get("token") and self.headers["authorization"] != f"Bearer {spec['token']}":
                 return self.reply(401)
-            if key not in (None, *sessions):
-                return self.reply(spec.get("lost_status", 404))
+            if key not in (None, *sessions) or message.get("method") in spec.get("unknown", ()):
+                return self.reply(
+                    spec.get("lost_status", 404), (), spec.get("lost_body", "").encode()
+                )
             if message.get("method") == "server/discover" and "probe_status" in spec:
                 return self.reply(spec["probe_status"])
             if self.lacks_a_mirrored_header(message, spec):
@@ -122,13 +133,26 @@ def serve_http(server):
 
         def answer(self, request, messages, how):
             session = {}
-            if request.method == "initialize":
+            if request.method == "initialize" and not server.spec().get("sessionless"):
                 session["mcp-session-id"] = uuid.uuid4().hex
                 sessions[session["mcp-session-id"]] = None
             if "json" in how:
                 before, inside = map(bytes.fromhex, how["json"])
                 body = before + server.encoded(messages.get()).replace(b"HERE", inside)
                 self.reply(200, {"content-type": "application/json"}, body)
+            elif "swap" in how:
+                swapped.append(own := messages.get())
+                both_calls.wait()
+                other = next(answer for answer in swapped[-2:] if answer is not own)
+                time.sleep(how["swap"])
+                if how.get("plain"):
+                    self.reply(200, {"content-type": "application/json"}, server.encoded(other))
+                else:
+                    messages.put(other)
+                    self.stream(messages)
+            elif "stray" in how:
+                self.reply(200, {"content-type": "text/event-stream"})
+                threading.Timer(0.3, server.broadcasts[-1], [messages.get()]).start()
             elif "resume" in how:
                 first = b"data: %b\n\n" % server.encoded(how["replay"]) if "replay" in how else b""
                 resumable["first"] = (messages, (), first)

@@ -34,6 +34,7 @@ class StatusError(Exception):
     cause: str
     rpc_error: Any = None
     """The JSON-RPC error in its body, if there is one."""
+    rpc_id: Any = None
 
 
 async def read_body(response: httpx2.Response) -> bytes:
@@ -61,8 +62,9 @@ async def read_status_error(response: httpx2.Response, server: ServerSettings) -
         cause += f": {one_line(Masker(server)(message), 500).removesuffix('.')}"
     if step := _next_step(response, server):
         cause += f". {step}"
-    is_rpc = isinstance(parsed, dict) and "jsonrpc" in parsed
-    return StatusError(status, cause, (object_at(parsed, "error") or None) if is_rpc else None)
+    if isinstance(parsed, dict) and "jsonrpc" in parsed and object_at(parsed, "error"):
+        return StatusError(status, cause, parsed["error"], parsed.get("id"))
+    return StatusError(status, cause)
 
 
 def describe(error: Exception, server: ServerSettings) -> str:

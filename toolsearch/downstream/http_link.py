@@ -6,6 +6,7 @@ tries. So only its OAuth and its rule for redirects are used.
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +27,6 @@ from toolsearch.protocol.messages import (
     MAX_MESSAGE_BYTES,
     METHOD_NOT_FOUND,
     Json,
-    RequestId,
     RpcError,
     Undelivered,
     decode,
@@ -40,11 +40,14 @@ _TIMEOUT = httpx2.Timeout(30, read=None, pool=None)
 _GOODBYE_SECONDS = 1.5
 _PING_SECONDS = 5
 _NOTIFY_SECONDS = 30
+_STRAY_SECONDS, _LONG_STRAY_SECONDS = 3, 30
+"""How long an answer is awaited on other streams; the second, once the server has mixed them up."""
+_POLL_SECONDS = 0.05
 _RESUME_TRIES = 2
 _STREAM_TRIES = 3
 _SESSION, _VERSION = "mcp-session-id", "mcp-protocol-version"
 _EVENTS = "text/event-stream"
-_INITIALIZED = "notifications/initialized"
+_INITIALIZED, _LISTEN = "notifications/initialized", "subscriptions/listen"
 _NOT_ACTED_ON = frozenset({301, 307, 308, 400, 401, 403, 404, 405, 406, 407, 410, 413, 415, 429})
 """The statuses which say that a request was turned away. Behind any other, it may have run."""
 _ABOUT_THE_CLIENT = (401, 403, 407, 429)
@@ -64,10 +67,14 @@ class _Post:
     """One request's POST. It keeps the request's `Delivery` true, from httpx's own trace."""
 
     task: asyncio.Task[None]
+    answered = False
+    closing: asyncio.TimerHandle | None = None
 
     def __init__(self, message: Json, delivery: Delivery, modern: bool) -> None:
         self.id, self.method, self.body = message["id"], message["method"], encode(message)
         self.delivery, self.modern, self._withdrawn = delivery, modern, False
+        self.reading = self.method != _LISTEN
+        """Its stream is open, and could bring another request's answer."""
         delivery.sent, delivery.withdraw = False, self._withdraw
 
     async def trace(self, event: str, info: dict[str, Any]) -> None:
@@ -107,6 +114,10 @@ class HttpLink:
         self._tasks, self._notices = Tasks(), Tasks()
         self._must_precede: asyncio.Task[None] | None = None
         self._checking: asyncio.Task[None] | None = None
+        self._posts: dict[str, _Post] = {}
+        """By id as text, since some servers echo a number as a string."""
+        self._listening = False
+        self._stray_seconds: float = _STRAY_SECONDS
 
     async def open(self, user: LinkUser) -> None:
         self._user, self._peer = user, user.peer
@@ -125,7 +136,7 @@ class HttpLink:
             notice = self._notices.start(self._notify(method, encode(message), headers))
             if method not in (None, CANCELLED):
                 self._must_precede = notice
-            if method == _INITIALIZED and _SESSION in headers:
+            if method == _INITIALIZED:
                 self._tasks.start(self._listen())
 
     async def close(self) -> None:
@@ -180,6 +191,7 @@ class HttpLink:
     async def _request(
         self, post: _Post, headers: dict[str, str], after: asyncio.Task[None] | None
     ) -> None:
+        self._posts[str(post.id)] = post
         try:
             if after is not None and not after.done():
                 await asyncio.wait([after])
@@ -188,90 +200,121 @@ class HttpLink:
             self._peer.fail(post.id, await self._failure_for(post, error))
         except Exception as error:
             self._peer.fail(post.id, Undelivered(describe(error, self._server)))
+        finally:
+            del self._posts[str(post.id)]
+            if post.closing is not None:
+                post.closing.cancel()
 
     async def _post(self, post: _Post, headers: dict[str, str]) -> None:
-        position = _Position()
+        position, fault = _Position(), Undelivered("the connection was lost")
         try:
             async with self._exchange("POST", headers, post.body, post.trace) as response:
                 if post.method == "initialize" and response.headers.get(_SESSION):
                     self._headers[_SESSION] = response.headers[_SESSION]
-                if not _is_stream(response):
-                    if not self._take(await read_body(response), post.id):
-                        raise Undelivered(_NOT_MCP)
-                    return
-                if await self._read_answer(response, position, post.id):
-                    return
-        except (httpx2.NetworkError, httpx2.RemoteProtocolError):
+                if _is_stream(response):
+                    await self._read_events(response, position, post)
+                else:
+                    fault = Undelivered(_NOT_MCP)
+                    self._take(await read_body(response), post)
+        except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
             if not position.last_id:
+                fault = Undelivered(describe(error, self._server))
+        except StatusError as error:
+            if self._posts.get(str(error.rpc_id), post) is post:
                 raise
-        if post.modern or not position.last_id or not await self._resume(position, post.id):
-            raise Undelivered("the connection was lost")
+            # The status belongs to another request's answer, so this request may have run.
+            post.delivery.sent = True
+            self._take_answer({"id": error.rpc_id, "error": error.rpc_error}, True, post)
+        if position.last_id and not post.modern:
+            await self._resume(position, post)
+        post.reading = False
+        await self._wait_for_stray_answer(post)
+        if not post.answered:
+            raise fault
 
-    async def _resume(self, position: _Position, request_id: RequestId) -> bool:
-        """Asks for the rest of a stream whose events have ids. Returns whether the answer came."""
+    async def _resume(self, position: _Position, post: _Post) -> None:
+        """Asks for the rest of a stream whose events have ids, until the answer has come."""
         failures = 0
-        while failures < _RESUME_TRIES:
+        while failures < _RESUME_TRIES and not post.answered:
             await asyncio.sleep(max(position.retry_seconds or 1, 0.1))
             before = position.last_id
             with contextlib.suppress(StatusError, httpx2.NetworkError, httpx2.RemoteProtocolError):
                 async with self._get(position) as response:
-                    if await self._read_answer(response, position, request_id):
-                        return True
+                    await self._read_events(response, position, post)
                     # A server may close the stream again and again, to be polled.
                     failures, before = 0, ""
             failures = failures + 1 if position.last_id == before else 0
-        return False
 
-    async def _read_answer(
-        self, response: httpx2.Response, position: _Position, request_id: RequestId
-    ) -> bool:
-        resumed = response.request.method == "GET"
+    async def _wait_for_stray_answer(self, post: _Post) -> None:
+        """A request's stream has ended, but its answer may come on another that is still open."""
+        began = time.monotonic()
+        while (
+            post.delivery.sent
+            and not post.answered
+            and post.method != _LISTEN
+            and time.monotonic() - began < self._stray_seconds
+            and (self._listening or any(other.reading for other in self._posts.values()))
+        ):
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _read_events(
+        self, response: httpx2.Response, position: _Position, post: _Post | None = None
+    ) -> None:
         async with contextlib.aclosing(_events(response, position)) as events:
             async for event in events:
-                data = event.data.encode()
-                if event.event == "message" and self._take(data, request_id, resumed):
-                    # Read to its end, so that the socket can be used again.
-                    with contextlib.suppress(TimeoutError, httpx2.HTTPError):
-                        async with asyncio.timeout(_GOODBYE_SECONDS):
-                            await anext(events, None)
-                    return True
-        return False
+                if event.event == "message":
+                    self._take(event.data.encode(), post)
 
-    def _take(self, data: bytes, related: RequestId | None = None, resumed: bool = False) -> bool:
-        """Hands on a message. Returns whether it ended the request on whose stream it came.
-
-        A `resumed` stream may replay other requests' answers too, so there the id counts.
-        """
+    def _take(self, data: bytes, post: _Post | None = None) -> None:
+        """Hands on a message. `post` is the request on whose stream it came."""
+        related = post.id if post else None
         try:
             message, whole = decode(data)
         except ValueError:
             broken = related or id_at_the_edges(data[:256], data[-256:])
-            if broken is None or b'"jsonrpc"' not in data or b'"method"' in data:
-                return False
-            self._peer.fail(broken, Undelivered(_NOT_MCP))
-            return True
-        answered = False
+            if broken is not None and b'"jsonrpc"' in data and b'"method"' not in data:
+                self._peer.fail(broken, Undelivered(_NOT_MCP))
+            return
         for part in message if isinstance(message, list) else [message]:
-            if isinstance(part, dict) and "jsonrpc" in part:
-                is_answer = "method" not in part and ("result" in part or "error" in part)
-                is_ours = not resumed or str(part.get("id")) in (str(related), "None")
-                if is_answer and related is not None and is_ours:
-                    part["id"], answered = related, True
+            if not isinstance(part, dict) or "jsonrpc" not in part:
+                continue
+            if "method" not in part and ("result" in part or "error" in part):
+                self._take_answer(part, whole, post)
+            else:
                 self._peer.feed(part, whole=whole, related=related)
-        return answered
+
+    def _take_answer(self, answer: Json, whole: bool, post: _Post | None) -> None:
+        """Only the id says whose answer it is. The stream counts where the id names no request."""
+        key = answer.get("id")
+        # A server that could not read a request puts null, or a word, in its error.
+        names_none = key is None or ("error" in answer and not str(key).isdigit())
+        asker = self._posts.get(str(key), post if names_none else None)
+        if post is not None and key == post.id:
+            asker = post  # Also if 1 came back as 1.0.
+        if asker is not None and not asker.answered:
+            answer["id"], asker.answered = asker.id, True
+            if asker is not post:
+                self._stray_seconds = _LONG_STRAY_SECONDS
+            # Its stream is read on: it may hold another answer, and a socket whose response has
+            # ended can be used again.
+            loop = asyncio.get_running_loop()
+            asker.closing = loop.call_later(self._stray_seconds, asker.task.cancel)
+        self._peer.feed(answer, whole=whole)
 
     async def _failure_for(self, post: _Post, error: StatusError) -> Exception:
         """What a request's error status means: the server's own answer, or a fault on the way."""
         status = error.status
         self.may_be_sse |= status in (400, 404, 405)
+        doubts_session = self._in_session and status >= 400 and status not in _ABOUT_THE_CLIENT
         if error.rpc_error and error.rpc_error.get("code") == METHOD_NOT_FOUND:
-            return RpcError.from_json(error.rpc_error)
-        if self._in_session and status >= 400 and status not in _ABOUT_THE_CLIENT:
+            if not (doubts_session and status < 500 and await self._refuses_every_method(status)):
+                return RpcError.from_json(error.rpc_error)
+            self._user.lost(_FORGOTTEN)
+        if doubts_session:
             # Servers report a session that they have lost with any status, in words of their own.
-            if status == 404 or post.method == "ping":
+            if not self.stale and (status == 404 or post.method == "ping"):
                 self._user.lost(_FORGOTTEN)
-            else:
-                await self._check_session()
+            await self._check_session()
             if self.stale and status < 500:
                 return Undelivered(_FORGOTTEN)
         if status in _ABOUT_THE_CLIENT or status >= (502 if error.rpc_error else 500):
@@ -282,6 +325,25 @@ class HttpLink:
             return Undelivered(error.cause)
         code = METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR
         return RpcError(code, self._user.log.mask(error.cause))
+
+    async def _refuses_every_method(self, status: int) -> bool:
+        """Tells a lost session from an unknown method, where both get "method not found".
+
+        A ping alone cannot, since some servers do not know that method either.
+        """
+        for method in ("ping", "tools/list", "resources/list", "prompts/list"):
+            probe = encode({"jsonrpc": "2.0", "id": self._peer.new_id(), "method": method})
+            try:
+                async with (
+                    Deadline(_PING_SECONDS),
+                    self._exchange("POST", self._headers, probe) as response,
+                ):
+                    await read_body(response)
+                return False
+            except Exception as error:
+                if not (isinstance(error, StatusError) and error.status == status):
+                    return False
+        return True
 
     async def _check_session(self) -> None:
         """Sends one ping for all who doubt the session. An error status for it makes it stale."""
@@ -313,13 +375,12 @@ class HttpLink:
                     ever_opened = True
                     if missed:
                         self._user.missed()
-                    async for event in _events(response, position):
-                        if event.event == "message":
-                            self._take(event.data.encode())
+                    self._listening = True
+                    await self._read_events(response, position)
                 # The server itself replays what follows an id.
                 missed = not position.last_id
             except StatusError as error:
-                if error.status == 405:
+                if error.status in (405, 501):
                     return
                 missed = True
                 if error.status not in _ABOUT_THE_CLIENT:
@@ -332,7 +393,8 @@ class HttpLink:
                 missed = True
                 if not isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError):
                     position.last_id = ""  # The next event may be what cannot be read.
-            await retries.pause(min(position.retry_seconds or 0, _NOTIFY_SECONDS))
+            self._listening = False
+            await retries.pause(position.retry_seconds or 0)
 
 
 class SseLink(HttpLink):
@@ -350,6 +412,9 @@ class SseLink(HttpLink):
     async def _post(self, post: _Post, headers: dict[str, str]) -> None:
         async with self._exchange("POST", headers, post.body, post.trace) as response:
             await read_body(response)
+
+    async def _listen(self) -> None:
+        """The session's one stream is open already."""
 
     async def _read_stream(self, named: asyncio.Future[None]) -> None:
         cause = "it closed the connection"
