@@ -18,7 +18,8 @@ from toolsearch.downstream.oauth.account import account_named
 def command(server: str, files: tuple[Path, ...], index: str | None) -> None:
     """Revoke and delete a remote server's OAuth tokens."""
     del index  # Accepted like everywhere else, but tokens are never kept there.
-    held, revoked = anyio.run(account_named(load_config(files), server).log_out)
+    account = account_named(load_config(files), server)
+    held, revoked = anyio.run(account.log_out)
     if not held:
         outcome = f"There was no usable login to {server}; nothing is stored for it now."
     elif revoked:
@@ -27,5 +28,10 @@ def command(server: str, files: tuple[Path, ...], index: str | None) -> None:
         outcome = (
             f"Logged out of {server}. Its tokens are deleted here, but the server did not confirm "
             "revoking them; you can withdraw toolsearch's access in your account there."
+        )
+    if folder := anyio.run(account.leave_earlier_login):
+        outcome += (
+            f"\nA login that toolsearch 0.1.0 stored for this name and URL stays in {folder}, "
+            "since it may be another config's. If it is not, delete that folder."
         )
     click.echo(printable(outcome))

@@ -141,6 +141,22 @@ def test_two_entries_for_one_url_are_two_accounts(user, notes):
     assert "`toolsearch login 'my work'`" in user.expect(1, "call", "work__scopes")
 
 
+@pytest.mark.parametrize("reader", [{"clientId": "reader"}, {"scopes": "read"}, {"clientId": None}])
+@pytest.mark.slow
+def test_two_projects_with_one_name_and_url_have_their_own_logins(user, authority, notes, reader):
+    port = free_port()
+    for client in ("admin", "reader"):
+        authority.enrol(client, "secret", f"http://localhost:{port}/callback")
+    admin = {"clientId": "admin", "clientSecret": "secret", "callbackPort": port}
+    user.add(notes, **admin, scopes="read write")
+    user.log_in()
+    user.add(notes, **{**admin, "scopes": "read write", **reader})
+    assert LOGIN in user.refusal()
+    assert "no usable login" in user.expect(0, "logout", "notes")
+    user.add(notes, **admin, scopes="write read")
+    assert (user.scopes(), user.browser_visits) == ("read write", 1)
+
+
 @pytest.mark.slow
 def test_a_client_registered_in_advance_logs_in_on_its_fixed_port(user):
     with Authority(registration=False) as authority, Notes(authority) as notes:

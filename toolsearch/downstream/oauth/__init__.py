@@ -7,7 +7,8 @@ request, which is how `login` and `logout` reach a proxy that is already running
 Only `signin`, which the `login` command imports, ever involves the user.
 """
 
-from toolsearch.downstream.oauth.account import auth_for, login_stamp
+from toolsearch.downstream.oauth.account import auth_for
 from toolsearch.downstream.oauth.failures import explain
+from toolsearch.downstream.oauth.vault import login_stamp
 
 __all__ = ["auth_for", "explain", "login_stamp"]

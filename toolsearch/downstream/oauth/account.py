@@ -1,10 +1,9 @@
 """One server entry's OAuth settings and stored state, in the SDK's terms."""
 
-import hashlib
-import shutil
 import sqlite3
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -12,16 +11,18 @@ from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.downstream.network import QuietClient
+from toolsearch.downstream.oauth.migration import EarlierLogin
+from toolsearch.downstream.oauth.vault import Vault, folder_of
 from toolsearch.errors import ConfigError
 
 _CLIENT_NAME = "toolsearch"
 _USER = "local"
-_STAMP = "logged-in"
 
 # What the server last refused a request with. It may name scopes, or the place of the metadata,
 # that `login` could not find out by itself.
 _CHALLENGE = sdk.StoreKey(kind="challenge")
 _CHALLENGE_SECONDS = 24 * 60 * 60
+_UNREADABLE = (OSError, sqlite3.Error, ValueError)
 
 
 def _why_no_oauth(server: ServerSettings) -> str | None:
@@ -60,56 +61,14 @@ def auth_for(server: ServerSettings) -> httpx2.Auth | None:
     return None if _why_no_oauth(server) else Account(server).auth
 
 
-def login_stamp(server: ServerSettings) -> int | None:
-    """A value that changes with each `login` and `logout`, and is cheap enough to poll."""
-    try:
-        return (Vault(server).folder / _STAMP).stat().st_mtime_ns
-    except OSError:
-        return None
-
-
-class Vault:
-    """The SDK's file store in a folder for each server, made at the first write.
-
-    Most servers never ask for a login. Their requests cost one `stat` here and leave no file,
-    and a damaged folder costs one server its login rather than all of them.
-    """
-
-    def __init__(self, server: ServerSettings) -> None:
-        # The name counts, so that two entries for one URL can be two people's accounts.
-        identity = hashlib.sha256(f"{server.name}\0{server.url}".encode()).hexdigest()
-        self.folder = server.environment.state_dir / "oauth" / identity[:32]
-        # A key kept beside the file would protect nothing that the file's mode does not.
-        self._store = sdk.FileOAuthStore(self.folder, encryption_key=None)
-
-    async def get(self, key: sdk.StoreKey, /) -> str | None:
-        return await self._store.get(key) if self.folder.exists() else None
-
-    async def compare_and_set(
-        self, key: sdk.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
-    ) -> bool:
-        return await self._store.compare_and_set(key, expected, value, ttl)
-
-    async def put(self, key: sdk.StoreKey, value: str | None, ttl: int | None = None) -> None:
-        """Store `value`, or delete it if None, unless another process writes at the same time."""
-        current = await self.get(key)
-        if current != value:
-            await self.compare_and_set(key, current, value, ttl)
-
-    def stamp(self) -> None:
-        (self.folder / _STAMP).touch(mode=0o600)
-
-    def erase(self) -> None:
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
-
-
 class Account:
     """One server entry's login: its OAuth settings, and the tokens in its vault."""
 
     def __init__(self, server: ServerSettings) -> None:
         self.server = server
-        self.vault = Vault(server)
+        self.vault = Vault(folder_of(server))
+        self._earlier = EarlierLogin(server, _USER, self.vault)
+        self._looked_for_earlier = False
         self._url = server.url
         self._issuer = sdk.StoreKey(kind="issuer", id=server.oauth.client_id or "")
         app = sdk.OAuthApp(
@@ -138,21 +97,17 @@ class Account:
         A config names no issuer, so the first that the server lists is kept until `logout`.
         Otherwise a server could collect the secret by naming an authorization server of its own.
         """
+        await self._adopt_earlier_once()
         if issuer := await self.vault.get(self._issuer):
             return issuer
-        anonymous = sdk.StepContext(
-            server_url=self._url,
-            settings=self._with_opt_ins(),
-            challenge=await self.last_challenge(),
-            http_client_factory=self._http_client,
-        )
-        issuer = (await sdk.OAuthSteps().discover(anonymous)).authorization_server.issuer
+        issuer = (await self._discover(await self.last_challenge())).authorization_server.issuer
         await self.vault.put(self._issuer, issuer)
         return issuer
 
     async def log_out(self) -> tuple[bool, bool]:
         """Erase the vault. Return whether it held tokens, and whether they were revoked."""
         held = revoked = False
+        await self._adopt_earlier_once()
         if self.vault.folder.exists():
             # A vault that cannot be read must still be erased: this is the way to repair one.
             with suppress(sdk.OAuthError):
@@ -161,10 +116,40 @@ class Account:
         self.vault.erase()
         return held, revoked
 
+    async def leave_earlier_login(self) -> Path | None:
+        """Give up any claim to what 0.1.0 stored. Return its folder, if a login remains there."""
+        with suppress(*_UNREADABLE):
+            if not await self._earlier.decline():
+                return None
+        return self._earlier.vault.folder
+
+    async def _adopt_earlier_once(self) -> None:
+        if not self._looked_for_earlier:
+            await self._adopt_earlier(None)
+            self._looked_for_earlier = True
+
+    async def _adopt_earlier(self, challenge: sdk.Challenge | None) -> bool:
+        async def suggested() -> tuple[str, ...]:
+            return (challenge and challenge.scopes) or (await self._discover(challenge)).scopes
+
+        with suppress(sdk.OAuthError, *_UNREADABLE):
+            return await self._earlier.adopt(self._issuer, suggested)
+        return False
+
+    async def _discover(self, challenge: sdk.Challenge | None) -> sdk.Discovery:
+        anonymous = sdk.StepContext(
+            server_url=self._url,
+            settings=self._with_opt_ins(),
+            challenge=challenge,
+            http_client_factory=self._http_client,
+        )
+        return await sdk.OAuthSteps().discover(anonymous)
+
     def _http_client(self) -> httpx2.AsyncClient:
         return QuietClient(self.server.environment)
 
     async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
+        await self._adopt_earlier_once()
         oauth = self.server.oauth
         port = oauth.callback_port or 0
         settings = partial(self._with_opt_ins, scopes=oauth.scopes or None)
@@ -194,6 +179,9 @@ class Account:
 
     async def _refuse(self, auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:
         """Where the SDK would ask the user, save the challenge for `login` and fail."""
+        # Some servers name their scopes only when they refuse a call.
+        if challenge and not challenge.insufficient_scope and await self._adopt_earlier(challenge):
+            return
         if challenge and challenge.params:
             with suppress(OSError, sqlite3.Error):
                 await self._note(challenge)

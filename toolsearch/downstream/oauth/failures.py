@@ -10,7 +10,7 @@ from mcp.client.oauth import (
 )
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.oauth.account import Vault
+from toolsearch.downstream.oauth.vault import folder_of
 
 
 def explain(error: BaseException, server: ServerSettings) -> str | None:
@@ -44,7 +44,7 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
         )
     if error.reason in ("store_failed", "server_settings_failed", "unsupported_version"):
         return (
-            f"its login is kept in {Vault(server).folder}, which cannot be read or written. "
+            f"its login is kept in {folder_of(server)}, which cannot be read or written. "
             f"Check the folder's permissions and the disk, or run {logout} to start afresh."
         )
     if isinstance(error, OAuthUnavailableError):
