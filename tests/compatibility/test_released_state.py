@@ -37,7 +37,7 @@ def test_a_learned_query_lifts_its_tool_from_the_saved_listing(stored):
     (stored.folder / "scripted.py").unlink()  # So the tools can only come from the index.
     client = stored.connect()
     until(lambda: client.found(samples.LEARNED_QUERY)[0] == "team__post", "the lift")
-    stored.run("forget")
+    stored.run("forget", "--yes")
     until(lambda: client.found(samples.LEARNED_QUERY)[0] != "team__post", "the lift to end")
 
 

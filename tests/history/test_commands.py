@@ -86,7 +86,6 @@ def test_the_saving_is_what_the_method_says_of_what_the_client_got(day):
 def test_bench_scores_the_exported_misses_and_prices_the_record_without_joining_it(day):
     file, before = day.folder / "misses.jsonl", day.report("history")
     assert "Wrote 3 lines" in day.run("stats", "--export-misses", file).stderr
-    assert "File exists" in day.run("stats", "--export-misses", file, status=1).stderr
     assert '{"query": "send money", "relevant": ["one__bake"]}' in file.read_text()
     report = day.report("bench", "--queries", file, "--recorded", "--prompt-tokens", 0)
     assert report["queries"]["scored"] == 1
@@ -119,8 +118,27 @@ def save_call(shop, name):
 def test_only_a_bare_forget_clears_the_record(shop):
     save_call(shop, "one__work")
     shop.run("forget", "--list")
-    assert "1 event." in shop.run("forget").stdout
+    assert "1 event." in shop.run("forget", "--yes").stdout
     assert shop.run("history").stdout.startswith("Nothing is recorded")
+
+
+def test_forget_says_what_will_go_and_erases_nothing_without_a_yes(shop):
+    save_call(shop, "of_another_project")
+    for answer in ("", "n\n"):
+        said = shop.run("forget", status=1, input=answer).stderr
+        assert all(part in said for part in ("record of 1 event", "every project", "--yes"))
+    assert len(shop.report("history")) == 1
+    shop.run("forget", input="y\n")
+    assert shop.report("history") == []
+
+
+def test_exported_misses_are_for_their_owner_and_never_go_into_an_existing_file(day):
+    new, shared = day.folder / "new.jsonl", day.folder / "shared.jsonl"
+    day.run("stats", "--export-misses", new, umask=0o022)
+    assert new.stat().st_mode & 0o777 == 0o600
+    shared.touch(0o644)
+    assert "File exists" in day.run("stats", "--export-misses", shared, status=1).stderr
+    assert shared.read_text() == ""
 
 
 def follow(shop, *arguments):
@@ -141,7 +159,7 @@ def test_history_follows_new_events_across_a_forget_until_interrupted(shop):
     save_call(shop, "first")
     process, printed = follow(shop, "history")
     until(printed)
-    shop.run("forget")
+    shop.run("forget", "--yes")
     save_call(shop, "second")
     until(lambda: len(printed()) == 2)
     process.send_signal(signal.SIGINT)

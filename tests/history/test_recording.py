@@ -91,7 +91,7 @@ def test_forget_leaves_no_query_in_the_files_while_a_proxy_has_them_open(shop):
     shop.save(mode=True)
     shop.connect().search(f"select:{SECRET}")
     until(on_disk)
-    shop.run("forget")
+    shop.run("forget", "--yes")
     assert not on_disk()
 
 

@@ -37,7 +37,7 @@ def test_a_search_and_its_call_lift_that_tool_until_it_is_forgotten(shop):
     client = shop.connect()
     until(lambda: client.found(QUERY)[0] == "one__post", "the lift")
     assert client.found("list_teams")[0] == "one__list_teams"
-    assert "Forgot 1 " in shop.run("forget").stdout
+    assert "Forgot 1 " in shop.run("forget", "--yes").stdout
     until(lambda: client.found(QUERY)[0] != "one__post", "the running proxy to forget")
 
 

@@ -136,7 +136,7 @@ def test_scripts_teach_the_search_nothing(shop):
     value_of(client.script('await call_tool("search_tools", {"query": "do some labour"})'))
     client.call("one__post")
     client.close()
-    assert "Forgot 0 " in shop.run("forget").stdout
+    assert "Forgot 0 " in shop.run("forget", "--yes").stdout
 
 
 def test_with_scripts_off_a_server_keeps_the_name_and_nothing_is_imported(shop):

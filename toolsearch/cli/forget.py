@@ -7,8 +7,9 @@ import click
 from toolsearch.catalog.text import counted, one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import say, say_json
+from toolsearch.cli.prompts import require_yes, yes_option
 from toolsearch.errors import ConfigError
-from toolsearch.history.tables import clear
+from toolsearch.history.tables import clear, count_events
 from toolsearch.store.opening import open_store
 from toolsearch.store.records import LearnedPair
 
@@ -16,11 +17,12 @@ from toolsearch.store.records import LearnedPair
 @click.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--list", "listing", is_flag=True, help="Show the pairs with their IDs; drop none.")
+@yes_option
 @options.config_option
 @options.index_option
 @options.json_option
 def command(
-    ids: tuple[str, ...], listing: bool, files: object, index: str | None, as_json: bool
+    ids: tuple[str, ...], listing: bool, yes: bool, files: object, index: str | None, as_json: bool
 ) -> None:
     """Clear what search has learned and the record of its use, or only the pairs of these IDs."""
     with contextlib.closing(open_store(index, must_write=True)) as store:
@@ -32,6 +34,8 @@ def command(
             )
         pairs = [known[name] for name in dict.fromkeys(ids or known)]
         events = 0
+        if not (listing or ids):
+            _confirm(len(pairs), count_events(store), yes)
         if not listing:
             store.forget(pairs if ids else None)
             events = 0 if ids else clear(store)
@@ -44,6 +48,17 @@ def command(
             say(f"Cleared the record of searches and calls: {counted(events, 'event')}.")
     else:
         say("\n".join(map(_as_line, pairs)) or "Nothing has been learned.")
+
+
+def _confirm(pairs: int, events: int, yes: bool) -> None:
+    if pairs or events:
+        say(
+            f"This erases {counted(pairs, 'learned pair')}, the record of "
+            f"{counted(events, 'event')} and the saved shapes of results. They are those of every "
+            "project and user of this index, whichever --config is given.",
+            err=True,
+        )
+        require_yes(yes)
 
 
 def _as_json(pair: LearnedPair) -> dict[str, object]:

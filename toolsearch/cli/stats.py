@@ -1,6 +1,8 @@
 """`toolsearch stats`."""
 
 import json
+import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +79,8 @@ def _export(stats: Stats, path: Path) -> None:
         say(f"No query missed, so {path} was not written.", err=True)
         return
     try:
-        with path.open("x", encoding="utf-8") as file:  # An earlier one may hold a user's labels.
+        # Never over an earlier file, which may hold a user's labels.
+        with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
             file.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
     except OSError as error:
         raise ToolsearchError(f"{path}: cannot be written: {error.strerror}.") from None

@@ -60,6 +60,11 @@ def drop_expired(store: Store) -> None:
                 db.run(f"DELETE FROM {table} WHERE {column} IN ({old})", (expired, _oldest()))
 
 
+def count_events(store: Store) -> int:
+    with store.database.transaction(write=False) as db:
+        return int(db.run("SELECT COUNT(*) FROM events")[0][0])
+
+
 def clear(store: Store) -> int:
     """Drops every event, and returns how many there were."""
     with store.database.transaction(write=True) as db:
