@@ -139,6 +139,7 @@ def test_a_file_that_is_cut_or_overwritten_in_place_changes_no_answer(shop, endp
     for length in (0, size):
         os.truncate(file, length)
         assert client.search("forecast the weather") == expected
+        assert "one__pay" in client.found("send money")  # Its words have not been looked up yet.
         assert value_of(client.call("one__pay"))["tool"] == "pay"
         if pattern == "*-shm":
             until(lambda: file.stat().st_size or client.process.poll(), "the next transaction")
