@@ -1,5 +1,6 @@
 """The index folder's files are deleted, replaced or cut under a running proxy."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -79,6 +80,17 @@ def test_a_first_listing_in_the_new_folder_approves_nothing_that_was_held(shop, 
     assert newcomer.approved_fingerprints("one") == {fingerprint(ACCEPTED)}
     assert newcomer.revisions() != seen
     assert store.has_approvals("two")
+
+
+def test_saving_goes_on_after_every_file_is_cut_to_nothing(shop, opened):
+    store = opened(shop.index)
+    store.save_slow_start("before")
+    for file in shop.index.iterdir():
+        os.truncate(file, 0)
+    with contextlib.suppress(StoreError):  # The statement that finds the loss may fail.
+        store.revisions()
+    store.save_slow_start("after")
+    assert opened(shop.index).slow_starts() == {"after"}
 
 
 def test_while_the_folder_cannot_be_made_again_the_old_rows_serve(shop, opened, monkeypatch):

@@ -85,6 +85,8 @@ class SqliteDatabase:
                 if _is_corrupt(error):
                     self._reopen(damage=error)
                     raise StoreError(self.notice) from None
+                if _code(error) == sqlite3.SQLITE_ERROR and _was_emptied(self._connection):
+                    self._reopen()
                 raise StoreError(f"{self._path}: {error}.") from None
 
     @contextlib.contextmanager
@@ -200,10 +202,7 @@ class SqliteDatabase:
         self._opened = self._path.stat()
         connection = _connect(self._path)
         try:
-            tables = connection.execute(
-                "SELECT 1 FROM sqlite_master WHERE name = 'meta'"
-            ).fetchall()
-            if not tables or stored_format(_Statements(connection)) < FORMAT:
+            if not _has_tables(connection) or stored_format(_Statements(connection)) < FORMAT:
                 _use_write_ahead_log(connection)
                 with _transaction(connection, write=True) as statements:
                     migrate(statements, self.salt)
@@ -259,6 +258,18 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     return sqlite3.connect(
         path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
+
+
+def _has_tables(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'meta'").fetchall())
+
+
+def _was_emptied(connection: sqlite3.Connection) -> bool:
+    """SQLite takes a file that was cut to nothing for a sound database with no tables."""
+    try:
+        return not _has_tables(connection)
+    except sqlite3.Error:
+        return False
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
