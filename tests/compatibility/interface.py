@@ -77,7 +77,9 @@ def tools_and_routes(shop, issuer):
     skill.write_text("---\ndescription: Sum up the day.\n---\nBe brief.", encoding="utf-8")
     reader = tool("get", annotations={"readOnlyHint": True})
     shop.server(tools=[reader], entry={"trustReadOnly": True})
-    shop.save(mode=True, maxResultTokens=1000, skills=["skills"], oidc=issuer.settings())
+    shop.save(
+        mode=True, maxResultTokens=1000, skills=["skills"], scripts=True, oidc=issuer.settings()
+    )
     service = shop.serve_http()
     client = service.connect(headers={"authorization": f"Bearer {issuer.token()}"})
 

@@ -18,23 +18,26 @@ from pathlib import Path
 
 from tests.harness.workshop import SERVERS
 
-RELEASE = Path(__file__).with_name("0.1.0")
+RELEASES = [Path(__file__).with_name(name) for name in ("0.1.0-79dbae4", "0.1.0-0acc5cf")]
+"""Oldest first. Two releases have one number, so a folder's name has the commit too."""
+OWN_CLIENT = {"clientId": "admin", "clientSecret": "admin-secret", "scopes": ["read", "write"]}
 LEARNED_QUERY = "announce the new release"
 LARGE_RESULT = "".join(f"line {number}: é€\n" for number in range(200))
 CLIENT_FILES = {"cursor": ".cursor/mcp.json", "codex": ".codex/config.toml"}
+WRAPPED_FILES = {"claude-code": ".claude.json", "codex": ".codex/config.toml"}
 _DATABASES, _BINARY = (".sqlite", ".sqlite3"), (".faiss", ".npz", ".npy")
 
 
-def pack(name, folder, files, places):
+def pack(release, name, folder, files, places):
     sample = {file.relative_to(folder).as_posix(): _lines(file) for file in sorted(files)}
     text = json.dumps(sample, indent=1)
     for placeholder, value in places.items():
         text = text.replace(value, f"<{placeholder}>")
-    (RELEASE / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    (release / f"{name}.json").write_text(text + "\n", encoding="utf-8")
 
 
-def unpack(name, folder, places):
-    text = (RELEASE / f"{name}.json").read_text(encoding="utf-8")
+def unpack(release, name, folder, places):
+    text = (release / f"{name}.json").read_text(encoding="utf-8")
     for placeholder, value in places.items():
         text = text.replace(f"<{placeholder}>", value)
     for path, lines in json.loads(text).items():

@@ -7,39 +7,38 @@ from functools import reduce
 import pytest
 
 from tests.compatibility import interface
-from tests.compatibility.samples import RELEASE
 from tests.harness.workshop import write_json
 from toolsearch import ToolsearchError
 from toolsearch.config.load import load_config
 
 
-def released(*kinds):
-    lines = (RELEASE / "interface.txt").read_text(encoding="utf-8").splitlines()
+def released(release, *kinds):
+    lines = (release / "interface.txt").read_text(encoding="utf-8").splitlines()
     assert set(kinds) <= {line.split()[0] for line in lines}
     return [line for line in lines if line.split()[0] in kinds]
 
 
-def test_every_command_flag_and_argument_is_kept():
-    assert interface.broken(released("command"), list(interface.commands())) == []
+def test_every_command_flag_and_argument_is_kept(release):
+    assert interface.broken(released(release, "command"), list(interface.commands())) == []
 
 
-def test_every_exported_name_and_its_signature_is_kept():
-    assert interface.broken(released("export"), list(interface.exports())) == []
+def test_every_exported_name_and_its_signature_is_kept(release):
+    assert interface.broken(released(release, "export"), list(interface.exports())) == []
 
 
-def test_every_tool_argument_and_route_is_kept(shop, issuer):
+def test_every_tool_argument_and_route_is_kept(shop, issuer, release):
     today = list(interface.tools_and_routes(shop, issuer))
-    assert interface.broken(released("tool", "route"), today) == []
+    assert interface.broken(released(release, "tool", "route"), today) == []
 
 
-def test_every_config_key_is_accepted_and_has_an_effect(tmp_path):
+def test_every_config_key_is_accepted_and_has_an_effect(tmp_path, release):
     def meaning(document):
         write_json(tmp_path / "config.json", document)
         config = load_config([tmp_path / "config.json"], client="codex")
         return config.problems, config.servers, config.disabled, config.settings
 
     (tmp_path / "keys.env").write_text("B=2", encoding="utf-8")
-    text = (RELEASE / "every-key.json").read_text(encoding="utf-8")
+    text = (release / "every-key.json").read_text(encoding="utf-8")
     whole = meaning(json.loads(text))
     assert whole == meaning(json.loads(text))
     assert not whole[0]
