@@ -113,6 +113,8 @@ def test_a_password_that_is_a_word_is_left_inside_a_name():
     mask = masker_for("@example/server-postgres", "postgresql://ann:postgres@db")
     said = "@example/server-postgres: postgresql refused the password "
     assert mask(f"{said}postgres") == f"{said}***"
+    assert mask("GET /keys/postgres/mcp") == "GET /keys/***/mcp"
+    assert masker_for("-e", "STAGE=production")("/srv/production/a") == "/srv/production/a"
 
 
 def test_a_failing_server_that_prints_its_arguments_shows_no_key(shop):

@@ -183,6 +183,16 @@ def test_logs_are_masked_and_are_followed_past_their_bound(shop):
     assert printed()[1:] == ["x" * 99] * 30 and log.stat().st_size < MAX_LOG_BYTES * 0.6
 
 
+@pytest.mark.parametrize("disabled", [False, True])
+def test_a_secret_that_an_older_log_holds_is_masked_when_it_is_shown(shop, disabled):
+    args = ["--header", "X-API-Key: tulip77x"]
+    shop.entries["one"] = {"command": "server", "args": args, "disabled": disabled}
+    shop.save()
+    (logs := shop.folder / "state" / "logs").mkdir(parents=True)
+    (logs / "one.log").write_text("refused tulip77x\n")
+    assert shop.run("logs", "one").stdout == "refused ***\n"
+
+
 def test_a_secret_in_a_whole_line_given_as_the_command_is_masked(shop):
     shop.entries["one"] = {"command": "absent --token hush-7f3a"}
     shop.save()

@@ -13,6 +13,7 @@ from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.downstream.logs import MAX_LOG_BYTES, log_path, read_log
+from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ConfigError
 
 _POLL_SECONDS = 0.3
@@ -35,6 +36,8 @@ def command(
         say(f'Server "{one_line(server)}" has no log yet. It will be {path}.', err=True)
     whole = read_log(server, MAX_LOG_BYTES)
     last = whole[-lines:]
+    with contextlib.suppress(ConfigError):
+        last = list(map(stored_log_masker(config_of(files), server), last))
     if follow:
         with contextlib.suppress(KeyboardInterrupt):
             for line in _following(server, whole, last):

@@ -73,7 +73,7 @@ class Masker:
         found = _Finder()
         found.in_entry(self._server)
         found.in_inherited(self._server.environment.variables)
-        return _masker_of(found.secrets | found.suspects)
+        return _masker_of(found.secrets, found.suspects)
 
 
 def config_masker(config: Config) -> Callable[[str], str]:
@@ -88,7 +88,12 @@ def config_masker(config: Config) -> Callable[[str], str]:
     found.secrets.update(token.secret for token in settings.service.tokens)
     found.secrets.add(settings.embedding.api_key or "")
     found.in_text(settings.embedding.url or "")
-    return _masker_of(found.secrets)
+    return _masker_of(found.secrets, set())
+
+
+def stored_log_masker(config: Config, name: str) -> Callable[[str], str]:
+    """For reading a log, in which a value may stand from before it was known to be a secret."""
+    return Masker(config.servers[name]) if name in config.servers else config_masker(config)
 
 
 def _entries_left_out(config: Config) -> Iterable[Any]:
@@ -126,8 +131,8 @@ class _Finder:
 
     def in_inherited(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
-            if _names_a_secret(name) and not is_system_variable(name):
-                self._in_pair(name, value)
+            if _SECRET_NAME.search(name):
+                self._in_variable(name, value)
             elif "://" in value:
                 self.in_text(value)
 
@@ -289,7 +294,8 @@ def _is_bare_key(word: str) -> bool:
     return bool(re.search(r"\d", word) or _MARK_OF_A_KEY.match(word) or _is_random(word))
 
 
-def _masker_of(values: set[str]) -> Callable[[str], str]:
+def _masker_of(secrets: set[str], suspects: set[str]) -> Callable[[str], str]:
+    values = secrets | suspects
     # A log is masked line by line, so each line of a value counts by itself.
     parts = {part.strip() for value in values for part in (value, *value.splitlines())}
     longest_first = sorted((p for p in parts if len(p) >= _SHORTEST), key=len, reverse=True)
@@ -300,16 +306,20 @@ def _masker_of(values: set[str]) -> Callable[[str], str]:
     def mask(text: str) -> str:
         for run, value in zip(runs, longest_first, strict=True):
             if run in text:
-                text = re.sub(_pattern_of(value), MASK, text)
+                text = re.sub(
+                    _pattern_of(value, value in suspects and value not in secrets), MASK, text
+                )
         return _ANY_CREDENTIAL.sub(MASK, text)
 
     return mask
 
 
-def _pattern_of(value: str) -> str:
+def _pattern_of(value: str, is_suspect: bool) -> str:
     if re.fullmatch(r"[a-z]{,12}", value):
         # The password `postgres` is left in `server-postgres` and in `postgresql://`.
-        return rf"(?<!\w[/-]){value}(?![/-]?[a-z]|://)"
+        # A suspect word, such as `production`, is left in a path too.
+        joint = "[/-]" if is_suspect else "-"
+        return rf"(?<!\w{joint}){value}(?!{joint}?[a-z]|://)"
     return re.sub(r"[^A-Za-z0-9]", lambda found: _spellings(found[0]), value)
 
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from toolsearch.catalog.text import tokens
 from toolsearch.downstream.logs import log_path, read_log
-from toolsearch.downstream.masking import Masker
+from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
@@ -84,8 +84,7 @@ async def log(dashboard: Dashboard, asked: Asked) -> Shown:
     if name not in (*config.servers, *config.problems, *config.disabled):
         raise NotFound(f'There is no server "{name}".')
     text = "\n".join(await asyncio.to_thread(read_log, name, _LOG_LINES))
-    if name in config.servers:  # A value may have become a secret after it was logged.
-        text = Masker(config.servers[name])(text)
+    text = stored_log_masker(config, name)(text)
     return {"name": name, "text": text, "path": str(log_path(name)), "most": _LOG_LINES}
 
 
