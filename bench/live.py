@@ -19,7 +19,7 @@ from bench.sets import INVENTORIES, Labelled
 from bench.stage import INDEXES, SMITHERY, Stage, run
 from bench.tables import print_table
 from bench.tokens import DEFERRED, SIZES, UPFRONT
-from toolsearch.catalog.names import CALL_TOOL, SEARCH_TOOLS
+from toolsearch.catalog.names import CALL_TOOLS, SEARCH_TOOLS
 from toolsearch.catalog.text import one_line
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
@@ -89,7 +89,7 @@ class _Client:
 
 
 def _tool_meant(call: ToolCall) -> str:
-    return str(call.arguments.get("name", "")).strip() if call.name == CALL_TOOL else call.name
+    return str(call.arguments.get("name", "")).strip() if call.name in CALL_TOOLS else call.name
 
 
 def attempts(folder: Path, name: str, catalog: Catalog, chat: Chat) -> Iterator[Attempt]:

@@ -21,7 +21,7 @@ def as_function(tool: dict) -> dict:
 
 async def main(config: str, model: str, request: str) -> str:
     async with Proxy.open(config, mode="true") as proxy, AsyncOpenAI() as client:
-        # `search_tools` and `call_tool`. The list stays the same, so the prompt cache holds.
+        # `search_tools` and the call tools. The list stays the same, so the prompt cache holds.
         tools = [as_function(tool) for tool in await proxy.list_tools()]
         messages = [
             {"role": "system", "content": proxy.instructions},

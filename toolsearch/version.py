@@ -1,3 +1,3 @@
 """The version, apart from the package root so that any layer can import it."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -59,6 +59,14 @@ def provide_server(shop):
     return {"command": "python", "args": ["-S", "scripted.py", "team.json"]}
 
 
+def as_if_listed_here(shop):
+    """A listing serves the folder that it was made in, and a sample is laid out in a new one."""
+    with closing(sqlite3.connect(shop.index / "index.sqlite")) as database, database:
+        ((salt,),) = database.execute("SELECT value FROM meta WHERE key = 'salt'")
+        digest = hashlib.sha256(f"{salt}{json.dumps(str(shop.folder))}".encode()).hexdigest()
+        database.execute("UPDATE listings SET folder = ?", [digest[:32]])
+
+
 def oauth_places(notes):
     """The store's names are digests of the server's URL, here worked out as the release did."""
     context = json.dumps(["", "local", notes.url, None])

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility.samples import as_if_listed_here
+from toolsearch.config.load import load_config
 from toolsearch.history.events import Event
 from toolsearch.history.tables import append, read_events
 from toolsearch.store.opening import open_store
@@ -19,6 +21,7 @@ def lay_out(shop, version):
     shop.index.mkdir()
     database = sqlite3.connect(shop.index / "index.sqlite")
     database.executescript((stored / "index.sql").read_text(encoding="utf-8"))
+    as_if_listed_here(shop)
     return database
 
 
@@ -34,10 +37,12 @@ def test_what_a_release_stored_opens_whole(shop, version):
     assert list(client.tools()) == ["notes__find"]
     assert "Be tidy." in client.opening["instructions"]
     assert client.request("prompts/list")["prompts"] == [{"name": "notes__recap"}]
-    assert client.request("resources/list")["resources"] == [{"uri": "notes://all", "name": "all"}]
     assert shop.run("approve", "notes").stdout == "Approved notes: erase changed\n"
 
     store = open_store(shop.index)
+    [server] = load_config([shop.config]).servers.values()
+    listing = store.all_listings("notes", store.digest(server.launch))[-1]
+    assert listing.resources == ({"uri": "notes://all", "name": "all"},)
     assert [row[:3] for row in store.usage()] == [("notes", "find", 1)]
     assert [row[:3] for row in store.learned("", model)] == [("look something up", "notes", "find")]
     assert len(store.vectors(model, keys)) == len(keys) > 0

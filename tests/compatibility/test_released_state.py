@@ -21,6 +21,7 @@ from tests.harness.workshop import tool, write_json
 @pytest.fixture
 def stored(shop, release):
     samples.unpack(release, "index", shop.folder, {})
+    samples.as_if_listed_here(shop)
     samples.provide_server(shop)
     return shop
 
@@ -28,11 +29,11 @@ def stored(shop, release):
 def test_a_held_change_is_still_held_and_can_be_approved(stored):
     client = stored.connect()
     assert value_of(client.call("team__list_teams"))["tool"] == "list_teams"
-    assert "approve" in refusal_of(client.call("team__erase"))
+    assert "approve" in refusal_of(client.direct("team__erase"))
     changes = stored.run("changes").stdout
     assert "Erase a draft." in changes and "Erase every draft." in changes
     stored.run("approve", "team")
-    result = until(lambda: not (r := client.call("team__erase")).get("isError") and r, "approval")
+    result = until(lambda: not (r := client.direct("team__erase")).get("isError") and r, "approval")
     assert value_of(result)["tool"] == "erase"
 
 

@@ -56,7 +56,7 @@ def json_steps(monkeypatch):
 
     monkeypatch.setattr(json, "loads", parsing(json.loads))
     monkeypatch.setattr(msgspec.json, "decode", parsing(msgspec.json.decode))
-    monkeypatch.setattr(messages, "_decode_quickly", parsing(messages._decode_quickly))
+    monkeypatch.setattr(messages, "_decode", parsing(messages._decode))
     monkeypatch.setattr(json.JSONEncoder, "encode", write)
     return lengths
 

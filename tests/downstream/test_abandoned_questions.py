@@ -52,8 +52,8 @@ def test_an_abandoned_question_never_lets_one_reach_another_identity(shop):
         for token in tokens.values()
     )
     assert first.call("one__work", **ASK)["resultType"] == "input_required"
-    assert "cannot tell which" in value_of(second.call("one__work", **ASK))["error"]["message"]
-    assert first.call("one__work", **ASK)["resultType"] == "input_required"
+    for client in (second, first):
+        assert "cannot tell which" in value_of(client.call("one__work", **ASK))["error"]["message"]
 
 
 def test_the_question_of_a_call_that_was_cut_off_reaches_no_other_identity(shop):

@@ -141,7 +141,7 @@ def test_awkward_names_become_distinct_valid_and_stable_and_each_reaches_its_too
     assert {(r["server"], r["tool"]) for r in reached} == {
         (server.path.stem, name) for server in servers.values() for name in names
     }
-    assert value_of(client.call("a__a.b"))["tool"] == "a.b"
+    assert value_of(client.direct("a__a.b"))["tool"] == "a.b"
     assert len(client.found(f"select:a__{'x' * 70}")) == 1
 
     shop.entries = dict(reversed(shop.entries.items()))

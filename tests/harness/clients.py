@@ -102,6 +102,9 @@ class Client:
     def call(self, tool, /, _meta=None, **arguments):
         return self.direct("call_tool", _meta, name=tool, arguments=arguments)
 
+    def destroy(self, tool, /, **arguments):
+        return self.direct("call_destructive_tool", name=tool, arguments=arguments)
+
     def start_call(self, tool, /, **arguments):
         return self.start(
             "tools/call", name="call_tool", arguments={"name": tool, "arguments": arguments}

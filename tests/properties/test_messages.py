@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from toolsearch.protocol.messages import decode, encode
@@ -33,14 +33,21 @@ def test_values_and_the_order_of_keys_are_kept(value, escaped):
 
 
 @given(numerals)
-def test_a_number_is_read_as_python_reads_it(numeral):
-    assert repr(decode(numeral.encode())[0]) == repr(json.loads(numeral))
+def test_a_number_keeps_its_digits_and_has_pythons_value(numeral):
+    assume(numeral != "-0")  # An integer, and so 0.
+    for beside in ("0", "NaN"):  # The second takes the lenient parser.
+        value = decode(f"[{numeral},{beside}]".encode())[0][0]
+        assert (encode(value).decode(), value) == (numeral, json.loads(numeral))
+
+
+def test_an_integer_that_is_too_long_for_python_keeps_its_digits():
+    assert encode(decode(text := b"[%b]" % (b"7" * 5000))[0]) == text
 
 
 @pytest.mark.parametrize(
     ("given", "sent"),
     [
-        (b"[NaN,-Infinity,1e400]", "[null,null,null]"),
+        (b"[NaN,-Infinity,1e400]", "[null,null,1e400]"),
         (
             b'{"\\ud83d":["\\udc00",NaN,18446744073709551617]}',
             '{"\ufffd":["\ufffd",null,18446744073709551617]}',

@@ -21,9 +21,11 @@ def test_the_read_only_tool_runs_only_what_is_both_declared_and_trusted(shop):
     assert client.tools()["call_read_only_tool"]["annotations"]["readOnlyHint"] is True
     hits = client.search("select:get_mail,get_rid,show_key")["tools"]
     assert [hit["callWith"] for hit in hits] == ["call_read_only_tool", "call_tool", "call_tool"]
-    for name in ("get_rid", "show_key", "call_tool"):
+    for name in ("one__get_rid", "one__show_key", "call_tool"):
         refusal_of(client.direct("call_read_only_tool", name=name))
-    assert value_of(client.direct("call_read_only_tool", name="get_mail"))["tool"] == "get_mail"
+    assert (
+        value_of(client.direct("call_read_only_tool", name="one__get_mail"))["tool"] == "get_mail"
+    )
     assert len(server.got("tools/call")) == 1
 
 
@@ -31,7 +33,8 @@ def test_a_saved_read_only_hint_that_the_server_has_dropped_is_not_believed(shop
     server = shop.server(tools=[tool("get", annotations=READS)], entry={"trustReadOnly": True})
     shop.run("index")
     server.change(tools=[tool("get")])
-    assert "not trusted" in refusal_of(shop.connect().direct("call_read_only_tool", name="get"))
+    refused = shop.connect().direct("call_read_only_tool", name="one__get")
+    assert "not trusted" in refusal_of(refused)
     assert not server.got("tools/call")
 
 
@@ -45,9 +48,10 @@ def test_a_guarded_call_runs_only_if_the_user_accepts(shop, guarded, modern):
     actions = ["decline", "cancel", "accept", "accept"]
     client = shop.connect(modern=modern, answer=lambda method, params: {"action": actions.pop(0)})
     client.call("one__work")
-    assert "declined" in refusal_of(client.call("one__drop", table="users"))
+    assert "declined" in refusal_of(client.destroy("one__drop", table="users"))
     assert "declined" in refusal_of(client.direct("one__sign"))
-    assert [value_of(client.call(name))["tool"] for name in ("drop", "sign")] == ["drop", "sign"]
+    assert value_of(client.destroy("one__drop"))["tool"] == "drop"
+    assert value_of(client.call("one__sign"))["tool"] == "sign"
     assert [call["name"] for call in guarded.got("tools/call")] == ["work", "drop", "sign"]
     assert (
         'one__drop with these arguments?\n{"table":"users"}'
@@ -56,7 +60,7 @@ def test_a_guarded_call_runs_only_if_the_user_accepts(shop, guarded, modern):
 
 
 def test_a_client_that_cannot_ask_is_refused(shop, guarded, modern):
-    assert "cannot ask" in refusal_of(shop.connect(modern=modern).call("one__drop"))
+    assert "cannot ask" in refusal_of(shop.connect(modern=modern).destroy("one__drop"))
     assert not guarded.got("tools/call")
 
 
@@ -79,7 +83,7 @@ def test_a_confirmation_cannot_be_supplied_unasked_or_moved_to_other_arguments(s
 def test_a_confirmed_call_can_go_on_to_the_servers_own_question(shop, guarded):
     client = shop.connect(modern=True, answer=lambda method, params: {"action": "accept"})
     asked = {"message": "Really?", "requestedSchema": {"type": "object", "properties": {}}}
-    result = client.call("one__drop", do="ask", method="elicitation/create", params=asked)
+    result = client.destroy("one__drop", do="ask", method="elicitation/create", params=asked)
     assert value_of(result) == {"result": {"action": "accept"}}
     assert len(client.questions) == 2
 
@@ -186,11 +190,6 @@ def test_a_servers_text_puts_no_control_code_on_the_terminal_and_no_line_in_the_
         shop.run("search", "red text"),
         shop.run("status"),
         shop.run("index"),
-        shop.run(
-            "call",
-            forged,
-            '{"do":"return","result":{"content":[{"type":"text","text":"\\u001b]0;t\\u0007"}]}}',
-        ),
     ]
     for done in printed:
         assert not set("\x1b\x9b\x07\u202e") & set(done.stdout + done.stderr)

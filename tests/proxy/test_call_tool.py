@@ -34,7 +34,7 @@ def client(rig):
 def test_a_deferred_tool_answers_to_every_form_of_its_name(client):
     results = [
         client.call("ops__deploy", target="x"),
-        client.call("deploy", target="x"),
+        client.direct("deploy", target="x"),
         client.direct("ops__deploy", target="x"),
         client.direct("call_tool", name="ops__deploy", arguments='{"target": "x"}'),
     ]
@@ -48,16 +48,19 @@ def test_a_deferred_tool_answers_to_every_form_of_its_name(client):
         ({"name": "ops__deplyo"}, "Did you mean: ops__deploy"),
         ({"name": "mcp__ops__deploy"}, "Did you mean: ops__deploy"),
         ({"name": "status"}, "ops__status, web__status"),
-        ({"name": "deploy"}, '"target" is required. Its inputSchema: {"type":"object"'),
-        ({"name": "deploy", "arguments": {"target": "x", "dry_run": True}}, 'it is "dryRun"'),
-        ({"name": "deploy", "arguments": {"traget": "x"}}, 'it is "target"'),
+        ({"name": "deploy"}, "only a tool's exact name, here ops__deploy"),
+        ({"name": "ops__deploy", "arguments": {"target": "x", "dry_run": True}}, 'it is "dryRun"'),
+        ({"name": "ops__deploy", "arguments": {"traget": "x"}}, 'it is "target"'),
         (
-            {"name": "deploy", "arguments": {"target": "x", "steps": [{"skip_tests": 1}]}},
+            {"name": "ops__deploy", "arguments": {"target": "x", "steps": [{"skip_tests": 1}]}},
             "steps.0.skipTests",
         ),
-        ({"name": "deploy", "arguments": {"target": "x"}, "dryRun": True}, 'inside "arguments"'),
-        ({"name": "deploy", "arguments": "{target"}, "not valid JSON"),
-        ({"name": "deploy", "arguments": [1]}, "must be a JSON object"),
+        (
+            {"name": "ops__deploy", "arguments": {"target": "x"}, "dryRun": True},
+            'inside "arguments"',
+        ),
+        ({"name": "ops__deploy", "arguments": "{target"}, "not valid JSON"),
+        ({"name": "ops__deploy", "arguments": [1]}, "must be a JSON object"),
         ({"name": "call_tool"}, 'needs "name"'),
         ({}, 'needs "name"'),
     ],
@@ -70,7 +73,10 @@ def test_a_mistake_is_not_sent_on_and_can_be_put_right_in_one_step(rig, given, a
 
 
 def test_an_undeclared_key_that_is_like_no_other_is_the_servers_business(client):
-    assert value_of(client.call("deploy", target="x", colour="red"))["arguments"]["colour"] == "red"
+    assert (
+        value_of(client.call("ops__deploy", target="x", colour="red"))["arguments"]["colour"]
+        == "red"
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,18 +93,18 @@ def test_an_undeclared_key_that_is_like_no_other_is_the_servers_business(client)
     ids=["image", "audio", "link", "unknown", "structured", "error", "5MB"],
 )
 def test_a_result_is_passed_on_unchanged(client, result):
-    assert client.call("work", do="return", result=result) == result
+    assert client.call("ops__work", do="return", result=result) == result
 
 
 def test_a_servers_own_error_is_passed_on_unchanged(client):
     with pytest.raises(RemoteError, match="quota") as error:
-        client.call("work", do="fail", error={"code": -31000, "message": "quota", "data": [1]})
+        client.call("ops__work", do="fail", error={"code": -31000, "message": "quota", "data": [1]})
     assert (error.value.code, error.value.data) == (-31000, [1])
 
 
 def test_what_strict_parsers_refuse_is_mended(client):
     start = '{"content":[{"type":"text","text":"a\\ud800b"}],"structuredContent":{"n":NaN}}'
-    result = client.call("work", do="raw", start=start, middle="", times=0, end="")
+    result = client.call("ops__work", do="raw", start=start, middle="", times=0, end="")
     assert result == {
         "content": [{"type": "text", "text": "a\ufffdb"}],
         "structuredContent": {"n": None},
@@ -106,8 +112,8 @@ def test_what_strict_parsers_refuse_is_mended(client):
 
 
 def test_two_calls_reach_the_same_process(client):
-    first = value_of(client.call("work", do="count"))
-    assert value_of(client.call("work", do="count")) == first + 1
+    first = value_of(client.call("ops__work", do="count"))
+    assert value_of(client.call("ops__work", do="count")) == first + 1
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,13 @@ from tests.harness.workshop import tool
 
 
 def test_listing_and_searching_start_nothing_and_a_call_starts_only_its_server(shop, modern):
-    offers = {"prompts": [{"name": "p"}], "resources": [{"uri": "a://b", "name": "b"}]}
+    offers = {"prompts": [{"name": "p"}], "resources": []}
     used, unused = shop.server("used", **offers), shop.server("unused", **offers)
     shop.run("index")
     client = shop.connect("--mode", "true", modern=modern, capabilities={"roots": {}})
     assert "used: work" in client.tools()["search_tools"]["description"]
     assert len(client.request("prompts/list")["prompts"]) == 2
-    assert len(client.request("resources/list")["resources"]) == 2
+    assert client.request("resources/list")["resources"] == []
     assert len(client.found("work")) == 2
     proxy = psutil.Process(client.process.pid)
     assert proxy.children(recursive=True) == []

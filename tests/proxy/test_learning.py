@@ -90,7 +90,7 @@ def test_two_searches_before_their_calls_each_get_their_own(shop, together):
     for queries in [list(wanted)] if together else [[query] for query in wanted]:
         client.search("", queries=queries, limit=4)
     for name in wanted.values():
-        client.call(name)
+        client.call(f"one__{name}")
     client.close()
     assert pairs(shop) == set(wanted.items())
 
@@ -99,7 +99,7 @@ def test_forget_lists_the_pairs_and_drops_only_the_one_that_is_named(shop):
     client = shop.connect()
     for query, name in (("publish a release", "create_release"), ("\x1b[2J chat", "post")):
         client.search(query)
-        client.call(name)
+        client.call(f"one__{name}")
     client.close()
     latest, earlier = shop.run("forget", "--list").stdout.splitlines()
     assert latest.endswith('"[2J chat" -> one__post (1 time)')

@@ -81,15 +81,6 @@ def test_a_held_tool_is_out_of_reach(shop):
     assert not server.got("tools/call")
 
 
-def test_exact_names_hold_in_a_script(shop):
-    server = shop.server()
-    shop.save(scripts=True, exactNames=True)
-    client = shop.connect()
-    for name in ('"work"', '"wo" + "rk"'):
-        assert "exact name, here one__work" in refusal_of(client.script(f"await call_tool({name})"))
-    assert not server.got("tools/call")
-
-
 def test_a_profile_stays_read_only_and_reads_no_other_profiles_result(shop):
     tools = [tool("get", annotations={"readOnlyHint": True}), "put"]
     server = shop.server(tools=tools, entry={"trustReadOnly": True})

@@ -233,7 +233,7 @@ both = asyncio.gather(call_tool("one__work", {"do": "hold"}), fail())
         (HELD_BESIDE_A_FAILURE + "try:\n  await both\nexcept ValueError:\n  pass", True),
         (
             'held = call_tool("one__work", {"do": "hold"})\nawait call_tool("send", {"to": 1})\n'
-            'try:\n  await call_tool("send")\nexcept RuntimeError:\n  pass',
+            'try:\n  await call_tool("send", {"To": 1})\nexcept RuntimeError:\n  pass',
             False,
         ),
     ],

@@ -52,11 +52,11 @@ def test_names_fit_in_64_after_a_clients_prefix_and_the_released_ones_still_hold
     client = shop.connect("--mode", "true")
     assert [name[:8] for name in client.tools()][2:] == ["one__ppp"]
     for name in (exact, long):
-        assert value_of(client.call(released[name]))["tool"] == name
+        assert "exact name" in refusal_of(client.call(released[name]))
         assert value_of(client.direct(released[name]))["tool"] == name
         assert list(map(len, client.found(f"select:{released[name]}"))) == [47]
     assert "There is no tool" in refusal_of(client.call(denied))
-    assert "confirm" in refusal_of(client.call(pinned))
+    assert "confirm" in refusal_of(client.direct(pinned))
 
 
 def test_call_tool_says_that_its_arguments_may_be_a_string_and_takes_one(shop):

@@ -161,7 +161,9 @@ def test_the_url_error_of_a_legacy_server_becomes_a_question_for_a_modern_client
     client = shop.connect(modern=True, answer=answer)
     question = {**URL, "elicitationId": "e1"}
     assert value_of(client.call("one__work", do="need_url", question=question)) == "signed in"
-    assert [asked["params"] for asked in client.questions] == [URL]
+    assert [asked["params"] for asked in client.questions] == [
+        {**URL, "message": 'Server "one" asks: Sign in'}
+    ]
 
 
 def test_a_legacy_client_hears_that_a_url_question_is_complete(shop):

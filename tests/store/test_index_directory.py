@@ -267,17 +267,3 @@ def test_two_projects_with_one_server_name_each_see_their_own_tools(shop):
             assert list(client.tools()) == [f"db__{name}"]
             client.close()
     assert (len(first.pids()), len(second.pids())) == (1, 1)
-
-
-def test_a_new_folder_opens_with_the_nearest_listing_and_then_keeps_its_own(shop):
-    server = shop.server()
-    shop.run("index")
-    elsewhere = shop.folder / "elsewhere"
-    elsewhere.mkdir()
-    server.change(tools=[tool("work"), tool("local")])
-    client = shop.connect(cwd=elsewhere)
-    assert list(client.tools()) == ["one__work"]
-    client.call("one__work")
-    client.close()
-    assert list(shop.connect(cwd=elsewhere).tools()) == ["one__work", "one__local"]
-    assert list(shop.connect().tools()) == ["one__work"]

@@ -1,7 +1,7 @@
 """Catches the mistakes of a model that calls a tool without having seen its schema.
 
-This is no validator: the server judges types and values. It stops only what a server would
-reject for certain, or worse, ignore, as with `dry_run` for `dryRun`.
+This is no validator: the server judges types and values, and may do without a required argument.
+What matters is a key that the server would ignore, as with `dry_run` for `dryRun`.
 """
 
 import re
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
 from toolsearch.catalog.signature import signature
-from toolsearch.catalog.text import compact, one_line, size
+from toolsearch.catalog.text import compact, cut, name_alone, one_line, size
 from toolsearch.protocol.messages import Json, object_at
 
 _CLOSE = 0.8
@@ -45,22 +45,25 @@ class Mistakes(NamedTuple):
     summary: str
     correction: str
     """As little of the schema as corrects them."""
+    misspelt: bool
+    """A key is close to a declared one. Otherwise arguments are only missing."""
 
 
 def check(name: str, schema: Json, arguments: Json) -> Mistakes | None:
-    if not (faults := _faults(schema, arguments)):
+    misspelt = [*islice(_NearMisses(schema).find(arguments), _MAX_NEAR_MISSES)]
+    if not (faults := [*misspelt, *_missing(schema, arguments)]):
         return None
-    said = f"{name} was not run: {'; '.join(fault.text for fault in faults)}."
+    said = "; ".join(fault.text for fault in faults)
     if size(whole := compact(without_unused_definitions(schema))) <= _WHOLE_SCHEMA_BYTES:
-        return Mistakes(said, f"Its inputSchema: {whole}")
+        return Mistakes(said, f"Its inputSchema: {whole}", bool(misspelt))
     part = {**definitions_of(schema), "properties": {f.argument: f.schema for f in faults}}
     detail = compact(without_unused_definitions(part))
     at_fault = f"At fault in its inputSchema: {detail} " if size(detail) <= _PART_BYTES else ""
     listed = f"Its arguments: {signature(schema)}. For all, search select:{name}."
-    return Mistakes(said, at_fault + listed)
+    return Mistakes(said, at_fault + listed, bool(misspelt))
 
 
-def _faults(schema: Json, arguments: Json) -> list[Fault]:
+def _missing(schema: Json, arguments: Json) -> list[Fault]:
     parts = _parts(schema, schema, ("allOf",))
     declared = {k: v for part in parts for k, v in object_at(part, "properties").items()}
     required = [
@@ -69,12 +72,12 @@ def _faults(schema: Json, arguments: Json) -> list[Fault]:
         if isinstance(part.get("required"), list)
         for name in part["required"]
         if isinstance(name, str) and name not in arguments
+        if "default" not in object_at(declared, name)
     ]
-    missing = [
+    return [
         Fault(f'"{one_line(name)}" is required', name, declared.get(name, {}))
         for name in dict.fromkeys(required)
     ]
-    return [*islice(_NearMisses(schema).find(arguments), _MAX_NEAR_MISSES), *missing]
 
 
 def undeclared_keys(schema: Json, keys: Sequence[str]) -> list[str]:
@@ -85,7 +88,7 @@ def undeclared_keys(schema: Json, keys: Sequence[str]) -> list[str]:
     if _invites_keys(parts) or not any("properties" in part for part in parts):
         return []
     declared = {name for part in parts for name in object_at(part, "properties")}
-    return [one_line(key, 64) for key in keys[:_MAX_KEYS] if key not in declared]
+    return [cut(name_alone(key), 64) for key in keys[:_MAX_KEYS] if key not in declared]
 
 
 def _invites_keys(parts: list[Json]) -> bool:

@@ -8,7 +8,7 @@ import hashlib
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, Self
@@ -16,16 +16,17 @@ from typing import Any, Self
 from msgspec import Raw, json, msgpack
 
 from toolsearch.catalog.chain import Chain, LazySequence
+from toolsearch.catalog.hints import claims_read_only, is_destructive
 from toolsearch.catalog.names import is_valid_name
 from toolsearch.catalog.text import BYTES_PER_TOKEN
 from toolsearch.catalog.tool import (
     asks_to_be_loaded,
-    claims_read_only,
     definition_tokens,
     fingerprint,
     is_app_only,
 )
 from toolsearch.protocol.messages import Json, decode, encode
+from toolsearch.protocol.numbers import write_number
 
 # A block ends after a name whose hash is a multiple of the first, so that a tool which comes or
 # goes moves no other block's bounds.
@@ -33,13 +34,15 @@ _USUAL_TOOLS, _MOST_TOOLS = 64, 128
 _FRAME_TOOLS = 8
 """Definitions that are compressed, and so unpacked, together."""
 _FRAMES = msgpack.Decoder(tuple[Raw, list[memoryview]])
-_encode_sorted = json.Encoder(order="deterministic").encode
+_encode_sorted = json.Encoder(enc_hook=write_number, order="deterministic").encode
 
 APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
-# Outlines are saved, so a change to these needs a new format of the index.
+DESTRUCTIVE = "destructive"
+# Outlines are saved, and one that lacks a mark is marked anew. So a changed rule needs a new name.
 _MARKS: dict[str, Callable[[Json], bool]] = {
     APP_ONLY: is_app_only,
     READ_ONLY: claims_read_only,
+    DESTRUCTIVE: is_destructive,
     ASKS_TO_BE_LOADED: asks_to_be_loaded,
     INVALID_NAME: lambda definition: not is_valid_name(definition["name"]),
 }
@@ -58,18 +61,20 @@ class Block(LazySequence[Json]):
 
     @classmethod
     def pack(cls, key: str, definitions: Sequence[Json]) -> Self:
-        marks = {
-            mark: found
-            for mark, applies in _MARKS.items()
-            if (found := [at for at, definition in enumerate(definitions) if applies(definition)])
-        }
         sizes = [int(definition_tokens({**d, "name": ""}) * BYTES_PER_TOKEN) for d in definitions]
         lines = [encode(definition) for definition in definitions]
         frames = [
             zlib.compress(b"\n".join(lines[start : start + _FRAME_TOOLS]))
             for start in range(0, len(lines), _FRAME_TOOLS)
         ]
-        return cls(key, [d["name"] for d in definitions], marks, msgpack.encode([sizes, frames]))
+        names = [definition["name"] for definition in definitions]
+        return cls(key, names, _marks_of(definitions), msgpack.encode([sizes, frames]))
+
+    def with_all_marks(self) -> Self:
+        """The block itself, unless it was saved by a release that knew fewer marks."""
+        return (
+            self if _MARKS.keys() <= self.marks.keys() else replace(self, marks=_marks_of([*self]))
+        )
 
     @cached_property
     def sizes(self) -> Sequence[int]:
@@ -82,6 +87,13 @@ class Block(LazySequence[Json]):
         frame, line = divmod(position, _FRAME_TOOLS)
         definition: Json = decode(_unpack(self, frame)[line])[0]
         return definition
+
+
+def _marks_of(definitions: Sequence[Json]) -> dict[str, list[int]]:
+    return {
+        mark: [at for at, definition in enumerate(definitions) if applies(definition)]
+        for mark, applies in _MARKS.items()
+    }
 
 
 @lru_cache(4)

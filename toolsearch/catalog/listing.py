@@ -23,6 +23,8 @@ class Listing(Struct, frozen=True):
     capabilities: Json = field(default_factory=dict)
     legacy_only: bool = False
     """The server was asked in the modern era and did not follow, so it is not asked again."""
+    portable: bool = False
+    """The server's command named nothing in the folder where it was listed."""
     problems: tuple[str, ...] = ()
     """Entries that were repaired or left out."""
 

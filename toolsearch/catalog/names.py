@@ -16,10 +16,12 @@ SEPARATOR = "__"
 SEARCH_TOOLS = "search_tools"
 CALL_TOOL = "call_tool"
 CALL_READ_ONLY_TOOL = "call_read_only_tool"
+CALL_DESTRUCTIVE_TOOL = "call_destructive_tool"
+CALL_TOOLS = (CALL_TOOL, CALL_READ_ONLY_TOOL, CALL_DESTRUCTIVE_TOOL)
 READ_RESULT = "read_result"
 RUN_SCRIPT = "run_script"
 """Not reserved: a server may have this name while scripts are off."""
-RESERVED = frozenset({SEARCH_TOOLS, CALL_TOOL, CALL_READ_ONLY_TOOL, READ_RESULT})
+RESERVED = frozenset({SEARCH_TOOLS, *CALL_TOOLS, READ_RESULT})
 """No server's tool gets these names, whatever the config."""
 
 _INVALID = re.compile(r"[^A-Za-z0-9_-]+")

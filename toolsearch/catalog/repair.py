@@ -10,7 +10,7 @@ from typing import Any
 from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.strict import compiles, sound_icons
 from toolsearch.catalog.text import one_line
-from toolsearch.protocol.messages import Json, encode
+from toolsearch.protocol.messages import Json, decode, encode
 
 MAX_ENTRY_DEPTH = 100
 MAX_ENTRY_BYTES = 2**20
@@ -59,7 +59,7 @@ def repair_entries(
             problems.append(f'{noun} "{one_line(name)}" was left out: it is over the 1 MiB limit')
         else:
             # What `encode` had to mend must not reach the store or the tokenizer either.
-            sound = json.loads(encoded)
+            sound = decode(encoded)[0]
             kept[name] = _repaired(kind, sound)
             changed = [f for f in {**sound, **kept[name]} if sound.get(f) != kept[name].get(f)]
             if changed:

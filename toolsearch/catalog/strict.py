@@ -7,6 +7,7 @@ the server gave, and listings that an earlier release saved need it too.
 import json
 import re
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any
 
 from toolsearch.catalog.patterns import is_portable_pattern
@@ -159,7 +160,7 @@ def _without_boolean_properties(schema: Json) -> Json:
     """Objects that mean the same stand for the properties `true` and `false`."""
     if not any(_boolean_properties(schema)):
         return schema
-    copy: Json = json.loads(json.dumps(schema))
+    copy: Json = deepcopy(schema)
     for properties, name in list(_boolean_properties(copy)):
         properties[name] = {} if properties[name] else {"not": {}}
     return copy

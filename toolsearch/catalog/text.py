@@ -16,6 +16,7 @@ _UNSAFE = re.compile(
     r"\U000e0000-\U000e007f]"
 )
 _SENTENCE_END = re.compile(r"(?<=[a-z)\]]{2}[.!?]) (?=[A-Z])|(?<=\u3002)")
+_NAME = re.compile(r"[\w.-]{0,128}", re.ASCII)
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
@@ -52,6 +53,12 @@ def printable(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     return cut(" ".join(_UNSAFE.sub(" ", text[: limit * 8]).split()), limit)
+
+
+def name_alone(written: str) -> str:
+    """The start of `written` that can be a name. Models also garble a whole call into one."""
+    name = next(_NAME.finditer(written := written.strip()))[0]
+    return name if name == written else name + ELLIPSIS
 
 
 def summary(description: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
+from toolsearch.catalog.hints import claims_read_only, is_destructive, needs_user
 from toolsearch.catalog.names import RESERVED, SEPARATOR, public_name, unaltered_name
 from toolsearch.catalog.signature import signature
 from toolsearch.catalog.text import compact, summary, tokens
@@ -16,7 +17,6 @@ from toolsearch.protocol.messages import Json, object_at
 
 ALWAYS_LOAD_KEY = "anthropic/alwaysLoad"
 _PLAIN = re.compile(r"[\w./-]{1,128}", re.ASCII)
-_NEEDS_USER_KEY = "anthropic/requiresUserInteraction"
 
 
 def definition_tokens(definition: Json) -> float:
@@ -41,10 +41,6 @@ def is_app_only(definition: Json) -> bool:
 
 def asks_to_be_loaded(definition: Json) -> bool:
     return object_at(definition, "_meta").get(ALWAYS_LOAD_KEY) is True
-
-
-def claims_read_only(definition: Json) -> bool:
-    return object_at(definition, "annotations").get("readOnlyHint") is True
 
 
 class Tool(Struct, frozen=True, eq=False, dict=True):
@@ -125,8 +121,12 @@ class Tool(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def needs_user(self) -> bool:
-        return bool(object_at(self.raw, "_meta").get(_NEEDS_USER_KEY))
+        return needs_user(self.raw)
 
     @property
     def claims_read_only(self) -> bool:
         return claims_read_only(self.raw)
+
+    @cached_property
+    def destructive(self) -> bool:
+        return is_destructive(self.raw)

@@ -4,15 +4,16 @@ import sys
 from pathlib import Path
 
 import click
+import msgspec
 
-from toolsearch.catalog.names import CALL_TOOL
-from toolsearch.catalog.text import compact, one_line
+from toolsearch.catalog.text import one_line, printable
 from toolsearch.cli import options
-from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json
+from toolsearch.cli.common import audience_of, config_of, log_to_stderr
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.config.text import decode, parse_jsonc
 from toolsearch.errors import ConfigError
-from toolsearch.protocol.messages import Json
+from toolsearch.protocol.messages import Json, encode
+from toolsearch.protocol.numbers import read_float
 
 _SOURCE = Path("the arguments")
 
@@ -37,7 +38,7 @@ def command(
     """Call a tool, as the model does. JSON is its arguments, or - to read them from stdin."""
     log_to_stderr()
     text = decode(sys.stdin.buffer.read(), _SOURCE) if arguments == "-" else arguments
-    parsed = parse_jsonc(text, _SOURCE)
+    parsed = parse_jsonc(text, _SOURCE, read_float)
     if not isinstance(parsed, dict):
         raise ConfigError('The arguments must be a JSON object, such as {"path": "a.txt"}.')
     config = config_of(files)
@@ -46,19 +47,36 @@ def command(
         config,
         index,
         audience,
-        CALL_TOOL,
-        {"name": name, "arguments": parsed},
+        name,
+        parsed,
         yes=yes,
         needs_listing=lambda core: name not in core.snapshot.view(audience).tools,
     )
-    (say_json if as_json else _show)(result)
+    (_show_json if as_json else _show)(result)
     sys.exit(1 if result.get("isError") else 0)
 
 
 def _show(result: Json) -> None:
     blocks = result["content"] if isinstance(result["content"], list) else [result["content"]]
+    failed = bool(result.get("isError"))
     for block in blocks:
-        is_text = isinstance(block, dict) and isinstance(block.get("text"), str)
-        say(block["text"] if is_text else one_line(compact(block)), err=bool(result.get("isError")))
+        if isinstance(block, dict) and isinstance(block.get("text"), str):
+            _write(block["text"], block["text"], err=failed)
+        else:
+            _write(whole := encode(block).decode(), one_line(whole), err=failed)
     if not blocks and "structuredContent" in result:
-        say_json(result["structuredContent"])
+        _show_json(result["structuredContent"])
+
+
+def _show_json(value: object) -> None:
+    _write(text := msgspec.json.format(encode(value), indent=2).decode(), text)
+
+
+def _write(text: str, on_a_terminal: str, *, err: bool = False) -> None:
+    """A file or a pipe gets the server's own bytes, and then a line end."""
+    stream = sys.stderr if err else sys.stdout
+    if stream.isatty():
+        click.echo(printable(on_a_terminal), err=err)
+    else:
+        stream.buffer.write(text.encode(errors="replace") + b"\n")
+        stream.flush()

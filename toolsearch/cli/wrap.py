@@ -1,6 +1,7 @@
 """`toolsearch wrap`."""
 
 import os
+import re
 from pathlib import Path
 
 import click
@@ -12,6 +13,8 @@ from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
 
 _WEEK = 7 * 24 * 3600
 """For the proxy's time limits, so that only the client's own apply, as they did without it."""
+_START_SECONDS = 45
+"""Under the minute after which several clients give up on a call, so that they hear the cause."""
 _STATE = "TOOLSEARCH_STATE"
 
 
@@ -54,6 +57,7 @@ def command(
         cwd=os.getcwd() if cwd else None,
         prefix="",
         start_seconds=_WEEK,
+        lazy_start_seconds=_start_seconds(),
         stall_seconds=_WEEK,
         environment=Environment(variables={**added, **os.environ}),
         unset=frozenset(added.keys() - os.environ.keys()),
@@ -63,3 +67,9 @@ def command(
         role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK, history=False
     )
     run_and_exit(serve_stdio(ProxyCore(Config({name: server}, settings), index), Audience()))
+
+
+def _start_seconds() -> float:
+    """`MCP_TIMEOUT` is the milliseconds that Claude Code gives a server to start."""
+    given = os.environ.get("MCP_TIMEOUT", "")
+    return int(given) / 1000 if re.fullmatch("[1-9][0-9]{0,9}", given) else _START_SECONDS

@@ -72,6 +72,8 @@ class ServerSettings(Record, frozen=True):
 
     timeout_seconds: float | None = None
     start_seconds: Key[Seconds] = 60
+    lazy_start_seconds: float | None = None
+    """For a wrapper's start after its handshake, which the client's own limit does not cover."""
     stall_seconds: Key[Seconds] = 300
     stop_after_idle_seconds: Key[Seconds | None] = None
 
@@ -210,7 +212,7 @@ class Settings(Record, frozen=True):
     embedding: EmbeddingSettings = EmbeddingSettings()
     learn: Key[bool] = True
     history: Key[bool] = True
-    exact_names: Key[bool] = False
+    exact_names: Key[bool] = True
     opening_wait_seconds: Key[Amount] = 8
     hold_changes: bool = False
     max_result_tokens: Key[ResultTokens | None] = None

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def blank_comments(text: str) -> str:
     return re.sub(_TRAILING_COMMA, blank, re.sub(_IGNORED, blank, text))
 
 
-def parse_jsonc(text: str, path: Path) -> Any:
+def parse_jsonc(text: str, path: Path, parse_float: Callable[[str], float] = float) -> Any:
     """JSON that may have comments and trailing commas. A file with no value is an empty object."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -61,12 +62,12 @@ def parse_jsonc(text: str, path: Path) -> Any:
 
     # Most files are strict JSON, and looking for comments takes far longer than parsing.
     with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text, object_pairs_hook=unique)
+        return json.loads(text, object_pairs_hook=unique, parse_float=parse_float)
     strict = blank_comments(text)
     if not strict.strip():
         return {}
     try:
-        return json.loads(strict, object_pairs_hook=unique)
+        return json.loads(strict, object_pairs_hook=unique, parse_float=parse_float)
     except json.JSONDecodeError as error:
         raise ConfigError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {_cause(error)}."

@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 
 from msgspec import Struct
 
-from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL
+from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.catalog.schema import without_unused_definitions
 from toolsearch.catalog.text import compact, cut, one_line, printable, tokens
 from toolsearch.catalog.tool import Tool
@@ -203,9 +203,8 @@ class Answer:
 
 
 def _call_with(view: View, tool: Tool) -> Json:
-    if not view.offers_read_only:
-        return {}
-    return {"callWith": CALL_READ_ONLY_TOOL if view.is_read_only(tool) else CALL_TOOL}
+    route = view.call_tool_for(tool)
+    return {"callWith": route} if route != CALL_TOOL or view.offers_read_only else {}
 
 
 def _tokens(value: object) -> float:

@@ -1,16 +1,17 @@
 """The resident list of deferred tools' names, and how it shrinks to fit a budget."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from toolsearch.catalog.names import valid_prefix
+from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, valid_prefix
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, one_line, tokens
 
 _ALL = "Deferred tools by server. Full name: server__tool."
 _SOME = "Deferred tools by server (list cut; search finds all). Full name: server__tool."
 _SERVERS = "Servers of the deferred tools (list cut; search finds all):"
+_DESTRUCTIVE = f' Run those after "destructive:" with {CALL_DESTRUCTIVE_TOOL}.'
 
 
 class Group(Struct, frozen=True):
@@ -21,6 +22,8 @@ class Group(Struct, frozen=True):
     description: str
     names: Sequence[str]
     """Sorted."""
+    destructive: Collection[str] = ()
+    """Those of the names that need a call tool of their own."""
 
     @property
     def label(self) -> str:
@@ -75,9 +78,11 @@ def _most_names(groups: Sequence[Group], budget: float) -> str:
     if not most:
         return ""
 
+    route = _DESTRUCTIVE if any(group.destructive for group in groups) else ""
+
     def naming(each: int) -> str:
         lines = (_line(group, each) for group in groups)
-        return "\n".join([_SOME if each < max(counts) else _ALL, *lines])
+        return "\n".join([(_SOME if each < max(counts) else _ALL) + route, *lines])
 
     if text_tokens(names := naming(most)) <= budget:
         return names
@@ -91,4 +96,8 @@ def _line(group: Group, each: int) -> str:
         remarks.append("names have no prefix")
     remark = f" ({'; '.join(remarks)})" if remarks else ""
     rest = f" (+{len(group.names) - each} more)" if len(group.names) > each else ""
-    return f"{group.label}{remark}: {', '.join(group.names[:each])}{rest}"
+    shown = group.names[:each]
+    names = ", ".join(name for name in shown if name not in group.destructive)
+    if destructive := ", ".join(name for name in shown if name in group.destructive):
+        names += f"{'; ' if names else ''}destructive: {destructive}"
+    return f"{group.label}{remark}: {names}{rest}"

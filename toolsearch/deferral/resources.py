@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 from toolsearch.catalog.catalog import ServerTools
+from toolsearch.catalog.text import compact
 from toolsearch.protocol.messages import Json
 
 _SCHEME = "toolsearch://server/"
@@ -21,19 +22,26 @@ class Resources:
     """The first server by name keeps a URI, and later ones get it qualified."""
 
     def __init__(self, servers: Mapping[str, ServerTools]) -> None:
-        self.servers = [
-            n for n, entry in servers.items() if "resources" in entry.listing.capabilities
-        ]
+        self._listings = {
+            name: entry.listing
+            for name, entry in servers.items()
+            if "resources" in entry.listing.capabilities
+        }
+        self.servers = list(self._listings)
+        self.offering = [n for n, own in self._listings.items() if own.resources or own.templates]
+        """Many servers declare the capability and have no resources."""
         self._owners: dict[str, str] = {}
         self._template_owners: dict[str, str] = {}
-        self.listed: list[Json] = []
-        self.templates: list[Json] = []
-        for server in self.servers:
-            listing = servers[server].listing
+        for server, listing in self._listings.items():
             for entry in listing.resources:
-                self.listed.append(_claimed(self._owners, server, entry, "uri"))
+                self._owners.setdefault(entry["uri"], server)
             for entry in listing.templates:
-                self.templates.append(_claimed(self._template_owners, server, entry, "uriTemplate"))
+                self._template_owners.setdefault(entry["uriTemplate"], server)
+        self._described: dict[str, list[str]] = {}
+
+    def entries(self, kind: str) -> list[tuple[str, Json]]:
+        """All `resources` or `templates`, each with its server, and as that listed it."""
+        return [(n, entry) for n, own in self._listings.items() for entry in getattr(own, kind)]
 
     def named(self, uri: str) -> tuple[str, str] | None:
         """The server and its own URI, for a URI or a template that is qualified or listed."""
@@ -48,16 +56,38 @@ class Resources:
         """The servers with a template that `uri` could come from, the most specific first."""
         return list(dict.fromkeys(server for parts, server in self._patterns if _fits(parts, uri)))
 
+    def claims(self, server: str, uri: str) -> bool:
+        listing = self._listings[server]
+        return any(entry["uri"] == uri for entry in listing.resources) or any(
+            _fits(_EXPRESSION.split(entry["uriTemplate"]), uri) for entry in listing.templates
+        )
+
+    @cached_property
+    def contested(self) -> Mapping[str, list[str]]:
+        """By server, its URIs and the starts of its templates that may lead to another server."""
+        found: dict[str, list[str]] = {}
+        for server, entry in self.entries("resources"):
+            if self._owners[entry["uri"]] != server:
+                found.setdefault(server, []).append(entry["uri"])
+        starts = {(n, _EXPRESSION.split(t["uriTemplate"])[0]) for n, t in self.entries("templates")}
+        others = [*starts, *((server, uri) for uri, server in self._owners.items())]
+        for server, start in starts if len(self.offering) > 1 else ():
+            if any(n != server and (u.startswith(start) or start.startswith(u)) for n, u in others):
+                found.setdefault(server, []).append(start)
+        return found
+
+    def described(self, server: str) -> list[str]:
+        """Those of `contested` that the server's instructions, tools or prompts name."""
+        if server not in self._described:
+            listing = self._listings[server]
+            text = compact([listing.instructions, *listing.tools, *listing.prompts])
+            self._described[server] = [start for start in self.contested[server] if start in text]
+        return self._described[server]
+
     @cached_property
     def _patterns(self) -> list[tuple[list[str], str]]:
         patterns = [(_EXPRESSION.split(t), server) for t, server in self._template_owners.items()]
         return sorted(patterns, key=lambda pattern: -sum(map(len, pattern[0])))
-
-
-def _claimed(owners: dict[str, str], server: str, entry: Json, key: str) -> Json:
-    if owners.setdefault(entry[key], server) == server:
-        return entry
-    return {**entry, key: qualified(server, entry[key])}
 
 
 def _fits(literals: list[str], uri: str) -> bool:

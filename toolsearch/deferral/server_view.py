@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from toolsearch.catalog.blocks import APP_ONLY
+from toolsearch.catalog.blocks import APP_ONLY, DESTRUCTIVE
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.config.settings import Profile
 from toolsearch.deferral.access import permitted, pinned
@@ -44,6 +44,16 @@ class ServerView:
         loaded = {tool.name for tool in self.pinned}
         pairs = zip(self.tools.names, self.tools.short_names, strict=True)
         return sorted(short for name, short in pairs if name not in loaded)
+
+    @cached_property
+    def destructive_names(self) -> frozenset[str]:
+        """Those of `unpinned_names` that need `call_destructive_tool`."""
+        tools = self.tools
+        if self.holds_skills or not (marked := tools.definitions.marked(DESTRUCTIVE)):
+            return frozenset()
+        pairs = zip(tools.positions, tools.short_names, strict=True)
+        loaded = (tool.short_name for tool in self.pinned)
+        return frozenset(short for at, short in pairs if at in marked).difference(loaded)
 
 
 def server_views(

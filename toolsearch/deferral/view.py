@@ -10,7 +10,13 @@ from msgspec.structs import replace
 
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.catalog.lookup import NameTable, ReadyGroup
-from toolsearch.catalog.names import valid_prefix
+from toolsearch.catalog.names import (
+    CALL_DESTRUCTIVE_TOOL,
+    CALL_READ_ONLY_TOOL,
+    CALL_TOOL,
+    SEPARATOR,
+    valid_prefix,
+)
 from toolsearch.catalog.near import near_names
 from toolsearch.catalog.strict import for_strict_clients
 from toolsearch.catalog.text import tokens
@@ -148,7 +154,13 @@ class View:
     @cached_property
     def names(self) -> str:
         groups = [
-            Group(name, part.tools.prefix, part.settings.description, part.unpinned_names)
+            Group(
+                name,
+                part.tools.prefix,
+                part.settings.description,
+                part.unpinned_names,
+                part.destructive_names,
+            )
             for name, part in self.parts.items()
             if not self._loads_all(part)
         ]
@@ -193,6 +205,10 @@ class View:
         )
 
     @cached_property
+    def offers_destructive(self) -> bool:
+        return any(p.destructive_names for p in self.parts.values() if not self._loads_all(p))
+
+    @cached_property
     def prompts(self) -> Mapping[str, tuple[str, Json]]:
         """By public name, the server and its definition."""
         return {
@@ -221,6 +237,15 @@ class View:
         wanted = name.strip().lower()
         return [s for n, s in self.servers.items() if wanted in (n.lower(), self.label(n).lower())]
 
+    def servers_for(self, name: str) -> list[str]:
+        """The servers that a tool or a prompt of this full name could be from."""
+        found = [
+            server
+            for server, entry in self.servers.items()
+            if entry.prefix and name.startswith((entry.prefix + SEPARATOR, server + SEPARATOR))
+        ]
+        return found or [server for server, entry in self.servers.items() if not entry.prefix]
+
     def state_of(self, tool: Tool) -> str:
         """`pinned`, `upfront`, `deferred`, `held`, `app only` or `denied`, for a person."""
         if tool.public in self.upfront:
@@ -232,6 +257,13 @@ class View:
         if tool.builtin:
             return self.builtins[tool.name].read_only
         return is_trusted_read_only(tool, self.servers[tool.server].settings)
+
+    def call_tool_for(self, tool: Tool) -> str:
+        """The call tool that runs `tool` on the narrowest approval."""
+        if tool.destructive and not self.is_skill(tool):
+            return CALL_DESTRUCTIVE_TOOL
+        trusted = self.offers_read_only and self.is_read_only(tool)
+        return CALL_READ_ONLY_TOOL if trusted else CALL_TOOL
 
     def is_skill(self, tool: Tool) -> bool:
         return not tool.builtin and self.servers[tool.server].settings.transport == SKILLS_TRANSPORT

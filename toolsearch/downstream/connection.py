@@ -4,14 +4,16 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from toolsearch.catalog.text import one_line
 from toolsearch.downstream.questions import Call
-from toolsearch.downstream.roles import Caller, ServerFailure
+from toolsearch.downstream.roles import Caller, ServerFailure, ServerRun
 from toolsearch.downstream.rounds import exchange
 from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.messages import HEADER_MISMATCH, Json, RpcError, Undelivered
 
+Check = Callable[[ServerRun], Json]
 MAX_ACTIVE = 64
 MAX_WAITING = 256
 _QUEUE_SECONDS = 300
@@ -52,14 +54,15 @@ class Connection:
         return 0 if busy else time.monotonic() - self.supervisor.last_used
 
     async def request(
-        self, method: str, params: Json, caller: Caller, check: Callable[[], Json] = dict
+        self, method: str, params: Json, caller: Caller, check: Check = lambda run: {}
     ) -> Json:
         """The server's result. Raises its own `RpcError`, or `ServerFailure`.
 
         `check` runs just before sending, when the server is up and its listing fresh. It returns
         the tool's definition, or raises to stop the call.
         """
-        call = Call(caller)
+        call = Call(caller, one_line(str(params.get("name", method))))
+        self.supervisor.serves_identities |= bool(caller.identity)
         try:
             with self._queue:
                 await self.supervisor.ready(caller.modern)
@@ -94,9 +97,7 @@ class Connection:
                 del watchers[uri]
                 self.supervisor.tasks.start(self.supervisor.follow())
 
-    async def _in_time(
-        self, method: str, params: Json, call: Call, check: Callable[[], Json]
-    ) -> Json:
+    async def _in_time(self, method: str, params: Json, call: Call, check: Check) -> Json:
         server = self.supervisor.server
         try:
             async with Deadline(server.timeout_seconds):
@@ -109,12 +110,12 @@ class Connection:
         except asyncio.CancelledError:
             # Most clients give up before `stallSeconds`, and a stuck server must still be noticed.
             if call.rounds and self.supervisor.session is not None:
-                self.supervisor.session.check_alive(server.stall_seconds)
+                self.supervisor.session.liveness.check(server.stall_seconds)
             raise
         finally:
             call.leave_slot()
 
-    async def _send(self, method: str, params: Json, call: Call, check: Callable[[], Json]) -> Json:
+    async def _send(self, method: str, params: Json, call: Call, check: Check) -> Json:
         """Only a call that certainly did not run is sent again, and once for each cause."""
         supervisor, may_reconnect, may_relist = self.supervisor, True, method == "tools/call"
         while True:
@@ -124,7 +125,7 @@ class Connection:
                     supervisor.relist_expired("tools")
                     if supervisor.server.hold_changes:
                         await self._await_listing()
-                    result = await self._converse(session, method, params, call, check())
+                    result = await self._converse(session, method, params, call, check(session.run))
             except Undelivered as error:
                 if not call.sent and may_reconnect and not session.alive:
                     may_reconnect = False
@@ -167,7 +168,7 @@ class Connection:
 
     def _timed_out(self, call: Call, how: str) -> ServerFailure:
         if self.supervisor.session is not None:
-            self.supervisor.session.check_alive()
+            self.supervisor.session.liveness.check()
         step = "The server was told to stop" if call.sent else "It was not sent, and never will be"
         name = self.supervisor.server.name
         return ServerFailure(f'The call to server "{name}" timed out{how}. {step}.')

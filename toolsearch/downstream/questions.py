@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from cachetools import FIFOCache, TTLCache
+from msgspec.structs import replace
 
 from toolsearch.downstream.roles import AskElsewhere, Caller, Host, Unanswered
 from toolsearch.downstream.timing import Deadline
@@ -18,7 +19,6 @@ from toolsearch.protocol.messages import (
     Json,
     RequestId,
     RpcError,
-    Undelivered,
 )
 from toolsearch.protocol.peer import Delivery, Incoming
 
@@ -38,8 +38,8 @@ _APPLY_ROOTS_SECONDS = 0.05
 class Call:
     """One request on behalf of a client. It may take several rounds with the server."""
 
-    def __init__(self, caller: Caller) -> None:
-        self.caller = caller
+    def __init__(self, caller: Caller, name: str) -> None:
+        self.caller, self.name = caller, name
         self.rounds: list[Delivery] = []
         self.stall = Deadline(None)
         self.slots: asyncio.Semaphore | None = None
@@ -55,6 +55,12 @@ class Call:
     def sent(self) -> bool:
         """Whether the server may have acted on it."""
         return any(delivery.sent for delivery in self.rounds)
+
+    def take_back(self) -> bool:
+        """Withdraws the request that is out. Returns whether the server had not read it."""
+        if withdraw := self.rounds[-1].withdraw:
+            withdraw()
+        return not self.rounds[-1].sent
 
     def leave_slot(self) -> None:
         if self.slots is not None:
@@ -79,12 +85,14 @@ class Call:
 class Questions:
     """The calls under way on one session, and the server's questions to their clients."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, server: str) -> None:
+        self._host, self._server = host, server
         self.calls: dict[RequestId, Call] = {}
         """By the id of the request that is out, which is also its progress token."""
-        self._cancelled: TTLCache[tuple[str, object], None] = TTLCache(math.inf, _ECHO_SECONDS)
-        """The identity and client of each call that was cancelled or cut off lately."""
+        self.identities: set[str] = set()
+        """All who have ever called."""
+        self._cancelled: TTLCache[object, None] = TTLCache(math.inf, _ECHO_SECONDS)
+        """The client of each call that was cancelled lately."""
         self._open = 0
         self._held: list[asyncio.Future[Call]] = []
         self._roots: dict[asyncio.Task[Json], float] = {}
@@ -94,32 +102,33 @@ class Questions:
         self.roots_missed = False
         """The server gave up on its request for roots before a client could be asked."""
 
-    def cut_off(self, call: Call, cause: asyncio.CancelledError | Undelivered) -> None:
+    def cancelled(self, call: Call) -> None:
         """Remembers a call that ended with no answer, since it may be running still, and ask."""
-        if isinstance(cause, asyncio.CancelledError):
-            abandoned = call.carrying or call.deserted
-            self._cancelled[call.caller.identity, None if abandoned else call.caller.client] = None
-        elif cause.sent:
-            self._cancelled[call.caller.identity, None] = None
+        if not (call.carrying or call.deserted):
+            self._cancelled[call.caller.client] = None
+
+    def signed(self, method: object, params: Json) -> Json:
+        """A question for the user, with the name of the server that asks."""
+        message = params.get("message")
+        if method == "elicitation/create" and isinstance(message, str) and self._host.names_servers:
+            return {**params, "message": f'Server "{self._server}" asks: {message}'}
+        return params
 
     def owner(self, related: RequestId | None) -> Call | None:
         """The call that a server's message belongs to, or None if that would be a guess.
 
-        A legacy server on stdio names no call, so all candidates must be one identity's. Of those,
-        a call that waits on a question is taken to be silent, since it may have been abandoned.
-        The rest must come from one client.
+        A legacy server on stdio names no call, and may speak of one long after its end. So it
+        must have served one identity only. A call that waits on a question is taken to be silent,
+        since it may have been abandoned. The rest must come from one client.
         """
         if related is not None:
             return self.calls.get(related)
-        calls, cancelled = list(self.calls.values()), list(self._cancelled)
-        identities = {call.caller.identity for call in calls} | {who for who, _ in cancelled}
-        if not calls or len(identities) > 1:
+        if not (calls := list(self.calls.values())) or len(self.identities) > 1:
             return None
         last_asked = max(calls, key=lambda call: call.asked_at)
         siblings = [last_asked] if time.monotonic() - last_asked.asked_at < _SIBLING_SECONDS else []
         calls = [call for call in calls if not call.carrying] or siblings or calls
-        clients = {call.caller.client for call in calls} | {client for _, client in cancelled}
-        if len(clients - {None}) > 1:
+        if len({call.caller.client for call in calls} | {*self._cancelled}) > 1:
             return None
         # A call that is already parked on a question would show the next one only later.
         return min(reversed(calls), key=lambda call: call.carrying)
@@ -132,6 +141,7 @@ class Questions:
         if self._open >= _MAX_QUESTIONS:
             raise RpcError(INVALID_REQUEST, f"The limit is {_MAX_QUESTIONS:,} open questions.")
         self._open += 1
+        incoming = replace(incoming, params=self.signed(incoming.method, incoming.params))
         try:
             async with Deadline(QUESTION_SECONDS):
                 roots = incoming.method == "roots/list"
@@ -220,7 +230,7 @@ class Questions:
             raise RpcError(
                 INVALID_REQUEST,
                 "Refused by toolsearch: it cannot tell which client this question is for. Either "
-                "no call is under way, or another client's call is.",
+                "no call is under way, or the server has had another client's calls too.",
             )
         self.expect_completion(incoming.params, caller)
         if call is None:

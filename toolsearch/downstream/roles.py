@@ -28,6 +28,13 @@ class ServerFailure(ToolsearchError):
         """The server may have run the call."""
 
 
+class ServerRun:
+    """One run of a server, for those who must know later whether its state was lost."""
+
+    died = False
+    """Its process ended unasked."""
+
+
 class Unanswered(RpcError):
     """A client has gone, or has let a question expire."""
 
@@ -103,6 +110,8 @@ class Host:
     failed: Callable[[ServerSettings], None]
     """Told of a start that failed."""
     ancestors: str = ""
+    names_servers: bool = True
+    """A client takes every question for the proxy's, unless the proxy wraps a single server."""
     capabilities: Json = field(default_factory=dict)
     """What legacy servers are told that the client can do."""
     sole: Caller | None = None

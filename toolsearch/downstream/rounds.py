@@ -30,7 +30,7 @@ async def exchange(
     caller, schema = call.caller, tool.get("inputSchema")
     stateless = session.handshake.modern
     if stateless and caller.relays:
-        return await session.forward(method, params, call, schema)
+        return _signed(session, await session.forward(method, params, call, schema))
     refuse_request_state(params)
     first = params = {key: value for key, value in params.items() if key not in _RETRY_FIELDS}
     if method in MAY_ASK and not stateless:
@@ -43,7 +43,7 @@ async def exchange(
     visits: list[asyncio.Event] = []
     for _ in range(MAX_ROUNDS):
         try:
-            result = await session.forward(method, params, call, schema)
+            result = _signed(session, await session.forward(method, params, call, schema))
         except RpcError as error:
             # The modern code for this says less. A modern client gets it back from `error_for`.
             if stateless and (method, error.code) == ("resources/read", INVALID_PARAMS):
@@ -72,6 +72,14 @@ async def exchange(
     )
 
 
+def _signed(session: ServerSession, result: Json) -> Json:
+    if result.get("resultType") == "input_required":
+        for asked in object_at(result, "inputRequests").values():
+            if params := object_at(asked, "params"):
+                asked["params"] = session.questions.signed(asked.get("method"), params)
+    return result
+
+
 async def _ask_all(caller: Caller, questions: Json) -> Json:
     return {
         key: await caller.ask(
@@ -88,6 +96,8 @@ async def _visit_urls(session: ServerSession, error: RpcError, call: Call) -> li
     """
     listed = error.data.get("elicitations") if isinstance(error.data, dict) else None
     questions = [q for q in listed if isinstance(q, dict)] if isinstance(listed, list) else []
+    for question in questions:
+        question |= session.questions.signed("elicitation/create", question)
     visits = [session.questions.expect_completion(question, call.caller) for question in questions]
     if not call.caller.modern:
         raise error

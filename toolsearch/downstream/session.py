@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.liveness import Liveness
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.questions import Call, Questions
-from toolsearch.downstream.roles import Host, Link
+from toolsearch.downstream.roles import Host, Link, ServerRun
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol import eras
 from toolsearch.protocol.messages import (
     Json,
     RpcError,
-    Undelivered,
     encode,
     is_request_id,
     object_at,
@@ -24,7 +24,6 @@ from toolsearch.protocol.messages import (
 from toolsearch.protocol.peer import Delivery, Incoming, Peer, Route
 
 _SET_LEVEL_SECONDS = 2
-_PING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class ServerSession:
         self, server: ServerSettings, link: Link, log: ServerLog, host: Host, hooks: Hooks
     ) -> None:
         self.server, self.link, self.log, self._host, self._hooks = server, link, log, host, hooks
-        self.questions = Questions(host)
+        self.questions = Questions(host, server.name)
         self.peer = Peer(link.send, self.questions.answer, self._on_notification)
         self.tasks = Tasks()
         """Work that ends with the session."""
@@ -82,8 +81,7 @@ class ServerSession:
         """By capability, when the `ttlMs` of its lists runs out."""
         self.checked_tools: Definitions | None = None
         """What it listed last, as repaired."""
-        self._pings: dict[float, asyncio.Task[None]] = {}
-        """Those that are out, by their deadline."""
+        self.liveness, self.run = Liveness(self), ServerRun()
         self._log_level: str | None = None
         self.lacks_other_era = False
         """The server was offered the other era first, and did not take it."""
@@ -131,10 +129,8 @@ class ServerSession:
     def missed(self) -> None:
         self._hooks.missed(self)
 
-    def check_alive(self, seconds: float = _PING_SECONDS) -> None:
-        """Pings a server that left a request unanswered. If it stays silent, the session ends."""
-        if seconds not in self._pings and self.alive:
-            self._pings[seconds] = self.tasks.start(self._ping(seconds))
+    async def ping(self) -> Json:
+        return await self.request("server/discover" if self.handshake.modern else "ping")
 
     async def close(self) -> None:
         self.peer.close("it was stopped")
@@ -149,11 +145,7 @@ class ServerSession:
 
     async def forward(self, method: str, params: Json, call: Call, schema: Json | None) -> Json:
         """One round of a client's request. `schema` is the tool's, for mirrored headers."""
-        if ping := self._pings.get(_PING_SECONDS):
-            # A server that may be stuck is sent nothing that it could run when it wakes.
-            await asyncio.wait([ping])
-            if not self.alive:
-                raise Undelivered("it has stopped answering", sent=False)
+        await self.liveness.admit(call)
         request_id = self.peer.new_id()
         meta = {k: v for k, v in object_at(params, "_meta").items() if k not in eras.ENVELOPE}
         # Always a token, so that a long call can show that it is alive even if nobody watches.
@@ -170,13 +162,18 @@ class ServerSession:
         route = Route(self._headers(method, params, schema), delivery=delivery)
         params = {**params, "_meta": meta}
         self.questions.calls[request_id] = call
+        self.questions.identities.add(call.caller.identity)
         try:
-            return await self.peer.request(method, params, route=route, request_id=request_id)
-        except (asyncio.CancelledError, Undelivered) as error:
-            self.questions.cut_off(call, error)
+            result = await self.peer.request(method, params, route=route, request_id=request_id)
+        except asyncio.CancelledError:
+            self.questions.cancelled(call)
+            if delivery.sent:
+                self.liveness.abandoned(call)
             raise
         finally:
             del self.questions.calls[request_id]
+        self.liveness.answered()
+        return result
 
     async def ask_for_logs(self, level: str) -> None:
         """A legacy server has one log level, so with many clients the most verbose one wins."""
@@ -196,22 +193,6 @@ class ServerSession:
         self.questions.roots_missed = False
         if not self.handshake.modern and "roots" in self.declared:
             self.peer.notify("notifications/roots/list_changed")
-
-    async def _ping(self, seconds: float) -> None:
-        heard = self.peer.heard
-        try:
-            async with Deadline(seconds):
-                await self.request("server/discover" if self.handshake.modern else "ping")
-        except TimeoutError:
-            # A server that waits for the user's answer may do nothing else meanwhile.
-            # One that has reported progress is busy, until that call stalls too and it is pinged.
-            busy = any(call.reports_progress for call in self.questions.calls.values())
-            if self.peer.heard == heard and not (self.peer.handling or busy):
-                cause = f"it answered neither a call nor, within {seconds:g} s, a ping"
-                # A remote server's other calls have connections of their own, and may yet end well.
-                (self.lost if self.remote else self.peer.close)(cause)
-        finally:
-            del self._pings[seconds]
 
     def _headers(
         self, method: str, params: Json | None, schema: Json | None = None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import re
 import signal
@@ -17,6 +16,7 @@ from toolsearch.downstream.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, Pro
 from toolsearch.downstream.roles import LinkUser
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
+    LENIENT,
     TOO_LARGE,
     Json,
     RequestId,
@@ -245,11 +245,11 @@ def batch_command_line(program: str, arguments: Sequence[str]) -> str:
 
 def _message_amid_text(line: bytes) -> tuple[bytes, Any]:
     """Text that was printed with no line end runs into a message. Returns the two apart."""
-    text, decoder = line.decode("utf-8", "replace").rstrip(), json.JSONDecoder()
+    text = line.decode("utf-8", "replace").rstrip()
     position = false_starts = 0
     while false_starts < _MAX_FALSE_STARTS and (found := _MESSAGE_START.search(text, position)):
         try:
-            value, position = decoder.raw_decode(text, found.start())
+            value, position = LENIENT.raw_decode(text, found.start())
         except (ValueError, RecursionError):
             position, false_starts = found.end(), false_starts + 1
             continue

@@ -38,6 +38,7 @@ class Supervisor:
         self.fault: str | None = None
         """Why the server is down, or its tools could not be listed."""
         self.last_used = time.monotonic()
+        self.serves_identities = False
         self.watchers: dict[str, list[Callable[[Json], None]]] = {}
         self.backoff = Backoff()
         self.tasks = Tasks()
@@ -45,7 +46,7 @@ class Supervisor:
         self._open: set[ServerSession] = set()
         """The current session, and retired ones whose calls are still under way."""
         self._starting: asyncio.Task[ServerSession] | None = None
-        self._started_at = 0.0
+        self._started_at, self._late_starts = 0.0, 0
         self._renewal: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
         self._login: int | None = None
@@ -85,8 +86,9 @@ class Supervisor:
             if self.state is State.CLOSED:
                 raise ServerFailure(f'Server "{self.server.name}" was stopped for good.')
             if self._starting is None:
-                if self.session is not None and self.session.link.stale:
-                    self._on_end(self.session, "it went away")
+                if self.session is not None and not self.session.alive:
+                    ended = self.session.peer.ended
+                    self._on_end(self.session, ended.result() if ended.done() else "it went away")
                 if self.state is State.RUNNING:
                     self._move(Event.STOP)
                 if pause := self.pause():
@@ -142,7 +144,9 @@ class Supervisor:
 
     def describe(self, what: str, cause: object, log: ServerLog) -> str:
         said = f'Server "{self.server.name}" {what}: {log.mask(str(cause)).removesuffix(".")}.'
-        return f"{said}\nIts last output:\n{tail}" if (tail := log.tail()) else said
+        # What a shared server printed may be about another user's call.
+        tail = "" if self.server.shared and self.serves_identities else log.tail()
+        return f"{said}\nIts last output:\n{tail}" if tail else said
 
     def _move(self, event: Event, session: ServerSession | None = None) -> None:
         """The only way to change state. The old state's start or session ends with it."""
@@ -171,7 +175,10 @@ class Supervisor:
 
     async def _start(self, modern: bool) -> ServerSession:
         server, log, session = self.server, ServerLog(self.server), None
-
+        lazy_seconds = None
+        if server.lazy_start_seconds and self._host.known(server, self.identity):
+            # The limit is a guess at the client's, so a server that is only slow gets more.
+            lazy_seconds = server.lazy_start_seconds * 2**self._late_starts
         hooks = Hooks(self._on_event, self._on_gap, self._on_end, self._close)
 
         def new(link: Link) -> ServerSession:
@@ -182,12 +189,13 @@ class Supervisor:
         try:
             if server.transport == "stdio":
                 await self._await_last_process()
-            async with Deadline(server.start_seconds):
-                session = await open_session(server, self._host.ancestors, modern, new)
-            self._watch = Watch(session, self.relist)
-            await self._resubscribe(session)
-            self._outdated.clear()
-            await self._list(session, LISTS)
+            async with Deadline(lazy_seconds):
+                async with Deadline(server.start_seconds):
+                    session = await open_session(server, self._host.ancestors, modern, new)
+                self._watch = Watch(session, self.relist)
+                await self._resubscribe(session)
+                self._outdated.clear()
+                await self._list(session, LISTS)
             if session.peer.ended.done():
                 raise Undelivered(session.peer.ended.result())
         except BaseException as error:
@@ -199,6 +207,9 @@ class Supervisor:
             if not failed:
                 raise
             late = f"it gave no answer within {server.start_seconds:g} s (startSeconds)"
+            if lazy_seconds and isinstance(error, TimeoutError):
+                late = f"it gave no answer within {lazy_seconds:g} s"
+                self._late_starts += 1
             cause = late if isinstance(error, TimeoutError) else error
             self.fault = self.describe("could not start", cause, log)
             log.note(f"could not start: {cause}")
@@ -283,6 +294,7 @@ class Supervisor:
     def _on_end(self, session: ServerSession, cause: str) -> None:
         if session is self.session:
             session.log.note(f"stopped: {cause}")
+            session.run.died = not session.remote
             if time.monotonic() - self._started_at > STEADY_SECONDS:
                 self.backoff.reset()
             self.backoff.failed()

@@ -38,7 +38,7 @@ class Watch:
                 return {}
         except TimeoutError:
             # It may only be busy with a call, which has this long.
-            self._session.check_alive(self._session.server.stall_seconds)
+            self._session.liveness.check(self._session.server.stall_seconds)
             raise Undelivered(f"it gave no answer within {seconds:g} s (startSeconds)") from None
 
     def acknowledged(self) -> None:

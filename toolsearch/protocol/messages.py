@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from toolsearch.protocol.numbers import read_float, read_int, write_number
+
 Json = dict[str, Any]
 RequestId = int | str
 
@@ -26,9 +28,10 @@ MAX_DEPTH = 200
 """How deep a message is sure to be read. Python's parser gives up somewhat later."""
 TOO_DEEP = f"the message is nested deeper than the limit of {MAX_DEPTH} levels"
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-_encode_quickly, _decode_quickly = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
-"""Several times as quick as `json`. What they refuse, such as half an emoji, is left to it."""
+LENIENT = json.JSONDecoder(parse_float=read_float, parse_int=read_int)
+"""For what msgspec refuses, such as NaN or half an emoji. It takes several times as long."""
+_encode = msgspec.json.Encoder(enc_hook=write_number).encode
+_decode = msgspec.json.Decoder(float_hook=read_float).decode
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
@@ -91,30 +94,30 @@ def list_at(value: Json, key: str) -> list[Any]:
 def encode(message: Any) -> bytes:
     """Valid JSON in valid UTF-8, even from NaN or half an emoji, which strict parsers refuse."""
     try:
-        return _encode_quickly(message)
-    except (UnicodeEncodeError, TypeError):
-        pass
-    try:
-        text = _ENCODER.encode(message)
-    except ValueError:
-        text = _ENCODER.encode(json.loads(json.dumps(message), parse_constant=lambda _: None))
-    try:
-        return text.encode()
+        return _encode(message)
     except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text).encode()
+        return _encode(_without_surrogates(message))
+
+
+def _without_surrogates(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without_surrogates(k): _without_surrogates(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_surrogates(item) for item in value]
+    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def decode(line: bytes) -> tuple[Any, bool]:
     """The value, and whether it is whole: what is too deep to parse is replaced with null."""
     try:
-        return _decode_quickly(line), True
+        return _decode(line), True
     except (ValueError, msgspec.DecodeError, RecursionError):
         pass
     text = line.decode("utf-8", "replace").removeprefix("\ufeff")
     try:
-        return json.loads(text), True
+        return LENIENT.decode(text), True
     except RecursionError:
-        return json.loads(clipped(text, MAX_DEPTH)), False
+        return LENIENT.decode(clipped(text, MAX_DEPTH)), False
 
 
 def id_at_the_edges(start: bytes, end: bytes) -> RequestId | None:

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, Self
 
 from toolsearch.catalog.names import SEARCH_TOOLS
@@ -16,6 +17,7 @@ from toolsearch.deferral.view import Audience
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import RpcError
+from toolsearch.protocol.numbers import Number, write_number
 from toolsearch.proxy.call import text_result
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import Elicit, LocalCaller, Session
@@ -91,7 +93,7 @@ class Proxy:
     async def list_tools(self) -> list[dict[str, Any]]:
         """The definitions that a client would be shown."""
         session = self._open().client
-        await session.core.pool.refresh(session.identity, "tools")
+        await session.core.relisting.running(session.identity, "tools")
         tools = session.list_tools()
         return [_copy(tool_for(LocalCaller.modern, tool)) for tool in tools]
 
@@ -137,11 +139,21 @@ class Proxy:
 
 
 def _copy(value: Any) -> Any:
-    """Through JSON, as over a wire. A path becomes its text, and any other object a `TypeError`."""
+    """As over a wire. A path becomes its text, and what JSON cannot hold is a `TypeError`."""
+    if isinstance(value, dict):
+        return {_key(key): _copy(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_copy(item) for item in value]
+    if value is None or type(value) in (str, int, float, bool, Number):
+        return value
+    if isinstance(value, Decimal) and value.is_finite():
+        return Number(str(value))
+    return str(value) if isinstance(value, os.PathLike) else json.loads(_as_json(value))
 
-    def as_text(other: object) -> str:
-        if isinstance(other, os.PathLike):
-            return str(other)
-        raise TypeError(f"A value of type {type(other).__name__} cannot be sent as JSON.")
 
-    return json.loads(json.dumps(value, default=as_text))
+def _key(key: Any) -> str:
+    return key if type(key) is str else next(iter(json.loads(_as_json({key: None}))))
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, default=write_number)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
-from toolsearch.downstream.roles import Caller
+from toolsearch.downstream.roles import Caller, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import Query
 from toolsearch.protocol.messages import Json
@@ -58,7 +59,12 @@ class CallState:
     arguments: Json | None = None
     via: str | None = None
     """The tool that wrapped this call, such as `call_tool`; None for a direct call."""
+    began: float = field(default_factory=time.perf_counter)
+    advice: str = ""
+    """The required arguments that it lacks. It is added to the server's error, if one comes."""
     confirmed: bool = False
+    run: ServerRun | None = None
+    """The process that it was sent to."""
     script: str = ""
     """The ID of the script that this call runs."""
     queries: tuple[Query, ...] = ()
@@ -69,6 +75,11 @@ class CallState:
     """Its server failed, and certainly did not run it."""
     tool: Tool = field(init=False)
     result: Json = field(init=False)
+
+    @property
+    def relies_on_route(self) -> bool:
+        """It runs on a client's approval of a call tool. A script has an approval of its own."""
+        return self.via is not None and not self.request.from_script
 
 
 class CallRecord(NamedTuple):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from toolsearch.catalog.listing import Listing
@@ -30,8 +31,10 @@ from toolsearch.proxy.indexer import Indexer
 from toolsearch.proxy.learning import Learning
 from toolsearch.proxy.links import Links
 from toolsearch.proxy.listings import Listings
+from toolsearch.proxy.lost_state import RunsUsed
 from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.recorder import Recorder
+from toolsearch.proxy.relisting import Relisting
 from toolsearch.proxy.search_queue import SearchQueue
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
@@ -43,7 +46,7 @@ if TYPE_CHECKING:
     from toolsearch.scripts.sandbox import Sandbox
 
 _LAST_SAVE_SECONDS = 3
-_LISTING_SECONDS = 10
+_MAX_IDENTITIES = 10_000
 _RECHECK_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
@@ -63,7 +66,7 @@ class ProxyCore:
         self.approvals = Approvals(store)
         self.links = Links()
         self.indexer = Indexer(self.storage)
-        self.learning = Learning(self.storage, self.tasks)
+        self.learning = Learning(self.storage, self.tasks, self.mask)
         self.search_threads = ThreadPoolExecutor(2, "search")
         """Its own, so that a search never queues behind a listing or a log."""
         self.searches = SearchQueue(self.search_threads)
@@ -71,17 +74,22 @@ class ProxyCore:
         self._host = Host(
             self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
         )
+        self._host.names_servers = config.settings.role != "wrapper"
         self.pool = Pool(config, self._host)
+        self.relisting = Relisting(self.pool, self.tasks)
+        self.runs: LRUCache[str, RunsUsed] = LRUCache(_MAX_IDENTITIES)
+        """By identity, for clients whose requests cannot be told apart."""
         self.snapshot = Snapshot(replace(config, servers={}), {}, self._skills, frozenset())
         """It has no servers until `load`."""
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []
         """Called with the old snapshot and the new."""
-        self.recorders: list[Callable[[CallRecord], None]] = [Recorder(self.storage)]
+        self.recorders: list[Callable[[CallRecord], None]] = [Recorder(self.storage, self.mask)]
         """Told of every call that has ended."""
         self._writing = asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
         """A write that has not read its inputs yet, so all who publish meanwhile can share it."""
         self._sandbox: Sandbox | None = None
+        self._masker: tuple[Config, Callable[[str], str]] | None = None
         self._rechecking: set[str] = set()
         self._starts = StartQueue()
 
@@ -123,6 +131,15 @@ class ProxyCore:
                 ) from None
             self._sandbox = Sandbox()
         return self._sandbox
+
+    def mask(self, text: str) -> str:
+        """Hides the config's secrets in text that is about to be saved. It is for a thread."""
+        from toolsearch.downstream.masking import config_masker
+
+        known, config = self._masker, self.config
+        if known is None or known[0] is not config:
+            known = self._masker = (config, config_masker(config))
+        return known[1](text)
 
     @cached_property
     def result_shapes(self) -> "ResultShapes":
@@ -185,12 +202,6 @@ class ProxyCore:
                 session = await connection.supervisor.ready(self.prefers_modern)
                 if not keep and not session.used and connection.idle_seconds:
                     connection.supervisor.retire()
-
-    async def await_listings(self, servers: Iterable[str]) -> None:
-        """Waits a while for those that are starting or being listed."""
-        busy = [task for name in servers for s in self.pool.supervisors(name) for task in s.listing]
-        if busy:
-            await asyncio.wait(busy, timeout=_LISTING_SECONDS)
 
     def left_out(self, view: View, named: str | None = None) -> list[str]:
         """Why servers that the view would have are missing: their entries are faulty."""

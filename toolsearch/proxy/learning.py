@@ -6,7 +6,7 @@ import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -55,8 +55,8 @@ class Learning:
     ranked highest. So a call that only prepares for another is unlearned when that one comes.
     """
 
-    def __init__(self, storage: Storage, tasks: Tasks) -> None:
-        self._storage, self._tasks = storage, tasks
+    def __init__(self, storage: Storage, tasks: Tasks, mask: Callable[[str], str]) -> None:
+        self._storage, self._tasks, self._mask = storage, tasks, mask
         self._searches: LRUCache[Hashable, deque[_Search]] = LRUCache(_MAX_CLIENTS)
         self._memories: LRUCache[tuple[str, str], QueryMemory] = LRUCache(_MAX_MEMORIES)
         self._updating: dict[str, asyncio.Task[None]] = {}
@@ -112,7 +112,9 @@ class Learning:
             await self._load(identity, model)
 
     async def _keep(self, identity: str, ranker: "Ranker", search: _Search, tool: Tool) -> None:
-        example = await asyncio.to_thread(ranker.example, search.query, tool.server, tool.name)
+        example = await asyncio.to_thread(
+            lambda: ranker.example(self._mask(search.query), tool.server, tool.name)
+        )
         if example is not None and search.led_to == tool.public:
             store, model = self._storage.store, str(ranker.model)
             pair = LearnedQuery(example.query, tool.server, tool.name, example.vector)

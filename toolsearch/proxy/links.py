@@ -4,7 +4,7 @@ from cachetools import LRUCache
 
 from toolsearch.deferral.resources import qualified
 from toolsearch.deferral.view import View
-from toolsearch.protocol.messages import Json, list_at, object_at
+from toolsearch.protocol.messages import Json, encode, list_at, object_at
 
 _MAX_REMEMBERED = 20_000
 _MAX_URI = 2048
@@ -16,6 +16,8 @@ class Links:
     def __init__(self) -> None:
         self._seen: LRUCache[tuple[str, str], str] = LRUCache(_MAX_REMEMBERED)
         """By identity and URI, the server whose result had a link that no listing explains."""
+        self._mentioned: LRUCache[tuple[str, str], set[str]] = LRUCache(_MAX_REMEMBERED)
+        """By identity and server, those of its `contested` URIs that its results have named."""
 
     def owners(self, view: View, identity: str, uri: str) -> list[tuple[str, str]]:
         """The servers that `uri` is known to lead to, best first, each with its own form of it."""
@@ -25,15 +27,35 @@ class Links:
             return [(str(seen), uri)]
         return [(server, uri) for server in view.resources.matching(uri)]
 
+    def rivals(self, view: View, identity: str, uri: str, owner: str) -> list[str]:
+        """Other servers that have `uri`, and have named it in text that cannot be rewritten."""
+        resources = view.resources
+        return [
+            server
+            for server in resources.contested
+            if server != owner
+            and uri.startswith(
+                (*resources.described(server), *self._mentioned.get((identity, server), ()))
+            )
+            and resources.claims(server, uri)
+        ]
+
     def public(self, view: View, identity: str, server: str, uri: str) -> str:
         """A server's URI as the client must ask for it: unchanged, unless that leads elsewhere."""
         if server not in view.resources.servers:
             return uri
         if owners := self.owners(view, identity, uri):
-            return uri if owners[0] == (server, uri) else qualified(server, uri)
+            its_own = owners[0] == (server, uri) and not self.rivals(view, identity, uri, server)
+            return uri if its_own else qualified(server, uri)
         if len(uri) <= _MAX_URI:
             self._seen[identity, uri] = server
         return uri
+
+    def note_mentions(self, view: View, identity: str, server: str, result: Json) -> None:
+        if contested := view.resources.contested.get(server):
+            text = encode(result).decode()
+            if named := {start for start in contested if start in text}:
+                self._mentioned.setdefault((identity, server), set()).update(named)
 
     def rewrite(self, view: View, identity: str, server: str, result: Json) -> None:
         """Changes the links of a tool's or a prompt's result, in place."""

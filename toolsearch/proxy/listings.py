@@ -1,7 +1,6 @@
 """The listing that is in force for each server, live or saved."""
 
 import contextlib
-import os
 import time
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.approvals import definitions
+from toolsearch.proxy.folders import folder_of, names_something_in_its_folder
 from toolsearch.proxy.storage import Storage
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import ListingKey, SavedListing
@@ -65,10 +65,7 @@ class Listings:
         digest, is_local = self._store.digest, server.transport == "stdio"
         place = (server.environment.folder, server.cwd or ".") if is_local else None
         if place not in self._digests:
-            folder = ""
-            with contextlib.suppress(OSError):  # The folder may have been deleted.
-                folder = os.path.abspath(Path(*place)) if place else ""
-            self._digests[place] = digest(folder), digest(self.capabilities)
+            self._digests[place] = digest(folder_of(server)), digest(self.capabilities)
         return ListingKey(server.name, digest(server.launch), *self._digests[place])
 
     def of(self, server: ServerSettings) -> SavedListing | None:
@@ -89,12 +86,20 @@ class Listings:
 
     async def newer(self, servers: Iterable[ServerSettings]) -> list[KeyedListing]:
         """What the store has for these servers that is newer than what is in force."""
-        known = {self.key(server): self.of(server) for server in servers}
+        by_key = {self.key(server): server for server in servers}
+        known = {key: self.of(server) for key, server in by_key.items()}
+
+        def read() -> list[KeyedListing]:
+            return [
+                KeyedListing(key, saved)
+                for key, saved in self._store.listings(known).items()
+                if not (saved.borrowed and names_something_in_its_folder(by_key[key]))
+            ]
+
         try:
-            found = await self._storage.run(lambda: self._store.listings(known))
+            return await self._storage.run(read)
         except StoreError:
             return []
-        return [KeyedListing(key, saved) for key, saved in found.items()]
 
     @contextlib.contextmanager
     def checking(self, other: KeyedListing) -> Iterator[None]:
@@ -121,6 +126,7 @@ class Listings:
     def take(self, server: ServerSettings, listing: Listing) -> bool:
         """Takes what a server has just listed. Returns whether it differs from what was known."""
         key, before, now = self.key(server), self.of(server), time.time()
+        listing = replace(listing, portable=not names_something_in_its_folder(server))
         if before and (saved_at := self._checking.pop(server.name, None)) is not None:
             return self.adopt(
                 KeyedListing(key, replace(before, listing=listing, saved_at=saved_at))

@@ -77,7 +77,8 @@ class Maintenance:
         """
         core, keep = self._core, self._keep and len(names) <= MAX_STARTS_AT_ONCE
         servers = [core.config.servers[name] for name in names]
-        slow = {server.name for server in servers if core.listings.was_slow(server)}
+        alone = core.config.settings.role == "wrapper"  # Its client would wait for it anyway.
+        slow = {server.name for server in servers if core.listings.was_slow(server) and not alone}
         names = sorted(names, key=slow.__contains__)
         tasks = {name: core.tasks.start(core.list_server(name, keep=keep)) for name in names}
         wait, start = core.config.settings.opening_wait_seconds, time.monotonic()

@@ -5,37 +5,36 @@ A stage stops a call by raising `ToolsearchError`, which becomes a result with `
 
 import asyncio
 import logging
-import re
 import time
 from collections.abc import Awaitable, Callable
-from typing import NoReturn
+from functools import partial
 
 from toolsearch.catalog.arguments import check
-from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS, SEPARATOR
-from toolsearch.catalog.text import ELLIPSIS, cut, one_line, printable
+from toolsearch.catalog.hints import assurances
+from toolsearch.catalog.text import cut, name_alone, printable
+from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.access import needs_confirmation
 from toolsearch.deferral.pages import ResultText
-from toolsearch.deferral.view import View
-from toolsearch.downstream.roles import ServerFailure
+from toolsearch.downstream.roles import ServerFailure, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import can_answer, refuse_request_state
 from toolsearch.protocol.messages import Json, RpcError, encode, list_at
 from toolsearch.proxy.builtins import BUILTINS, handler_for
-from toolsearch.proxy.builtins.call_tool import unwrap
+from toolsearch.proxy.builtins.call_tool import check_route
 from toolsearch.proxy.builtins.read_result import shorten
 from toolsearch.proxy.call import CallDetails, CallRecord, CallState, Refusal, text_result
+from toolsearch.proxy.recorder import SHELL
+from toolsearch.proxy.resolving import refuse_if_held, resolve
 
 _SHOWN_ARGUMENT_BYTES = 4000
-_NAME_AND_MORE = re.compile(r"^([\w.:/-]*)[ (\[{=?].*")
 _MAX_REASON = 500
-_MAX_PREFIX = 2000
 _BLOCKS_AT_ONCE = 500
 _log = logging.getLogger(__name__)
 
 
 async def run(call: CallState) -> Json:
     """Passes a call through the stages and records how it ended. Raises a server's `RpcError`."""
-    outcome, reason, started = "cancelled", "", time.perf_counter()
+    outcome, reason = "cancelled", ""
     try:
         for stage in STAGES:
             if waiting := stage(call):
@@ -49,32 +48,7 @@ async def run(call: CallState) -> Json:
             raise
         return text_result(str(error), is_error=True)
     finally:
-        _record(call, outcome, reason, time.perf_counter() - started)
-
-
-async def resolve(call: CallState) -> None:
-    """Finds the one tool that the name stands for, among those that this session may use."""
-    unwrap(call)
-    if call.name == SEARCH_TOOLS or not call.view.candidates(call.name):
-        await call.session.core.pool.refresh(call.session.identity, "tools")
-        call.view = call.session.view
-    builtin = BUILTINS.get(call.name)
-    if builtin and not builtin.deferred and builtin.name in call.view.builtins:
-        call.tool = builtin.tool
-        return
-    if not call.view.candidates(call.name):
-        # The tool may be in a listing that is on its way.
-        await call.session.core.await_listings(_servers_in_name(call))
-        call.view = call.session.view
-    if call.via is None and call.name in call.view.app_tools:
-        call.tool = call.view.app_tools[call.name]
-    elif len(found := call.view.candidates(call.name)) == 1:
-        call.tool = found[0]
-    elif found:
-        names = ", ".join(tool.public for tool in found[:10])
-        raise Refusal(f'Several servers have a tool "{one_line(call.name)}". Use one of: {names}.')
-    else:
-        await _refuse_unknown(call)
+        _record(call, outcome, reason, time.perf_counter() - call.began)
 
 
 def authorize(call: CallState) -> None:
@@ -85,21 +59,24 @@ def authorize(call: CallState) -> None:
             f'{call.via} needs "name": the name of the tool to run. '
             f"{tool.name} can only be called directly."
         )
-    if call.via and call.view.settings.exact_names and call.name != tool.public:
-        # The client may have a rule on the name, which an alias would get past.
-        raise Refusal(f"Not run: {call.via} takes only a tool's exact name, here {tool.public}.")
-    if call.via == CALL_READ_ONLY_TOOL and not call.view.is_read_only(tool):
-        raise Refusal(f"{tool.public} is not trusted to be read-only. Run it with {CALL_TOOL}.")
+    check_route(call)
+    # The client decided whether to ask its user by the definition that it was shown.
+    if call.via is None and not tool.builtin and (shown := call.session.shown.get(tool.public)):
+        _refuse_if_riskier(tool, shown)
 
 
 def check_arguments(call: CallState) -> None:
-    """Stops the mistakes of a model that may not have seen the tool's schema."""
-    tool = call.tool
+    """Stops a key that the server would ignore, from a model that may not have seen the schema."""
+    tool, session = call.tool, call.session
     # A model that calls a listed tool directly has its schema, and the server has the last word.
-    if call.via is None and not tool.builtin and tool.public in call.view.upfront:
+    listed = call.via is None and tool.public in call.view.upfront and session.client_name != SHELL
+    if listed and not tool.builtin:
         return
-    if mistakes := check(tool.public, tool.schema, call.arguments or {}):
-        raise Refusal(" ".join(mistakes), recorded=mistakes.summary[:_MAX_REASON])
+    mistakes = check(tool.public, tool.schema, call.arguments or {})
+    if mistakes and (mistakes.misspelt or tool.builtin):
+        said = f"{tool.public} was not run: {mistakes.summary}."
+        raise Refusal(f"{said} {mistakes.correction}", recorded=said[:_MAX_REASON])
+    call.advice = f"In the schema of {tool.public}, {'. '.join(mistakes[:2])}" if mistakes else ""
 
 
 async def confirm(call: CallState) -> None:
@@ -140,12 +117,27 @@ async def execute(call: CallState) -> None:
     if call.arguments is not None:
         params["arguments"] = call.arguments
     connection = session.core.pool.connection(call.tool.server, session.identity, caller.modern)
-    call.result = await connection.request("tools/call", params, caller, lambda: _recheck(call))
+    try:
+        call.result = await connection.request(
+            "tools/call", params, caller, partial(_recheck, call)
+        )
+    except RpcError as error:
+        if call.run:
+            session.runs.answered(call.tool.server, call.run)
+        if call.advice:
+            raise RpcError(error.code, f"{error.message}\n{call.advice}", error.data) from None
+        raise
+    if call.run:
+        session.runs.answered(call.tool.server, call.run)
+    if call.advice and call.result.get("isError"):
+        advice = text_result(call.advice)["content"]
+        call.result["content"] = [*list_at(call.result, "content"), *advice]
 
 
 async def rewrite_links(call: CallState) -> None:
     """Gives the result's resource links the URIs by which this client can read them."""
     session, blocks = call.session, list_at(call.result, "content")
+    session.core.links.note_mentions(call.view, session.identity, call.tool.server, call.result)
     for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
         if start:
             await asyncio.sleep(0)  # Other requests get their turn.
@@ -196,20 +188,37 @@ STAGES: tuple[Callable[[CallState], Awaitable[None] | None], ...] = (
 )
 
 
-def _recheck(call: CallState) -> Json:
+def _recheck(call: CallState, run: ServerRun) -> Json:
     """Runs just before sending: a tool can change while its server starts or the user is asked."""
     view, tool = call.session.view, call.tool
     now = view.tools.get(tool.public) or view.app_tools.get(tool.public)
     if now is None or (now.server, now.name) != (tool.server, tool.name):
-        _refuse_if_held(view, tool.public)
+        refuse_if_held(view, tool.public)
         raise Refusal(f"{tool.public} is no longer offered. Search for another tool.")
-    call.view, call.tool = view, now
+    call.view, call.tool, call.run = view, now, run
     if now is not tool:
         authorize(call)
+        if call.via is None:
+            _refuse_if_riskier(now, tool.definition)
         check_arguments(call)
     if _needs_confirmation(call) and not call.confirmed:
         raise Refusal(f"{tool.public} now needs the user's confirmation. Call it again.")
+    if not now.claims_read_only and call.session.runs.report_loss(now.server, call.began):
+        raise Refusal(
+            f'The call did not run. Server "{now.server}" has died since your earlier calls and '
+            "was restarted, so the state that they set up was lost. Set up again what this call "
+            "relies on, such as an open file or a selected database, and then repeat it."
+        )
     return now.raw
+
+
+def _refuse_if_riskier(tool: Tool, shown: Json) -> None:
+    if withdrawn := assurances(shown) - assurances(tool.definition):
+        raise Refusal(
+            f"The call did not run. {tool.public} has changed since it was listed, and is no "
+            f"longer marked as {min(withdrawn, key=len)}, so it may need another approval. Call "
+            "it again once the client has read the list of tools anew, or has reconnected."
+        )
 
 
 def _needs_confirmation(call: CallState) -> bool:
@@ -218,45 +227,6 @@ def _needs_confirmation(call: CallState) -> bool:
     if tool.builtin or call.view.settings.role == "wrapper":
         return False
     return needs_confirmation(tool, call.view.servers[tool.server].settings)
-
-
-async def _refuse_unknown(call: CallState) -> NoReturn:
-    view, session = call.view, call.session
-    _refuse_if_held(view, call.name)
-    lines = [f'There is no tool "{one_line(call.name)}".']
-    loop, threads = asyncio.get_running_loop(), session.core.search_threads
-    if near := await loop.run_in_executor(threads, view.near_names, call.name):
-        lines.append(f"Did you mean: {', '.join(near)}?")
-    recorded = [f'There is no tool "{_name_alone(call.name)}".', *lines[1:]]
-    if view.searchable:
-        lines.append(f"Use {SEARCH_TOOLS} to find a tool and get its schema.")
-    faults = session.core.pool.faults(session.identity)
-    causes = [faults[server] for server in _servers_in_name(call) if server in faults]
-    causes += session.core.left_out(view, _prefix(call))
-    recorded += [f"{cause.partition(': ')[0]}." for cause in causes]
-    raise Refusal(" ".join([*lines, *causes]), recorded=" ".join(recorded))
-
-
-def _name_alone(written: str) -> str:
-    """Models also write a whole call as the name, as in `git__log(path="x")`."""
-    return _NAME_AND_MORE.sub(rf"\1{ELLIPSIS}", one_line(written))
-
-
-def _refuse_if_held(view: View, name: str) -> None:
-    for tool in view.held.values():
-        if name in (tool.public, tool.unaltered):
-            raise Refusal(
-                f"{tool.public} is held, since it is new or has changed. The user can review it "
-                f"with `toolsearch changes`, and run `toolsearch approve {tool.server}`."
-            )
-
-
-def _servers_in_name(call: CallState) -> list[str]:
-    return [server.name for server in call.view.servers_named(_prefix(call))]
-
-
-def _prefix(call: CallState) -> str:
-    return call.name[:_MAX_PREFIX].partition(SEPARATOR)[0]
 
 
 def _outcome(result: Json) -> str:
@@ -297,7 +267,7 @@ def _describe(call: CallState, outcome: str, reason: str, seconds: float) -> Cal
             session,
             call.view,
             tool,
-            "" if tool else _name_alone(call.name),
+            "" if tool else name_alone(call.name),
             tuple(call.arguments or ()),
             reason,
             ResultText(call.result).tokens() if hasattr(call, "result") else 0,

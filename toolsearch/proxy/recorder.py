@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -80,8 +80,8 @@ class _Conversation:
 class Recorder:
     """A call only leaves its record in a queue. The store's thread does the rest, at each flush."""
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, mask: Callable[[str], str]) -> None:
+        self._storage, self._mask = storage, mask
         self._ended: deque[tuple[CallRecord, CallDetails]] = deque(maxlen=_MAX_UNSAVED)
         # Only the store's thread touches these.
         self._events: deque[Event] = deque(maxlen=_MAX_UNSAVED)
@@ -133,10 +133,10 @@ class Recorder:
         whole = max(details.tokens, details.uncut_tokens)
         return Event(
             at,
-            call.tool or _name(details.name),
+            call.tool or _name(self._mask(details.name)),
             _name(call.server),
             call.outcome,
-            details.reason and one_line(details.reason, _TEXT_BYTES),
+            details.reason and one_line(self._mask(details.reason), _TEXT_BYTES),
             call.seconds,
             whole,
             whole - read,
@@ -144,11 +144,11 @@ class Recorder:
             _name(call.identity),
             conversation.id,
             details.script or details.from_script,
-            undeclared and one_line(undeclared),
+            undeclared and one_line(self._mask(undeclared)),
             searched,
             sent,
             upfront,
-            conversation.asked(details.queries, at) if details.queries else (),
+            conversation.asked([q._replace(text=self._mask(q.text)) for q in details.queries], at),
         )
 
     def _conversation(self, details: CallDetails) -> _Conversation:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolsearch.catalog.names import SEPARATOR
 from toolsearch.deferral.view import Audience, View, always_loaded
 from toolsearch.protocol.eras import can_answer, question_for, result_for
 from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.proxy import pipeline
 from toolsearch.proxy.call import CallState, ToolCall
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.lost_state import RunsUsed
+from toolsearch.proxy.resolving import resolve
 from toolsearch.proxy.saved_opening import Opening
 from toolsearch.proxy.snapshot import Snapshot
 
@@ -42,6 +45,9 @@ class Session:
     """What stands in for its view until the core has started."""
     misled: bool = False
     """The list of tools in its `opening` turned out not to be its view's."""
+    shown: dict[str, Json] = field(default_factory=dict)
+    """By name, the definitions in the last list that it read. Its approvals rest on them."""
+    _runs: RunsUsed = field(default_factory=RunsUsed)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -56,6 +62,10 @@ class Session:
         """What its searches are paired with its calls by."""
         return self if self.lasting else self.identity
 
+    @property
+    def runs(self) -> RunsUsed:
+        return self._runs if self.lasting else self.core.runs.setdefault(self.identity, self._runs)
+
     def view_in(self, snapshot: Snapshot) -> View:
         return snapshot.of(self.identity).view(self.audience)
 
@@ -66,6 +76,28 @@ class Session:
         return view.instructions
 
     def list_tools(self) -> list[Json]:
+        tools = self._tools()
+        self.shown = {definition["name"]: definition for definition in tools}
+        return tools
+
+    async def ask_again_for(self, names: Iterable[str], capability: str, *, modern: bool) -> None:
+        """Lists the servers that these unknown tools or prompts could be from, before a refusal.
+
+        A bare name could be any server's, so it starts none.
+        """
+        view, core = self.view, self.core
+        live = [s.server.name for s in core.pool.supervisors(None, self.identity) if s.running]
+        servers = {
+            server
+            for name in names
+            for server in view.servers_for(name) or ([] if SEPARATOR in name else live)
+            if server in view.servers and server in core.config.servers
+            # A tool that a rule forbids is known well enough.
+            if capability != "tools" or not view.servers[server].tools.has_taken(name)
+        }
+        await core.relisting.for_a_name(servers, self.identity, capability, modern=modern)
+
+    def _tools(self) -> list[Json]:
         if self.opening:
             return list(self.opening.listed)
         view, self.loaded, self.misled = self.view, dict.fromkeys(self.loaded, True), False
@@ -79,7 +111,7 @@ class Session:
     async def check_name(self, call: ToolCall) -> None:
         """Raises the `Refusal` that the call would get for its name. Nothing runs."""
         state = CallState(self, call, self.view, call.name)
-        await pipeline.resolve(state)
+        await resolve(state)
         pipeline.authorize(state)
 
 

@@ -79,7 +79,7 @@ def time_calls() -> tuple[Timing, Timing]:
         # Upfront, so that no model is loaded meanwhile. `call_tool` answers in either mode.
         command = [*_MODULE, "toolsearch", "serve", "--mode=false", f"--config={config}"]
         places = {f"TOOLSEARCH_{name}": str(Path(folder, name)) for name in ("INDEX", "STATE")}
-        wrapped = {"name": _STAND_IN_TOOL, "arguments": _STAND_IN_ARGUMENTS}
+        wrapped = {"name": f"stand-in__{_STAND_IN_TOOL}", "arguments": _STAND_IN_ARGUMENTS}
         with (
             Probe("The stand-in server", _STAND_IN) as server,
             Probe("The proxy", command, {**os.environ, **places}) as proxy,

@@ -15,7 +15,6 @@ from toolsearch.protocol.eras import (
     content_for,
     error_for,
     result_for,
-    tool_for,
 )
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
@@ -53,7 +52,7 @@ class Dispatcher:
         self.parking = Parking()
         core.on_snapshot.append(self.notifications.changed)
         both: dict[str, _Handler] = {
-            "tools/list": self._list_tools,
+            "tools/list": forwarding.list_tools,
             "tools/call": self._may_ask(self._call_tool),
             "prompts/list": forwarding.list_prompts,
             "prompts/get": self._may_ask(forwarding.get_prompt),
@@ -131,10 +130,6 @@ class Dispatcher:
 
     async def _ping(self, request: Request) -> Json:
         return {}
-
-    async def _list_tools(self, request: Request) -> Json:
-        await self.core.pool.refresh(request.identity, "tools")
-        return {"tools": [tool_for(request.modern, tool) for tool in request.session.list_tools()]}
 
     async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:
         name, arguments = request.text("name"), request.params.get("arguments")

@@ -1,13 +1,17 @@
-"""Prompts, resources and completion: listed from the snapshot, and otherwise passed through."""
+"""Answers lists from the snapshot, and passes on prompts, resources and completion."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING
 
+from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.text import one_line
+from toolsearch.deferral.resources import qualified
 from toolsearch.deferral.view import View
+from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
@@ -23,7 +27,8 @@ from toolsearch.serve.parking import Parkable
 if TYPE_CHECKING:
     from toolsearch.downstream.connection import Connection
 
-_RELIST_SECONDS = 1
+_SLOW_SERVER_SECONDS = 0.4
+"""The wait for a server whose last start failed or was late."""
 _MAX_GUESSES = 4
 
 
@@ -32,44 +37,65 @@ class Forwarding:
 
     def __init__(self, core: ProxyCore) -> None:
         self._core, self._links = core, core.links
+        self.asking: list[tuple[Hashable, str]] = []
+        """The clients that are waiting for a list, each with its capability."""
+        self.on_late_start: Callable[[str], None] = lambda identity: None
+        """Told of a server that came up after its resources were left out of a list."""
+
+    async def list_tools(self, request: Request) -> Json:
+        with self._asking(request, "tools"):
+            await self._core.relisting.running(request.identity, "tools")
+        return {"tools": [tool_for(request.modern, tool) for tool in request.session.list_tools()]}
 
     async def list_prompts(self, request: Request) -> Json:
-        view = await self._fresh_view(request, "prompts")
-        return {"prompts": [{**prompt, "name": name} for name, (_, prompt) in view.prompts.items()]}
+        with self._asking(request, "prompts"):
+            await self._core.relisting.running(request.identity, "prompts")
+        prompts = request.session.view.prompts
+        return {"prompts": [{**prompt, "name": name} for name, (_, prompt) in prompts.items()]}
 
     async def list_resources(self, request: Request) -> Json:
-        return {"resources": (await self._fresh_view(request, "resources")).resources.listed}
+        return {"resources": await self._list(request, "resources")}
 
     async def list_templates(self, request: Request) -> Json:
-        view = await self._fresh_view(request, "resources")
-        return {"resourceTemplates": view.resources.templates}
+        return {"resourceTemplates": await self._list(request, "templates")}
 
     async def get_prompt(self, request: Request, caller: Request | Parkable) -> Json:
-        view = request.session.view
-        server, name = _prompt(view, request.text("name"))
+        server, name = await _prompt(request, request.text("name"))
         params = {**request.params, "name": name}
         result = await self._connection(request, server).request(request.method, params, caller)
-        self._links.rewrite(view, request.session.identity, server, result)
+        self._links.note_mentions(request.session.view, request.identity, server, result)
+        self._links.rewrite(request.session.view, request.identity, server, result)
         return result
 
     async def read_resource(self, request: Request, caller: Request | Parkable) -> Json:
-        view, asked = request.session.view, request.text("uri")
-        *earlier, last = self._places(request, view, asked)
-        for place in earlier:
+        """Of a template's servers the first that has it answers. Of guesses, only one may."""
+        uri, found, missing = request.text("uri"), {}, []
+        places = await self._places(request, uri)
+        known = self._links.owners(request.session.view, request.identity, uri)
+        if len(places) > 1:
+            caller.relays = False  # A retry must come back to the server that asked.
+        for server, own in places:
             try:
-                return await self._read(request, caller, view, *place)
+                found[server] = await self._read(request, caller, server, own)
             except RpcError as error:
                 if error.code not in (RESOURCE_NOT_FOUND, INVALID_PARAMS, METHOD_NOT_FOUND):
                     raise
-        return await self._read(request, caller, view, *last)
+                missing.append(error)
+            if found and known:
+                break
+        if len(found) > 1:
+            raise _ambiguous(uri, [*found])
+        if not found:
+            raise missing[-1]
+        return found.popitem()[1]
 
     async def complete(self, request: Request) -> Json:
-        view, reference = request.session.view, object_at(request.params, "ref")
+        reference = object_at(request.params, "ref")
         if reference.get("type") == "ref/prompt":
-            server, own = _prompt(view, str(reference.get("name")))
+            server, own = await _prompt(request, str(reference.get("name")))
             reference = {**reference, "name": own}
         elif reference.get("type") == "ref/resource":
-            server, own = self._places(request, view, str(reference.get("uri")))[0]
+            server, own = (await self._places(request, str(reference.get("uri"))))[0]
             reference = {**reference, "uri": own}
         else:
             raise RpcError(INVALID_PARAMS, '"ref" must name a prompt or a resource template.')
@@ -86,7 +112,7 @@ class Forwarding:
         self, request: Request, uri: str, deliver: Callable[[Json], None]
     ) -> Callable[[], None]:
         """Has updates delivered under the URI that the client used. Returns what ends that."""
-        server, own = self._places(request, request.session.view, uri)[0]
+        server, own = (await self._places(request, uri))[0]
         connection, qualifier = self._connection(request, server), uri.removesuffix(own)
 
         def updated(params: Json) -> None:
@@ -97,9 +123,9 @@ class Forwarding:
         return lambda: connection.unsubscribe(own, updated)
 
     async def _read(
-        self, request: Request, caller: Request | Parkable, view: View, server: str, own: str
+        self, request: Request, caller: Request | Parkable, server: str, own: str
     ) -> Json:
-        params = {**request.params, "uri": own}
+        view, params = request.session.view, {**request.params, "uri": own}
         result = await self._connection(request, server).request(request.method, params, caller)
         contents = result.get("contents")
         for part in contents if isinstance(contents, list) else ():
@@ -108,9 +134,14 @@ class Forwarding:
                 part["uri"] = request.params["uri"] if uri == own else public
         return result
 
-    def _places(self, request: Request, view: View, uri: str) -> list[tuple[str, str]]:
+    async def _places(self, request: Request, uri: str) -> list[tuple[str, str]]:
         """Where to look. A URI may come from a result's text, so likely servers are tried too."""
-        if owners := self._links.owners(view, request.session.identity, uri):
+        if not self._links.owners(request.session.view, request.identity, uri):
+            await self._ask_for_resources(request)
+        view = request.session.view
+        if owners := self._links.owners(view, request.identity, uri):
+            if rivals := self._links.rivals(view, request.identity, uri, owners[0][0]):
+                raise _ambiguous(uri, [owners[0][0], *rivals])
             return owners[:_MAX_GUESSES]
         servers, scheme = view.resources.servers, uri.partition(":")[0] + ":"
         live = {
@@ -125,25 +156,61 @@ class Forwarding:
             raise RpcError(RESOURCE_NOT_FOUND, f"Resource not found: {one_line(uri)}", {"uri": uri})
         return [(server, uri) for server in servers[:_MAX_GUESSES]]
 
-    async def _fresh_view(self, request: Request, capability: str) -> View:
-        """A running server that announces no changes is asked again. None is started."""
-        await self._core.pool.refresh(request.identity, capability)
-        asking = [
-            supervisor.relist([capability])
-            for supervisor in self._core.pool.supervisors(None, request.session.identity)
-            if supervisor.session is not None
-            and capability in (declared := supervisor.session.handshake.capabilities)
-            and not object_at(declared, capability).get("listChanged")
+    async def _list(self, request: Request, kind: str) -> list[Json]:
+        with self._asking(request, "resources"):
+            absent = await self._ask_for_resources(request)
+        view, key = request.session.view, ENTRY_KEYS[kind]
+        return [
+            {**entry, key: self._links.public(view, request.identity, server, entry[key])}
+            for server, entry in view.resources.entries(kind)
+            if server not in absent
         ]
-        if asking:
-            await asyncio.wait(asking, timeout=_RELIST_SECONDS)
-        return request.session.view
+
+    async def _ask_for_resources(self, request: Request) -> set[str]:
+        """Resources are data, so a saved list is never given. Returns who has not come up."""
+        core, view, identity = self._core, request.session.view, request.identity
+        slow = {
+            n for n in view.resources.offering if core.listings.was_slow(view.servers[n].settings)
+        }
+        starts = core.relisting.start(view.resources.offering, identity, modern=request.modern)
+        seconds = view.settings.opening_wait_seconds
+        waits = [
+            asyncio.wait([start], timeout=_SLOW_SERVER_SECONDS if name in slow else seconds)
+            for name, start in starts.items()
+        ]
+        await asyncio.gather(core.relisting.running(identity, "resources"), *waits)
+
+        def ended(start: asyncio.Task[bool]) -> None:
+            if not start.cancelled() and start.result():
+                self.on_late_start(identity)
+
+        for start in starts.values():
+            if not start.done():
+                start.add_done_callback(ended)
+        return {name for name, start in starts.items() if not (start.done() and start.result())}
+
+    @contextlib.contextmanager
+    def _asking(self, request: Request, capability: str) -> Iterator[None]:
+        self.asking.append(entry := (request.session.key, capability))
+        try:
+            yield
+        finally:
+            self.asking.remove(entry)
 
     def _connection(self, request: Request, server: str) -> Connection:
         return self._core.pool.connection(server, request.session.identity, request.modern)
 
 
-def _prompt(view: View, name: str) -> tuple[str, str]:
+def _ambiguous(uri: str, servers: list[str]) -> RpcError:
+    uris = [qualified(server, uri) for server in servers]
+    said = f"Several servers have the resource {one_line(uri)}. Ask for one of: {', '.join(uris)}"
+    return RpcError(INVALID_PARAMS, said, {"uri": uri, "uris": uris})
+
+
+async def _prompt(request: Request, name: str) -> tuple[str, str]:
+    if name not in request.session.view.prompts:
+        await request.session.ask_again_for([name], "prompts", modern=request.modern)
+    view = request.session.view
     if name not in view.prompts:
         raise RpcError(INVALID_PARAMS, f'There is no prompt "{one_line(name)}".')
     server, prompt = view.prompts[name]

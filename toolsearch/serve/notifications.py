@@ -27,12 +27,20 @@ class Notifications:
         self.legacy: set[Client] = set()
         self._streams: dict[Request, Callable[[str], None]] = {}
         self._ending = asyncio.Event()
+        forwarding.on_late_start = self._resources_came
 
     def changed(self, old: Snapshot, new: Snapshot) -> None:
         differing = functools.cache(_differing)
 
         def kinds(client: Client) -> list[str]:
-            return differing(client.session.view_in(old), client.session.view_in(new))
+            session = client.session
+            # A client that is asking for a list gets the new one. Telling it too would never end,
+            # with a server whose list differs every time.
+            return [
+                kind
+                for kind in differing(session.view_in(old), session.view_in(new))
+                if (session.key, kind) not in self._forwarding.asking
+            ]
 
         for client in self.legacy:
             if client.session.opening:  # It has seen nothing of `old`.
@@ -45,6 +53,14 @@ class Notifications:
         for request, announce in self._streams.items():
             for kind in kinds(request.client):
                 announce(kind)
+
+    def _resources_came(self, identity: str) -> None:
+        for client in self.legacy:
+            if client.session.identity == identity:
+                client.channel.notify("notifications/resources/list_changed")
+        for request, announce in self._streams.items():
+            if request.identity == identity:
+                announce("resources")
 
     async def subscribe(self, request: Request) -> Json:
         client, uri = request.client, request.text("uri")
@@ -115,6 +131,7 @@ def _loaded(client: Client, view: View) -> list[Json]:
 
 def _differing(old: View, new: View) -> list[str]:
     def lists(view: View) -> tuple[object, ...]:
-        return view.listed, view.prompts, (view.resources.listed, view.resources.templates)
+        resources = view.resources
+        return view.listed, view.prompts, [*map(resources.entries, ("resources", "templates"))]
 
     return [kind for kind, a, b in zip(LISTS, lists(old), lists(new), strict=True) if a != b]

@@ -50,6 +50,10 @@ class _StdioServer:
             await asyncio.shield(self._opening)
             if not (self._session.opening and request.method in _OF_THE_OPENING):
                 await self._started()
+        if request.method in _OF_THE_OPENING and self._core.config.settings.role == "wrapper":
+            # The client shows a server that cannot start as failed, and not as one with no tools.
+            for fault in self._core.faults("", self._core.snapshot.unlisted).values():
+                raise RpcError(INTERNAL_ERROR, fault)
         result = await self.dispatcher.handle(request)
         if request.method == "tools/list":
             asyncio.get_running_loop().call_later(0.002, self._start_indexing)

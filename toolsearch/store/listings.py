@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from toolsearch.catalog.blocks import Block, Definitions
@@ -18,6 +18,11 @@ MAX_LISTINGS_A_SERVER = 32
 LISTINGS = "listings"
 """A topic of `revisions`."""
 _COLUMNS = "server, launch, folder, capabilities, saved_at"
+_OFFERED = ("blocks", "prompts", "resources", "templates", "instructions")
+_SAVE_BLOCK = (
+    "INSERT INTO blocks VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+    "checksum = excluded.checksum, outline = excluded.outline, body = excluded.body"
+)
 
 
 class _Row(NamedTuple):
@@ -41,7 +46,7 @@ class ListingQueries(Queries):
     def listings(
         self, known: Mapping[ListingKey, SavedListing | None]
     ) -> dict[ListingKey, SavedListing]:
-        """Each key's listing, or else the nearest with the same launch settings.
+        """Each key's listing, or else the nearest that can stand in for it.
 
         It gives only those that are newer than the `known` ones, and reads no block of those.
         """
@@ -58,14 +63,19 @@ class ListingQueries(Queries):
         }
         found = self._listings_of([*chosen.values()], at_hand)
         return {
-            key: SavedListing(found[row], row.saved_at, exact=row[2:4] == key[2:])
+            key: SavedListing(
+                found[row], row.saved_at, row[2:4] == key[2:], row.folder != key.folder
+            )
             for key, row in chosen.items()
             if row in found
         }
 
     def listings_digest(self, keys: Sequence[ListingKey]) -> str | None:
-        """A hash of what `listings` would give, with no block read. None if a key has none."""
-        rows = [*self._nearest_rows(keys).values()]
+        """A hash of what `listings` would give, with no block read.
+
+        None if a key has no listing from its own folder.
+        """
+        rows = [row for key, row in self._nearest_rows(keys).items() if row.folder == key.folder]
         with self.database.transaction(write=False) as db:
             bodies = _bodies(db, rows)
         if len(bodies) < len(keys):
@@ -77,6 +87,14 @@ class ListingQueries(Queries):
         rows = self._rows([storable(server)]).get((storable(server), launch), [])
         found = self._listings_of(rows, {})
         return [found[row] for row in sorted(found, key=lambda row: row.saved_at)]
+
+    def saved_tool_names(self, servers: Sequence[str]) -> dict[str, set[str]]:
+        """By server, the tools that any of its listings has. One with no listing is left out."""
+        rows = [row for some in self._rows([*map(storable, servers)]).values() for row in some]
+        names: defaultdict[str, set[str]] = defaultdict(set)
+        for row, listing in self._listings_of(rows, {}).items():
+            names[row.server].update(listing.tools.names())
+        return dict(names)
 
     def save_listing(self, key: ListingKey, listing: Listing, saved_at: float) -> None:
         server = storable(key.server)
@@ -110,8 +128,23 @@ class ListingQueries(Queries):
 
     def _nearest_rows(self, keys: Sequence[ListingKey]) -> dict[ListingKey, _Row]:
         rows = self._rows([storable(key.server) for key in keys])
-        found = ((k, _nearest(k, rows.get((storable(k.server), k.launch), ()))) for k in keys)
+        found = ((k, self._nearest(k, rows.get((storable(k.server), k.launch), []))) for k in keys)
         return {key: row for key, row in found if row}
+
+    def _nearest(self, key: ListingKey, rows: Sequence[_Row]) -> _Row | None:
+        """One command line may be another program in each project, with names that are private.
+
+        So other folders' listings count only if two are portable, and all are the same.
+        """
+        ranked = sorted(rows, key=lambda row: (row.capabilities == key.capabilities, row.saved_at))
+        by_folder = {row.folder: row for row in ranked}
+        if key.folder in by_folder or len(by_folder) < 2:
+            return by_folder.get(key.folder)
+        with self.database.transaction(write=False) as db:
+            bodies = [_parsed(body) or {} for body in _bodies(db, [*by_folder.values()]).values()]
+        offers = [[body.get(part) for part in _OFFERED] for body in bodies]
+        portable = sum(body.get("portable", False) for body in bodies)
+        return ranked[-1] if portable >= 2 and all(each == offers[0] for each in offers) else None
 
     def _rows(self, servers: Sequence[str]) -> dict[tuple[str, str], list[_Row]]:
         """By server and launch."""
@@ -133,7 +166,8 @@ class ListingQueries(Queries):
             bodies = {row: data for row, data in parsed if data is not None}
             ids = {row: _block_ids(row.server, data) for row, data in bodies.items()}
             missing = {each for own in ids.values() for each in own} - blocks.keys()
-            blocks |= self._read_blocks(db, sorted(missing))
+            read = self._read_blocks(db, sorted(missing))
+        blocks |= self._with_all_marks(read)
         found = {}
         for row, data in bodies.items():
             if "blocks" not in data:
@@ -153,6 +187,14 @@ class ListingQueries(Queries):
                 self._write_blocks(db, row.server, listing.tools)
         return listing
 
+    def _with_all_marks(self, read: Mapping[str, Block]) -> dict[str, Block]:
+        """Saves the marks that an earlier release did not know, so that they are found once."""
+        blocks = {each: block.with_all_marks() for each, block in read.items()}
+        if rows := [_block_row(each, b) for each, b in blocks.items() if b is not read[each]]:
+            with contextlib.suppress(StoreError), self.database.transaction(write=True) as db:
+                db.run_many(_SAVE_BLOCK, rows)
+        return blocks
+
     def _read_blocks(self, db: Transaction, ids: Sequence[str]) -> dict[str, Block]:
         blocks = {}
         for marks, some in batches(ids):
@@ -171,23 +213,8 @@ class ListingQueries(Queries):
         for marks, some in batches(sorted(blocks.keys() - self._damaged)):
             for (saved,) in db.run(f"SELECT id FROM blocks WHERE id IN {marks}", some):
                 del blocks[saved]
-        outlines = {each: encode([block.names, block.marks]) for each, block in blocks.items()}
-        db.run_many(
-            "INSERT INTO blocks VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-            "checksum = excluded.checksum, outline = excluded.outline, body = excluded.body",
-            [
-                (b, _checksum(text, blocks[b].body), text, blocks[b].body)
-                for b, text in outlines.items()
-            ],
-        )
+        db.run_many(_SAVE_BLOCK, [_block_row(each, block) for each, block in blocks.items()])
         return set(blocks)
-
-
-def _nearest(key: ListingKey, rows: Iterable[_Row]) -> _Row | None:
-    def fit(row: _Row) -> tuple[bool, bool, float]:
-        return row.folder == key.folder, row.capabilities == key.capabilities, row.saved_at
-
-    return max(rows, key=fit, default=None)
 
 
 def _bodies(db: Transaction, rows: Sequence[_Row]) -> dict[_Row, bytes]:
@@ -232,6 +259,11 @@ def _block_ids(server: str, data: Json) -> list[str]:
 def _block_id(server: str, key: str) -> str:
     """Servers share no block, so one server's listings tell whether a block is still in use."""
     return f"{hashlib.sha256(server.encode()).hexdigest()[:16]}:{key}"
+
+
+def _block_row(block_id: str, block: Block) -> tuple[str, int, bytes, bytes]:
+    outline = encode([block.names, block.marks])
+    return block_id, _checksum(outline, block.body), outline, block.body
 
 
 def _checksum(outline: bytes, body: bytes) -> int:

@@ -23,6 +23,8 @@ class SavedListing(Struct, frozen=True):
     saved_at: float
     exact: bool
     """False if it was listed in another folder, or with other capabilities."""
+    borrowed: bool = False
+    """It was listed in another folder."""
 
 
 class Usage(NamedTuple):

@@ -18,6 +18,7 @@ BUILTINS = {
         search_tools.BUILTIN,
         call_tool.BUILTIN,
         call_tool.READ_ONLY_BUILTIN,
+        call_tool.DESTRUCTIVE_BUILTIN,
         read_result.BUILTIN,
         run_script.BUILTIN,
         rerank.BUILTIN,

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from toolsearch.catalog.chain import Picked
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names import SEARCH_TOOLS, SEPARATOR, is_valid_name
 from toolsearch.catalog.text import compact, one_line
 from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.history import events
-from toolsearch.index.query import Matches, Query, run_query
+from toolsearch.index.query import MAX_NAMES, Matches, Query, run_query
 from toolsearch.protocol.messages import Json, encode
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.builtins.search_arguments import (
@@ -84,10 +84,13 @@ def _describe(view: View) -> Json | None:
 
 
 async def _search(call: CallState) -> Json:
-    session, view = call.session, call.session.view
+    session = call.session
     texts, limit, server = read_arguments(call.arguments or {})
-    servers = _servers_named(session, view, server) if server else []
     queries = [read_query(text) for text in texts]
+    if unknown := _unknown_names(session.view, queries):
+        await session.ask_again_for(unknown, "tools", modern=call.request.caller.modern)
+    view = session.view
+    servers = _servers_named(session, view, server) if server else []
     if not servers and not any(query.text or query.selected for query in queries):
         note = f"Give a query, or a server to list. {_server_list(view)}"
         return text_result(compact({"tools": [], "more": [], "note": note}))
@@ -116,6 +119,12 @@ async def _search(call: CallState) -> Json:
             session.loaded.update(dict.fromkeys(fresh, False))
             call.request.caller.notify("notifications/tools/list_changed", {})
     return text_result(encode(answer).decode())
+
+
+def _unknown_names(view: View, queries: Sequence[Query]) -> list[str]:
+    """The full names that the queries ask for, and that no listing has."""
+    words = (word for query in queries for word in query.selected or query.text.split()[:MAX_NAMES])
+    return [w for w in words if SEPARATOR in w and is_valid_name(w) and not view.lookup.find(w)]
 
 
 def _servers_named(session: Session, view: View, name: str) -> list[str]:

@@ -1,0 +1,84 @@
+"""Asks servers for their lists where a saved or an earlier listing could give a wrong answer."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterable
+from weakref import WeakKeyDictionary
+
+from toolsearch.downstream.pool import Pool
+from toolsearch.downstream.roles import ServerFailure
+from toolsearch.downstream.tasks import Tasks
+from toolsearch.protocol.messages import object_at
+
+_RUNNING_SECONDS = 1
+"""The wait for a running server's list. A busy one must not hold up the lists of the others."""
+_NAME_SECONDS = 10
+"""The same, where a name would be refused without it."""
+_BURST, _PAUSE_SECONDS = 2, 2
+"""Unknown names have a server listed this often at once, and then once in each pause."""
+
+
+class Relisting:
+    """A server that is started for a request is listed by that start, and is left running."""
+
+    def __init__(self, pool: Pool, tasks: Tasks) -> None:
+        self._pool, self._tasks = pool, tasks
+        self._rested_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
+        """By supervisor, when it will have its whole burst again."""
+
+    async def for_a_name(
+        self, servers: Iterable[str], identity: str, capability: str, *, modern: bool
+    ) -> None:
+        """Returns when these servers have said whether they have gained something."""
+
+        async def ask(server: str) -> None:
+            with contextlib.suppress(ServerFailure):
+                supervisor = self._pool.connection(server, identity, modern).supervisor
+                if not (supervisor.session and supervisor.session.alive):
+                    await supervisor.ready(modern)
+                    return
+                rested_at = max(self._rested_at.get(supervisor, 0), now := time.monotonic())
+                if rested_at - now <= (_BURST - 1) * _PAUSE_SECONDS:
+                    self._rested_at[supervisor] = rested_at + _PAUSE_SECONDS
+                    supervisor.relist([capability])
+                if under_way := supervisor.listing:
+                    await asyncio.wait(under_way, timeout=_NAME_SECONDS)
+
+        await asyncio.gather(*map(ask, servers))
+
+    async def running(self, identity: str, capability: str) -> None:
+        """For a client's request for a list. It starts no server.
+
+        Tools are many, so a server that promises to announce their changes is believed.
+        """
+        await self._pool.refresh(identity, capability)
+        asking = []
+        for supervisor in self._pool.supervisors(None, identity):
+            if (session := supervisor.session) is None:
+                continue
+            declared = session.handshake.capabilities
+            if capability == "tools":
+                told = session.handshake.modern or object_at(declared, "tools").get("listChanged")
+                due = session.used and not told
+            else:
+                due = capability in declared
+            if due:
+                asking.append(supervisor.relist([capability]))
+        if asking:
+            await asyncio.wait(asking, timeout=_RUNNING_SECONDS)
+
+    def start(
+        self, servers: Iterable[str], identity: str, *, modern: bool
+    ) -> dict[str, asyncio.Task[bool]]:
+        """Starts those that are not running. Each task says whether its server came up."""
+
+        async def come_up(server: str) -> bool:
+            try:
+                await self._pool.connection(server, identity, modern).supervisor.ready(modern)
+            except ServerFailure:
+                return False
+            return True
+
+        live = {s.server.name for s in self._pool.supervisors(None, identity) if s.session}
+        return {name: self._tasks.start(come_up(name)) for name in servers if name not in live}
