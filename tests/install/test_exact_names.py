@@ -35,21 +35,10 @@ def test_with_exact_names_no_alias_reaches_the_server(shop):
 
 
 @pytest.mark.parametrize("case", GUARDS)
-def test_install_sets_it_where_it_sees_such_a_rule(home, case):
+def test_the_user_s_false_is_kept_with_a_warning_where_install_sees_such_a_rule(home, case):
     client = case.split()[0]
-    home.give(client, {"git": {"command": "git-server"}})
-    home.install(client)
-    assert not load_config().settings.exact_names
-    home.write(*GUARDS[case])
-    home.install(client)
-    assert load_config().settings.exact_names
-
-
-def test_an_allow_rule_sets_nothing_and_the_user_s_false_is_kept_with_a_warning(home):
-    home.write(".claude/settings.json", {"permissions": {"allow": [RULE], "deny": ["Bash(rm:*)"]}})
-    home.install("claude-code")
-    assert not load_config().settings.exact_names
-    home.write(*GUARDS["claude-code deny"])
     home.write(home.config, {"mcpServers": {}, "toolSearch": {"exactNames": False}})
-    assert "exactNames is false, so an alias" in home.run("install", "claude-code", "--yes").out
+    assert "exactNames" not in home.run("install", client, "--yes").out
+    home.write(*GUARDS[case])
+    assert "exactNames is false, so an alias" in home.run("install", client, "--yes").out
     assert not load_config().settings.exact_names

@@ -72,6 +72,13 @@ def test_an_ask_rule_becomes_confirm_tools_where_the_client_can_be_asked(home):
         (hook("*", **{"if": "mcp__git__push"}), {"git"}),
         (hook("", command="grep -q mcp__my_db__ && exit 2"), {"my.db"}),
         (hook("", "Stop", type="mcp_tool", server="git"), {"git"}),
+        (hook("git", "Elicitation"), {"git"}),
+        (hook("svn|git", "ElicitationResult"), {"git"}),
+        (hook(r"^my\..*", "Elicitation"), {"my.db"}),
+        (hook("", "Elicitation", command="""jq -e '.mcp_server_name == "git"'"""), {"git"}),
+        (hook("github", "Elicitation"), set()),
+        (hook("*", "Elicitation"), set()),
+        ({**hook("*", "Elicitation"), "permissions": {"ask": ["mcp__git__push"]}}, {"git"}),
         (hook("Edit|Write"), set()),
         (hook("Notebook.*"), set()),
         ({"permissions": {"deny": ["mcp__git__push(force:true)"]}}, {"git"}),
@@ -83,6 +90,22 @@ def test_a_guard_that_cannot_be_carried_keeps_its_server_in_place(home, guarded,
     stays = reasons(claude(home, guarded))
     assert set(stays) == held == set(home.servers("claude-code")) - {"toolsearch"}
     assert all("settings.json" in reason for reason in stays.values())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python3 ~/.claude/guard.py >> ~/calls",
+        '"$CLAUDE_PROJECT_DIR"/.claude/guard.py | tee ~/calls.log',
+        'sh "${HOME}/.claude/guard.py"',
+    ],
+)
+def test_a_hook_on_every_tool_holds_the_server_that_its_script_names(home, command):
+    home.write(".claude/guard.py", 'if call["tool_name"] == "mcp__git__push": exit(2)')
+    for log in ("calls", "calls.log"):
+        home.write(log, "mcp__my_db__query")
+    [(held, reason)] = reasons(claude(home, hook("*", command=command))).items()
+    assert (held, "guard.py names mcp__git__push" in reason) == ("git", True)
 
 
 def test_a_pattern_holds_a_server_whose_tools_are_unknown(home):

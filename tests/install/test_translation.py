@@ -116,7 +116,10 @@ def test_an_entry_is_translated_into_one_that_the_proxy_accepts(home, case):
     client, (native, expected) = case.split()[0], MOVES[case]
     home.give(client, {"s": native})
     home.install(client)
-    assert home.entries() == {"s": {**expected, "clients": [client]}}
+    [entry] = home.entries().values()
+    if entry.pop("trustedBy", None):
+        del entry["trustReadOnly"]
+    assert entry == {**expected, "clients": [client]}
     environment = Environment(variables=dict.fromkeys([*"AIT", "HOME"], "x"))
     assert load_config([home.config], environment=environment).problems == {}
 

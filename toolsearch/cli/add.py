@@ -10,6 +10,7 @@ import click
 from toolsearch.catalog.text import counted
 from toolsearch.cli.common import config_of, say
 from toolsearch.cli.options import config_option, index_option
+from toolsearch.cli.prompts import tracked_option
 from toolsearch.cli.reports import remarks
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.add_remove import add_server
@@ -38,6 +39,7 @@ class _Add(click.Command):
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="For a URL. Repeatable.")
 @click.option("--no-check", is_flag=True, help="Do not start the server to see that it works.")
+@tracked_option
 @config_option
 @index_option
 def command(
@@ -46,6 +48,7 @@ def command(
     env: tuple[str, ...],
     header: tuple[str, ...],
     no_check: bool,
+    tracked: bool,
     files: tuple[Path, ...],
     index: str | None,
 ) -> None:
@@ -55,7 +58,7 @@ def command(
     """
     entry = _entry(words, env, header)
     path = config_files(files)[-1]
-    notes = add_server(path, name, entry)
+    notes = add_server(path, name, entry, tracked=tracked)
     say("\n".join([f"Added {name} to {path}.", *notes]))
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):

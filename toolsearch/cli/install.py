@@ -40,7 +40,7 @@ from toolsearch.install.scopes import direct_names, readable_servers
     help="For Claude Code and Codex: each server keeps its entry and its tools' names.",
 )
 @click.option("--login", is_flag=True, help="Log in to servers that need it, without asking.")
-@click.option("--tracked", is_flag=True, help="Rewrite files that git tracks, too.")
+@prompts.tracked_option
 @click.option("--print", "snippet", is_flag=True, help="Only print the entry, for any client.")
 @config_option
 @index_option
@@ -132,6 +132,8 @@ def _install(
             ending.append(f"Backups are in {change.journal.backup_folder}.")
     report = summary.plan_json(plan, change, saved, trial.failures)
     conclude(ending, as_json, {**report, "applied": applied})
+    if change.unfinished and not dry_run:
+        raise ToolsearchError(" ".join(change.unfinished))
     if not (dry_run or change.registrations) and any(part.stays for part in plan.scopes):
         raise ToolsearchError("No server could move, so the proxy was not registered.")
 

@@ -84,7 +84,7 @@ def _undo_single_proxy(request: InstallOptions) -> StagedUninstall | None:
     """A proxy that was registered by hand is left alone, since its servers would go with it."""
     if not Journal.load(request.client.name).scopes:
         return None
-    return uninstall.stage(request.client, request.places, request.scope)
+    return uninstall.stage(request.client, request.places, request.scope, tracked=request.tracked)
 
 
 def _try(request: InstallOptions, wraps: Collection[Wrap], index: str, *, yes: bool) -> _Trial:

@@ -15,6 +15,7 @@ scope_option = click.option(
     help="Only the user's servers, or only this project's.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+tracked_option = click.option("--tracked", is_flag=True, help="Rewrite files that git tracks, too.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change, and stop.")
 
 

@@ -13,6 +13,7 @@ from toolsearch.cli.reports import as_document, remarks
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.add_remove import hint_if_elsewhere
+from toolsearch.install.routes import uncovered_routes
 from toolsearch.install.scopes import servers_outside
 from toolsearch.proxy.survey import ServerReport, Survey, survey
 
@@ -53,15 +54,18 @@ def command(
         _show_one(look(only=[server], embed=False), server, as_json)
         sys.exit(2 if server in config.problems else 0)
     found = look(on_embedded=_few)
-    outside = servers_outside(Path.cwd())
+    outside, uncovered = servers_outside(Path.cwd()), uncovered_routes(Path.cwd())
     if as_json:
-        say_json(as_document(found) | {"outside": outside})
+        say_json(as_document(found) | {"outside": outside, "uncoveredRoutes": uncovered})
     else:
         _show(found)
         for name, servers in outside.items():
             if servers:
                 listed = ", ".join(map(one_line, servers))
                 say(f"Outside the proxy, in {name}: {listed}. See `toolsearch install {name}`.")
+        for name, gaps in uncovered.items():
+            for gap in gaps:
+                say(f"{gap}. Run `toolsearch install {name}`.")
     sys.exit(2 if config.problems else 0)
 
 

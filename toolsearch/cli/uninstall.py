@@ -1,5 +1,6 @@
 """`toolsearch uninstall`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,6 +19,7 @@ from toolsearch.install.proxy_config import edit_lock
 @prompts.scope_option
 @prompts.yes_option
 @prompts.dry_run_option
+@prompts.tracked_option
 @config_option
 @index_option
 @json_option
@@ -26,6 +28,7 @@ def command(
     scope: str | None,
     yes: bool,
     dry_run: bool,
+    tracked: bool,
     files: tuple[Path, ...],
     index: str | None,
     as_json: bool,
@@ -36,7 +39,7 @@ def command(
     # One scope may have wrappers, and another the single proxy.
     stagers = [keep_names.stage_undo]
     if not uninstall.has_only_wrappers(client):
-        stagers.append(uninstall.stage)
+        stagers.append(partial(uninstall.stage, tracked=tracked))
     parts = [part for stage in stagers if (part := stage(client, places, scope))]
     if not parts:
         where = f" in the {scope} scope" if scope else ""

@@ -77,7 +77,7 @@ def load_config(
                 raise entry.error("", cause)
             if "envFile" in entry.data and (env_file := env_file_of(entry)):
                 env_files.append(env_file)
-            server = read_server(name, entry, settings)
+            server = read_server(name, entry, settings, client)
             if starts_itself(server, paths):
                 raise entry.error("", "is toolsearch itself, so it is left out. Remove the entry")
             servers[name] = server

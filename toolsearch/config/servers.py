@@ -72,7 +72,9 @@ def env_file_of(entry: Section) -> Path | None:
     return beside if os.path.exists(beside) or not os.path.exists(here) else here
 
 
-def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings:
+def read_server(
+    name: str, entry: Section, defaults: Settings, client: str | None = None
+) -> ServerSettings:
     """Only the keys that the entry has are looked at, since a config may have thousands."""
     fields = _read_launch(entry)
     fields["hold_changes"] = defaults.hold_changes
@@ -82,6 +84,8 @@ def read_server(name: str, entry: Section, defaults: Settings) -> ServerSettings
         given = (key for key, value in entry.data.items() if value is not None)
         for reader in dict.fromkeys(_READERS[key] for key in given if key in _READERS):
             fields |= reader(entry)
+        if (trusting := entry.globs("trustedBy")) is not None and client not in trusting:
+            fields["trust_read_only"] = ()
         # Beside a type, a key such as `transport_type` is another client's, and no slip.
         entry.reject_misspelt(_FOREIGN, _KNOWN_WITH_TYPE if entry.data.get("type") else _KNOWN)
     expander = entry.expander

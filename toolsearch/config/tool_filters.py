@@ -36,7 +36,7 @@ def read_filters(entry: Section) -> dict[str, Globs]:
         denied += [name] * (options.get("enabled") is False)
         confirmed += [name] * (options.get("approval_mode") not in _UNASKED)
     return {
-        "allow_tools": reduce(_in_both, allowing.values(), EVERYTHING),
+        "allow_tools": reduce(allowed_by_both, allowing.values(), EVERYTHING),
         "deny_tools": tuple(denied),
         "confirm_tools": tuple(confirmed),
     }
@@ -62,8 +62,8 @@ def _has_patterns(globs: frozenset[str]) -> bool:
     return "*" not in globs and any(glob.escape(item) != item for item in globs)
 
 
-def _in_both(first: Globs, second: Globs) -> Globs:
-    """Exact, since at most one of two different lists has patterns."""
+def allowed_by_both(first: Globs, second: Globs) -> Globs:
+    """Exact, unless two different lists both have patterns. Then it may allow less."""
     if "*" in first or "*" in second:
         return second if "*" in first else first
     return tuple(

@@ -19,10 +19,17 @@ from toolsearch.install.dialect import PLACES
 from toolsearch.install.edit import disk
 from toolsearch.install.edit.document import Document, Table
 from toolsearch.install.journal import Journal
-from toolsearch.install.proxy_config import CLIENTS_KEY, add_entry, edit_lock, entries, keys_of
+from toolsearch.install.proxy_config import (
+    CLIENTS_KEY,
+    add_entry,
+    edit_lock,
+    entries,
+    keys_of,
+    possible_secrets,
+)
 
 
-def add_server(path: Path, name: str, entry: Table) -> list[str]:
+def add_server(path: Path, name: str, entry: Table, *, tracked: bool = False) -> list[str]:
     """Adds the entry, and returns notes on what else the user has to do."""
     if not name.strip():
         raise ConfigError("The server's name is empty. Give one, such as github.")
@@ -38,7 +45,10 @@ def add_server(path: Path, name: str, entry: Table) -> list[str]:
                 f'{path}: has a server "{name}" already. Choose another name, or remove it first.'
             )
         disk.require_writable(path)
-        disk.save(add_entry(config, name, entry, None))
+        if possible_secrets(entry) and not tracked:
+            disk.require_untracked(path)
+        # Any argument or URL may be a secret, whatever it looks like.
+        disk.save(add_entry(config, name, entry, None), private=True)
     notes = []
     for client in CLIENTS.values():
         configs = _configs_of(client.name)

@@ -1,19 +1,31 @@
 """Works out which of a server's tools a rule in a client speaks of."""
 
+import contextlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from toolsearch.install.client_files import list_at, pairs_at, value_at
+from toolsearch.install.dialect import each_string
 
 _TOOL_EVENTS = re.compile(r"(Pre|Post)ToolUse.*|Permission.*|(Before|After)Tool")
+_SERVER_EVENTS = re.compile(r"Elicitation.*")
+"""Their matchers are over the names of servers."""
 _NAME_LIST = re.compile(r"[\w\s,|-]+", re.ASCII)
 _MENTION = re.compile(r"\bmcp__?[A-Za-z0-9][\w-]*", re.ASCII)
+_SCRIPT_BYTES = 200_000
+_DATA = (".log", ".jsonl", ".txt")
+"""A hook's log names every tool that was ever called."""
+_CALL_TOOL = re.compile(r"(toolsearch__?)call_tool\b")
+
+TOOL, TOOL_IN_CLIENT = "\0tool", "\0name"
+"""In a `RuleCopy`, these stand for a tool of the proxy's, and for the client's name for it."""
 
 
 class Effect(Enum):
@@ -29,6 +41,25 @@ class Effect(Enum):
 
 
 @dataclass(frozen=True)
+class RuleCopy:
+    """How a guard is written again, for another tool of the proxy's."""
+
+    paths: tuple[Path, ...]
+    """The files that it can go into, the best first."""
+    keys: tuple[str, ...]
+    value: Any
+    in_list: bool = True
+    """Whether `value` joins the list at `keys`."""
+    caveat: str = ""
+
+    def for_tool(self, tool: str, name_in_client: str) -> "RuleCopy":
+        def fill(text: str) -> str:
+            return text.replace(TOOL, tool).replace(TOOL_IN_CLIENT, name_in_client)
+
+        return replace(self, keys=tuple(map(fill, self.keys)), value=each_string(self.value, fill))
+
+
+@dataclass(frozen=True)
 class Guard:
     """One rule, hook matcher or switch in a client's settings."""
 
@@ -41,13 +72,16 @@ class Guard:
     """A glob over the client's names for tools; with `server`, over the server's own."""
     is_regex: bool = False
     server: str | None = None
-    """A glob over the names of servers."""
+    """A glob over the names of servers. With `is_regex`, an expression over them."""
     rank: float = 0
     """Where a grant can overrule a restriction, the higher rank wins."""
     may_be_built_in: bool = False
     """A bare name, which is carried only to a server that may have such a tool."""
     on_arguments: bool = False
     """It has a pattern over a call's arguments, which `text` does not show."""
+    condition: str = field(default="", compare=False)
+    """All else that decides when it applies and what it does, such as a hook's commands."""
+    copy: RuleCopy | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.text} in {self.source}"
@@ -73,9 +107,16 @@ class GuardedServer:
         """`mcp__a__b` is a tool of the server `a`, and also all of a server called `a__b`."""
         return guard.names.startswith("mcp__") and f"{guard.names}__" == self.prefix
 
+    def is_server_of(self, guard: Guard) -> bool:
+        if guard.server is None:
+            return False
+        return (
+            _search(guard.server, self.name) if guard.is_regex else _glob(self.name, guard.server)
+        )
+
     def is_covered(self, guard: Guard, tool: str) -> bool:
         if guard.server is not None:
-            return _glob(self.name, guard.server) and _glob(tool, guard.names)
+            return self.is_server_of(guard) and _glob(tool, guard.names)
         if self.is_named_whole(guard):
             return True
         shown = self.tool_name(self.name, tool)
@@ -83,7 +124,7 @@ class GuardedServer:
 
     def globs(self, guard: Guard) -> list[str]:
         """The guard as globs over the server's own names, tools yet to come included."""
-        if self.is_named_whole(guard):
+        if self.is_named_whole(guard) or (guard.is_regex and self.is_server_of(guard)):
             globs = ["*"]
         elif guard.is_regex or (guard.may_be_built_in and self.tools is not None):
             globs = []
@@ -102,7 +143,7 @@ class GuardedServer:
     def could_apply(self, guard: Guard) -> bool:
         """Whether it covers a tool that the server has, or might come to have."""
         return bool(self.globs(guard)) or (
-            guard.is_regex and _fits_prefix(guard.names, self.prefix)
+            guard.is_regex and guard.server is None and _fits_prefix(guard.names, self.prefix)
         )
 
     def applies(self, guard: Guard) -> bool:
@@ -111,6 +152,7 @@ class GuardedServer:
             return True
         has_own_prefix = self.prefix != self.tool_name("", "")
         named = guard.server == self.name or (has_own_prefix and self.prefix[:-1] in guard.names)
+        named = named or (guard.is_regex and self.is_server_of(guard))
         return (named or self.tools is None) and self.could_apply(guard)
 
 
@@ -162,27 +204,74 @@ def _fits_prefix(regex: str, prefix: str) -> bool:
     return _search(regex, prefix)
 
 
-def hook_guards(hooks: Any, source: Path, *, exact_lists: bool = True) -> Guards:
+def hook_guards(
+    hooks: Any, source: Path, copies_in: tuple[Path, ...] = (), *, exact_lists: bool = True
+) -> Guards:
     """With `exact_lists`, a matcher such as `Edit|Write` is whole names, not an expression."""
     for event, groups in pairs_at(hooks):
-        kind = f"{event} hook"
         for group in list_at(groups):
-            handlers = list_at(group, "hooks")
+            handlers, matcher = list_at(group, "hooks"), str(value_at(group, "matcher") or "*")
+            hook = Guard(Effect.HOLD, f"{event} hook", matcher, source)
+            names = _NAME_LIST.fullmatch(matcher) and exact_lists and re.findall(r"[\w-]+", matcher)
             for handler in handlers:
                 if value_at(handler, "type") == "mcp_tool":
                     server = str(value_at(handler, "server"))
-                    yield Guard(Effect.HOLD, kind, f"that calls {server}", source, server=server)
-            if not _TOOL_EVENTS.fullmatch(event):
-                continue
-            matcher = str(value_at(group, "matcher") or "*")
-            if matcher == "*":
-                yield Guard(Effect.HOLD, kind, matcher, source)
-            elif exact_lists and _NAME_LIST.fullmatch(matcher):
-                for name in re.findall(r"[\w-]+", matcher):
-                    # A server's bare name is meant for all its tools, as in a permission rule.
-                    yield Guard(Effect.HOLD, kind, name, source, name)
-            else:
-                yield Guard(Effect.HOLD, kind, matcher, source, matcher, is_regex=True)
-            # A hook on every tool may pick one out by name, in its `if` or in its command.
-            for name in _MENTION.findall(json.dumps(handlers, default=str)):
-                yield Guard(Effect.HOLD, kind, f"that names {name}", source, f"{name}*")
+                    yield replace(hook, text=f"that calls {server}", server=server)
+            if _SERVER_EVENTS.fullmatch(event):
+                yield from _server_hook_guards(hook, names or (), handlers)
+            elif _TOOL_EVENTS.fullmatch(event):
+                copy = RuleCopy(copies_in, ("hooks", event), group)
+                yield from _tool_hook_guards(hook, names or (), handlers, copy)
+
+
+def _server_hook_guards(hook: Guard, names: Sequence[str], handlers: list[Any]) -> Guards:
+    if names:
+        yield from (replace(hook, text=name, server=name) for name in names)
+        return
+    yield replace(hook, server=".*" if hook.text == "*" else hook.text, is_regex=True)
+    # A hook on every server may pick one out by name, in its command.
+    for handler in handlers:
+        for word in re.findall(r"[\w.-]+", str(value_at(handler, "command") or "")):
+            yield replace(hook, text=f"that names {word}", server=word)
+
+
+def _tool_hook_guards(
+    hook: Guard, names: Sequence[str], handlers: list[Any], copy: RuleCopy
+) -> Guards:
+    def running(some: list[Any], condition: Any) -> Guard:
+        renamed = each_string(some, lambda text: _CALL_TOOL.sub(lambda m: m[1] + TOOL, text))
+        group = {**dict(pairs_at(copy.value)), "matcher": TOOL_IN_CLIENT, "hooks": renamed}
+        return replace(hook, condition=str(condition), copy=replace(copy, value=group))
+
+    whole = running(handlers, handlers)
+    if names:
+        # A server's bare name is meant for all its tools, as in a permission rule.
+        yield from (replace(whole, text=name, names=name) for name in names)
+    else:
+        yield replace(whole, names=hook.text, is_regex=hook.text != "*")
+    # A hook on every tool may pick one out by name, in its `if` or in its command.
+    for handler in handlers:
+        for name in _MENTION.findall(json.dumps(handler, default=str)):
+            yield replace(running([handler], handler), text=f"that names {name}", names=f"{name}*")
+        for script, text in _scripts(handler, hook.source):
+            for name in dict.fromkeys(_MENTION.findall(text)):
+                said = f"whose script {script} names {name}"
+                yield replace(hook, text=said, names=f"{name}*", condition=str(script))
+
+
+def _scripts(handler: Any, source: Path) -> Iterator[tuple[Path, str]]:
+    """The text files that a hook's command names, each with its text."""
+    line = " ".join(map(str, [*list_at(handler, "command"), *list_at(handler, "args")]))
+    line = re.sub(r""">>?\s*(?:"[^"]*"|'[^']*'|[^\s;&|])+""", "", line)
+    for quoted in re.findall(r"""(?:"[^"]*"|'[^']*'|[^\s"';&|<>])+""", line):
+        word = re.sub(r"""^["']?\$\{?\w+_(DIR|ROOT)\}?["']?/|["']""", "", quoted)
+        word = os.path.expanduser(re.sub(r"^\$\{?HOME\}?", "~", word))
+        # The folder of the project or the plugin that has the hook, and the working folder.
+        for path in dict.fromkeys([source.parent.parent / word, Path(word).absolute()]):
+            with contextlib.suppress(OSError, ValueError):
+                if (
+                    path.suffix not in _DATA
+                    and path.is_file()
+                    and path.stat().st_size < _SCRIPT_BYTES
+                ):
+                    yield path, path.read_text("utf-8", "replace")

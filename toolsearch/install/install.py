@@ -10,17 +10,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from toolsearch.catalog.names import CALL_READ_ONLY_TOOL
 from toolsearch.config.environment import PROCESS
-from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import Site, value_at
 from toolsearch.install.clients.base import PROXY
 from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Table
+from toolsearch.install.edit.document import Document, Drafts, Table
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.plan import Plan, ScopePlan
 from toolsearch.install.proxy_config import SERVERS, served
 from toolsearch.install.registration import is_temporary, launch, registration, split_options
+from toolsearch.install.routes import RouteRules, close_gaps
 from toolsearch.install.scopes import servers_in
+from toolsearch.install.trust import with_trust
 
 
 @dataclass(frozen=True)
@@ -33,21 +36,12 @@ class StagedInstall:
     """Only those that change, in the order of writing."""
     registrations: tuple[tuple[Site, Table], ...]
     notes: tuple[str, ...]
+    unfinished: tuple[str, ...] = ()
+    """Rules on `call_tool` that the user has to copy by hand."""
 
     @property
     def is_empty(self) -> bool:
         return not (self.configs or self.client_files)
-
-
-class Drafts(dict[Path, Document]):
-    """Files with their pending edits. Two sites may be in one file."""
-
-    def __missing__(self, path: Path) -> Document:
-        self[path] = Document.read(path)
-        return self[path]
-
-    def changed(self) -> tuple[Document, ...]:
-        return tuple(document for document in self.values() if document.changed)
 
 
 def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
@@ -56,6 +50,9 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
     journal = Journal.load(client.name)
     configs, files = Drafts({part.config.path: part.config for part in plan.scopes}), Drafts()
     registrations, notes = [], []
+    rules = RouteRules(client, plan.request.places, journal)
+    # Behind a rule or hook on `call_tool`, the client did not run reads unasked.
+    reads_ran_unasked = not any(rules.missing(CALL_READ_ONLY_TOOL))
     for part in plan.scopes:
         servers = served((configs[path] for path in part.before.configs), client.name)
         site = _proxy_site(plan, part, has_servers=bool(servers))
@@ -70,8 +67,9 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
         for move in part.moves:
             file, keys = files[move.found.site.path], (*move.found.site.keys, move.found.name)
             found = move.found
+            text, tracked = file.source(keys), plan.request.tracked and disk.is_tracked(file.path)
             moved = MovedServer(
-                found.name, found.site, found.native, file.source(keys), move.name, move.entry
+                found.name, found.site, found.native, text, move.name, move.translated, tracked
             )
             others = [other for other in installed.servers if other.our_name != move.name]
             installed = replace(installed, servers=(*others, moved))
@@ -80,15 +78,27 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
         for path in installed.configs:
             if not configs[path].text.strip():
                 configs[path] = configs[path].put((SERVERS,), {})
-        notes += _require_exact_names(plan, installed, configs)
+        if reads_ran_unasked:
+            notes += _trust_reads(plan, installed, configs)
+        notes += _warn_of_aliases(plan, installed, configs)
         journal = journal.with_scope(installed)
         registrations.append((site, native))
         if is_temporary(entry["command"]):
             notes.append(
                 f"{entry['command']} is in a cache. Install toolsearch to stay, and rerun this."
             )
-    change = StagedInstall(journal, configs.changed(), files.changed(), tuple(registrations), ())
-    return replace(change, notes=(*dict.fromkeys(notes), *_check(plan, change)))
+    in_use = [
+        path
+        for scope in (*journal.scopes, *(p.before for p in plan.scopes))
+        for path in scope.configs
+    ]
+    gaps = rules.gaps(configs[path] for path in in_use)
+    copied, said, unfinished = close_gaps(gaps, files, tracked=plan.request.tracked)
+    journal = replace(journal, rules=(*journal.rules, *copied))
+    change = StagedInstall(
+        journal, configs.changed(), files.changed(), tuple(registrations), (), tuple(unfinished)
+    )
+    return replace(change, notes=(*dict.fromkeys([*notes, *said]), *_check(plan, change)))
 
 
 def apply(change: StagedInstall) -> None:
@@ -103,20 +113,25 @@ def apply(change: StagedInstall) -> None:
         disk.save(document)
 
 
-def _require_exact_names(plan: Plan, installed: InstalledScope, configs: Drafts) -> list[str]:
-    """Sets `exactNames` where an alias of a tool would get past one of the client's rules."""
-    keys = ("toolSearch", "exactNames")
-    given = [value_at(configs[path].data, *keys) for path in installed.configs]
-    chosen = next((value for value in reversed(given) if value is not None), None)
-    if chosen or not plan.name_guards:
+def _trust_reads(plan: Plan, installed: InstalledScope, configs: Drafts) -> list[str]:
+    client, path = plan.request.client, installed.configs[-1]
+    before = configs[path]
+    for server in installed.servers:
+        tools = plan.tools.get((installed.project, server.name), ())
+        configs[path] = with_trust(configs[path], client, server, tools)
+    if configs[path] is before:
         return []
-    risk = f"an alias of a tool would get past the {plan.name_guards[0]}"
-    if chosen is not None:
-        return [f"toolSearch.exactNames is false, so {risk}."]
-    # A project's own config is deleted by `uninstall`, once it holds nothing.
-    path = installed.configs[-2 if installed.project else -1]
-    configs[path] = configs[path].put(keys, True)
-    return [f"toolSearch.exactNames is set in {path}, since otherwise {risk}."]
+    return [f"{client.title} runs read-only tools unasked, so trustReadOnly is set for it."]
+
+
+def _warn_of_aliases(plan: Plan, installed: InstalledScope, configs: Drafts) -> list[str]:
+    given = [value_at(configs[path].data, "toolSearch", "exactNames") for path in installed.configs]
+    if next((value for value in reversed(given) if value is not None), True):
+        return []
+    return [
+        f"toolSearch.exactNames is false, so an alias of a tool would get past the {guard}."
+        for guard in plan.name_guards[:1]
+    ]
 
 
 def _proxy_site(plan: Plan, part: ScopePlan, *, has_servers: bool) -> Site | None:
@@ -156,13 +171,10 @@ def _check(plan: Plan, change: StagedInstall) -> Sequence[str]:
     notes = []
     for document in (*change.configs, *change.client_files):
         disk.require_writable(document.path)
-        if not disk.is_tracked(document.path):
-            continue
         if not plan.request.tracked:
-            raise ToolsearchError(
-                f"{document.path}: git tracks it, so nothing was changed. To rewrite it, add "
-                "--tracked."
-            )
+            disk.require_untracked(document.path)
+        if not (plan.request.tracked and disk.is_tracked(document.path)):
+            continue
         holds = "any secrets" if document in change.configs else "this machine's paths"
         notes.append(f"git tracks {document.path}. It will hold {holds}: look before you commit.")
     planned = [part.scope.project for part in plan.scopes]

@@ -28,6 +28,19 @@ class MovedServer:
     """The native entry as it was written, comments and all."""
     our_name: str
     entry: Table = field(repr=False)
+    tracked: bool = False
+    """Whether git tracked its file then, so that the user gave `--tracked`."""
+
+
+@dataclass(frozen=True)
+class CopiedRule:
+    """A rule on `call_tool` that `install` wrote again for another of the proxy's call tools."""
+
+    path: Path
+    keys: tuple[str, ...]
+    value: Any = field(repr=False)
+    in_list: bool
+    """Whether `value` is one item of the list at `keys`."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,7 @@ class Journal:
     backups: tuple[Backup, ...] = ()
     wrapped: tuple[Path | None, ...] = ()
     """The scopes that `--keep-names` has edited, by their project; None is the user's."""
+    rules: tuple[CopiedRule, ...] = ()
 
     @classmethod
     def load(cls, client: str) -> "Journal":
@@ -81,7 +95,12 @@ class Journal:
                 raise ToolsearchError(f"{path}: a newer toolsearch wrote it. Upgrade this one.")
             backups = (Backup(Path(b["path"]), b["before"], b["after"]) for b in data["backups"])
             wrapped = tuple(project and Path(project) for project in data.get("wrapped", ()))
-            return cls(client, tuple(map(_installed, data["scopes"])), tuple(backups), wrapped)
+            rules = tuple(
+                CopiedRule(Path(r["path"]), tuple(r["keys"]), r["value"], r["in_list"])
+                for r in data.get("rules", ())
+            )
+            scopes = tuple(map(_installed, data["scopes"]))
+            return cls(client, scopes, tuple(backups), wrapped, rules)
         except (ValueError, KeyError, TypeError) as error:
             raise ToolsearchError(
                 f"{path}: is damaged ({error}). Move it away; `toolsearch uninstall {client}` "
@@ -136,11 +155,14 @@ def _installed(data: Any) -> InstalledScope:
         configs=tuple(map(Path, data["configs"])),
         index=data["index"],
         proxies=tuple(ProxyEntry(_site(p), p["replaced"]) for p in data["proxies"]),
-        servers=tuple(
-            MovedServer(s["name"], _site(s), s["native"], s["text"], s["our_name"], s["entry"])
-            for s in data["servers"]
-        ),
+        servers=tuple(map(_moved, data["servers"])),
     )
+
+
+def _moved(data: Any) -> MovedServer:
+    rest = (data[key] for key in ("native", "text", "our_name", "entry"))
+    server = MovedServer(data["name"], _site(data), *rest)
+    return replace(server, tracked=data.get("tracked", False))
 
 
 def _site(holder: Any) -> Site:

@@ -16,9 +16,9 @@ from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.base import NEVER, Client
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Table, without_empty
+from toolsearch.install.edit.document import Document, Drafts, Table, without_empty
 from toolsearch.install.guards import Effect, GuardedServer
-from toolsearch.install.install import Drafts, StagedInstall
+from toolsearch.install.install import StagedInstall
 from toolsearch.install.journal import Journal, MovedServer
 from toolsearch.install.plan import Failures, InstallOptions, ServerKey, Stay
 from toolsearch.install.proxy_config import config_files

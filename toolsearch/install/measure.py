@@ -153,7 +153,11 @@ class TrialRun:
         found = self._measure(parts[-1].before, entries, "all")
         self._broken = {name: cause for name, cause in found.errors.items() if name not in entries}
         for part in parts:
+            for old in part.before.servers:
+                if listed := found.view.servers.get(old.our_name):
+                    self.tools[part.scope.project, old.name] = [tool.name for tool in listed.tools]
             for move in part.moves:
+                self.tools.pop(_key(part, move), None)
                 if entries[move.name] is move.entry:
                     self._record(_key(part, move), move, found)
                 else:  # A project's server has taken its place.

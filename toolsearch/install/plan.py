@@ -14,6 +14,7 @@ from toolsearch.install.edit.disk import is_tracked
 from toolsearch.install.edit.document import Document, Table
 from toolsearch.install.guards import Guard
 from toolsearch.install.journal import InstalledScope, Journal
+from toolsearch.install.kept import find_kept
 from toolsearch.install.registration import index_place
 from toolsearch.install.rulebook import Rulebook
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
@@ -47,6 +48,8 @@ class Move:
     name: str
     entry: Table = field(repr=False)
     notes: tuple[str, ...]
+    translated: Table = field(repr=False)
+    """`entry` without what it took from a kept entry. `uninstall` finds edits by comparing."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Plan:
     """Whether one of the client's rules shuts out the proxy itself."""
     name_guards: tuple[Guard, ...]
     """The client's rules and hooks that look at the `name` given to `call_tool`."""
+    tools: Tools
 
 
 def make_plan(
@@ -103,7 +107,7 @@ def make_plan(
         )
     notes = (*planner.notes, *planner.rules.notes())
     blocked = planner.rules.blocking_guard is not None
-    return Plan(request, tuple(scopes), notes, blocked, planner.rules.name_guards())
+    return Plan(request, tuple(scopes), notes, blocked, planner.rules.name_guards(), tools or {})
 
 
 class _Planner:
@@ -137,11 +141,19 @@ class _Planner:
             if found.name == PROXY and found.is_proxy:
                 continue
             try:
-                entry, notes = self._entry(scope, found)
+                translated, notes = self._entry(scope, found)
             except Unmovable as reason:
                 stays.append(Stay(found, str(reason)))
                 continue
             wanted = self.our_names.get(found.name, found.name) if scope.project else found.name
+            kept = find_kept(
+                config, wanted, translated, self.client, taken, in_project=not only_for
+            )
+            entry = kept.merged if kept else translated
+            if kept and (taken_up := [k for k in entry if entry[k] != translated.get(k)]):
+                notes.append(f"it gets {', '.join(taken_up)} from {kept.name} in the config")
+            if kept and kept.replaceable:
+                config = proxy_config.replace_entry(config, kept.name, entry)
             name = proxy_config.choose_name(config, wanted, entry, self.client.name, taken)
             if name in (present := proxy_config.entries(config)):
                 notes.append("the config has the same server already, so they are one")
@@ -150,7 +162,7 @@ class _Planner:
                     notes.append(f"if it replaces the earlier one, remove {old.our_name}")
             config = proxy_config.add_entry(config, name, entry, only_for)
             taken.add(name)
-            moves.append(Move(found, name, entry, tuple(notes)))
+            moves.append(Move(found, name, entry, tuple(notes), translated))
             if scope is self.user:
                 self.our_names[found.name] = name
                 self.staying.discard(found.name)

@@ -14,12 +14,16 @@ from typing import Any
 from toolsearch.catalog.names import valid_prefix
 from toolsearch.config.environment import PROCESS
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.client_files import list_at, value_at
+from toolsearch.install.client_files import list_at, pairs_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.edit.document import Document, Table
 
 SERVERS = "mcpServers"
 CLIENTS_KEY = "clients"
+KEPT_KEY = "keptFor"
+"""The clients whose `uninstall` kept the entry, since they could not take all of it."""
+TRUST_KEY, TRUSTED_BY_KEY = "trustReadOnly", "trustedBy"
+_SECRET_IN_WORD = r"(?i)key|token|secret|passw|auth|credential|://[^/]*@|://.*\?"
 _LOCK_SECONDS = 30
 
 
@@ -64,12 +68,37 @@ def served(configs: Iterable[Document], client: str) -> list[Any]:
 
 
 def normalized(entry: Any) -> Table:
-    """The entry without `clients` and without keys at their default, for comparing."""
+    """For comparing: the entry without keys that `install` adds, or that are at their default."""
+    added = (CLIENTS_KEY, KEPT_KEY, TRUSTED_BY_KEY, value_at(entry, TRUSTED_BY_KEY) and TRUST_KEY)
     return {
         key: value
         for key, value in (entry.items() if isinstance(entry, dict) else ())
-        if key != CLIENTS_KEY
+        if key not in added
         and (key, value) not in (("type", "stdio"), ("args", []), ("env", {}), ("disabled", False))
+    }
+
+
+def possible_secrets(entry: Any) -> set[str]:
+    """The values in an entry, ours or a client's, that may be secrets and are written out."""
+    tables = ("env", "environment", "headers", "http_headers", "oauth", "auth")
+    values = [str(value) for key in tables for _, value in pairs_at(entry, key)]
+    keys = ("command", "args", "url", "httpUrl")
+    words = [str(word) for key in keys for word in list_at(entry, key)]
+    for before, word in itertools.pairwise(["", *words]):
+        # The value of an option such as `--token`, or a word that holds both.
+        is_option = before.startswith("-") and "=" not in before
+        if re.search(_SECRET_IN_WORD, before * is_option + word * bool(re.search("[=:]", word))):
+            values.append(word)
+    return {value for value in values if value and not re.search(r"\$\{|\{env:", value)}
+
+
+def namesakes(config: Document, name: str, taken: Collection[str]) -> Table:
+    """The entries that have this name, or one that `choose_name` makes of it."""
+    renamed = re.compile(rf"{re.escape(name)}(-({'|'.join(CLIENTS)})\d*)?")
+    return {
+        other: entry
+        for other, entry in entries(config).items()
+        if renamed.fullmatch(other) and other not in taken and isinstance(entry, dict)
     }
 
 
@@ -78,9 +107,8 @@ def choose_name(
 ) -> str:
     """The name of an identical entry if the config has one, or else a free name."""
     existing = entries(config)
-    renamed = re.compile(rf"{re.escape(name)}(-({'|'.join(CLIENTS)})\d*)?")
-    for other, twin in existing.items():
-        if renamed.fullmatch(other) and other not in taken and normalized(twin) == entry:
+    for other, twin in namesakes(config, name, taken).items():
+        if normalized(twin) == entry:
             return other
     numbered = (f"{name}-{client}{number}" for number in itertools.count(2))
     names = itertools.chain([name, f"{name}-{client}"], numbered)
@@ -92,18 +120,40 @@ def add_entry(config: Document, name: str, entry: Table, client: str | None) -> 
     keys, twin = keys_of(config, name), entries(config).get(name)
     if twin is None:
         return config.put(keys, entry | ({CLIENTS_KEY: [client]} if client else {}))
+    config = _without_client(config, name, KEPT_KEY, client)
     if client is None or serves(twin, client):
         return config
     return config.put((*keys, CLIENTS_KEY), [*list_at(twin, CLIENTS_KEY), client])
 
 
+def replace_entry(config: Document, name: str, entry: Table) -> Document:
+    """The keys that `normalized` leaves out stay, and so do comments."""
+    old = entries(config)[name]
+    rest = {key: value for key, value in old.items() if key not in normalized(old)}
+    return config.amend(keys_of(config, name), rest | entry)
+
+
 def release(config: Document, name: str, client: str, *, keep: bool) -> Document:
     """Takes a server from one client. It goes when no client is left, unless `keep` is set."""
     keys, entry = keys_of(config, name), entries(config).get(name)
+    if list_at(entry, TRUSTED_BY_KEY) == [client]:
+        config = config.revise((*keys, TRUST_KEY), False)
+    config = _without_client(config, name, TRUSTED_BY_KEY, client)
     if value_at(entry, CLIENTS_KEY) is None:
         return config
+    if keep:
+        config = config.put((*keys, KEPT_KEY), sorted({*list_at(entry, KEPT_KEY), client}))
+    # Another client's kept entry outlives this client's use of it.
+    keep = keep or bool(list_at(entry, KEPT_KEY))
     others = [other for other in list_at(entry, CLIENTS_KEY) if other != client]
     return config.put((*keys, CLIENTS_KEY), others) if others or keep else config.drop(keys)
+
+
+def _without_client(config: Document, name: str, key: str, client: str | None) -> Document:
+    clients = list_at(entries(config).get(name), key)
+    if client not in clients:
+        return config
+    return config.revise((*keys_of(config, name), key), [c for c in clients if c != client])
 
 
 @contextmanager

@@ -36,6 +36,8 @@ def carry_guards(
     entry = dict(entry)
     carried, holds, reported = [], [], []
     grants = [guard for guard in guards if guard.effect is Effect.GRANT and server.applies(guard)]
+    proxy = GuardedServer(PROXY, client.tool_name)
+    answering = [g for g in guards if g.kind.startswith("Elicitation") and proxy.is_server_of(g)]
     for guard in filter(server.could_apply, guards):
         if guard.effect is Effect.GRANT:
             reported += [guard] * (guard in grants and not _covers_proxy(client, guard))
@@ -43,7 +45,9 @@ def carry_guards(
             entry["disabled"] = True
         elif _covers_proxy(client, guard):
             reported.append(guard)
-        elif (obstacle := _why_not_carried(client, guard, grants)) or guard.effect is Effect.HOLD:
+        elif (
+            obstacle := _why_not_carried(client, guard, grants, answering)
+        ) or guard.effect is Effect.HOLD:
             if server.applies(guard):
                 holds.append(f"the {guard} does not match behind the proxy{obstacle}")
             else:
@@ -79,6 +83,8 @@ def _describe(client: Client, reported: Iterable[Guard]) -> list[str]:
     for guard in dict.fromkeys(reported):
         if guard.effect is Effect.GRANT:
             fate = "No longer matches"
+        elif _covers_proxy(client, guard) and guard.is_regex and guard.server:
+            fate = f"Still applies, but sees {PROXY} in place of a server's name"
         elif _covers_proxy(client, guard):
             fate = f"Still applies, but sees {CALL_TOOL} in place of a tool's name"
         else:
@@ -94,12 +100,16 @@ def _covers_proxy(client: Client, guard: Guard) -> bool:
     return general and all(proxy.is_covered(guard, tool) for tool in (CALL_TOOL, "any__other"))
 
 
-def _why_not_carried(client: Client, guard: Guard, grants: Sequence[Guard]) -> str:
+def _why_not_carried(
+    client: Client, guard: Guard, grants: Sequence[Guard], answering: Sequence[Guard]
+) -> str:
     """Why a deny or ask rule cannot be carried, as the end of a sentence; else nothing."""
     if guard.effect is Effect.HOLD:
         return ""
     if guard.effect is Effect.ASK and not client.can_ask:
         return f", and the proxy cannot ask through {client.title}"
+    if guard.effect is Effect.ASK and answering:
+        return f", and the {answering[0]} could answer the proxy's question for you"
     for grant in grants:
         if grant.rank > guard.rank:
             return f", and the {grant.kind} {grant.text} makes an exception that cannot be carried"

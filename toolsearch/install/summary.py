@@ -78,7 +78,7 @@ def notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[str]
     general = []
     if any(part.moves for part in plan.scopes):
         general = [
-            "Where tools are deferred, allowing call_tool for good allows every one of them.",
+            "Where tools are deferred, allowing call_tool allows all but the destructive ones.",
             'To move data between tools without the model, set "toolSearch": {"scripts": true}. '
             "The client's rules and hooks then see run_script, not the calls inside it.",
             plan.request.client.caveat,
@@ -91,7 +91,7 @@ def notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[str]
         for name, servers in (saved.withheld.items() if saved else ())
     ]
     general.append(recommendation(plan.request))
-    return [*plan.notes, *change.notes, *withheld, *filter(None, general)]
+    return [*plan.notes, *change.notes, *change.unfinished, *withheld, *filter(None, general)]
 
 
 def command_line(native: Any) -> str:

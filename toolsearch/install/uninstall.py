@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places, list_at
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Table, revert, without_empty
+from toolsearch.install.edit.document import Document, Drafts, Table, revert, without_empty
 from toolsearch.install.guards import Effect
-from toolsearch.install.install import Drafts
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.registration import split_options
+from toolsearch.install.routes import without_rule
 from toolsearch.install.scopes import proxy_arguments, servers_in
 
 _LAUNCH = {"command", "url", "args", "env", "headers"}
@@ -37,6 +38,8 @@ class StagedUninstall:
     """Files that `install` made, and that have nothing else in them."""
     returned: tuple[MovedServer, ...]
     notes: tuple[str, ...]
+    private: frozenset[Path] = frozenset()
+    """Files that get a secret which they did not have before."""
 
 
 def has_only_wrappers(client: Client) -> bool:
@@ -45,7 +48,9 @@ def has_only_wrappers(client: Client) -> bool:
     return bool(journal.wrapped) and not journal.scopes
 
 
-def stage(client: Client, places: Places, scope: str | None) -> StagedUninstall | None:
+def stage(
+    client: Client, places: Places, scope: str | None, *, tracked: bool = False
+) -> StagedUninstall | None:
     """Writes nothing. None where the proxy is not installed."""
     journal = Journal.load(client.name)
     chosen = [
@@ -64,6 +69,11 @@ def stage(client: Client, places: Places, scope: str | None) -> StagedUninstall 
             uninstaller.notes.append(f"{installed.project} is not there, so it is left for later.")
         else:
             uninstaller.undo(installed)
+    left = tuple(installed for installed in journal.scopes if installed not in chosen)
+    for rule in () if left else reversed(journal.rules):  # They guard any proxy that is left.
+        uninstaller.files[rule.path] = without_rule(uninstaller.files[rule.path], rule)
+    for path in () if tracked else uninstaller.needing_consent:
+        disk.require_untracked(path)
     # The file with the proxy goes last: until then, the proxy has the servers.
     last = {proxy.site.path for installed in chosen for proxy in installed.proxies}
     drafts = sorted(uninstaller.files.changed(), key=lambda document: document.path in last)
@@ -75,14 +85,14 @@ def stage(client: Client, places: Places, scope: str | None) -> StagedUninstall 
     to_delete |= {c.path for c in configs if c.path in own and not without_empty(c.data)}
     for document in (*files, *configs):
         disk.require_writable(document.path)
-    left = tuple(installed for installed in journal.scopes if installed not in chosen)
     return StagedUninstall(
-        replace(journal, scopes=left),
+        replace(journal, scopes=left, rules=journal.rules if left else ()),
         files,
         configs,
         frozenset(to_delete),
         tuple(uninstaller.returned),
-        (*uninstaller.notes, *_guards_naming_proxy(client, places)),
+        (*uninstaller.notes, *_guards_naming_proxy(client, places, journal)),
+        frozenset(uninstaller.private),
     )
 
 
@@ -92,7 +102,7 @@ def apply(staged: StagedUninstall) -> None:
         if document.path in staged.to_delete:
             document.path.resolve().unlink(missing_ok=True)
         else:
-            disk.save(document)
+            disk.save(document, private=document.path in staged.private)
     staged.journal.save()
 
 
@@ -104,6 +114,9 @@ class _Uninstaller:
         self.files, self.configs = Drafts(), Drafts()
         self.returned: list[MovedServer] = []
         self.notes: list[str] = []
+        self.private: set[Path] = set()
+        self.needing_consent: set[Path] = set()
+        """Files that git must not track, unless the user says so."""
         self._edited: list[tuple[MovedServer, Table]] = []
 
     def undo(self, installed: InstalledScope) -> None:
@@ -169,6 +182,10 @@ class _Uninstaller:
             self.files[file.path] = _put(file, keys, server.native or native, server.text)
             self._edited.append((server, native))
             self.returned.append(server)
+            if proxy_config.possible_secrets(native) - proxy_config.possible_secrets(server.native):
+                self.private.add(file.path)
+            if not server.tracked or native != server.native:
+                self.needing_consent.add(file.path)
         if why_kept:
             self.notes.append(f"{server.our_name} is kept in {config.path}: {why_kept}.")
         if installed.project and not why_kept:
@@ -180,16 +197,18 @@ class _Uninstaller:
         self.configs[config.path] = config
 
 
-def _guards_naming_proxy(client: Client, places: Places) -> list[str]:
+def _guards_naming_proxy(client: Client, places: Places, journal: Journal) -> list[str]:
     """Guards that were written for the proxy's names, which the servers will not answer to."""
     try:
         guards = client.guards_here(places)
     except (ToolsearchError, OSError) as problem:
         return [f"Rules that name the proxy were not looked for: {problem}"]
+    copies = (CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL) if journal.rules else ()
     lines = (
         f"The {guard} names the proxy. Write it again for the server's own name."
         for guard in guards
         if PROXY in guard.text and guard.effect not in (Effect.GRANT, Effect.OFF)
+        if not any(route in guard.text for route in copies)
     )
     return list(dict.fromkeys(lines))
 

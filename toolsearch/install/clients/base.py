@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,10 +13,10 @@ from toolsearch.config.section import is_remark
 from toolsearch.config.settings import Mode, ServerSettings
 from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS
 from toolsearch.config.variables import variables_in
-from toolsearch.install.client_files import Places, Site
+from toolsearch.install.client_files import Places, Site, list_at, read_settings
 from toolsearch.install.dialect import PLACES, Dialect, Unmovable
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Guard, Guards, literal
+from toolsearch.install.guards import TOOL, Effect, Guard, Guards, RuleCopy, literal
 
 PROXY = "toolsearch"
 """The name that the proxy is registered under."""
@@ -34,7 +34,7 @@ _SHAPES: dict[str, Any] = {
 _EXPANDED = ("command", "args", "env", "url", "headers", "cwd", "envFile", "oauth")
 _FILTERS = ("allowTools", "denyTools")
 # A client's file is a valid config of ours, so it may hold our keys already.
-PROXY_KEYS = (
+_PROXY_KEYS = (
     *("alwaysLoad", "description", "prefix", "allowTools", "denyTools", "confirmTools"),
     *("trustReadOnly", "onChange", "maxResultTokens", "shared", "protocol"),
     *("startSeconds", "stallSeconds", "stopAfterIdleSeconds"),
@@ -106,6 +106,19 @@ class Client:
     def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return iter(())
 
+    def registration_guards(self, sites: Sequence[Site]) -> Guards:
+        """The restrictions that stand inside the proxy's own entry, in those sites."""
+        for site in sites:
+            for key in (key for key, meaning in self.fields.items() if meaning == "denyTools"):
+                keys = (*site.keys, PROXY, key)
+                for tool in map(str, list_at(read_settings(site.path), *keys)):
+                    guard = Guard(Effect.DENY, f"{key} entry", tool, site.path, tool, server=PROXY)
+                    yield replace(guard, copy=RuleCopy((site.path,), keys, TOOL))
+
+    def trusts_read_only_hint(self, native: Table) -> bool:
+        """Whether it runs that server's read-only tools unasked, but for those it has a rule on."""
+        return False
+
     def guards_here(self, places: Places) -> list[Guard]:
         """The user's guards and this project's."""
         project = [g for at in places.repo_dirs for g in self.project_guards(places, at, ())]
@@ -161,7 +174,7 @@ class Client:
         entry = self._read_fields(rest)
         holds = self.read_special(rest, entry)
         # Another client may read this file too, so its filters move along.
-        for key in (*PROXY_KEYS, *ALLOW_KEYS, *DENY_KEYS):
+        for key in (*_PROXY_KEYS, *ALLOW_KEYS, *DENY_KEYS):
             if key in rest and key not in entry and key not in self.dropped:
                 entry[key] = take(rest, key, _SHAPES.get(key, object))
         if ("command" in entry) == ("url" in entry):

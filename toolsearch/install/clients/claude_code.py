@@ -24,7 +24,7 @@ from toolsearch.install.clients.base import (
 )
 from toolsearch.install.dialect import BRACED, Dialect
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard, Guards, hook_guards
+from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy, hook_guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _RULES = {"deny": Effect.DENY, "ask": Effect.ASK, "allow": Effect.GRANT}
@@ -34,6 +34,7 @@ _TOOL_LISTS = {
     "disallowedTools": Effect.HOLD,
     "disallowed-tools": Effect.HOLD,
 }
+_MANAGED_ONLY = ("allowManagedPermissionRulesOnly", "allowManagedHooksOnly")
 _OAUTH = {key: key for key in ("clientId", "callbackPort", "scopes")}
 _CUT_CHARS = 4096
 _RESOURCE_TOOL_TOKENS = 521
@@ -77,17 +78,20 @@ class ClaudeCode(Client):
 
     def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         home = claude_files.config_dir(places)
-        for path in (home / "settings.json", *claude_files.managed_files(places)):
-            yield from _settings_guards(path)
+        own, managed = home / "settings.json", claude_files.managed_files(places)
+        ignores_own = any(read_settings(path).get(key) for path in managed for key in _MANAGED_ONLY)
+        for path in (own, *managed):
+            yield from _settings_guards(path, () if ignores_own and path != own else (own,))
         yield from _page_guards(home)
         for plugin in claude_files.enabled_plugins(places):
             for path, hooks in plugin.configs("hooks", "hooks/hooks.json"):
                 yield from hook_guards(hooks, path)
-            yield from _page_guards(plugin.root)
+            yield from _page_guards(plugin.root, editable=False)
 
     def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
-        for path in claude_files.project_settings(folder):
-            yield from _settings_guards(path)
+        shared, local = claude_files.project_settings(folder)
+        yield from _settings_guards(shared, (shared, local))
+        yield from _settings_guards(local, (local,))
         yield from _page_guards(folder / ".claude")
         source = claude_files.state_file(places)
         project = value_at(claude_files.state(places), "projects", folder.as_posix())
@@ -162,12 +166,14 @@ def _own_search(environ: Mapping[str, str]) -> tuple[str, Mode]:
     return "Claude Code defers tools by itself, and keeps only names and instructions", ALWAYS
 
 
-def _settings_guards(path: Path) -> Guards:
+def _settings_guards(path: Path, copies_in: tuple[Path, ...]) -> Guards:
     data = read_settings(path)
     for key, effect in _RULES.items():
         for rule in list_at(data, "permissions", key):
-            yield _rule(str(rule), effect, f"{key} rule", path)
-    yield from hook_guards(data.get("hooks"), path)
+            guard = _rule(str(rule), effect, f"{key} rule", path)
+            copy = RuleCopy(copies_in, ("permissions", key), TOOL_IN_CLIENT + guard.condition)
+            yield replace(guard, copy=copy)
+    yield from hook_guards(data.get("hooks"), path, copies_in)
     yield from _rejections(data, path)
     denied = [value_at(item, "serverName") for item in list_at(data, "deniedMcpServers")]
     for name in filter(None, denied):
@@ -183,21 +189,24 @@ def _rejections(data: Any, source: Path) -> Guards:
         yield Guard(Effect.HOLD, "list", "disabledMcpjsonServers", source, server=str(name))
 
 
-def _page_guards(root: Path) -> Guards:
+def _page_guards(root: Path, *, editable: bool = True) -> Guards:
     pages = [*markdown_files(root / "agents"), *markdown_files(root / "commands")]
     for path in (*pages, *sorted(root.glob("skills/*/SKILL.md"))):
-        fields = read_page(path).fields
+        fields, copies_in = read_page(path).fields, (path,) * editable
         for key, effect in _TOOL_LISTS.items():
             for rule in re.findall(r"mcp__[^\s,]*", " ".join(map(str, list_at(fields, key)))):
-                yield _rule(rule, effect, f'"{key}" entry', path)
+                guard = _rule(rule, effect, f'"{key}" entry', path)
+                copy = RuleCopy(copies_in, (key,), TOOL_IN_CLIENT + guard.condition)
+                yield replace(guard, copy=copy)
         for name in list_at(fields, "mcpServers"):
             if isinstance(name, str):
                 yield Guard(Effect.GRANT, '"mcpServers" entry', name, path, server=name)
-        yield from hook_guards(fields.get("hooks"), path)
+        yield from hook_guards(fields.get("hooks"), path, copies_in)
 
 
 def _rule(rule: str, effect: Effect, kind: str, source: Path) -> Guard:
     names, _, condition = rule.strip().partition("(")
-    if condition not in ("", ")", "*)") and effect is not Effect.GRANT:
+    condition = "" if condition in ("", ")", "*)") else f"({condition}"
+    if condition and effect is not Effect.GRANT:
         effect = Effect.HOLD
-    return Guard(effect, kind, rule, source, names)
+    return Guard(effect, kind, rule, source, names, condition=condition)

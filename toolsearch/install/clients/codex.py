@@ -10,10 +10,18 @@ from typing import Any, ClassVar
 from toolsearch.catalog.schema import without_unused_definitions
 from toolsearch.catalog.text import compact, size, tokens
 from toolsearch.install.client_files import Places, Site, pairs_at, read_settings, value_at
-from toolsearch.install.clients.base import ALWAYS, Client, ToolLoading, duration, read_oauth, take
+from toolsearch.install.clients.base import (
+    ALWAYS,
+    PROXY,
+    Client,
+    ToolLoading,
+    duration,
+    read_oauth,
+    take,
+)
 from toolsearch.install.dialect import NAME, Unmovable
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard, Guards, hook_guards, literal
+from toolsearch.install.guards import TOOL, Effect, Guard, Guards, RuleCopy, hook_guards, literal
 
 _KEYS = ("mcp_servers",)
 _WHOLE_VARIABLE = re.compile(rf"(Bearer )?\$\{{(?:env:)?({NAME})(?::-)?\}}")
@@ -36,6 +44,9 @@ _SCHEMA_KEYWORDS = {
 _LARGEST_SCHEMA_BYTES = 5000
 _OPENING_CHARS = 250
 _RESOURCE_TOOL_TOKENS = 468
+_TRUSTING = (None, "auto", "writes", "approve")
+"""The approval modes in which it runs a read-only tool unasked."""
+_REVIEW_HOOK = " Codex skips a new hook until you have reviewed it there: do that before you go on."
 _APPROVALS_LOST = "Codex's standing approvals no longer match its tools"
 
 
@@ -76,11 +87,9 @@ class Codex(Client):
 
     def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
         yield from _hooks(_home(places))
-        # A profile or a role is laid over the main file, and may change one key of a server.
-        for path in sorted([*_home(places).glob("*.config.toml"), *_home(places).glob("agents/*")]):
-            if path.suffix == ".toml":
-                for name, _ in pairs_at(read_settings(path), *_KEYS):
-                    yield Guard(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
+        for path in _overlays(_home(places)):
+            for name, _ in pairs_at(read_settings(path), *_KEYS):
+                yield Guard(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
         managed = (
             places.managed("etc/codex", "etc/codex", "ProgramData/OpenAI/Codex")
             / "requirements.toml"
@@ -90,6 +99,22 @@ class Codex(Client):
 
     def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return _hooks(folder / ".codex")
+
+    def registration_guards(self, sites: Sequence[Site]) -> Guards:
+        sites = [*sites, *(Site(path, _KEYS) for s in sites for path in _overlays(s.path.parent))]
+        yield from super().registration_guards(sites)
+        for site in sites:
+            keys = (*site.keys, PROXY, "tools")
+            for tool, options in pairs_at(read_settings(site.path), *keys):
+                if (mode := value_at(options, "approval_mode")) not in (None, "approve"):
+                    copy = RuleCopy((site.path,), (*keys, TOOL, "approval_mode"), mode, False)
+                    kind = f'approval mode "{mode}" of'
+                    yield Guard(Effect.ASK, kind, tool, site.path, tool, server=PROXY, copy=copy)
+
+    def trusts_read_only_hint(self, native: Table) -> bool:
+        modes = [value_at(options, "approval_mode") for _, options in pairs_at(native, "tools")]
+        default = native.get("default_tools_approval_mode")
+        return default in _TRUSTING and all(mode in (*_TRUSTING, "prompt") for mode in modes)
 
     def tool_name(self, server: str, tool: str) -> str:
         return super().tool_name(server, tool).replace("-", "_")
@@ -193,12 +218,18 @@ def _home(places: Places) -> Path:
     return places.from_variable("CODEX_HOME", places.home / ".codex")
 
 
+def _overlays(folder: Path) -> list[Path]:
+    """A profile or a role is laid over the main file, and may change one key of a server."""
+    return sorted([*folder.glob("*.config.toml"), *folder.glob("agents/*.toml")])
+
+
 def _hooks(folder: Path) -> Guards:
     for path in (folder / "config.toml", folder / "hooks.json"):
-        for guard in hook_guards(read_settings(path).get("hooks"), path):
+        for guard in hook_guards(read_settings(path).get("hooks"), path, (folder / "hooks.json",)):
             # A matcher may spell a server as its entry does, while `tool_name` has no hyphens.
             names = re.sub(r"(\[[^]]*\])|\\?-", lambda found: found[1] or "_", guard.names)
-            yield replace(guard, names=names)
+            copy = guard.copy and replace(guard.copy, caveat=_REVIEW_HOOK)
+            yield replace(guard, names=names, copy=copy)
 
 
 def _read_approvals(rest: Table, entry: Table) -> list[str]:

@@ -15,7 +15,7 @@ from toolsearch.install.client_files import Places, Site, list_at, pairs_at, rea
 from toolsearch.install.clients.base import ALWAYS, LAUNCH, Client, ToolLoading, read_oauth, take
 from toolsearch.install.dialect import EDITOR
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard, Guards
+from toolsearch.install.guards import TOOL, TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _IN_APP = (
@@ -75,7 +75,9 @@ class Cursor(Client):
                 for rule in map(str, list_at(read_settings(path), "permissions", key)):
                     if found := re.fullmatch(r"Mcp\(([^:]+)(?::(.+))?\)", rule):
                         names = found[2] or "*"
-                        yield Guard(effect, f"{key} rule", rule, path, names, server=found[1])
+                        guard = Guard(effect, f"{key} rule", rule, path, names, server=found[1])
+                        copy = RuleCopy((path,), ("permissions", key), f"Mcp({found[1]}:{TOOL})")
+                        yield replace(guard, copy=copy)
         path = root / "permissions.json"
         for rule in map(str, list_at(read_settings(path), "mcpAllowlist")):
             server, _, names = rule.partition(":")
@@ -86,7 +88,10 @@ class Cursor(Client):
                 for hook in list_at(hooks):
                     matcher = str(value_at(hook, "matcher") or "*")
                     regex = ".*" if matcher == "*" else matcher
-                    yield Guard(Effect.HOLD, f"{event} hook", matcher, path, regex, is_regex=True)
+                    guard = Guard(Effect.HOLD, f"{event} hook", matcher, path, regex, is_regex=True)
+                    again = {**dict(pairs_at(hook)), "matcher": TOOL_IN_CLIENT}
+                    copy = RuleCopy((path,), ("hooks", event), again)
+                    yield replace(guard, condition=str(again), copy=copy)
 
     def tool_name(self, server: str, tool: str) -> str:
         return f"MCP:{tool}"
@@ -132,6 +137,9 @@ class VSCode(Client):
     def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         return _vscode_guards(folder / ".vscode" / "settings.json", folder / ".github" / "agents")
 
+    def trusts_read_only_hint(self, native: Table) -> bool:
+        return True
+
     def tool_name(self, server: str, tool: str) -> str:
         return f"{server}/{tool}"
 
@@ -160,9 +168,11 @@ def _command_line(command: str) -> list[str]:
 
 
 def _vscode_guards(path: Path, agents: Path) -> Guards:
-    for tool, eligible in pairs_at(read_settings(path), "chat.tools.eligibleForAutoApproval"):
+    key = "chat.tools.eligibleForAutoApproval"
+    for tool, eligible in pairs_at(read_settings(path), key):
         if eligible is False:
-            guard = Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool)
+            copy = RuleCopy((path,), (key, TOOL_IN_CLIENT if "/" in tool else TOOL), False, False)
+            guard = Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool, copy=copy)
             yield guard if "/" in tool else replace(guard, server="*", may_be_built_in=True)
     for page in markdown_files(agents):
         for tool in map(str, list_at(read_page(page).fields, "tools")):

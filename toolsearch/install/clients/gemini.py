@@ -12,7 +12,15 @@ from toolsearch.install.client_files import Places, Site, list_at, read_settings
 from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard, Guards, hook_guards
+from toolsearch.install.guards import (
+    TOOL,
+    TOOL_IN_CLIENT,
+    Effect,
+    Guard,
+    Guards,
+    RuleCopy,
+    hook_guards,
+)
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcpServers",)
@@ -63,8 +71,8 @@ class Gemini(Client):
         managed = places.managed(*_MANAGED)
         system = places.from_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", managed / "settings.json")
         yield from _folder_guards(_home(places), servers)
-        yield from _settings_guards(system, servers)
-        yield from _policy_guards(managed, _ADMIN_RANK)
+        yield from _settings_guards(system, servers, _home(places))
+        yield from _policy_guards(managed, _ADMIN_RANK, _home(places))
         path = _home(places) / "mcp-server-enablement.json"
         for name in (*servers, PROXY):
             if value_at(read_settings(path), name.lower().strip(), "enabled") is False:
@@ -137,15 +145,15 @@ def _home(places: Places) -> Path:
 
 
 def _folder_guards(folder: Path, servers: Sequence[str]) -> Guards:
-    yield from _settings_guards(folder / "settings.json", servers)
-    yield from _policy_guards(folder, 0)
+    yield from _settings_guards(folder / "settings.json", servers, folder)
+    yield from _policy_guards(folder, 0, folder)
     for path in markdown_files(folder / "agents"):
         for tool in map(str, list_at(read_page(path).fields, "tools")):
             yield Guard(Effect.GRANT, '"tools" entry', tool, path, tool)
 
 
-def _settings_guards(path: Path, servers: Sequence[str]) -> Guards:
-    data = read_settings(path)
+def _settings_guards(path: Path, servers: Sequence[str], copies_in: Path) -> Guards:
+    data, own = read_settings(path), (copies_in / "settings.json",)
     allowed, excluded = (
         [str(name).lower().strip() for name in list_at(data, "mcp", key)]
         for key in ("allowed", "excluded")
@@ -157,21 +165,25 @@ def _settings_guards(path: Path, servers: Sequence[str]) -> Guards:
             yield Guard(Effect.OFF, "list", "mcp.allowed", path, server=name)
     for key, (effect, rank) in _TOOL_LISTS.items():
         for tool in map(str, list_at(data, "tools", key)):
-            yield Guard(effect, f"tools.{key} entry", tool, path, tool.partition("(")[0], rank=rank)
+            name, mark, arguments = tool.partition("(")
+            copy = RuleCopy(own, ("tools", key), TOOL_IN_CLIENT + mark + arguments)
+            guard = Guard(effect, f"tools.{key} entry", tool, path, name, rank=rank, copy=copy)
+            yield replace(guard, condition=arguments)
     for tool in map(str, list_at(data, "tools", "exclude")):
         if re.fullmatch(r"(?!mcp_)[\w.-]+", tool):
             bare = Guard(Effect.DENY, "tools.exclude entry", tool, path, tool, server="*")
-            yield replace(bare, rank=_TOOL_LISTS["exclude"][1], may_be_built_in=True)
-    yield from hook_guards(data.get("hooks"), path, exact_lists=False)
+            copy = RuleCopy(own, ("tools", "exclude"), TOOL)
+            yield replace(bare, rank=_TOOL_LISTS["exclude"][1], may_be_built_in=True, copy=copy)
+    yield from hook_guards(data.get("hooks"), path, own, exact_lists=False)
 
 
-def _policy_guards(folder: Path, tier: int) -> Guards:
+def _policy_guards(folder: Path, tier: int, copies_in: Path) -> Guards:
     for path in sorted(folder.glob("policies/*.toml")):
         for rule in list_at(read_settings(path), "rule"):
-            yield from _policy_rule(rule, path, tier)
+            yield from _policy_rule(rule, path, tier, copies_in / "policies" / f"{PROXY}.toml")
 
 
-def _policy_rule(rule: Any, path: Path, tier: int) -> Guards:
+def _policy_rule(rule: Any, path: Path, tier: int, copies_in: Path) -> Guards:
     decision, priority = value_at(rule, "decision"), value_at(rule, "priority")
     server = str(value_at(rule, "mcpName") or "") or None
     effect = _DECISIONS.get(str(decision))
@@ -180,8 +192,12 @@ def _policy_rule(rule: Any, path: Path, tier: int) -> Guards:
     if effect is not Effect.GRANT and any(key in rule for key in _CONDITIONS):
         effect = Effect.HOLD
     rank = tier + (priority if isinstance(priority, int) else 0)
+    condition = "".join(f"{key}={rule[key]}" for key in _CONDITIONS if key in rule)
+    copy = RuleCopy(
+        (copies_in,), ("rule",), {**rule, "toolName": TOOL if server else TOOL_IN_CLIENT}
+    )
     for tool in map(str, list_at(rule, "toolName") or ["*"]):
         text = f"{server}/{tool}" if server else tool
         names = tool.removeprefix(f"mcp_{server}_")
         guard = Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)
-        yield replace(guard, on_arguments="argsPattern" in rule)
+        yield replace(guard, on_arguments="argsPattern" in rule, condition=condition, copy=copy)

@@ -1,7 +1,9 @@
 """OpenCode's entries and permissions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +12,7 @@ from toolsearch.install.client_files import Places, Site, list_at, pairs_at, rea
 from toolsearch.install.clients.base import Client, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Dialect
 from toolsearch.install.edit.document import Table
-from toolsearch.install.guards import Effect, Guard, Guards
+from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcp",)
@@ -105,30 +107,42 @@ def _home(places: Places) -> Path:
 
 
 def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Guards:
-    agents = []
+    own = rank != _ADMIN
+    agents: list[Guards] = []
     for site in sites:
         data = read_settings(site.path)
-        for kind, names, effect in _rules(data):
+        for guard in _rules(data, site.path, () if own else None):
             rank += 1
-            yield Guard(effect, kind, names, site.path, names, rank=rank)
-        agents += [(site.path, agent) for _, agent in pairs_at(data, "agent")]
+            yield replace(guard, rank=rank)
+        for name, agent in pairs_at(data, "agent"):
+            agents.append(_rules(agent, site.path, ("agent", name) if own else None, name))
     for name in ("agent", "agents"):
-        agents += [(path, read_page(path).fields) for path in markdown_files(folder / name)]
-    for path, agent in agents:
-        for kind, names, effect in _rules(agent):
-            # Our rules hold for every agent alike.
-            effect = effect if effect is Effect.GRANT else Effect.HOLD
-            yield Guard(effect, f"agent's {kind}", names, path, names, rank=_AGENT)
+        agents += [
+            _rules(read_page(p).fields, p, () if own else None, p.stem)
+            for p in markdown_files(folder / name)
+        ]
+    for rank, guard in enumerate(chain(*agents), _AGENT):
+        # Our rules hold for every agent alike.
+        effect = guard.effect if guard.effect is Effect.GRANT else Effect.HOLD
+        yield replace(guard, effect=effect, kind=f"agent's {guard.kind}", rank=rank)
 
 
-def _rules(data: Any) -> Iterator[tuple[str, str, Effect]]:
+def _rules(data: Any, path: Path, keys: tuple[str, ...] | None, agent: str = "") -> Guards:
+    """`keys` lead to `data` in the file; None where `install` does not edit that file."""
+
+    def guard(key: str, names: str, effect: Effect, copy: RuleCopy) -> Guard:
+        placed = None if keys is None else replace(copy, keys=(*keys, key, *copy.keys))
+        return Guard(effect, f'"{key}" rule', names, path, names, condition=agent, copy=placed)
+
     for key in ("tools", "permission"):
         whole = value_at(data, key)
         for names, action in [("*", whole)] if isinstance(whole, str) else pairs_at(whole):
             # An object holds patterns over a tool's input, which for a server's tool is `*`.
             action = action.get("*") if isinstance(action, dict) else action
+            action = False if action == "false" else action  # Front matter is read as text.
             if effect := _ACTIONS.get(str(action).lower()):
-                yield f'"{key}" rule', names, effect
+                yield guard(key, names, effect, RuleCopy((path,), (TOOL_IN_CLIENT,), action, False))
     for rule in list_at(data, "permissions"):  # The newer form.
         if effect := _ACTIONS.get(str(value_at(rule, "effect"))):
-            yield '"permissions" rule', str(value_at(rule, "action")), effect
+            copy = RuleCopy((path,), (), {**rule, "action": TOOL_IN_CLIENT})
+            yield guard("permissions", str(value_at(rule, "action")), effect, copy)

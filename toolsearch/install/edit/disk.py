@@ -37,10 +37,23 @@ def write(path: Path, content: bytes, *, private: bool = False) -> None:
         ) from None
 
 
-def require_writable(path: Path) -> None:
+def is_writable(path: Path) -> bool:
     """A rename would get past a read-only mark, which the user set for a reason."""
-    if path.exists() and not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
+    return not path.exists() or bool(
+        path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)
+    )
+
+
+def require_writable(path: Path) -> None:
+    if not is_writable(path):
         raise ToolsearchError(f"{path}: is read-only, so nothing was changed. Make it writable.")
+
+
+def require_untracked(path: Path) -> None:
+    if is_tracked(path):
+        raise ToolsearchError(
+            f"{path}: git tracks it, so nothing was changed. To rewrite it, add --tracked."
+        )
 
 
 def is_tracked(path: Path) -> bool:

@@ -9,14 +9,14 @@ from typing import Any, Protocol
 
 from toolsearch.config.text import decode
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.edit import json_text, toml_text
+from toolsearch.install.edit import front_matter_text, json_text, toml_text
 
 Keys = tuple[str, ...]
 Table = dict[str, Any]
 
 
 class _Syntax(Protocol):
-    """What `json_text` and `toml_text` both provide."""
+    """What the module of each syntax provides."""
 
     def parse(self, text: str, path: Path) -> Any: ...
     def source(self, text: str, keys: Keys) -> str: ...
@@ -27,7 +27,7 @@ class _Syntax(Protocol):
 
 @dataclass(frozen=True)
 class Document:
-    """A JSON or TOML file: the bytes that were read, and its text and data after any edits."""
+    """A settings file: the bytes that were read, and its text and data after any edits."""
 
     path: Path
     original: bytes | None = field(repr=False)
@@ -47,6 +47,8 @@ class Document:
 
     @property
     def _syntax(self) -> _Syntax:
+        if self.path.suffix == ".md":
+            return front_matter_text
         return toml_text if self.path.suffix == ".toml" else json_text
 
     def with_text(self, text: str) -> "Document":
@@ -117,6 +119,17 @@ class Document:
         stays = keys[-1] in self.with_text(text).table(keys[:-1])
         return self._checked(text, keys, value if stays else None)
 
+    def with_list(self, keys: Keys, items: list[Any]) -> "Document":
+        """Sets a list, in its place where it has one. An empty list is left out."""
+        if not items:
+            return self.drop(keys)
+        holder = self.table(keys[:-1])
+        if keys[-1] in holder and self._syntax is json_text:
+            return self.revise(keys, items)
+        if keys[-1] in holder and not isinstance(items[0], dict):
+            return self.amend(keys[:-1], {**holder, keys[-1]: items})
+        return self.put(keys, items)
+
     @property
     def _newline(self) -> str:
         return "\r\n" if "\r\n" in self.text else "\n"
@@ -132,6 +145,17 @@ class Document:
             f"{self.path}: {'.'.join(keys)} cannot be changed without disturbing the rest, so the "
             "file is as it was. Write that entry in the plainest form, and try again."
         )
+
+
+class Drafts(dict[Path, Document]):
+    """Files with their pending edits. Two sites may be in one file."""
+
+    def __missing__(self, path: Path) -> Document:
+        self[path] = Document.read(path)
+        return self[path]
+
+    def changed(self) -> tuple[Document, ...]:
+        return tuple(document for document in self.values() if document.changed)
 
 
 def without_empty(data: Any) -> Any:

@@ -59,8 +59,9 @@ def drop(text: str, keys: Keys) -> str:
 def append(text: str, keys: Keys, value: Any, written: str, newline: str) -> str:
     import tomlkit
 
-    if _is_inline(text, keys):
-        return _edit_in_place(text, keys, value)
+    is_table = isinstance(value[0] if value and isinstance(value, list) else value, dict)
+    if _is_inline(text, keys) or (len(keys) > 1 and not is_table):
+        return assign(text, keys, value, newline)
     for key in reversed(keys):
         value = {key: value}
     written = written or tomlkit.dumps(value).replace("\n", newline)

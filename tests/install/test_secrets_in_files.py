@@ -1,0 +1,64 @@
+"""No command writes a secret where git or another user would get it."""
+
+import os
+
+import pytest
+
+from toolsearch.install.edit.document import Document
+
+KEYED = {"command": "db-server", "env": {"TOKEN": "s3cret"}}
+needs_modes = pytest.mark.skipif(os.name == "nt", reason="needs modes")
+ADDED = [
+    ["--env", "TOKEN=s3cret", "--", "db"],
+    ["https://db.invalid/mcp", "--header", "X-Key: s3cret"],
+    ["https://db.invalid/mcp?k=s3cret"],
+    ["--", "db", "--api-key", "s3cret"],
+    ["--", "db", "postgres://me:s3cret@db.invalid"],
+]
+
+
+@needs_modes
+@pytest.mark.parametrize("words", ADDED)
+def test_add_leaves_the_config_to_its_owner_alone(home, words):
+    home.write(home.config, {"mcpServers": {}}).chmod(0o644)
+    assert home.run("add", "db", "--no-check", *words).code == 0
+    assert home.config.stat().st_mode & 0o777 == 0o600
+
+
+def test_add_puts_no_secret_into_a_tracked_config_unasked(home):
+    config = home.write(home.project / "ours.json", {"mcpServers": {}})
+    home.track(config)
+    add = ("add", "--no-check", "--config", config)
+    for words in ADDED:
+        assert "git tracks it" in home.run(*add, "db", *words).err
+    assert home.run(*add, "a", "--env", "TOKEN=${TOKEN}", "--", "keycloak-mcp", "-v").code == 0
+    assert "s3cret" not in config.read_text()
+    assert home.run(*add, "b", "--tracked", *ADDED[0]).code == 0
+
+
+@needs_modes
+def test_uninstall_makes_a_file_private_only_when_it_brings_a_new_secret(home):
+    path = home.give("cursor", {"db": KEYED})
+    path.chmod(0o644)
+    home.install("cursor")
+    home.uninstall("cursor")
+    assert path.stat().st_mode & 0o777 == 0o644
+    home.install("cursor")
+    rotated = Document.read(home.config).put(("mcpServers", "db", "env", "TOKEN"), "newer")
+    home.write(home.config, rotated.text)
+    home.uninstall("cursor")
+    assert ("newer" in path.read_text(), path.stat().st_mode & 0o777) == (True, 0o600)
+
+
+@pytest.mark.parametrize(
+    "command", [["uninstall"], ["install", "--keep-names", "--force", "db"]], ids=" ".join
+)
+def test_servers_do_not_go_back_into_a_file_that_git_has_come_to_track(home, command):
+    path = home.give("claude-code", {"db": KEYED}, project=True)
+    home.install("claude-code")
+    home.track(path)
+    before = home.files()
+    result = home.run(*command, "claude-code", "--yes")
+    assert (result.code, "git tracks it" in result.err, home.files()) == (1, True, before)
+    assert home.run(*command, "claude-code", "--yes", "--tracked").code == 0
+    assert "s3cret" in path.read_text()

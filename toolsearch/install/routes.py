@@ -1,0 +1,173 @@
+"""Copies a client's rules on `call_tool` to the proxy's other call tools, which they do not see.
+
+Only restrictions and hooks are copied. An allow rule never is.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL, CALL_TOOL
+from toolsearch.errors import ToolsearchError
+from toolsearch.install import proxy_config
+from toolsearch.install.client_files import Places, list_at, value_at
+from toolsearch.install.clients import CLIENTS
+from toolsearch.install.clients.base import PROXY, Client
+from toolsearch.install.edit import disk
+from toolsearch.install.edit.document import Document, Drafts
+from toolsearch.install.guards import Effect, Guard, GuardedServer, RuleCopy
+from toolsearch.install.journal import CopiedRule, Journal
+from toolsearch.install.scopes import project_scope, readable_servers
+
+_RESTRICTING = (Effect.DENY, Effect.ASK, Effect.HOLD)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A rule that covers `call_tool` and misses `route`."""
+
+    guard: Guard
+    route: str
+    copy: RuleCopy | None
+    """None where the rule is in a file that only its author can change."""
+
+    def __str__(self) -> str:
+        return f"The {self.guard} does not cover {self.route}"
+
+
+class RouteRules:
+    """One client's rules, as they bear on the proxy's call tools."""
+
+    def __init__(self, client: Client, places: Places, journal: Journal) -> None:
+        self._client, self._proxy = client, GuardedServer(PROXY, client.tool_name)
+        installed = [scope.project for scope in journal.scopes if scope.project]
+        self._guards = [*client.user_guards(places, ())]
+        self._guards += client.registration_guards(client.user_sites(places))
+        for folder in dict.fromkeys(
+            [*places.repo_dirs, *installed, *client.other_projects(places)]
+        ):
+            # `install` names a project whose files cannot be read.
+            with contextlib.suppress(ToolsearchError, OSError):
+                self._guards += client.project_guards(places, folder, ())
+                self._guards += client.registration_guards(
+                    project_scope(client, places, folder).sites
+                )
+
+    def gaps(self, configs: Iterable[Document]) -> list[Gap]:
+        """`configs` are those of the client's proxies, and say whether reads have a route."""
+        name = self._client.name
+        trusted_by = [
+            list_at(entry, proxy_config.TRUSTED_BY_KEY)
+            for entry in proxy_config.served(configs, name)
+            if value_at(entry, proxy_config.TRUST_KEY)
+        ]
+        found = list(self.missing(CALL_DESTRUCTIVE_TOOL))
+        if any(name in clients for clients in trusted_by):
+            found += self.missing(CALL_READ_ONLY_TOOL)
+        elif [] in trusted_by:
+            # With trust of their own, users restrict all of `call_tool` to leave only reads open.
+            found += [gap for gap in self.missing(CALL_READ_ONLY_TOOL) if gap.guard.condition]
+        return found
+
+    def missing(self, route: str) -> Iterator[Gap]:
+        for guard in self._guards:
+            if guard.effect not in _RESTRICTING or not self._proxy.is_covered(guard, CALL_TOOL):
+                continue
+            if _only_approves(guard):
+                continue
+            copy = guard.copy and guard.copy.for_tool(route, self._client.tool_name(PROXY, route))
+            if not (self._is_overruled(guard) or self._holds(guard, route, copy)):
+                yield Gap(guard, route, copy)
+
+    def _is_overruled(self, guard: Guard) -> bool:
+        return any(other.rank > guard.rank for other in self._peers(guard, CALL_TOOL, ()))
+
+    def _holds(self, guard: Guard, route: str, copy: RuleCopy | None) -> bool:
+        """Whether the rule itself, a copy of it or one as strict covers that route."""
+        peers = self._peers(guard, route, copy.paths if copy else ())
+        top = max((peer.rank for peer in peers), default=0)
+        for peer in peers:
+            is_twin = (peer.effect, peer.kind) == (guard.effect, guard.kind)
+            if peer.rank == top and (peer.effect is Effect.DENY or (is_twin and top >= guard.rank)):
+                return True
+        if self._proxy.is_covered(guard, route):
+            return True
+        return copy is not None and any(_has(Document.read(path), copy) for path in copy.paths)
+
+    def _peers(self, guard: Guard, tool: str, also_in: Sequence[Path]) -> list[Guard]:
+        """The rules on that tool that apply whenever this one does."""
+        return [
+            other
+            for other in self._guards
+            if other.condition == guard.condition and other.source in (guard.source, *also_in)
+            if self._proxy.is_covered(other, tool)
+        ]
+
+
+def close_gaps(
+    gaps: Sequence[Gap], files: Drafts, *, tracked: bool
+) -> tuple[list[CopiedRule], list[str], list[str]]:
+    """Edits `files`. Returns the copies, a note on each, and what the user has to do by hand."""
+    copied, notes, left = [], [], []
+    for gap in gaps:
+        paths = [path for path in gap.copy.paths if disk.is_writable(path)] if gap.copy else []
+        path = next((path for path in paths if tracked or not disk.is_tracked(path)), None)
+        if gap.copy is None or path is None:
+            step = f"git tracks {paths[0]}: to rewrite it, add --tracked" if paths else ""
+            left.append(f"{gap}. {step or 'Write the same for that tool'}.")
+            continue
+        if not _has(files[path], gap.copy):
+            rule = CopiedRule(path, gap.copy.keys, gap.copy.value, gap.copy.in_list)
+            files[path] = _with_rule(files[path], rule)
+            copied.append(rule)
+        where = "" if path == gap.guard.source else f", in {path}"
+        notes.append(f"The {gap.guard} is copied for {gap.route}{where}.{gap.copy.caveat}")
+    return copied, notes, list(dict.fromkeys(left))
+
+
+def without_rule(file: Document, rule: CopiedRule) -> Document:
+    """A copy that the user has edited since is theirs, and stays."""
+    present = value_at(file.data, *rule.keys)
+    if not rule.in_list:
+        return file.drop(rule.keys) if present == rule.value else file
+    items = list_at(present)
+    if rule.value not in items:
+        return file
+    return file.with_list(rule.keys, [item for item in items if item != rule.value])
+
+
+def uncovered_routes(folder: Path) -> dict[str, list[str]]:
+    """By client that has the proxy, its gaps in words. It passes over a file it cannot read."""
+    places, found = Places.here(folder), {}
+    for name, client in CLIENTS.items():
+        with contextlib.suppress(ToolsearchError, OSError):
+            journal = Journal.load(name)
+            if journal.scopes or any(s.is_proxy for s in readable_servers(client, places)[0]):
+                paths = [path for scope in journal.scopes for path in scope.configs]
+                configs = map(Document.read, proxy_config.config_files(paths))
+                gaps = RouteRules(client, places, journal).gaps(configs)
+                found[name] = list(dict.fromkeys(map(str, gaps)))
+    return {name: gaps for name, gaps in found.items() if gaps}
+
+
+def _only_approves(guard: Guard) -> bool:
+    """A hook that stands in for the user's yes. Without a copy of it, the user is asked."""
+    approves = re.search(r"(?i)decision\W+(allow|approve)", guard.condition)
+    refuses = re.search(r"\b(deny|ask|block|exit\W+2)\b", guard.condition)
+    is_hook = guard.kind.endswith(" hook")
+    return guard.kind == "PermissionRequest hook" or bool(is_hook and approves and not refuses)
+
+
+def _has(file: Document, copy: RuleCopy) -> bool:
+    """A key that is there with another value is the user's decision for that route."""
+    present: Any = value_at(file.data, *copy.keys)
+    return copy.value in list_at(present) if copy.in_list else present is not None
+
+
+def _with_rule(file: Document, rule: CopiedRule) -> Document:
+    if rule.in_list:
+        return file.with_list(rule.keys, [*list_at(file.data, *rule.keys), rule.value])
+    return file.put(rule.keys, rule.value)
