@@ -3,10 +3,12 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 
 import pytest
 
+from tests.harness.clients import StdioClient, text_of
 from tests.harness.workshop import Server, tool
 from tests.install.inventories import leaving_a_mark
 from toolsearch.config.load import load_config
@@ -131,6 +133,34 @@ def test_only_a_variable_that_a_live_entry_refers_to_is_withheld(home, entry, mo
     assert [note.partition(",")[0] for note in lost] == ["plain will not get LIVE_KEY"]
     seen = environment_of(home, "plain")
     assert {name: seen.get(name) for name in mine} == {**mine, "LIVE_KEY": None}
+
+
+@pytest.mark.parametrize("step", ["before", "disable", "remove"])
+def test_the_token_of_a_codex_entry_that_is_off_or_gone_reaches_no_other(home, entry, step):
+    keyed = {**entry, "env_vars": ["HUB_TOKEN"], "enabled": step != "before"}
+    home.give("codex", {"plain": entry, "keyed": keyed})
+    home.install("codex")
+    if step != "before":
+        assert home.run(step, "keyed").code == 0
+    proxy = home.servers("codex")["toolsearch"]
+    passed = {**home.environ, **dict.fromkeys(proxy["env_vars"], "s3cret"), **proxy["env"]}
+    line = [proxy["command"], *proxy["args"]]
+    with subprocess.Popen(
+        line, env=passed, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        answer = StdioClient(process).open().direct("plain__work", do="introspect")
+        process.terminate()
+    assert ("HUB_TOKEN" in passed, "s3cret" in text_of(answer)) == (True, False)
+    assert "PATH" in json.loads(text_of(answer))["env"]
+
+
+def test_install_names_a_variable_of_the_registration_that_no_server_gets(home, entry):
+    home.give("codex", {"s": {**entry, "env_vars": ["NAMED"]}})
+    home.install("codex")
+    proxy = home.servers("codex")["toolsearch"]
+    home.give("codex", {"toolsearch": proxy | {"env_vars": ["NAMED", "SSH_AUTH_SOCK"]}})
+    [note] = install(home, "codex").json["notes"][:1]
+    assert note.startswith("No server gets SSH_AUTH_SOCK")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs exec")

@@ -69,6 +69,10 @@ MOVES = {
         {"command": "c", "disabled_tools": ["a*"], "startup_timeout_sec": 9, "tool_timeout_sec": 2},
         {"command": "c", "denyTools": ["a[*]"], "startSeconds": 9, "timeout": 2000},
     ),
+    "claude-code with another client's filters": (
+        {"command": "c", "tools": [], "excludeTools": ["a"]},
+        {"command": "c", "tools": [], "excludeTools": ["a"]},
+    ),
     "codex approvals": (
         {"command": "c", "tools": {"a": {"approval_mode": "prompt"}}},
         {"command": "c", "confirmTools": ["a"]},

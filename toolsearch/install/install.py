@@ -5,6 +5,7 @@ client's files, or in our config with the proxy registered, or in both.
 """
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import Any
 
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL
 from toolsearch.config.environment import PROCESS
+from toolsearch.config.inheritance import client_withholds
 from toolsearch.errors import ConfigError
-from toolsearch.install.client_files import Site, value_at
+from toolsearch.install.client_files import Site, list_at, pairs_at, value_at
 from toolsearch.install.clients.base import PROXY
 from toolsearch.install.edit import disk
 from toolsearch.install.edit.document import Document, Drafts, Table
@@ -80,6 +82,9 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
                 configs[path] = configs[path].put((SERVERS,), {})
         if reads_ran_unasked:
             notes += _trust_reads(plan, installed, configs)
+        notes += _warn_of_unused_variables(
+            client.name, native, entry, [*servers, client.forwarded(servers)]
+        )
         notes += _warn_of_aliases(plan, installed, configs)
         journal = journal.with_scope(installed)
         registrations.append((site, native))
@@ -122,6 +127,19 @@ def _trust_reads(plan: Plan, installed: InstalledScope, configs: Drafts) -> list
     if configs[path] is before:
         return []
     return [f"{client.title} runs read-only tools unasked, so trustReadOnly is set for it."]
+
+
+def _warn_of_unused_variables(client: str, native: Table, ours: Table, users: object) -> list[str]:
+    """The user may have put a variable into the registration for every server to inherit."""
+    given = dict.fromkeys(map(str, list_at(native, "env_vars")), "") | dict(pairs_at(native, "env"))
+    named = set(re.findall(r"\w+", str([ours, users])))
+    return [
+        f"No server gets {name} from the proxy's entry, since none names it. For a server that "
+        f'needs it, add "{name}": "${{{name}}}" to its "env" in the config.'
+        for name, value in given.items()
+        if name not in named and not name.startswith(("TOOLSEARCH_", "HF_"))
+        if client_withholds(client, name, str(value))
+    ]
 
 
 def _warn_of_aliases(plan: Plan, installed: InstalledScope, configs: Drafts) -> list[str]:

@@ -95,7 +95,9 @@ class RouteRules:
                 return True
         if self._proxy.is_covered(guard, route):
             return True
-        return copy is not None and any(_has(Document.read(path), copy) for path in copy.paths)
+        with contextlib.suppress(ToolsearchError):  # `close_gaps` says what is wrong with the file.
+            return copy is not None and any(_has(Document.read(path), copy) for path in copy.paths)
+        return False
 
     def _peers(self, guard: Guard, tool: str, also_in: Sequence[Path]) -> list[Guard]:
         """The rules on that tool that apply whenever this one does."""
@@ -119,10 +121,14 @@ def close_gaps(
             step = f"git tracks {paths[0]}: to rewrite it, add --tracked" if paths else ""
             left.append(f"{gap}. {step or 'Write the same for that tool'}.")
             continue
-        if not _has(files[path], gap.copy):
-            rule = CopiedRule(path, gap.copy.keys, gap.copy.value, gap.copy.in_list)
-            files[path] = _with_rule(files[path], rule)
-            copied.append(rule)
+        try:
+            if not _has(files[path], gap.copy):
+                rule = CopiedRule(path, gap.copy.keys, gap.copy.value, gap.copy.in_list)
+                files[path] = _with_rule(files[path], rule)
+                copied.append(rule)
+        except ToolsearchError as problem:
+            left.append(f"{gap}. {problem}")
+            continue
         where = "" if path == gap.guard.source else f", in {path}"
         notes.append(f"The {gap.guard} is copied for {gap.route}{where}.{gap.copy.caveat}")
     return copied, notes, list(dict.fromkeys(left))
