@@ -22,16 +22,16 @@ GUARDS = {
 }
 
 
-def test_with_exact_names_no_alias_reaches_the_server(shop):
+def test_by_default_no_alias_reaches_the_server(shop):
     server = shop.server("git", ["git_reset", "a.b"], entry={"trustReadOnly": True})
-    shop.save(mode="true", exactNames=True)
+    shop.save(mode="true")
     client = shop.connect()
     for alias in ("git_reset", "a.b", "git__a.b", " git__git_reset", "git__git_reset\n"):
-        for route in ("call_tool", "call_read_only_tool"):
+        for route in ("call_tool", "call_read_only_tool", "call_destructive_tool"):
             assert client.direct(route, name=alias)["isError"], (route, alias)
     assert "exact name, here git__git_reset" in text_of(client.call("git_reset"))
     assert server.got("tools/call") == []
-    assert not client.call("git__git_reset").get("isError")
+    assert not client.direct("call_destructive_tool", name="git__git_reset").get("isError")
 
 
 @pytest.mark.parametrize("case", GUARDS)
