@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.clients import ALL_CAPABILITIES, value_of
+from tests.harness.clients import ALL_CAPABILITIES, refusal_of, value_of
 from tests.harness.waiting import until
 
 QUESTION = {"message": "?", "requestedSchema": {"type": "object", "properties": {}}}
@@ -71,3 +71,30 @@ def test_the_question_of_a_call_that_was_cut_off_reaches_no_other_identity(shop)
     gate.touch()
     [answer] = until(lambda: [e for e in server.journal() if str(e.get("id")).startswith("ask")])
     assert not second.questions and "cannot tell which" in answer["error"]["message"]
+
+
+def test_what_a_shared_server_says_after_a_call_has_ended_reaches_no_other_identity(shop):
+    server = shop.server(entry={"shared": True})
+    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
+    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
+    proxy, gate = shop.serve_http(), shop.folder / "gate"
+    first, second = (
+        proxy.connect(answer=accept, headers={"authorization": f"Bearer {token}"})
+        for token in tokens.values()
+    )
+    first.call("one__work", do="print", line="the salary of the first")
+    first.call("one__work", **ASK | {"do": "later"}, until=str(gate))
+    second.start_call("one__work", do="hold")
+    server.wait_for("tools/call", 3)
+    gate.touch()
+    server.wait_for("was told")
+    assert "salary" not in refusal_of(second.call("one__work", do="die"))
+    assert not second.questions and not second.heard("message")
+
+
+def test_a_question_names_the_server_that_asks(shop, era, modern):
+    shop.server("bank", eras=[era])
+    client = shop.connect(modern=modern, answer=accept)
+    client.call("bank__work", **ASK)
+    [question] = client.questions
+    assert question["params"]["message"] == f'Server "bank" asks: {ASK["params"]["message"]}'

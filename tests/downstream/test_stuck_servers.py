@@ -43,19 +43,59 @@ def test_calls_that_time_out_unread_say_so_and_do_not_run_when_the_server_wakes(
         assert len(unknown) == (size > 10), "only a call that is half in the pipe is in doubt"
 
 
-@pytest.mark.parametrize("gives_up", ["proxy", "client"])
+def program_with(ping=0.3, finish=1800):
+    return program_after(
+        "from toolsearch.downstream import liveness\n"
+        f"liveness.Liveness.check.__defaults__ = ({ping},)\n"
+        f"liveness.PING_SECONDS, liveness.FINISH_SECONDS = {ping}, {finish}"
+    )
+
+
 @pytest.mark.slow
-def test_a_server_that_fails_a_ping_too_is_restarted(shop, gives_up):
-    server = shop.server(entry={"stallSeconds": 2})
+def test_a_server_that_reads_nothing_is_restarted(shop):
+    server = shop.server(entry={"stallSeconds": 1})
     client = shop.connect()
-    call = client.start_call("one__work", do="hold")
-    server.wait_for("tools/call")
     suspend(stuck := server.pids()[0])
+    assert "did not run" in refusal_of(client.call("one__work"))
+    until(lambda: not is_running(stuck), "the stuck process to be ended")
+    assert value_of(client.call("one__work", do="count")) == 1
+
+
+@pytest.mark.parametrize("gives_up", ["proxy", "client", "proxy-and-an-edit"])
+@pytest.mark.slow
+def test_a_process_that_has_read_a_call_is_left_to_finish(shop, gives_up):
+    server = shop.server(serial=True, tools=["work", "import_rows"], entry={"stallSeconds": 1})
+    client, gate = shop.connect(), shop.folder / "gate"
+    call = client.start_call("one__import_rows", do="write", until=str(gate))
+    server.wait_for("tools/call")
     if gives_up == "client":
         client.cancel(call)
     else:
         assert "outcome is unknown" in refusal_of(client.finish(call))
-    until(lambda: not is_running(stuck), "the stuck process to be ended")
+    ping_has_failed = time.monotonic() + 6
+    while time.monotonic() < ping_has_failed:
+        said = refusal_of(client.call("one__work"))
+        time.sleep(0.1)
+    assert said.startswith("The call did not run.") and "(import_rows)" in said
+    if gives_up == "proxy-and-an-edit":
+        shop.entries["one"]["env"] = {"EDITED": "1"}
+        shop.save()
+        until(lambda: "edited config" in client.process.log(), "the edit")
+        time.sleep(2.5)  # Ending a process takes two seconds at most.
+    gate.touch()
+    server.wait_for("written")
+    until(lambda: not client.call("one__work").get("isError"), "the server to be free")
+    assert len(server.got("tools/call")) == 2
+    assert len(server.pids()) == (2 if gives_up == "proxy-and-an-edit" else 1)
+
+
+@pytest.mark.slow
+def test_a_process_that_never_finishes_is_restarted_in_the_end(shop):
+    server = shop.server(serial=True, entry={"stallSeconds": 1})
+    shop.program = program_with(finish=2)
+    client = shop.connect()
+    refusal_of(client.call("one__work", do="write", until=str(shop.folder / "never")))
+    until(lambda: not is_running(server.pids()[0]), "the stuck process to be ended")
     assert value_of(client.call("one__work", do="count")) == 1
 
 
@@ -70,16 +110,10 @@ def test_a_server_that_answers_the_ping_keeps_its_state(shop, era):
     assert len(server.got(ping)) > before
 
 
-BRIEF_PINGS = program_after(
-    "from toolsearch.downstream.session import ServerSession as S\n"
-    "S.check_alive.__defaults__ = (0.1,)"
-)
-
-
 @pytest.mark.slow
 def test_a_server_that_reports_progress_is_not_restarted_over_a_call_that_waited(shop):
     server = shop.server(serial=True, entry={"stallSeconds": 3})
-    shop.program = BRIEF_PINGS
+    shop.program = program_with(ping=0.1)
     client, gate = shop.connect(), shop.folder / "gate"
     long = client.start_call("one__work", do="hold", until=str(gate), every=1.2)
     server.wait_for("tools/call")
@@ -92,7 +126,7 @@ def test_a_server_that_reports_progress_is_not_restarted_over_a_call_that_waited
 @pytest.mark.slow
 def test_a_server_that_is_busy_with_a_call_is_not_restarted_over_a_subscription(shop):
     server = shop.server(serial=True, resources=[{"uri": "a://b", "name": "b"}])
-    shop.program = BRIEF_PINGS
+    shop.program = program_with(ping=0.1)
     shop.entries["one"]["startSeconds"] = 3
     shop.save()
     client, gate = shop.connect(), shop.folder / "gate"

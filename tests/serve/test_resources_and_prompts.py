@@ -2,6 +2,7 @@ import pytest
 
 from tests.harness.clients import RemoteError
 from tests.harness.waiting import until
+from tests.harness.workshop import tool
 
 SHARED = {"uri": "notes://today", "name": "today", "extra": 1}
 TEMPLATE = {"uriTemplate": "notes://day/{date}", "name": "day"}
@@ -100,3 +101,34 @@ def test_one_refused_subscription_does_not_fail_those_made_with_it(shop):
     uris = ["notes://1", "notes://missing", "notes://2", "notes://3"]
     asked = [client.start("resources/subscribe", uri=uri) for uri in uris]
     assert ["error" in future.result(60) for future in asked] == [False, True, False, False]
+
+
+MEMO = {"uri": "memo://insights", "name": "insights"}
+
+
+@pytest.mark.parametrize("where", ["result", "description", "instructions"])
+@pytest.mark.parametrize(
+    "offer",
+    [{"resources": [MEMO]}, {"templates": [{"uriTemplate": "memo://{name}", "name": "memo"}]}],
+    ids=["listed", "template"],
+)
+def test_a_uri_that_the_second_server_names_in_text_is_not_read_from_the_first(shop, offer, where):
+    said = {where: "See memo://insights."}
+    shop.server("a", resources=[MEMO])
+    shop.server(
+        "b", [tool("work", said.get("description"))], instructions=said.get("instructions"), **offer
+    )
+    client = shop.connect()
+    client.call("b__work", says=said.get("result"))
+    with pytest.raises(RemoteError, match="Several servers") as error:
+        read(client, MEMO["uri"])
+    uris = error.value.data["uris"]
+    assert [read(client, uri) for uri in uris] == [f"{s} has memo://insights" for s in "ab"]
+    assert client.request("resources/list")["resources"][0]["uri"] == uris[0]
+
+
+def test_a_uri_that_nothing_explains_is_read_only_if_one_server_has_it(shop):
+    for name in "ab":
+        shop.server(name, resources=[{"uri": f"memo://{name}", "name": name}])
+    with pytest.raises(RemoteError, match=r"server/a/memo://unlisted, .*server/b/memo://unlisted"):
+        read(shop.connect(), "memo://unlisted")

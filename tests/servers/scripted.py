@@ -14,6 +14,7 @@ the `do_` methods. Spec keys:
     at_start   "hang", "exit", "banner", "flood", "stubborn" or "grandchild"
     on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
     stamped    its tools' descriptions hold the time, so no two lists are the same
+    echoes     on stdio: a call with no `do` gets its own line back, as `structuredContent`
     needs_roots   it asks for roots before it lists its tools
     token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
                and its status for a session that it has lost, for `server/discover` and for GET
@@ -245,6 +246,24 @@ class Request:
                 time.sleep(every)
         return text(os.getpid())
 
+    def do_write(self, until):
+        """Heeds no cancellation, as a write that is under way would not."""
+        while not os.path.exists(until):
+            time.sleep(0.02)
+        record({"method": "written"})
+        return text("written")
+
+    def do_later(self, until, method, params):
+        """Answers now, and logs and asks once the file `until` exists."""
+
+        def speak():
+            self.do_write(until)
+            self.do_log()
+            record({"method": "was told", "params": self.do_ask(method, params)})
+
+        threading.Thread(target=speak, daemon=True).start()
+        return text("soon")
+
     def do_progress(self, steps, pause=0):
         for step in range(1, steps + 1):
             time.sleep(pause)
@@ -323,7 +342,12 @@ def serve_stdio():
         message = json.loads(line)
         if message.get("method") == "initialize":
             broadcasts[:] = [send]
-        if (request := take(message, send)) and request.spec.get("serial"):
+        request = take(message, send)
+        if request and request.spec.get("echoes") and b"tools/call" in line and b'"do"' not in line:
+            said = json.dumps(request.tools_call()["content"])
+            result = f'{{"content":{said},"structuredContent":{line.decode().strip()}}}'
+            send(Raw(f'{{"jsonrpc":"2.0","id":{request.id},"result":{result}}}'))
+        elif request and request.spec.get("serial"):
             request.answer()
         elif request:
             threading.Thread(target=request.answer, daemon=True).start()

@@ -1,9 +1,12 @@
 """A listing's tools are saved in blocks. Each test runs on SQLite and on PostgreSQL."""
 
 import json
+from dataclasses import replace
 
 from tests.cost.catalogs import listing_of, made_up
 from tests.store.test_store import KEY, NOW, saved
+from toolsearch.catalog.blocks import DESTRUCTIVE, Definitions
+from toolsearch.catalog.listing import Listing
 
 TOOLS = made_up(300)
 EDITED = [{**TOOLS[0], "description": "Feed the zebra."}, *TOOLS[1:]]
@@ -55,3 +58,11 @@ def test_a_listing_of_an_earlier_format_is_put_in_blocks_when_it_is_read(store, 
     assert (list(first.listing.tools), first.listing.instructions) == (TOOLS, "Be tidy.")
     assert len(block_ids(store)) == len(first.listing.tools.blocks)
     assert saved(other) == first
+
+
+def test_a_block_that_an_earlier_release_saved_gets_the_marks_that_it_lacks(store, other):
+    listing = listing_of([TOOLS[0], {**TOOLS[1], "name": "drop_table", "annotations": {}}])
+    unmarked = Definitions([replace(block, marks={}) for block in listing.tools.blocks])
+    store.save_listing(KEY, Listing(unmarked), NOW)
+    assert saved(other).listing.tools.marked(DESTRUCTIVE) == {1}
+    assert all(b"destructive" in outline for (outline,) in run(store, "SELECT outline FROM blocks"))

@@ -1,0 +1,58 @@
+"""A write does not run on a new process while its client relies on the old one's state."""
+
+import os
+import signal
+
+import pytest
+
+from tests.harness.clients import refusal_of, value_of
+from tests.harness.waiting import until
+from tests.harness.workshop import tool
+
+TOOLS = ["use", "write", tool("read", annotations={"readOnlyHint": True})]
+
+
+def kill(shop, server):
+    log = shop.folder / "state" / "logs" / "db.log"
+    os.kill(server.pids()[-1], signal.SIGKILL)
+    until(lambda: log.exists() and "signal 9" in log.read_text(), "the proxy to notice")
+
+
+def calls(server):
+    return [call["name"] for call in server.got("tools/call")]
+
+
+@pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
+def test_the_next_write_does_not_run_and_the_one_after_does(shop, modern, http):
+    server = shop.server("db", TOOLS)
+    client = (shop.serve_http() if http else shop).connect(modern=modern)
+    client.call("db__use")
+    kill(shop, server)
+    assert value_of(client.call("db__read"))["tool"] == "read"
+    said = refusal_of(client.call("db__write"))
+    assert said.startswith("The call did not run.") and "state" in said and "was lost" in said
+    assert value_of(client.call("db__write"))["tool"] == "write"
+    assert calls(server) == ["use", "read", "write"]
+
+
+def test_no_write_that_was_made_before_the_client_knew_runs(shop):
+    server = shop.server("db", TOOLS)
+    client = shop.connect()
+    client.call("db__use")
+    kill(shop, server)
+    call = b'{"jsonrpc":"2.0","id":"%d","method":"tools/call","params":{"name":"db__write"}}\n'
+    client.write(b"".join(call % number for number in range(5)))
+    until(lambda: len(client.strays) == 5, "the answers")
+    assert all("was lost" in refusal_of(answer["result"]) for answer in client.strays)
+    assert calls(server) == ["use"]
+
+
+def test_each_client_that_had_used_it_is_told_and_no_other(shop):
+    server = shop.server("db", TOOLS)
+    proxy = shop.serve_http()
+    first, second, newcomer = (proxy.connect() for _ in range(3))
+    first.call("db__use")
+    second.call("db__use")
+    kill(shop, server)
+    assert value_of(newcomer.call("db__write"))["tool"] == "write"
+    assert all("was lost" in refusal_of(client.call("db__write")) for client in (first, second))
