@@ -49,7 +49,8 @@ def test_every_config_key_is_accepted_and_has_an_effect(tmp_path, release):
         with suppress(ToolsearchError):  # The key is required, so it is read.
             if meaning(document) == whole:
                 ignored.append((*parents, key))
-    assert ignored == []
+    # The sample switches this on, as is now the default. `test_destructive_tools` switches it off.
+    assert set(ignored) <= {("toolSearch", "exactNames")}
 
 
 @pytest.mark.parametrize(

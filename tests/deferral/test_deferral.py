@@ -80,6 +80,11 @@ def test_our_tools_are_the_same_bytes_whatever_order_a_server_lists_in(shop):
     assert first["call_tool"]["annotations"]["readOnlyHint"] is False
 
 
+def test_where_nothing_is_deferred_instructions_come_whole(shop):
+    shop.server(instructions=(text := "Always dry-run first. " * 2000 + "Then ask."))
+    assert shop.connect().opening["instructions"].endswith(f"## one\n{text}")
+
+
 def test_instructions_that_did_not_fit_come_with_that_servers_hits(shop):
     shop.server("long", ["deploy"], instructions="Always dry-run first. " * 200)
     shop.server("short", ["status"], instructions="Be brief.")

@@ -23,8 +23,9 @@ def opening(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
     return next(text for text in candidates if len(text) <= OPENING_CHARACTERS)
 
 
-def section(label: str, text: str) -> str:
-    return f"## {label}\n{cut(printable(text.strip()))}"
+def section(label: str, text: str, *, whole: bool) -> str:
+    text = printable(text.strip())
+    return f"## {label}\n{text if whole else cut(text)}"
 
 
 def fitting(sections: Mapping[str, str], budget: float, characters: float) -> dict[str, str]:

@@ -177,13 +177,17 @@ class View:
 
     @cached_property
     def resident_instructions(self) -> Mapping[str, str]:
-        """By server, those that fit in what the names leave of the budget."""
+        """By server, those that fit in what the names leave of the budget.
+
+        With nothing to search there is no later chance to give them, so they all come whole.
+        """
+        whole = not self.searchable and self.limits.instructions is None
         sections = {
-            name: instructions.section(self.label(name), entry.listing.instructions)
+            name: instructions.section(self.label(name), entry.listing.instructions, whole=whole)
             for name, entry in self.servers.items()
             if entry.listing.instructions.strip()
         }
-        budget = self.settings.resident_budget - text_tokens(self.names)
+        budget = math.inf if whole else self.settings.resident_budget - text_tokens(self.names)
         characters = (self.limits.instructions or math.inf) - instructions.OPENING_CHARACTERS
         return instructions.fitting(sections, budget, characters)
 
