@@ -1,0 +1,70 @@
+"""All that may differ between a straight connection and one through toolsearch.
+
+The manual states the same list. Anything else is a fault.
+"""
+
+DIFFERENCES = {
+    "names": "Tools and prompts are named `server__name`, except through a wrapper.",
+    "handshake": (
+        "Each side is introduced to toolsearch, not to the other, and but for a wrapper's, a "
+        "server's instructions come inside the proxy's own."
+    ),
+    "envelope": (
+        "Request ids, progress tokens, the pages of a list and the escapes in a string are the "
+        "proxy's own, and a server is always asked for progress."
+    ),
+    "eras": "Between a client and a server of different eras, messages are translated.",
+    "variables": (
+        "A server gets `TOOLSEARCH_SERVING`, and no variable that only another server's entry "
+        "names."
+    ),
+    "search": (
+        "A search shows a deferred tool's name, description, schemas and annotations, in an order "
+        "of its own."
+    ),
+    "strict clients": (
+        "What would make a strict client refuse a whole list is mended: the schema `true` becomes "
+        "`{}`."
+    ),
+    "tasks": "A tool that runs only as a task is listed and called as a plain one.",
+    "saved lists": (
+        "Until a server starts, its instructions, tools and prompts are the saved ones, and one "
+        "that had no resources is shown with none."
+    ),
+    "late lists": "A running server's change can take about a second to reach the client.",
+    "broken promise": (
+        "If a server promises to announce changes of its tools and does not, their list stays as "
+        "it was until a new tool is called."
+    ),
+    "unknown name": "The proxy itself refuses a tool or a prompt that the server does not list.",
+    "changed hints": (
+        "A call does not run if the tool's hints are weaker than those that the client approved it "
+        "by, until the client has looked again."
+    ),
+    "near miss": (
+        "A call to a deferred tool does not run if a key is a near miss of a declared one, such "
+        "as `dry_run` for `dryRun`."
+    ),
+    "schema hint": (
+        "If a call to a deferred tool lacks a required argument and fails, the schema is added to "
+        "the server's error."
+    ),
+    "no arguments": "A call tool or `Proxy.call` sends absent arguments as `{}`.",
+    "death": (
+        "If a server dies, its call ends with an error that says that the outcome is unknown, and "
+        "the server is started again when it is next needed."
+    ),
+    "lost state": (
+        "After a server has died, the next call that is not read-only does not run, and says that "
+        "state was lost."
+    ),
+    "shared URI": (
+        "A URI that two servers offer becomes `toolsearch://server/NAME/URI`, and the bare one "
+        "gives an error that names both."
+    ),
+    "who asks": 'An elicitation begins with `Server "NAME" asks: `, except through a wrapper.',
+    "python": (
+        "`Proxy` has only tools and elicitation, sends no `_meta`, and gives a JSON-RPC error as a "
+        "result with `isError`."
+    ),
+}
