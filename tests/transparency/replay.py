@@ -298,7 +298,8 @@ class CheckedRun(Run):
             return
         # The approval of a call tool rests on that tool's own hints, and not on a search's hit.
         trusted = shown and not self.route.defers and step.changed != "silently"
-        if trusted and _risk(tool) > _risk(shown):
+        # A tool with no hints has promised nothing: the protocol takes it to be destructive.
+        if trusted and _hints(shown) and _risk(tool) > _risk(shown):
             raise Mismatch("A call ran on hints that are out of date.", _hints(tool), _hints(shown))
         if step.server in self._must_warn and _risk(tool) and _risk(shown or tool):
             raise Mismatch("A call ran after the server's death.", "It is gone.", "No word of it.")

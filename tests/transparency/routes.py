@@ -203,15 +203,18 @@ class Route:
 
     def entries(self, server, kind):
         """What the client is shown of one server, under the server's own names."""
-        entries = self._search(server) if self.defers and kind == "tools" else None
-        entries = self.clients[server].entries(kind) if entries is None else entries
-        if self.prefixes and kind in ("tools", "prompts"):
-            prefix = self.public(server, "")
-            own = [entry for entry in entries if entry["name"].startswith(prefix)]
-            entries = [{**entry, "name": entry["name"].removeprefix(prefix)} for entry in own]
+        searches = self.defers and kind == "tools"
+        entries = self._search(server) if searches else self.clients[server].entries(kind)
         if kind == "tools":
-            self.shown[server] = {tool["name"]: tool for tool in entries}
-        return entries
+            # One list shows the tools of every server behind the proxy.
+            for name in self.clients if self.prefixes and not searches else [server]:
+                self.shown[name] = {tool["name"]: tool for tool in self._own(name, entries)}
+        return self._own(server, entries) if kind in ("tools", "prompts") else entries
+
+    def _own(self, server, entries):
+        prefix = self.public(server, "")
+        own = [entry for entry in entries if entry["name"].startswith(prefix)]
+        return [{**entry, "name": entry["name"].removeprefix(prefix)} for entry in own]
 
     def address(self, server, params):
         """The parameters of a `tools/call`, as this route needs them."""
