@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.harness.clients import value_of
 from toolsearch.deferral import pages
+from toolsearch.deferral.result_limits import Limit
 from toolsearch.protocol import large
 
 values = st.recursive(
@@ -31,6 +32,6 @@ def test_a_text_spells_its_own_value_and_no_other(one, other):
 def test_a_search_finds_each_match_wherever_the_pieces_end(filler, query):
     body = f"{filler}ölß{filler}{'.' * 20}ÖLß{filler}".encode()
     with patch.object(pages, "_WINDOW_BYTES", 8), patch.object(pages, "_CONTEXT_BYTES", 0):
-        found = value_of(pages.matches(body, query, 0, 1000))["matches"]
+        found = value_of(pages.matches(body, query, 0, Limit(4000, 4000)))["matches"]
     expected = re.finditer("ölß|ÖLß".encode(), body)
     assert found == [{"offset": match.start(), "text": match[0].decode()} for match in expected]

@@ -112,17 +112,17 @@ def test_learned_queries_belong_to_one_identity_and_are_bounded(store, other, mo
 
 
 def test_a_result_is_read_only_by_its_identity(store, other):
-    result = StoredResult("git", "log", bytes(range(256)) * 20_000)
+    result = StoredResult("git", "log", bytes(range(256)) * 20_000, b"rest" * 300_000)
     store.save_result("handle", "ann", result)
     assert other.result("handle", "ann") == result
     assert other.result("handle", "bob") is other.result("handle", "") is None
 
 
-def test_results_make_room_oldest_first_and_expire(store, monkeypatch):
+def test_no_result_is_dropped_for_another_until_it_expires(store, monkeypatch):
     monkeypatch.setattr(limits, "MAX_RESULT_BYTES", 25)
-    for handle in "abc":
-        store.save_result(handle, "", StoredResult("git", "log", b"0123456789"))
-    assert [store.result(handle, "") is not None for handle in "abc"] == [False, True, True]
+    result = StoredResult("git", "log", b"0123456789")
+    assert [store.save_result(handle, "", result) for handle in "bca"] == [True, True, False]
+    assert [store.result(handle, "") for handle in "bca"] == [result, result, None]
     monkeypatch.setattr(limits, "RESULT_SECONDS", -1)
     store.save_result("d", "", StoredResult("git", "log", b"x"))
     assert store.result("d", "") is None

@@ -20,7 +20,7 @@ Key = Annotated[_T, "key"]
 """Marks a field that `Section.read_keys` takes from the key of the same name, in camelCase."""
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
-ResultTokens = Annotated[int, Meta(ge=100, le=2**53)]
+ResultTokens = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=0.001, le=2**53)]
 

@@ -3,51 +3,87 @@
 from bisect import bisect_left, bisect_right
 from typing import Any
 
-from toolsearch.catalog.names import CALL_TOOL, READ_RESULT
-from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, size
-from toolsearch.protocol.large import spells
-from toolsearch.protocol.messages import Json, encode, list_at, object_at
+from msgspec import Struct
 
-_NOTE_BYTES = 320
+from toolsearch.catalog.names import READ_RESULT
+from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, size
+from toolsearch.deferral.result_limits import Limit
+from toolsearch.protocol.large import outline, spells, utf8_pieces
+from toolsearch.protocol.messages import Json, decode, encode, list_at, object_at
+
+_FRAME_BYTES = 100
+"""For the keys and brackets around a page and its note."""
 _CONTEXT_BYTES = 120
 _SMALLEST_PAGE = 64
 _WINDOW_BYTES = 2**14
 """A search reads this much in one step, so that other threads can run between the steps."""
+Body = bytes | bytearray
+
+
+class Reader(Struct, frozen=True):
+    """How one client reads on in one result."""
+
+    handle: str
+    limit: Limit
+    through: str = ""
+    """The call tool that runs `read_result`, unless that is listed."""
+    has_scripts: bool = False
 
 
 class ResultText:
     """What a model reads of a result: its text and its structured content, but no images."""
 
     def __init__(self, result: Json) -> None:
-        blocks = list_at(result, "content")
-        self._texts = [text for block in blocks if (text := _text_in(block)) is not None]
+        self._result, self._blocks = result, list_at(result, "content")
+        self._texts = [text for block in self._blocks if (text := _text_in(block)) is not None]
         self._structured = result.get("structuredContent")
         self._encoded = b""
 
     def tokens(self) -> int:
         """Of the text, or of the structured content if there is none."""
-        # Measuring ASCII copies nothing.
-        total = sum([len(text) if text.isascii() else size(text) for text in self._texts])
-        return round((total or len(self._structured_json())) / BYTES_PER_TOKEN)
+        return round((self._text_bytes() or len(self._structured_json())) / BYTES_PER_TOKEN)
 
-    def fits(self, max_tokens: int) -> bool:
+    def fits(self, limit: Limit) -> bool:
         """A client shows one of the two, so each may have the whole limit."""
-        limit = max_tokens * BYTES_PER_TOKEN
-        return (
-            sum(map(len, self._texts)) <= limit
-            and len(self._joined()) <= limit
-            and len(self._structured_json()) <= limit
+        characters = sum(map(len, self._texts))
+        if characters > max(limit.whole, limit.characters):
+            return False
+        if limit.as_json:
+            text = len(encode([b for b in self._blocks if _text_in(b) is not None]))
+            text += _size_of_links(self._blocks) if self._texts else 0
+        else:
+            text = self._text_bytes() + len(self._texts) - 1
+        structured = self._structured_json()
+        return (characters <= limit.characters or text <= limit.whole) and (
+            len(structured) <= limit.whole
+            or (
+                len(structured) <= 4 * limit.characters
+                and len(structured.decode()) <= limit.characters
+            )
         )
 
-    def whole(self) -> bytes:
-        """All of it, for reading in pages. Slow on a large result: not for the event loop."""
-        body = self._joined()
-        if self._structured is None or self._is_mirrored():
-            return body
-        return b"\n".join([body, self._structured_json()]) if body else self._structured_json()
+    def whole(self) -> tuple[Body, bytes]:
+        """All of it for reading in pages, and what else `restored` needs. It is for a thread."""
+        body = bytearray()
+        spans: list[tuple[int, int]] = []
+        for text in self._texts:
+            body += b"\n" if spans else b""
+            start = len(body)
+            for piece in utf8_pieces(text):
+                body += piece
+            spans.append((start, len(body)))
+        blocks = [b if _text_in(b) is None else _with_text(b, "") for b in self._blocks]
+        rest, structured_at = self._result | ({"content": blocks} if spans else {}), None
+        if self._structured is not None and not self._is_mirrored():
+            body += b"\n" if body else b""
+            rest["structuredContent"], structured_at = None, len(body)
+            body += self._structured_json()
+        self._encoded = b""
+        return body, encode([rest, spans, structured_at])
 
-    def _joined(self) -> bytes:
-        return "\n".join(self._texts).encode("utf-8", "replace")
+    def _text_bytes(self) -> int:
+        # Measuring ASCII copies nothing.
+        return sum(len(t) if t.isascii() else sum(map(len, utf8_pieces(t))) for t in self._texts)
 
     def _structured_json(self) -> bytes:
         if not self._encoded and self._structured is not None:
@@ -62,37 +98,60 @@ class ResultText:
         return any(spells(text, value) for text in texts)
 
 
-def shortened(result: Json, body: bytes, handle: str, max_tokens: int, *, listed: bool) -> Json:
-    """The first page in place of the text. Images and other blocks stay whole."""
-    structured = result.get("structuredContent") is not None
-    text, end = _page(body, 0, max_tokens // 2 if structured else max_tokens)
-    note = _where_next(handle, 0, end, len(body), listed=listed)
+def restored(body: Body, rest: Body) -> Json:
+    """The result that `ResultText.whole` took apart. An earlier release kept only its text."""
+    if not rest:
+        return {"content": [_block(body.decode())]}
+    parts: tuple[Json, list[tuple[int, int]], int | None] = decode(bytes(rest))[0]
+    (result, spans, structured_at), view = parts, memoryview(body)
+    texts = (str(view[start:end], "utf-8") for start, end in spans)
+    if spans:
+        blocks = result["content"]
+        result["content"] = [
+            b if _text_in(b) is None else _with_text(b, next(texts)) for b in blocks
+        ]
+    if structured_at is not None:
+        result["structuredContent"] = decode(bytes(view[structured_at:]))[0]
+    return result
+
+
+def shortened(result: Json, body: Body, reader: Reader) -> Json:
+    """The first page in place of the text. Other blocks stay whole. It is for a thread."""
+    structured, limit = result.get("structuredContent") is not None, reader.limit
     others = [block for block in list_at(result, "content") if _text_in(block) is None]
+    room = limit.page // 2 if structured else limit.page
+    if limit.as_json and not structured:
+        room -= _size_of_links(others)
+    shape = outline(body)
+    lines = counted(body.count(b"\n") + (not body.endswith(b"\n")), "line")
+    about = f" It is JSON: {shape}." if shape else f" It has {lines}."
+    if reader.has_scripts:
+        whole = f'call_tool("{READ_RESULT}", {{"whole": True, "handle": "{reader.handle}"}})'
+        about += f" In a script, await {whole} gives all of it."
+    text, end, note = _page(body, 0, room, reader, about)
     cut = {**result, "content": [_block(text), *others, _block(note)]}
     if structured:
-        cut["structuredContent"] = {"text": text, "handle": handle, "nextOffset": end, "note": note}
+        where = {"handle": reader.handle, "nextOffset": end}
+        cut["structuredContent"] = {"text": text, **where, "note": note}
     return cut
 
 
-def page(body: bytes, handle: str, offset: int, max_tokens: int, *, listed: bool) -> Json:
+def page(body: Body, offset: int, reader: Reader) -> Json:
     """The first block is the text and nothing else, so pages join to the original."""
-    start = _boundary(body, offset)
-    text, end = _page(body, start, max_tokens)
-    return {
-        "content": [_block(text), _block(_where_next(handle, start, end, len(body), listed=listed))]
-    }
+    text, _, note = _page(body, _boundary(body, offset), reader.limit.page, reader)
+    return {"content": [_block(text), _block(note)]}
 
 
-def matches(body: bytes, query: str, offset: int, max_tokens: int) -> Json:
+def matches(body: Body, query: str, offset: int, limit: Limit) -> Json:
     """Each place where `query` stands, with its offset and what is around it."""
     wanted = _folded(query.encode("utf-8", "replace").decode())
     answer: Json = {"matches": []}
-    room = max_tokens * BYTES_PER_TOKEN - _SMALLEST_PAGE
+    room = limit.page - _FRAME_BYTES
     while found := _find(body, wanted, offset):
         start = _boundary(body, max(found.start - _CONTEXT_BYTES, 0))
         offset = _boundary(body, found.stop + _CONTEXT_BYTES)
         match = {"offset": start, "text": body[start:offset].decode()}
-        room -= len(encode(match))
+        room -= _measure(compact(match), limit) + len(",")
         if room < 0 and answer["matches"]:
             answer["nextOffset"] = found.start
             break
@@ -101,7 +160,7 @@ def matches(body: bytes, query: str, offset: int, max_tokens: int) -> Json:
     return {"content": [_block(compact(answer))]}
 
 
-def _find(body: bytes, wanted: str, offset: int) -> range | None:
+def _find(body: Body, wanted: str, offset: int) -> range | None:
     """The bytes of the first match from `offset` on. `wanted` is folded."""
     overlap = 4 * (len(wanted) + 1)  # A character has at most four bytes.
     for at in range(offset, len(body), _WINDOW_BYTES):
@@ -131,26 +190,47 @@ def _unfolded(text: str, start: int, stop: int) -> tuple[int, int]:
     return first, bisect_left(counts, stop, key=folded_length)
 
 
-def _page(body: bytes, start: int, max_tokens: int) -> tuple[str, int]:
-    end = _boundary(body, start + max(max_tokens * BYTES_PER_TOKEN - _NOTE_BYTES, _SMALLEST_PAGE))
-    return body[start:end].decode(), end
+def _page(
+    body: Body, start: int, room: int, reader: Reader, about: str = ""
+) -> tuple[str, int, str]:
+    """A page's text, where it ends, and its note, which ends in `about` if more follows."""
+
+    def note(end: int) -> str:
+        shown = f"Bytes {start}-{end} of {len(body)}."
+        if end >= len(body):
+            return f"[{shown} End of the result.]"
+        tool = f"{READ_RESULT} (through {reader.through})" if reader.through else READ_RESULT
+        arguments = compact({"handle": reader.handle, "offset": end})
+        how = f'For more, run {tool} with {arguments}; add "query" to search it.'
+        return f"[Result cut. {shown} {how}{about}]"
+
+    def text(length: int) -> str:
+        return body[start : _boundary(body, start + length)].decode()
+
+    limit = reader.limit
+    room = max(room - _FRAME_BYTES - _measure(note(len(body) - 1), limit), _SMALLEST_PAGE)
+    if limit.as_json:
+        room = bisect_right(range(1, room + 1), room, key=lambda n: _measure(text(n), limit))
+    end = _boundary(body, start + room)
+    return text(room), end, note(end)
 
 
-def _boundary(body: bytes, offset: int) -> int:
+def _measure(text: str, limit: Limit) -> int:
+    return len(encode(text)) if limit.as_json else size(text)
+
+
+def _size_of_links(blocks: list[Any]) -> int:
+    """A client that counts JSON writes a link as text, and that text as JSON again."""
+    links = [b for b in blocks if isinstance(b, dict) and b.get("type") == "resource_link"]
+    return sum(len(encode(_block(encode(link).decode()))) for link in links)
+
+
+def _boundary(body: Body, offset: int) -> int:
     """The start of the character that `offset` falls in."""
     offset = min(offset, len(body))
     while 0 < offset < len(body) and body[offset] & 0xC0 == 0x80:
         offset -= 1
     return offset
-
-
-def _where_next(handle: str, start: int, end: int, total: int, *, listed: bool) -> str:
-    shown = f"Bytes {start}-{end} of {total}."
-    if end >= total:
-        return f"[{shown} End of the result.]"
-    tool = READ_RESULT if listed else f"{READ_RESULT} (through {CALL_TOOL})"
-    arguments = compact({"handle": handle, "offset": end})
-    return f'[Result cut. {shown} For more, run {tool} with {arguments}; add "query" to search it.]'
 
 
 def _text_in(block: Any) -> str | None:
@@ -162,6 +242,12 @@ def _text_in(block: Any) -> str | None:
         else object_at(block, "resource").get("text")
     )
     return text if isinstance(text, str) else None
+
+
+def _with_text(block: Json, text: str) -> Json:
+    if block.get("type") == "text":
+        return {**block, "text": text}
+    return {**block, "resource": {**block["resource"], "text": text}}
 
 
 def _block(text: str) -> Json:

@@ -39,12 +39,15 @@ class Audience(Struct, frozen=True):
     profile: str = ""
     limits: ClientLimits = NO_LIMITS
 
-    def with_tool_limit_of(self, client_name: object) -> "Audience":
-        """For a client of the service, which may take fewer tools than the others."""
-        tools = self.limits.tools or limits_for_self_declared(client_name).tools
-        if tools == self.limits.tools:
-            return self
-        return replace(self, limits=replace(self.limits, tools=tools))
+    def for_client(self, name: object) -> "Audience":
+        """For a client of the service, which may take fewer tools or less text than the others."""
+        given, own = self.limits, limits_for_self_declared(name)
+        limits = replace(
+            given,
+            tools=given.tools or own.tools,
+            large_results=given.large_results or own.large_results,
+        )
+        return replace(self, limits=limits)
 
 
 class BuiltinTool(Protocol):
@@ -109,10 +112,13 @@ class View:
         self.upfront = {tool.public: tool for part in parts for tool in self._upfront_of(part)}
         self.searchable = self.deferred or len(self.upfront) < len(self.tools)
         described = [(b.name, b.describe(self)) for b in builtins if b.deferred]
-        if ours := [Tool.of_the_proxy(name, found) for name, found in described if found]:
-            self.tools = ToolsByName([*self.tools.groups, ReadyGroup("", ours)])
+        self._ours = {name: Tool.of_the_proxy(name, found) for name, found in described if found}
+        # A first page says how to read on. So by default the reader takes no place among the hits.
+        limited = any(entry.settings.max_result_tokens for entry in self.servers.values())
+        if self._ours and (limited or settings.scripts):
+            self.tools = ToolsByName([*self.tools.groups, ReadyGroup("", self._ours.values())])
             if not self.searchable:
-                self.upfront |= {tool.name: tool for tool in ours}
+                self.upfront |= self._ours
 
     @property
     def deferrable(self) -> Iterator[Tool]:
@@ -274,7 +280,7 @@ class View:
 
     def candidates(self, name: str) -> Sequence[Tool]:
         """The tools that answer to a public, unaltered or bare name."""
-        if tool := self.tools.get(name):
+        if tool := self.tools.get(name) or self._ours.get(name):
             return [tool]
         return [self.ordered[position] for position in self.lookup.exact(name)]
 

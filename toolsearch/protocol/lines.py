@@ -32,7 +32,7 @@ class LineSplitter:
         """Ends the line that is under way."""
         line, self._buffer = bytes(self._buffer), bytearray()
         if not self._dropping:
-            if line.strip():
+            if line and not line.isspace():
                 self._on_line(line)
         elif not self._reported:
             self._on_too_long(id_at_the_edges(b"", line))

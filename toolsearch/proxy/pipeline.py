@@ -168,10 +168,8 @@ async def note_shape(call: CallState) -> None:
 
 
 async def cut_result(call: CallState) -> None:
-    """Replaces a result that is past `maxResultTokens` with its first page and a handle."""
-    if call.tool.builtin or call.request.from_script:
-        return
-    if call.view.servers[call.tool.server].settings.max_result_tokens:
+    """Replaces a result that is too large for its reader with its first page and a handle."""
+    if not (call.tool.builtin or call.request.from_script):
         call.result = await shorten(call)
 
 

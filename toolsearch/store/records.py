@@ -65,4 +65,7 @@ class StoredResult(NamedTuple):
 
     server: str
     tool: str
-    body: bytes
+    body: bytes | bytearray
+    """Its text."""
+    rest: bytes | bytearray = b""
+    """What a script needs beside the text."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.protocol.messages import encode
-from toolsearch.store.database import Transaction
 from toolsearch.store.listings import ListingQueries
 from toolsearch.store.queries import revise, storable
 from toolsearch.store.records import LearnedPair, LearnedQuery, StoredResult, Usage
@@ -24,6 +23,8 @@ _SEARCH = "search:"
 """Begins the key of a pair that one search taught."""
 _PAIR = "query = ? AND server = ? AND tool = ?"
 _ANY_APPROVAL = "SELECT 1 FROM approvals WHERE server = ? LIMIT 1"
+_DROP_EXPIRED = "DELETE FROM results WHERE expires_at <= ?"
+_PIECE_BYTES = 2**20
 _MAX_REPEATS = 3
 """Rows for one pair, so that a daily query does not push the others out."""
 
@@ -200,34 +201,45 @@ class Store(ListingQueries, VectorQueries):
         return count
 
     def result(self, handle: str, identity: str) -> StoredResult | None:
-        rows = self._read(
-            "SELECT server, tool, body FROM results "
-            "WHERE handle = ? AND identity = ? AND expires_at > ?",
-            (storable(handle), storable(identity), time.time()),
+        query = (
+            "SELECT server, tool, body, size FROM results "
+            "WHERE handle = ? AND identity = ? AND expires_at > ?"
         )
-        return StoredResult(*rows[0]) if rows else None
+        handle, owner = storable(handle), (storable(identity), time.time())
+        body, rest = bytearray(), bytearray()
+        with self.database.transaction(write=False) as db:
+            if "/" in handle or not (first := db.run(query, (handle, *owner))):
+                return None
+            server, tool, piece, size = first[0]
+            body += piece
+            for part, name in ((body, "body"), (rest, "rest")):
+                while rows := db.run(query, (f"{handle}/{name}/{len(part)}", *owner)):
+                    part.extend(rows[0][2])
+        return StoredResult(server, tool, body, rest) if len(body) + len(rest) == size else None
 
-    def save_result(self, handle: str, identity: str, result: StoredResult) -> None:
-        size, expires_at = len(result.body), time.time() + RESULT_SECONDS
+    def save_result(self, handle: str, identity: str, result: StoredResult) -> bool:
+        """False if there is no room. No result is dropped for another, as it may yet be read.
+
+        A database copies a row several times, so it goes in pieces. The first has the whole size.
+        """
+        size, now = len(result.body) + len(result.rest), time.time()
+        owner = tuple(map(storable, (identity, *result[:2])))
         with self.database.transaction(write=True) as db:
-            _trim_results(db, MAX_RESULT_BYTES - size)
-            db.run(
-                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (handle, *map(storable, (identity, *result[:2])), size, expires_at, result.body),
-            )
+            db.run(_DROP_EXPIRED, (now,))
+            if size + (db.run("SELECT SUM(size) FROM results")[0][0] or 0) > MAX_RESULT_BYTES:
+                return False
+            for part, name in ((result.body, "body"), (result.rest, "rest")):
+                for at in range(0, len(part), _PIECE_BYTES):
+                    is_first = (name, at) == ("body", 0)
+                    key, counted = (handle, size) if is_first else (f"{handle}/{name}/{at}", 0)
+                    piece = bytes(part[at : at + _PIECE_BYTES])
+                    db.run(
+                        "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
+                        (key, *owner, counted, now + RESULT_SECONDS, piece),
+                    )
+        return bool(result.body)
 
     def drop_expired_results(self) -> None:
         if self._read("SELECT 1 FROM results WHERE expires_at <= ? LIMIT 1", (time.time(),)):
             with self.database.transaction(write=True) as db:
-                _trim_results(db, MAX_RESULT_BYTES)
-
-
-def _trim_results(db: Transaction, room: int) -> None:
-    now, dropped = time.time(), []
-    for handle, size, expires_at in db.run(
-        "SELECT handle, size, expires_at FROM results ORDER BY expires_at DESC"
-    ):
-        room -= size
-        if room < 0 or expires_at <= now:
-            dropped.append((handle,))
-    db.run_many("DELETE FROM results WHERE handle = ?", dropped)
+                db.run(_DROP_EXPIRED, (time.time(),))

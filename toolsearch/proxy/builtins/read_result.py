@@ -1,57 +1,61 @@
-"""`read_result`: reads on in a result that was cut at `maxResultTokens`."""
+"""`read_result`: reads on in a result that was paged."""
 
 import asyncio
 import secrets
 
 from toolsearch.catalog.names import READ_RESULT, RUN_SCRIPT
-from toolsearch.deferral import pages
+from toolsearch.deferral import pages, result_limits
+from toolsearch.deferral.result_limits import Limit
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
-from toolsearch.protocol.messages import Json
+from toolsearch.protocol.messages import Json, object_at
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.call import CallState
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import StoredResult
 from toolsearch.store.store import RESULT_SECONDS
 
-_DEFAULT_PAGE_TOKENS = 10_000
 _SAVE_SECONDS = 5
 _MAX_QUERY = 1000
-_DEFINITION: Json = {
-    "name": READ_RESULT,
-    "description": "Read on in a large tool result that was cut, page by page, or search it.",
-    "inputSchema": {
-        "type": "object",
-        "properties": {
-            "handle": {"type": "string", "description": "From the result that was cut."},
-            "offset": {"type": "integer", "description": "Where to go on, in bytes.", "default": 0},
-            "query": {"type": "string", "description": "Text to find instead; case is ignored."},
-        },
-        "required": ["handle"],
-    },
-    "annotations": LOCAL_READ,
+_PARAMETERS = {
+    "handle": {"type": "string", "description": "From the result that was cut."},
+    "offset": {"type": "integer", "description": "Where to go on, in bytes.", "default": 0},
+    "query": {"type": "string", "description": "Text to find instead; case is ignored."},
 }
+_WHOLE = {"whole": {"type": "boolean", "description": "In a script: all of the result."}}
 
 
 async def shorten(call: CallState) -> Json:
-    """Stores the text of a result that is too large, and returns its first page."""
+    """Stores a result that is too large, and returns its first page."""
     view, tool, storage = call.view, call.tool, call.session.core.storage
-    limit = _page_tokens(view, tool.server)
-    text = pages.ResultText(call.result)
-    if text.fits(limit):
+    limit = _limit(call)
+    if limit is None or (text := pages.ResultText(call.result)).fits(limit):
         return call.result
-    body, tokens = await asyncio.to_thread(lambda: (text.whole(), text.tokens()))
+    tokens, (body, rest) = await asyncio.to_thread(lambda: (text.tokens(), text.whole()))
     name = _script_of(view) if tool.builtin else tool.name
-    handle, stored = secrets.token_hex(12), StoredResult(tool.server, name, body)
+    handle, stored = secrets.token_hex(12), StoredResult(tool.server, name, body, rest)
     try:
         async with asyncio.timeout(_SAVE_SECONDS):
-            await storage.run(
+            saved = await storage.run(
                 lambda: storage.store.save_result(handle, call.session.identity, stored)
             )
     except (StoreError, TimeoutError):
+        saved = False
+    if not saved:
         return call.result  # The tool has run, and too much is better than a lost result.
     call.uncut_tokens = tokens
-    return pages.shortened(call.result, body, handle, limit, listed=READ_RESULT in view.upfront)
+    return await asyncio.to_thread(pages.shortened, call.result, body, _reader(view, handle, limit))
+
+
+def _limit(call: CallState) -> Limit | None:
+    view, tool = call.view, call.tool
+    if (max_tokens := _max_tokens(view, tool.server)) == 0:
+        return None
+    if max_tokens or tool.builtin:
+        return result_limits.for_pages(max_tokens, view.limits, _meta(call))
+    if call.via is None:
+        return None
+    return result_limits.for_call_tools(view.limits, _meta(call), tool.raw)
 
 
 async def _read(call: CallState) -> Json:
@@ -62,19 +66,30 @@ async def _read(call: CallState) -> Json:
         raise ToolsearchError('"offset" must be a whole number of bytes, from 0.')
     if not isinstance(query, str | None) or len(query or "") > _MAX_QUERY:
         raise ToolsearchError(f'"query" must be a string of at most {_MAX_QUERY} characters.')
+    if not isinstance(whole := arguments.get("whole"), bool | None):
+        raise ToolsearchError('"whole" must be true or false.')
+    if whole and (query or int(offset) or not call.request.from_script):
+        raise ToolsearchError(f'"whole" works only in {RUN_SCRIPT}, with no "offset" or "query".')
     stored = await storage.run(lambda: storage.store.result(handle, call.session.identity))
     # Several profiles of one user share an identity, and must not read each other's results.
     if stored is None or not _may_read(view, stored):
         raise ToolsearchError(
             f"There is no result with that handle. One expires after {RESULT_SECONDS // 60} "
-            "minutes at most; run the tool again."
+            "minutes; run the tool again."
         )
-    limit = _page_tokens(view, stored.server)
+    if whole:
+        return await asyncio.to_thread(pages.restored, stored.body, stored.rest)
+    limit = result_limits.for_pages(_max_tokens(view, stored.server), view.limits, _meta(call))
     if query:
         return await asyncio.get_running_loop().run_in_executor(
             call.session.core.search_threads, pages.matches, stored.body, query, int(offset), limit
         )
-    return pages.page(stored.body, handle, int(offset), limit, listed=READ_RESULT in view.upfront)
+    return pages.page(stored.body, int(offset), _reader(view, handle, limit))
+
+
+def _reader(view: View, handle: str, limit: Limit) -> pages.Reader:
+    through = "" if READ_RESULT in view.upfront else view.call_tool_for(BUILTIN.tool)
+    return pages.Reader(handle, limit, through, has_scripts=view.settings.scripts is not None)
 
 
 def _may_read(view: View, stored: StoredResult) -> bool:
@@ -88,14 +103,22 @@ def _script_of(view: View) -> str:
     return f"{RUN_SCRIPT} {view.profile.name}"
 
 
-def _describe(view: View) -> Json | None:
-    may_cut = any(server.settings.max_result_tokens for server in view.servers.values())
-    return _DEFINITION if may_cut or view.settings.scripts else None
+def _describe(view: View) -> Json:
+    properties = _PARAMETERS | (_WHOLE if view.settings.scripts else {})
+    return {
+        "name": READ_RESULT,
+        "description": "Read on in a large tool result that was cut, page by page, or search it.",
+        "inputSchema": {"type": "object", "properties": properties, "required": ["handle"]},
+        "annotations": LOCAL_READ,
+    }
 
 
-def _page_tokens(view: View, server: str) -> int:
-    settings = view.servers[server].settings if server else view.settings
-    return settings.max_result_tokens or _DEFAULT_PAGE_TOKENS
+def _max_tokens(view: View, server: str) -> int | None:
+    return (view.servers[server].settings if server else view.settings).max_result_tokens
+
+
+def _meta(call: CallState) -> Json:
+    return object_at(call.request.params, "_meta")
 
 
 BUILTIN = Builtin(READ_RESULT, _describe, _read, read_only=True, deferred=True)

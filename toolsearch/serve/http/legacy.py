@@ -200,7 +200,7 @@ class LegacySessions:
             return await refuse(send, 503, f"The limit is {MAX_SESSIONS} open sessions.")
         else:
             name = object_at(object_at(message, "params"), "clientInfo").get("name")
-            session = Session(self._dispatcher.core, identity, audience.with_tool_limit_of(name))
+            session = Session(self._dispatcher.core, identity, audience.for_client(name))
             found = _HttpSession(
                 self._dispatcher, session, (identity, audience), lambda k: self._sessions.pop(k, 0)
             )

@@ -61,7 +61,7 @@ async def serve_modern(
         return await refuse(send, 400, "The body must be one JSON-RPC request or notification.")
     response, params = _Response(), object_at(message, "params")
     name = object_at(object_at(params, "_meta"), CLIENT_KEY).get("name")
-    audience = audience.with_tool_limit_of(name)
+    audience = audience.for_client(name)
     client = Client(response, Session(dispatcher.core, identity, audience, lasting=False))
     request = Request(client, message["method"], params, message["id"])
     try:
