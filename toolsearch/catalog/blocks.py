@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from msgspec import Raw, json, msgpack
 
+from toolsearch.catalog.apps import interfaces_of
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.hints import claims_read_only, is_destructive
 from toolsearch.catalog.names import is_valid_name
@@ -37,10 +38,11 @@ _FRAMES = msgpack.Decoder(tuple[Raw, list[memoryview]])
 _encode_sorted = json.Encoder(enc_hook=write_number, order="deterministic").encode
 
 APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
-DESTRUCTIVE = "destructive"
+DESTRUCTIVE, HAS_INTERFACE = "destructive", "interface"
 # Outlines are saved, and one that lacks a mark is marked anew. So a changed rule needs a new name.
 _MARKS: dict[str, Callable[[Json], bool]] = {
     APP_ONLY: is_app_only,
+    HAS_INTERFACE: lambda definition: bool(interfaces_of(definition)),
     READ_ONLY: claims_read_only,
     DESTRUCTIVE: is_destructive,
     ASKS_TO_BE_LOADED: asks_to_be_loaded,
@@ -129,6 +131,10 @@ class Definitions(Chain[Json]):
             for start, block in zip(self.starts, self.blocks, strict=False)
             for at in block.marks.get(mark, ())
         }
+
+    @cached_property
+    def has_an_app(self) -> bool:
+        return bool(self.marked(HAS_INTERFACE) or self.marked(APP_ONLY))
 
 
 class Packer:

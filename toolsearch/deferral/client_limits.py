@@ -15,6 +15,8 @@ class ClientLimits(Struct, frozen=True):
     tools: int | None = None
     large_results: Literal["spilled", "cut"] | None = None
     """Whether it is known to save a large result to a file, or to drop the middle."""
+    apps: bool = False
+    """It has declared that it draws Apps."""
 
 
 NO_LIMITS = ClientLimits()

@@ -5,32 +5,42 @@ from collections.abc import Mapping
 from functools import cached_property
 from urllib.parse import quote
 
+from toolsearch.catalog.apps import SCHEME, interfaces_of
+from toolsearch.catalog.blocks import HAS_INTERFACE
 from toolsearch.catalog.catalog import ServerTools
 from toolsearch.catalog.text import compact
 from toolsearch.protocol.messages import Json
 
-_SCHEME = "toolsearch://server/"
+_START, _START_FOR_APPS = "toolsearch://server/", f"{SCHEME}toolsearch/"
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
-def qualified(server: str, uri: str) -> str:
-    """Names the server. The original follows whole, so a template still expands."""
-    return f"{_SCHEME}{quote(server, safe='', errors='replace')}/{uri}"
+def _prefix(start: str, server: str) -> str:
+    return f"{start}{quote(server, safe='', errors='replace')}/"
 
 
 class Resources:
     """The first server by name keeps a URI, and later ones get it qualified."""
 
-    def __init__(self, servers: Mapping[str, ServerTools]) -> None:
+    def __init__(self, servers: Mapping[str, ServerTools], *, apps: bool = False) -> None:
+        """For a client that draws `apps`, a tool's interface counts even if no list has it."""
+        self._apps = apps
+        self.interfaces: dict[str, list[str]] = {}
+        """By URI, the servers whose tools have it as their interface."""
+        for name in servers if apps else ():
+            tools = servers[name].listing.tools
+            for uri in {u for at in tools.marked(HAS_INTERFACE) for u in interfaces_of(tools[at])}:
+                self.interfaces.setdefault(uri, []).append(name)
         self._listings = {
             name: entry.listing
             for name, entry in servers.items()
             if "resources" in entry.listing.capabilities
+            or (apps and entry.listing.tools.has_an_app)
         }
         self.servers = list(self._listings)
         self.offering = [n for n, own in self._listings.items() if own.resources or own.templates]
         """Many servers declare the capability and have no resources."""
-        self._owners: dict[str, str] = {}
+        self._owners = {uri: owners[0] for uri, owners in self.interfaces.items()}
         self._template_owners: dict[str, str] = {}
         for server, listing in self._listings.items():
             for entry in listing.resources:
@@ -39,16 +49,26 @@ class Resources:
                 self._template_owners.setdefault(entry["uriTemplate"], server)
         self._described: dict[str, list[str]] = {}
 
+    def qualified(self, server: str, uri: str) -> str:
+        """Names the server. The original follows whole, so a template still expands."""
+        keeps_scheme = self._apps and uri.startswith(SCHEME)  # A host draws no other.
+        return _prefix(_START_FOR_APPS if keeps_scheme else _START, server) + uri
+
+    def interface(self, server: str, uri: str) -> str:
+        """The public form of an interface's URI. No server keeps one that several have."""
+        its_own = self.interfaces.get(uri) == [server] and self.named(uri) == (server, uri)
+        return uri if its_own else self.qualified(server, uri)
+
     def entries(self, kind: str) -> list[tuple[str, Json]]:
         """All `resources` or `templates`, each with its server, and as that listed it."""
         return [(n, entry) for n, own in self._listings.items() for entry in getattr(own, kind)]
 
     def named(self, uri: str) -> tuple[str, str] | None:
         """The server and its own URI, for a URI or a template that is qualified or listed."""
-        if uri.startswith(_SCHEME):
-            for server in self.servers:
-                if uri.startswith(start := qualified(server, "")):
-                    return server, uri.removeprefix(start)
+        for start in (_START, _START_FOR_APPS):
+            for server in self.servers if uri.startswith(start) else ():
+                if uri.startswith(prefix := _prefix(start, server)):
+                    return server, uri.removeprefix(prefix)
         owner = self._owners.get(uri) or self._template_owners.get(uri)
         return (owner, uri) if owner else None
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from toolsearch.catalog.blocks import APP_ONLY, DESTRUCTIVE
+from toolsearch.catalog.blocks import APP_ONLY, DESTRUCTIVE, HAS_INTERFACE
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.config.settings import Profile
 from toolsearch.deferral.access import permitted, pinned
@@ -16,10 +16,15 @@ SKILLS_TRANSPORT = "skills"
 class ServerView:
     """The permitted tools of a server: those that are held, those for an App, and the model's."""
 
-    def __init__(self, entry: ServerTools, profile: Profile, held: set[str], wraps: bool) -> None:
-        """A proxy that `wraps` a server leaves it to the client to hide an App's tools."""
+    def __init__(
+        self, entry: ServerTools, profile: Profile, held: set[str], wraps: bool, apps: bool
+    ) -> None:
+        """A proxy that `wraps` a server leaves it to the client to hide an App's tools.
+
+        A client that draws `apps` finds a tool's interface in the list, so that tool is pinned.
+        """
         tools, self.settings = entry.tools, entry.settings
-        self.made_of = (tools, entry.settings, profile, held, wraps)
+        self.made_of = (tools, entry.settings, profile, held, wraps, apps)
         self.holds_skills = entry.settings.transport == SKILLS_TRANSPORT
         allowed = permitted(tools, entry.settings, profile)
         waiting = {at for at, name in enumerate(tools.names) if name in held} if held else set()
@@ -30,6 +35,8 @@ class ServerView:
             allowed = [at for at in allowed if at not in hidden]
         self.tools = tools.only(allowed)
         loaded = pinned(tools, entry.settings, profile)
+        if apps and not wraps:
+            loaded |= tools.definitions.marked(HAS_INTERFACE)
         self.pinned = [tools[at] for at in allowed if at in loaded] if loaded else []
 
     def unpinned_tokens(self) -> Iterator[float]:
@@ -61,6 +68,7 @@ def server_views(
     profile: Profile,
     held: frozenset[tuple[str, str]],
     wraps: bool,
+    apps: bool,
     earlier: Mapping[str, ServerView],
 ) -> dict[str, ServerView]:
     """By server. Those of `earlier` that are made of the same are used again."""
@@ -70,7 +78,7 @@ def server_views(
     views = {}
     for name, entry in catalog.items():
         view, own = earlier.get(name), held_by_server[name]
-        if view is None or view.made_of != (entry.tools, entry.settings, profile, own, wraps):
-            view = ServerView(entry, profile, own, wraps)
+        if view is None or view.made_of != (entry.tools, entry.settings, profile, own, wraps, apps):
+            view = ServerView(entry, profile, own, wraps, apps)
         views[name] = view
     return views

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolsearch.catalog.apps import for_the_model_alone, interfaces_of, with_interfaces
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.catalog.lookup import NameTable, ReadyGroup
 from toolsearch.catalog.names import (
@@ -30,6 +31,7 @@ from toolsearch.deferral.resources import Resources
 from toolsearch.deferral.server_view import SKILLS_TRANSPORT, ServerView, server_views
 from toolsearch.deferral.threshold import defers, reason, tool_limit
 from toolsearch.deferral.tools_by_name import ToolsByName
+from toolsearch.protocol.eras import shows_apps
 from toolsearch.protocol.messages import Json, object_at
 
 
@@ -39,13 +41,14 @@ class Audience(Struct, frozen=True):
     profile: str = ""
     limits: ClientLimits = NO_LIMITS
 
-    def for_client(self, name: object) -> "Audience":
-        """For a client of the service, which may take fewer tools or less text than the others."""
+    def for_client(self, name: object, capabilities: Json) -> "Audience":
+        """With what one client has declared, where the user has said nothing."""
         given, own = self.limits, limits_for_self_declared(name)
         limits = replace(
             given,
             tools=given.tools or own.tools,
             large_results=given.large_results or own.large_results,
+            apps=shows_apps(capabilities),
         )
         return replace(self, limits=limits)
 
@@ -96,6 +99,7 @@ class View:
             profile,
             held,
             settings.role == "wrapper",
+            limits.apps,
             earlier.parts if earlier else {},
         )
         parts = self.parts.values()
@@ -143,10 +147,15 @@ class View:
     def listed(self) -> tuple[Json, ...]:
         """The answer to `tools/list`."""
         theirs = [self.definition(tool) for tool in self.upfront.values()]
-        ours = [b.describe(self) for b in self.builtins.values() if not b.deferred]
+        described = (b.describe(self) for b in self.builtins.values() if not b.deferred)
+        ours = [always_loaded(definition) for definition in described if definition]
         if self.deferred:
             theirs = [always_loaded(definition) for definition in theirs]
-        return (*map(always_loaded, filter(None, ours)), *theirs)
+        if self.limits.apps:
+            # Through a call tool, one server's App could reach every other server.
+            ours = [for_the_model_alone(definition) for definition in ours]
+            theirs += map(self.definition, self.app_tools.values())  # The host hides these.
+        return (*ours, *theirs)
 
     @property
     def ordered(self) -> Sequence[Tool]:
@@ -229,13 +238,21 @@ class View:
 
     @cached_property
     def resources(self) -> Resources:
-        return Resources(self.servers)
+        return Resources(self.servers, apps=self.limits.apps)
 
     def definition(self, tool: Tool) -> Json:
         definition = for_strict_clients(tool.definition)
-        if not tool.builtin and self.servers[tool.server].settings.max_result_tokens:
+        if tool.builtin:
+            return definition
+        if self.feeds_an_app(tool):
+            return with_interfaces(definition, partial(self.resources.interface, tool.server))
+        if self.servers[tool.server].settings.max_result_tokens:
             definition.pop("outputSchema", None)  # A result that was cut would not meet it.
         return definition
+
+    def feeds_an_app(self, tool: Tool) -> bool:
+        """An App reads the result of a direct call to it, and could do nothing with a page."""
+        return self.limits.apps and (tool.public in self.app_tools or bool(interfaces_of(tool.raw)))
 
     def label(self, server: str) -> str:
         return self.servers[server].prefix or valid_prefix(server)

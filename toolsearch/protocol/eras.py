@@ -24,6 +24,8 @@ LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_KEY = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 ENVELOPE = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_KEY})
+APPS = "io.modelcontextprotocol/ui"
+APPS_DECLARED = {APPS: {"mimeTypes": ["text/html;profile=mcp-app"]}}
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 QUESTIONS = {
@@ -43,7 +45,14 @@ _MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 def bridged(capabilities: Json) -> Json:
     """The part of a client's capabilities that the proxy can carry to it."""
-    return {k: capabilities[k] for k in QUESTIONS.values() if isinstance(capabilities.get(k), dict)}
+    kept = {k: capabilities[k] for k in QUESTIONS.values() if isinstance(capabilities.get(k), dict)}
+    if shows_apps(capabilities):
+        kept["extensions"] = {APPS: capabilities["extensions"][APPS]}
+    return kept
+
+
+def shows_apps(capabilities: Json) -> bool:
+    return isinstance(object_at(capabilities, "extensions").get(APPS), dict)
 
 
 def can_answer(capabilities: Json, method: str, params: Json) -> bool:

@@ -2,7 +2,7 @@
 
 from cachetools import LRUCache
 
-from toolsearch.deferral.resources import qualified
+from toolsearch.catalog.apps import with_interfaces
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json, encode, list_at, object_at
 
@@ -30,6 +30,8 @@ class Links:
     def rivals(self, view: View, identity: str, uri: str, owner: str) -> list[str]:
         """Other servers that have `uri`, and have named it in text that cannot be rewritten."""
         resources = view.resources
+        if owner in (sharing := resources.interfaces.get(uri, ())):
+            return [server for server in sharing if server != owner]
         return [
             server
             for server in resources.contested
@@ -46,7 +48,7 @@ class Links:
             return uri
         if owners := self.owners(view, identity, uri):
             its_own = owners[0] == (server, uri) and not self.rivals(view, identity, uri, server)
-            return uri if its_own else qualified(server, uri)
+            return uri if its_own else view.resources.qualified(server, uri)
         if len(uri) <= _MAX_URI:
             self._seen[identity, uri] = server
         return uri
@@ -56,6 +58,11 @@ class Links:
             text = encode(result).decode()
             if named := {start for start in contested if start in text}:
                 self._mentioned.setdefault((identity, server), set()).update(named)
+
+    def rewrite_interface(self, view: View, server: str, result: Json) -> Json:
+        if not view.limits.apps or server not in view.resources.servers:
+            return result
+        return with_interfaces(result, lambda uri: view.resources.interface(server, uri))
 
     def rewrite(self, view: View, identity: str, server: str, result: Json) -> None:
         """Changes the links of a tool's or a prompt's result, in place."""

@@ -143,6 +143,7 @@ async def rewrite_links(call: CallState) -> None:
             await asyncio.sleep(0)  # Other requests get their turn.
         part = {"content": blocks[start : start + _BLOCKS_AT_ONCE]}
         session.core.links.rewrite(call.view, session.identity, call.tool.server, part)
+    call.result = session.core.links.rewrite_interface(call.view, call.tool.server, call.result)
 
 
 def learn(call: CallState) -> None:

@@ -7,6 +7,7 @@ from toolsearch.catalog.names import SEARCH_TOOLS, SEPARATOR
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
+from toolsearch.proxy.app_calls import refuse_if_led_astray, tool_of_an_app
 from toolsearch.proxy.builtins import BUILTINS
 from toolsearch.proxy.builtins.call_tool import unwrap
 from toolsearch.proxy.call import CallState, Refusal
@@ -19,6 +20,8 @@ async def resolve(call: CallState) -> None:
     """Looks only among the tools that this session may use."""
     unwrap(call)
     session = call.session
+    if await _resolve_for_an_app(call):  # First, since an App may poll, and needs no new listing.
+        return
     if call.name == SEARCH_TOOLS or not call.view.candidates(call.name):
         await session.core.pool.refresh(session.identity, "tools")
         call.view = session.view
@@ -29,10 +32,11 @@ async def resolve(call: CallState) -> None:
     if not call.view.candidates(call.name):
         await session.ask_again_for([call.name], "tools", modern=call.request.caller.modern)
         call.view = session.view
-    if call.via is None and call.name in call.view.app_tools:
-        call.tool = call.view.app_tools[call.name]
-    elif len(found := call.view.candidates(call.name)) == 1:
+        if await _resolve_for_an_app(call):
+            return
+    if len(found := call.view.candidates(call.name)) == 1:
         if call.name != found[0].public and call.name in (found[0].name, found[0].short_name):
+            refuse_if_led_astray(call, found[0])
             await _check_bare_name(call, found[0])
         call.tool = found[0]
     elif found:
@@ -49,6 +53,13 @@ def refuse_if_held(view: View, name: str) -> None:
                 f"{tool.public} is held, since it is new or has changed. The user can review it "
                 f"with `toolsearch changes`, and run `toolsearch approve {tool.server}`."
             )
+
+
+async def _resolve_for_an_app(call: CallState) -> bool:
+    if tool := await tool_of_an_app(call):
+        refuse_if_held(call.view, tool.public)
+        call.tool = tool
+    return tool is not None
 
 
 async def _check_bare_name(call: CallState, tool: Tool) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from toolsearch.catalog.catalog import Catalog, build_catalog
 from toolsearch.catalog.listing import Listing
+from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import Config, Profile
 from toolsearch.deferral.view import Audience, View
 from toolsearch.proxy.approvals import INSTRUCTIONS
@@ -85,6 +86,15 @@ class Snapshot:
         """What the index ranks: every tool that some profile could see."""
         whole = next((v for a, v in list(self.views.items()) if not a.profile), None)
         return whole or self.view(Audience())
+
+    @cached_property
+    def tools_of_apps(self) -> Mapping[str, list[Tool]]:
+        """By their own names, all tools of the servers that have an App, whatever the rules say."""
+        found: dict[str, list[Tool]] = {}
+        for entry in self.catalog.values():
+            for tool in entry.tools if entry.listing.tools.has_an_app else ():
+                found.setdefault(tool.name, []).append(tool)
+        return found
 
     def positions(self, view: View) -> Sequence[int] | None:
         """The places in `indexed` of a view's tools; None for all of them."""

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from toolsearch.protocol.eras import (
+    APPS,
     CAPABILITIES_KEY,
     CLIENT_KEY,
     LEGACY,
@@ -149,7 +150,9 @@ class Dispatcher:
 
 
 def _capabilities(request: Request) -> Json:
-    return {name: how for name, how in _CAPABILITIES.items() if request.session.view.offers(name)}
+    view = request.session.view
+    offered = {name: how for name, how in _CAPABILITIES.items() if view.offers(name)}
+    return offered | ({"extensions": {APPS: {}}} if view.limits.apps else {})
 
 
 def _name_in(client_info: Json) -> str:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.text import one_line
-from toolsearch.deferral.resources import qualified
 from toolsearch.deferral.view import View
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import (
@@ -41,9 +40,11 @@ class Forwarding:
         """The clients that are waiting for a list, each with its capability."""
         self.on_late_start: Callable[[str], None] = lambda identity: None
         """Told of a server that came up after its resources were left out of a list."""
+        self._listed_for_apps: dict[str, asyncio.Task[None]] = {}
 
     async def list_tools(self, request: Request) -> Json:
         with self._asking(request, "tools"):
+            await self._list_for_apps(request)
             await self._core.relisting.running(request.identity, "tools")
         return {"tools": [tool_for(request.modern, tool) for tool in request.session.list_tools()]}
 
@@ -84,7 +85,7 @@ class Forwarding:
             if found and known:
                 break
         if len(found) > 1:
-            raise _ambiguous(uri, [*found])
+            raise _ambiguous(request.session.view, uri, [*found])
         if not found:
             raise missing[-1]
         return found.popitem()[1]
@@ -122,6 +123,20 @@ class Forwarding:
         await connection.subscribe(own, request.modern, updated)
         return lambda: connection.unsubscribe(own, updated)
 
+    async def _list_for_apps(self, request: Request) -> None:
+        """Some servers show their App only to a client that draws it.
+
+        So a listing that was saved for another kind of client is made again, once.
+        """
+        core, view, tasks = self._core, request.session.view, self._listed_for_apps
+        for name, entry in view.servers.items():
+            if (view.limits.apps or entry.listing.tools.has_an_app) and name not in tasks:
+                saved = core.listings.of(entry.settings) if name in core.config.servers else None
+                if saved and not saved.exact:
+                    tasks[name] = core.tasks.start(core.list_server(name, keep=False))
+        if waiting := [task for task in tasks.values() if not task.done()]:
+            await asyncio.wait(waiting, timeout=view.settings.opening_wait_seconds)
+
     async def _read(
         self, request: Request, caller: Request | Parkable, server: str, own: str
     ) -> Json:
@@ -141,7 +156,7 @@ class Forwarding:
         view = request.session.view
         if owners := self._links.owners(view, request.identity, uri):
             if rivals := self._links.rivals(view, request.identity, uri, owners[0][0]):
-                raise _ambiguous(uri, [owners[0][0], *rivals])
+                raise _ambiguous(view, uri, [owners[0][0], *rivals])
             return owners[:_MAX_GUESSES]
         servers, scheme = view.resources.servers, uri.partition(":")[0] + ":"
         live = {
@@ -201,8 +216,8 @@ class Forwarding:
         return self._core.pool.connection(server, request.session.identity, request.modern)
 
 
-def _ambiguous(uri: str, servers: list[str]) -> RpcError:
-    uris = [qualified(server, uri) for server in servers]
+def _ambiguous(view: View, uri: str, servers: list[str]) -> RpcError:
+    uris = [view.resources.qualified(server, uri) for server in servers]
     said = f"Several servers have the resource {one_line(uri)}. Ask for one of: {', '.join(uris)}"
     return RpcError(INVALID_PARAMS, said, {"uri": uri, "uris": uris})
 

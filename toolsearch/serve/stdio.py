@@ -73,6 +73,7 @@ class _StdioServer:
         declared = (
             request.capabilities if request.modern else object_at(request.params, "capabilities")
         )
+        session.audience = session.audience.for_client(None, declared)
         core.listings.capabilities = bridged(declared)
         file = await asyncio.to_thread(OpeningFile, core, session.audience)
         session.opening, self._starting = file.saved, core.tasks.start(self._start(file))

@@ -51,6 +51,10 @@ def _limit(call: CallState) -> Limit | None:
     view, tool = call.view, call.tool
     if (max_tokens := _max_tokens(view, tool.server)) == 0:
         return None
+    # An App calls its server's other tools by their bare names.
+    is_bare = view.limits.apps and call.name != tool.public
+    if call.via is None and not tool.builtin and (is_bare or view.feeds_an_app(tool)):
+        return None
     if max_tokens or tool.builtin:
         return result_limits.for_pages(max_tokens, view.limits, _meta(call))
     if call.via is None:

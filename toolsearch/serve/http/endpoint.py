@@ -4,7 +4,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
 from toolsearch.deferral.view import Audience
-from toolsearch.protocol.eras import LEGACY, VERSION_KEY
+from toolsearch.protocol.eras import APPS_DECLARED, LEGACY, VERSION_KEY
 from toolsearch.protocol.messages import (
     INVALID_REQUEST,
     PARSE_ERROR,
@@ -22,6 +22,7 @@ DECLARED = {
     "elicitation": {"form": {}, "url": {}},
     "sampling": {"tools": {}},
     "roots": {"listChanged": True},
+    "extensions": APPS_DECLARED,
 }
 """What legacy servers are told, since one of them serves clients that differ."""
 

@@ -199,8 +199,12 @@ class LegacySessions:
         elif len(self._of(identity)) >= MAX_SESSIONS:
             return await refuse(send, 503, f"The limit is {MAX_SESSIONS} open sessions.")
         else:
-            name = object_at(object_at(message, "params"), "clientInfo").get("name")
-            session = Session(self._dispatcher.core, identity, audience.for_client(name))
+            hello = object_at(message, "params")
+            name, declared = (
+                object_at(hello, "clientInfo").get("name"),
+                object_at(hello, "capabilities"),
+            )
+            session = Session(self._dispatcher.core, identity, audience.for_client(name, declared))
             found = _HttpSession(
                 self._dispatcher, session, (identity, audience), lambda k: self._sessions.pop(k, 0)
             )

@@ -8,7 +8,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
 from toolsearch.deferral.view import Audience
-from toolsearch.protocol.eras import CLIENT_KEY, MODERN, check_envelope
+from toolsearch.protocol.eras import CAPABILITIES_KEY, CLIENT_KEY, MODERN, check_envelope
 from toolsearch.protocol.messages import (
     HEADER_MISMATCH,
     INVALID_PARAMS,
@@ -60,8 +60,9 @@ async def serve_modern(
     if not sound or not is_request_id(message["id"]):
         return await refuse(send, 400, "The body must be one JSON-RPC request or notification.")
     response, params = _Response(), object_at(message, "params")
-    name = object_at(object_at(params, "_meta"), CLIENT_KEY).get("name")
-    audience = audience.for_client(name)
+    meta = object_at(params, "_meta")
+    name = object_at(meta, CLIENT_KEY).get("name")
+    audience = audience.for_client(name, object_at(meta, CAPABILITIES_KEY))
     client = Client(response, Session(dispatcher.core, identity, audience, lasting=False))
     request = Request(client, message["method"], params, message["id"])
     try:
