@@ -93,7 +93,9 @@ def test_an_undeclared_key_that_is_like_no_other_is_the_servers_business(client)
     ids=["image", "audio", "link", "unknown", "structured", "error", "5MB"],
 )
 def test_a_result_is_passed_on_unchanged(client, result):
-    assert client.call("ops__work", do="return", result=result) == result
+    # Through a call tool, 5 MB would be paged.
+    call = client.call if len(str(result)) < 1000 else client.direct
+    assert call("ops__work", do="return", result=result) == result
 
 
 def test_a_servers_own_error_is_passed_on_unchanged(client):

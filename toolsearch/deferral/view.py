@@ -136,6 +136,13 @@ class View:
         return sum(part.tools.tokens for part in self._counted) + sum(skills)
 
     @property
+    def resident_for_apps(self) -> list[Tool]:
+        """The deferred tools that would be listed to a client that draws Apps."""
+        parts = (part for part in self.parts.values() if part.tools.definitions.has_an_app)
+        tools = (tool for part in parts for tool in part.tools if tool.public not in self.upfront)
+        return [tool for tool in tools if interfaces_of(tool.raw)]
+
+    @property
     def reason(self) -> str:
         """Why it defers or does not, for a person."""
         if self._too_many:

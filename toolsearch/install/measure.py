@@ -124,6 +124,7 @@ class Savings:
     """By server, why it could not be listed. It counts for nothing in the figures."""
     withheld: Mapping[str, Sequence[str]]
     """By variable, the servers that will not get it, since another entry refers to it."""
+    resident_for_apps: int
 
 
 class TrialRun:
@@ -214,6 +215,7 @@ class TrialRun:
             today=resident(today),
             after=resident([ToolSet.proxy(view)]),
             deferring=frozenset(scope for scope in views if views[scope].deferred),
+            resident_for_apps=len(view.resident_for_apps),
             failures=self._broken | forced,
             withheld=_withheld(view, moves.values(), self._client.name)
             if moves and self._client.passes_environment

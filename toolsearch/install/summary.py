@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from toolsearch.catalog.text import counted
 from toolsearch.install.client_files import pairs_at, value_at
 from toolsearch.install.costs import saving_in_words
 from toolsearch.install.edit.document import Table
@@ -107,6 +108,9 @@ def launch_line(entry: Any) -> str:
 def _savings_lines(saved: Savings, client: str) -> Iterator[str]:
     yield saving_in_words(saved.today, saved.after)
     yield f"  {saved.basis}. The {saved.tools:,} definitions come to {saved.upfront:,.0f}."
+    if saved.resident_for_apps:
+        tools = counted(saved.resident_for_apps, "more tool")
+        yield f"  Apps keep {tools} resident, in a client that draws them."
     yield f"  Searches add to that: `toolsearch bench --client {client}` prices a conversation."
     for name, cause in saved.failures.items():
         yield f"  Not counted, and not working behind the proxy yet: {name}: {cause}"
