@@ -30,7 +30,7 @@ _BULK_SHARE = 50
 _SERVER_SIZES = (1, 100)
 """FastMCP lists the server again for each script, so one tool is its best case."""
 _RATIOS = {
-    "inside a script / plain (target: at most 3)": (INSIDE, PLAIN),
+    "inside a script / plain (target: at most 1.5)": (INSIDE, PLAIN),
     "`CodeMode` / ours (target: at least 10)": (CODE_MODE, ONE),
 }
 
@@ -60,21 +60,25 @@ class Conversation:
         return texts
 
 
-def published_servers(folder: Path) -> Stage:
-    """Raises if `.ci/install-servers` has not run."""
-    files = TOOLS / "npm/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
+def published_servers(folder: Path, data: Path, more: bool = False) -> Stage:
+    """Return servers that work on `data`. Raises if `.ci/install-servers` has not run."""
+    node, modules = TOOLS / "node/bin/node", TOOLS / "npm/node_modules/@modelcontextprotocol"
     commands = {
-        "sqlite": [TOOLS / "sqlite/bin/mcp-server-sqlite", "--db-path", folder / "shop.db"],
-        "excel": [TOOLS / "excel/bin/excel-mcp-server", "stdio", "--allow-dir", folder],
-        "files": [TOOLS / "node/bin/node", files, folder],
+        "sqlite": [TOOLS / "sqlite/bin/mcp-server-sqlite", "--db-path", data / "shop.db"],
+        "excel": [TOOLS / "excel/bin/excel-mcp-server", "stdio", "--allow-dir", data],
+        "files": [node, modules / "server-filesystem/dist/index.js", data],
         "git": [TOOLS / "python/bin/mcp-server-git"],
         "time": [TOOLS / "python/bin/mcp-server-time"],
     }
-    servers = {}
+    for name in ("memory", "everything") if more else ():
+        commands[name] = [node, modules / f"server-{name}/dist/index.js"]
+    servers: Json = {}
     for name, (program, *arguments) in commands.items():
         if not Path(program).exists():
             raise ToolsearchError(f"{program} is missing: run .ci/install-servers")
         servers[name] = {"command": str(program), "args": list(map(str, arguments))}
+    if more:
+        servers["memory"]["env"] = {"MEMORY_FILE_PATH": str(data / "memory.jsonl")}
     return _with_scripts(Stage(folder / "config.json", folder / "index"), servers)
 
 
@@ -97,9 +101,9 @@ def do_both_ways(job: Job, probe: Probe, folder: Path, count: Count) -> list[Con
 
 
 def job_rows(folder: Path, count: Count) -> Iterator[list[str]]:
-    stage = published_servers(folder)
+    stage = published_servers(folder, folder)
     make_data(folder)
-    with _serve(stage) as probe:
+    with serve(stage) as probe:
         probe.open()
         for job in JOBS:
             calls, script = do_both_ways(job, probe, folder, count)
@@ -128,7 +132,7 @@ def time_calls(folder: Path, fastmcp: Path | None, tools: int, turns: int) -> di
     many = f"[{call} for _ in range({_CALLS_A_SCRIPT})]"
     samples: dict[str, list[float]] = defaultdict(list)
     with ExitStack() as stack:
-        ours = stack.enter_context(_serve(stage))
+        ours = stack.enter_context(serve(stage))
         ours.open()
         # Each is a probe, a request, how often it is sent in a turn, and the calls that it makes.
         ways = {
@@ -171,8 +175,9 @@ def _with_scripts(stage: Stage, servers: Json) -> Stage:
     return stage
 
 
-def _serve(stage: Stage) -> Probe:
-    return Probe("toolsearch", stage.command("serve", "--mode", "false"), clean_environment())
+def serve(stage: Stage) -> Probe:
+    environment = clean_environment() | {"PYTHONPATH": str(stage.checkout)}
+    return Probe("toolsearch", stage.command("serve", "--mode", "false"), environment)
 
 
 def main() -> None:
