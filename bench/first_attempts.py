@@ -2,7 +2,7 @@
 
 Each script runs once, through the proxy, on published servers and a fresh copy of the data. Its
 check is a Python expression that reads the data without any server. The check has `result` and
-`output` from the answer, and the workspace as it was `before` and is `after`.
+the printed `output` from the answer, and the workspace as it was `before` and is `after`.
 """
 
 import argparse
@@ -39,10 +39,10 @@ def load(name: str) -> list[Json]:
 
 
 def judge(script: Json, reply: Reply, before: Workspace, after: Workspace) -> str:
-    answer = json.loads(reply.text)
     if reply.result.get("isError"):
-        return FAILED if answer.get("calls") else REFUSED
-    names = {"result": answer.get("result"), "output": answer.get("output", "")}
+        return REFUSED if "No call was run." in reply.text else FAILED
+    answer = json.loads(reply.text)
+    names = {"result": answer["result"], "output": answer["printed"]}
     names |= {"before": before, "after": after, "Counter": collections.Counter, **_MODULES}
     try:
         if eval(f"({script['check']})", names):
