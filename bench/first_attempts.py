@@ -1,4 +1,4 @@
-"""How many model-written scripts do their job at the first attempt: `python -m bench.first_attempts`.
+"""How many model-written scripts work at the first attempt: `python -m bench.first_attempts`.
 
 Each script runs once, through the proxy, on published servers and a fresh copy of the data. Its
 check is a Python expression that reads the data without any server. The check has `result` and

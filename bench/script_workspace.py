@@ -100,7 +100,7 @@ class Workspace:
                  _time(pick, 60)[:10])
                 for n in range(40)
             ],
-            "products (sku TEXT PRIMARY KEY, name TEXT, category TEXT, price REAL, stock INTEGER)": [
+            "products (sku TEXT UNIQUE, name TEXT, category TEXT, price REAL, stock INTEGER)": [
                 (f"{n:05}", f'Item {n}, {n + 2}" wide', kinds[n % 3], price, pick.randrange(30))
                 for n, price in enumerate(prices)
             ],

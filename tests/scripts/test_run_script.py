@@ -8,7 +8,7 @@ import pytest
 from tests.harness.clients import refusal_of, text_of, value_of
 from tests.harness.waiting import until
 from toolsearch.catalog.tool import definition_tokens
-from toolsearch.scripts.reprs import literal_eval
+from toolsearch.scripts.guest.reprs import literal_eval
 
 
 def text(value):
@@ -30,28 +30,6 @@ print("got", first["tool"])
     assert value_of(result) == {"result": {"n": 2}, "printed": "got work\n", "calls": 2}
     assert value_of(client.script("if True:\n    return 7\n8"))["result"] == 7
     assert "NameError" in refusal_of(client.script("first"))
-
-
-IMAGE = [{"type": "image", "data": "AA==", "mimeType": "image/png"}]
-
-
-@pytest.mark.parametrize(
-    ("result", "value"),
-    [
-        ({**text("[1]"), "structuredContent": {"a": 1}}, {"a": 1}),
-        ({**text("[1]"), "structuredContent": {}}, {}),
-        (text('[1, "é"]'), [1, "é"]),
-        (text("plain words"), "plain words"),
-        (text("NaN"), "NaN"),
-        (text("x" * 5000), "x" * 5000),  # The server's maxResultTokens does not cut it.
-        ({"content": text("a")["content"] * 2}, "a\na"),
-        ({"content": IMAGE}, IMAGE),
-        ({"content": []}, ""),
-    ],
-    ids=range(9),
-)
-def test_a_call_gives_structure_else_json_else_text(client, result, value):
-    assert value_of(client.script(returning(result)))["result"] == value
 
 
 def test_a_repr_and_csv_can_be_read_and_a_repr_is_never_run(client, sent):
@@ -130,24 +108,13 @@ odd, (await call_tool("one__work", {"odd": odd}))["arguments"]["odd"]
         ('await call_tool("one__work", n=1)', 'Write call_tool("name", {"argument": value})'),
         ('await call_tool("one__work", {"n": b"1"})', "cannot be sent: it holds bytes"),
         ('x = call_tool("one__work", {"do": "hold"}); x[0]', "Is an await missing?"),
-        ("import io", "line 3: ModuleNotFoundError: No module named 'io'. These can be imported"),
         ('open("config.json").read()', "line 3: PermissionError"),
         ('import os; os.getenv("PATH")', "line 3: RuntimeError"),
-        ("import socket", "line 3: ModuleNotFoundError"),
         ("async def f(): pass\n[f()]", "coroutine object that was not awaited"),
-        ('await call_tool("one__work", {"row": {1: 2}.values()})', "needs list(...) around it"),
-        ('await call_tool("one__work", {"row": map(str, [1])})', "line 3: TypeError: An argument"),
-        ("[range(3)]", "range object that needs list(...)"),
-        ('json.loads(await call_tool("one__work"))', "has already parsed"),
         ("len", "cannot be written as JSON"),
         ("10 ** 5000", "cannot be written as JSON"),
-        (
-            'await call_tool("one__work", {"do": "raw", "start": \'{"structuredContent":["\', '
-            '"middle": "\\\\ud800", "times": 1, "end": \'"]}\'})',
-            "line 3: UnicodeEncodeError",
-        ),
     ],
-    ids=range(22),
+    ids=range(15),
 )
 def test_a_failure_gives_its_line_its_cause_and_the_calls_that_had_run(client, last, said):
     report = refusal_of(client.script(f'await call_tool("send", {{"to": 1}})\nprint("hi")\n{last}'))
@@ -157,7 +124,7 @@ def test_a_failure_gives_its_line_its_cause_and_the_calls_that_had_run(client, l
 
 
 def test_the_modules_that_an_error_offers_can_be_imported(client):
-    offered = re.search(r"imported: ([a-z0-9 ]+)", text_of(client.script("import io")))[1]
+    offered = re.search(r"imported: ([a-z0-9 ]+)", text_of(client.script("import socket")))[1]
     value_of(client.script(f"import {', '.join(offered.split())}"))
 
 
@@ -172,13 +139,24 @@ def test_the_modules_that_an_error_offers_can_be_imported(client):
         ('call_tool("one__work")', "must be awaited"),
         ('await call_tool("one__work")["tool"]', "must be awaited"),
         ("main()\nasync def main(): pass", "result of main must be awaited"),
-        ("next(x for x in [1])", "next(iter("),
-        ('import re; re.sub("a", lambda m: "b", "a")', "finditer"),
-        ("import asyncio; await asyncio.gather(return_exceptions=True)", "return_exceptions"),
-        ("x = 1; del x", "'del'"),
         ("x = = 1", "SyntaxError"),
+        (
+            "asyncio.gather(save(), save())\nasync def save(): pass",
+            "asyncio.gather must be awaited",
+        ),
+        ("async def main(): pass\n1", "End the script with await main()"),
+        ("def job(): pass", "End the script with job()"),
+        ("import socket", "No module named 'socket'. These can be imported"),
+        ("import urllib.parse", "Take a URL apart with re"),
+        ("asyncio.wait_for", "asyncio has gather"),
+        ("import sys; sys.exit(0)", "End the script with return"),
+        ("from statistics import correlation", "only part of this module"),
+        ('{"done": true}', "name 'true' is not defined"),
+        ("def rows(): yield 1\nrows()", "Append to a list"),
+        ("class Late(Exception): pass", "ValueError(text)"),
+        ('any(await call_tool("one__work") for _ in "ab")', "loop with break"),
     ],
-    ids=range(13),
+    ids=range(21),
 )
 def test_what_is_plainly_wrong_is_refused_before_any_call_runs(client, sent, second, said):
     report = refusal_of(client.script(f'await call_tool("one__work")\n{second}'))

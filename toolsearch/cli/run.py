@@ -1,11 +1,13 @@
 """`toolsearch run`."""
 
 import json
+import re
 import sys
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
+import msgspec
 from msgspec.structs import replace
 
 from toolsearch.catalog.names import RUN_SCRIPT
@@ -14,6 +16,7 @@ from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, sa
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.config.text import decode
+from toolsearch.protocol import messages
 
 
 @click.command()
@@ -45,13 +48,19 @@ def command(
     if result.get("isError"):
         say_json({"error": text}) if as_json else say(text, err=True)
         sys.exit(1)
-    answer = json.loads(text)
+    answer, _ = messages.decode(text.encode())
     if as_json:
-        say_json(answer)
+        _say_exactly(answer)
         return
     if answer["printed"]:
         say(answer["printed"].removesuffix("\n"))
     if answer["result"] is not None:
-        (say if isinstance(answer["result"], str) else say_json)(answer["result"])
+        (say if isinstance(answer["result"], str) else _say_exactly)(answer["result"])
     if "note" in answer:
         say(answer["note"], err=True)
+
+
+def _say_exactly(value: Any) -> None:
+    """Print JSON in ASCII, as `say_json` does, but with every digit of its numbers."""
+    text = msgspec.json.format(messages.encode(value), indent=2).decode()
+    say(re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text))

@@ -44,8 +44,8 @@ class ToolCall:
     """The rest of the request, such as `_meta`, which is passed on to the server."""
     from_script: str = ""
     """The ID of the script that made it. No model reads its result, and no search led to it."""
-    on_end: Callable[[str], None] | None = None
-    """Told its outcome, even if it was cancelled."""
+    on_end: Callable[[CallState, str], None] | None = None
+    """Given the call and its outcome, even if it was cancelled."""
 
 
 @dataclass

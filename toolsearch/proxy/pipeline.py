@@ -249,7 +249,7 @@ def _reason(error: Exception) -> str:
 
 def _record(call: CallState, outcome: str, reason: str, seconds: float) -> None:
     if call.request.on_end:
-        call.request.on_end("refused" if call.unsent else outcome)
+        call.request.on_end(call, outcome)
     record = None
     for recorder in call.session.core.recorders:
         try:

@@ -3,7 +3,7 @@
 import secrets
 
 from toolsearch.catalog.names import CALL_TOOL
-from toolsearch.catalog.text import compact, one_line, size
+from toolsearch.catalog.text import compact, one_line
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.protocol.eras import can_answer
 from toolsearch.protocol.messages import (
@@ -11,10 +11,12 @@ from toolsearch.protocol.messages import (
     URL_ELICITATION_REQUIRED,
     Json,
     RpcError,
+    encode,
 )
 from toolsearch.proxy.call import CallState, Refusal, ToolCall, text_result
-from toolsearch.scripts.checks import Source
-from toolsearch.scripts.run import Run, ScriptCall, ScriptError, past_limit
+from toolsearch.scripts.calls import ScriptCall, State
+from toolsearch.scripts.run import Run
+from toolsearch.scripts.source import ScriptError
 
 
 class ScriptCaller:
@@ -61,28 +63,26 @@ class ScriptCaller:
             answer = await self._session.core.sandbox.run(self._run, self._session.identity)
         except ScriptError as error:
             return text_result(self._run.report(error), is_error=True)
-        return text_result(compact(answer))
+        return text_result(encode(answer).decode())
 
     async def _check(self) -> None:
         """Raises `ScriptError` for what can be seen to be wrong before anything runs."""
-        code, limit = self._run.code, self._run.limits.max_code_bytes
-        if size(code) > limit:
-            raise past_limit(
-                f"Its code is longer than the limit of {limit:,} bytes", "maxCodeBytes"
-            )
-        source = Source(code)
-        for name, line in source.tool_names().items():
+        source = await self._run.parse()
+        for name, line in source.tool_names.items():
             try:
                 request = ToolCall(CALL_TOOL, {"name": name}, self, from_script=self._id)
                 await self._session.check_name(request)
             except Refusal as refusal:
                 raise ScriptError(str(refusal), line) from None
-        if mistake := source.first_mistake():
+        if mistake := source.mistake:
             raise ScriptError(mistake[1], mistake[0])
 
     async def _send(self, call: ScriptCall, arguments: Json) -> Json:
-        def ended(outcome: str) -> None:
-            call.outcome = outcome
+        def ended(state: CallState, outcome: str) -> None:
+            if hasattr(state, "result"):  # Even if a later stage was cancelled.
+                call.state = State.FAILED if state.result.get("isError") else State.RAN
+            elif state.run is not None and outcome != "refused" and not state.unsent:
+                call.state = State.UNKNOWN
 
         wrapped = {"name": call.name, "arguments": arguments}
         try:
@@ -90,6 +90,8 @@ class ScriptCaller:
                 ToolCall(CALL_TOOL, wrapped, self, from_script=self._id, on_end=ended)
             )
         except RpcError as error:
+            if call.state is State.UNKNOWN:
+                call.state = State.FAILED
             pages = f" {compact(error.data)}" if error.code == URL_ELICITATION_REQUIRED else ""
             said = f"The server answered error {error.code}: {error}{pages}"
             result = text_result(said, is_error=True)

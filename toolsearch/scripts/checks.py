@@ -1,86 +1,84 @@
-"""Finds the mistakes that would stop a script half-way, after some of its calls had run."""
+"""Finds the mistakes that would stop a script half-way, or let it succeed with nothing done."""
 
 import ast
-import re
+import builtins
 from collections.abc import Iterator
-from typing import Any
 
 from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.scripts.names import Names
 
-_WRITTEN_NAME = re.compile(rf"""^[^#\n]*?\b{CALL_TOOL}\(\s*(["'])([^"'\\\n]*)\1\s*[,)]""", re.M)
-_READ = (ast.Call, ast.Expr, ast.Subscript, ast.Attribute, ast.AsyncFunctionDef)
-
-
-class Source:
-    """A script's text, as read by this process's Python. The sandbox judges its syntax."""
-
-    def __init__(self, code: str) -> None:
-        self._code = code
-        try:
-            self._nodes = _nodes_in(ast.parse(code))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            self._nodes = []
-
-    def tool_names(self) -> dict[str, int]:
-        """The names that are written out in calls, each with the first line that has it."""
-        names: dict[str, int] = {}
-        for line, name in sorted(self._written_names()):
-            names.setdefault(name, line)
-        return names
-
-    def first_mistake(self) -> tuple[int, str] | None:
-        """Its line, and what to write instead."""
-        functions = [n for n in self._nodes if isinstance(n, ast.AsyncFunctionDef)]
-        awaitable = {CALL_TOOL, *(each.name for each in functions if not each.col_offset)}
-        found = (
-            (getattr(n, "lineno", 1), why) for n in self._nodes if (why := _mistake(n, awaitable))
-        )
-        return min(found, default=None)
-
-    def _written_names(self) -> Iterator[tuple[int, str]]:
-        for node in self._nodes:
-            if isinstance(node, ast.Call) and _calls(node, CALL_TOOL):
-                for name in [*node.args[:1], *(k.value for k in node.keywords if k.arg == "name")]:
-                    if isinstance(name, ast.Constant) and isinstance(name.value, str):
-                        yield name.lineno, name.value
-        if not self._nodes:
-            # The sandbox takes newer syntax than Python 3.11 does, such as f"{row["id"]}".
-            for found in _WRITTEN_NAME.finditer(self._code):
-                yield self._code.count("\n", 0, found.start(2)) + 1, found[2]
+_AWAITABLE = ("asyncio.gather", "asyncio.sleep", "asyncio.wait")
+_Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def _nodes_in(tree: ast.AST) -> list[ast.AST]:
-    """The tree, and the nodes that a check reads. `ast.walk` takes longer than the parser."""
-    nodes: list[Any] = [tree]
-    for node in nodes:
-        if isinstance(node, list):
-            nodes += node
-        elif isinstance(node, ast.AST):
-            nodes += vars(node).values()
-    return [tree, *(node for node in nodes if isinstance(node, _READ))]
+def tool_names(nodes: list[ast.AST]) -> dict[str, int]:
+    """The names that are written out in calls, each with the first line that has it."""
+    written = [
+        (name.lineno, name.value)
+        for node in nodes
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == CALL_TOOL
+        for name in [*node.args[:1], *(k.value for k in node.keywords if k.arg == "name")]
+        if isinstance(name, ast.Constant) and isinstance(name.value, str)
+    ]
+    names: dict[str, int] = {}
+    for line, name in sorted(written):
+        names.setdefault(name, line)
+    return names
 
 
-def _mistake(node: ast.AST, awaitable: set[str]) -> str | None:
+def first_mistake(tree: ast.Module, nodes: list[ast.AST], names: Names) -> tuple[int, str] | None:
+    """Its line, and what to write instead."""
+    awaitable = {CALL_TOOL, *(n.name for n in tree.body if isinstance(n, ast.AsyncFunctionDef))}
+    found = [
+        (getattr(node, "lineno", 1), why)
+        for node in nodes
+        if (why := _mistake(node, awaitable, names))
+    ]
+    return min([*found, *_never_called(tree, nodes)], default=None)
+
+
+def _mistake(node: ast.AST, awaitable: set[str], names: Names) -> str | None:
     match node:
-        case (
-            ast.Expr(ast.Call(ast.Name(name)))
-            | ast.Subscript(ast.Call(ast.Name(name)))
-            | ast.Attribute(ast.Call(ast.Name(name)))
-        ) if name in awaitable:
+        case ast.Expr(ast.Call(f)) | ast.Subscript(ast.Call(f)) | ast.Attribute(ast.Call(f)) if (
+            getattr(f, "id", None) in awaitable or names.dotted(f) in _AWAITABLE
+        ):
+            name = ast.unparse(f)
             return f"the result of {name} must be awaited, as in (await {name}(...))[0]."
-        case ast.Call(args=[ast.GeneratorExp(), *_]) if _calls(node, "next"):
-            return "next(x for ...) is not supported. Write next(iter([x for ...]))."
-        case ast.Call(args=[_, ast.Lambda(), *_]) if _calls(node, "re.sub"):
-            return "re.sub takes no function here. Loop over re.finditer."
-        case ast.Call(keywords=keywords) if _calls(node, "asyncio.gather") and keywords:
-            return "gather takes no return_exceptions here. Use try in an async def of your own."
+        case ast.Call(f, [ast.GeneratorExp() as items, *_]) if names.dotted(f) in (
+            *("next", "any", "all"),
+        ) and any(isinstance(part, ast.Await) for part in ast.walk(items)):
+            return "this would make every call before it looks at one. Write a loop with break."
+        case ast.Yield() | ast.YieldFrom():
+            return "yield is not supported. Append to a list, and return that."
+        case ast.AsyncFor():
+            return "async for is not supported. Await a list, and loop over that."
+        case ast.FunctionDef(name="__bool__"):
+            return "__bool__ is not supported. Write a method, and call it."
+        case ast.ClassDef(bases=bases) if any(
+            name != "object" and hasattr(builtins, name) for name in map(names.dotted, bases)
+        ):
+            return "a built-in type cannot be subclassed. Use it as it is, as in ValueError(text)."
+        case ast.ClassDef(body=body) if any(isinstance(n, _Def) and n.decorator_list for n in body):
+            return "a method takes no decorator, such as @property. Write a plain method."
     return None
 
 
-def _calls(node: ast.AST, function: str) -> bool:
-    match node:
-        case ast.Call(ast.Name(name)):
-            return name == function
-        case ast.Call(ast.Attribute(ast.Name(module), name)):
-            return f"{module}.{name}" == function
-    return False
+def _never_called(tree: ast.Module, nodes: list[ast.AST]) -> Iterator[tuple[int, str]]:
+    """An unused helper does no harm. An unused function that holds the whole job does."""
+    functions = [node for node in tree.body if isinstance(node, _Def)]
+    if not functions:
+        return
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    outside = {
+        getattr(node, "id", None)
+        for statement in tree.body
+        if not isinstance(statement, _Def)
+        for node in ast.walk(statement)
+    }
+    idle = outside.isdisjoint([CALL_TOOL, *(function.name for function in functions)])
+    for function in functions:
+        waits = isinstance(function, ast.AsyncFunctionDef)
+        is_job = function.name == "main" or function is tree.body[-1] or (idle and waits)
+        if is_job and function.name not in used:
+            call = f"{'await ' * waits}{function.name}()"
+            yield function.lineno, f"{function.name} is never called. End the script with {call}."

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import sys
 from collections.abc import Callable
 from importlib import metadata, resources
@@ -14,7 +13,10 @@ import pydantic_monty as monty
 from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.catalog.text import counted, cut
 from toolsearch.protocol.messages import Json
-from toolsearch.scripts.run import Run, ScriptError, past_limit
+from toolsearch.scripts.names import ADDED_MODULES, MODULES
+from toolsearch.scripts.rewrite import BRIDGE, RESULT, STDLIB
+from toolsearch.scripts.run import Ending, Run, past_limit
+from toolsearch.scripts.source import ScriptError
 
 MAX_WORKERS = 32
 """For all identities together. Further scripts wait, on their own clocks."""
@@ -24,13 +26,30 @@ _SETTLE_SECONDS = 0.1
 """Python can abort if it exits while the pool's threads are still handing back results."""
 _WATCH_SECONDS = 0.25
 _DIED = "The sandbox's worker process died."
-_AST_FILE = "/ast.py"
-_AST_SOURCE = resources.files(__package__).joinpath("reprs.py").read_text("utf-8")
-_MODULES = (
-    "ast asyncio base64 collections copy csv dataclasses datetime decimal functools hashlib "
-    "itertools json math random re statistics time"
-)
-_MODULE_USE = re.compile(rf"(?<![\w.])({_MODULES.replace(' ', '|')})\.\w")
+_GUEST_FILES = {
+    f"/{module}.py": resources.files(__package__).joinpath("guest", file).read_text("utf-8")
+    for file, modules in (
+        ("reprs.py", ["ast"]),
+        ("bridge.py", [BRIDGE]),
+        ("stdlib.py", [STDLIB, *ADDED_MODULES]),
+    )
+    for module in modules
+}
+_PRELUDE = f"""\
+import {BRIDGE}
+{BRIDGE}, {RESULT} = {BRIDGE}.Bridge(_call), None
+def {CALL_TOOL}(*arguments, **keywords): return {BRIDGE}.call_tool(*arguments, **keywords)
+"""
+_INSTEAD = {
+    "zoneinfo": "Use datetime.timezone with a fixed offset, or a tool that converts times.",
+    "urllib": "Take a URL apart with re or str.split.",
+    "'exit'": "End the script with return.",
+    "'super'": "Call Base.method(self, ...).",
+    "'VERBOSE'": "Begin the pattern with (?x).",
+    "from 'asyncio'": "asyncio has gather, create_task, wait, sleep, run, Semaphore and Lock.",
+    "from 'typing'": "Use a dict or a dataclass.",
+}
+"""What to write instead, by a word of the error."""
 
 
 class Sandbox:
@@ -67,7 +86,7 @@ class Sandbox:
             await self._pool.__aexit__(None, None, None)
             await asyncio.sleep(_SETTLE_SECONDS)
 
-    async def _execute(self, run: Run) -> Any:
+    async def _execute(self, run: Run) -> Ending:
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": min(run.limits.cpu_seconds, _NO_LIMIT),
             "max_memory": min(run.limits.memory_megabytes, _NO_LIMIT) * 2**20,
@@ -80,19 +99,9 @@ class Sandbox:
             ) as session:
                 watch = _Watch(session.worker_pid, run)
                 try:
-                    # The description writes `asyncio.gather` with no import, and so may a model.
-                    if modules := set(_MODULE_USE.findall(run.code)):
-                        await session.feed_run(f"import {', '.join(modules)}", os=_read_module)
-                    return await session.feed_run(
-                        run.code,
-                        external_lookup={CALL_TOOL: run.call_tool},
-                        print_callback=run.print,
-                        os=_read_module,
-                    )
+                    return await _feed(session, run)
                 finally:
                     watch.cancel()
-        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-            raise _script_error(run, error) from None
         except monty.MontyCrashedError as error:
             if error.timed_out:
                 raise run.out_of_cpu() from None
@@ -137,11 +146,39 @@ class _Watch:
             self._later(lambda: self._run.stop(ScriptError(_DIED)))
 
 
+async def _feed(session: monty.AsyncMontySession, run: Run) -> Ending:
+    """Tries what the script needs, runs it, and fetches its result."""
+    source = run.source
+    functions = {"_call": run.call_tool}
+
+    async def feed(code: str, line_of: Callable[[int, int], int | None]) -> Any:
+        try:
+            return await session.feed_run(
+                code, external_lookup=functions, print_callback=run.print, os=_read_module
+            )
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            ours = ("<string>", *_GUEST_FILES)
+            frames = [frame for frame in error.traceback() if frame.filename not in ours]
+            # The prelude's frames have the name of another feed than the first frame's.
+            frames = [frame for frame in frames if frame.filename == frames[0].filename]
+            line = line_of(frames[-1].line, frames[-1].column - 1) if frames else None
+            raise _script_error(run, error, line) from None
+
+    # The needs are tried in a function, so that they bind no name. Line 1 is its `def`.
+    needs = sorted(source.needs, key=source.needs.__getitem__)
+    lines = {number: source.needs[need] for number, need in enumerate(needs, 2)}
+    trial = "".join(f"\n {need}" for need in [*needs, "pass"])
+    imports = "".join(f"import {module}\n" for module in source.implied)
+    await feed(f"def _try():{trial}\n_try()\n{_PRELUDE}{imports}", lambda at, _: lines.get(at))
+    await feed(source.rewritten, source.line_of)
+    ending = f"(*{BRIDGE}.dump({RESULT}), {BRIDGE}.unfinished)"
+    return Ending(*await feed(ending, lambda *_: None))
+
+
 def _read_module(*, name: str, args: tuple[Any, ...], **_: Any) -> Any:
-    """The sandbox looks for a module that it lacks as a file. Ours is the only file there is."""
-    if name == "Path.read_text" and str(args[0]) == _AST_FILE:
-        return _AST_SOURCE
-    return monty.NOT_HANDLED
+    """The sandbox looks for a module that it lacks as a file. Ours are the only files there are."""
+    text = _GUEST_FILES.get(str(args[0])) if name == "Path.read_text" else None
+    return monty.NOT_HANDLED if text is None else text
 
 
 def _worker_program() -> str | None:
@@ -152,20 +189,22 @@ def _worker_program() -> str | None:
     return None
 
 
-def _script_error(run: Run, error: monty.MontyRuntimeError | monty.MontySyntaxError) -> ScriptError:
-    lines = [
-        frame.line for frame in error.traceback() if frame.filename not in ("<string>", _AST_FILE)
-    ]
-    line, cause = lines[-1] if lines else None, cut(error.display("type-msg"), _CAUSE_BYTES)
+def _script_error(
+    run: Run, error: monty.MontyRuntimeError | monty.MontySyntaxError, line: int | None
+) -> ScriptError:
+    cause = cut(error.display("type-msg"), _CAUSE_BYTES)
     match error.exception():
         case TimeoutError() if "time limit exceeded" in cause:
             return run.out_of_cpu(line)
         case MemoryError():
             return run.out_of_memory(line)
-        case ImportError():
-            cause += f". These can be imported: {_MODULES}."
+        case ImportError() | NameError() as lack:
+            advice = [text for word, text in _INSTEAD.items() if word in cause]
+            if isinstance(lack, ModuleNotFoundError):
+                advice.append(f"These can be imported: {' '.join(sorted(MODULES))}.")
+            elif isinstance(lack, ImportError) and not advice:
+                advice.append("The sandbox has only part of this module. Write that step out.")
+            cause = " ".join([f"{cause.partition(' (')[0]}.", *advice])
         case TypeError() | AttributeError() if "'coroutine'" in cause:
             cause += ". Is an await missing?"
-        case TypeError() if "JSON object must be str" in cause:
-            cause += f". {CALL_TOOL} has already parsed a result that is JSON."
     return ScriptError(cause, line)

@@ -13,7 +13,7 @@ from typing import Any
 
 from toolsearch.catalog.schema import resolve
 from toolsearch.protocol.messages import Json, object_at
-from toolsearch.scripts.reprs import literal_eval
+from toolsearch.scripts.guest.reprs import literal_eval
 
 Shape = dict[str, Any]
 _OTHER_KEYS = "*"

@@ -20,11 +20,11 @@ late = [[r["id"], r["city"]] for r in rows if r["days"] > 30]
 await call_tool("sheet__write", {"rows": late})
 len(late)
 
-call_tool gives structuredContent, else the text parsed as JSON, else the text, and raises on an \
-error. A search hit's "returns" is its shape. asyncio.gather runs calls at once. Read a Python \
-repr with ast.literal_eval, CSV with csv.DictReader(text.splitlines()).
-Has json, re, math, datetime, collections, itertools, statistics. No files, network, del, yield, \
-@property, Exception subclasses, next(x for ...), return_exceptions, io, operator or urllib."""
+call_tool gives structuredContent, else the text as JSON, else the text (raw=True: the whole \
+result), and raises on an error. A search hit's "returns" is its shape. SQL rows often come as a \
+repr: use ast.literal_eval. asyncio.gather runs calls at once.
+Has json, re, csv, io, math, datetime, collections, itertools, statistics. No files, network, \
+yield, @property, Exception subclasses, urllib or zoneinfo."""
 _SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 

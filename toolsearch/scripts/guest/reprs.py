@@ -20,11 +20,10 @@ _END = ";"
 
 
 def literal_eval(text: object) -> Any:
+    if isinstance(text, (list, dict)):
+        return text  # A repr such as `[]` is also JSON, which `call_tool` has already parsed.
     if not isinstance(text, str):
-        raise TypeError(
-            f"literal_eval takes a string, not {type(text).__name__}. "
-            "call_tool has already parsed a result that is JSON."
-        )
+        raise TypeError(f"literal_eval takes a string, not {type(text).__name__}.")
     tokens = _TOKEN.findall(f"{text} {_END}")
     tokens.reverse()
     try:

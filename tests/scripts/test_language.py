@@ -1,0 +1,119 @@
+"""Ordinary Python that the interpreter lacks gives in a script what it gives in CPython."""
+
+import ast
+import asyncio
+import inspect
+import json
+
+import pytest
+
+from tests.harness.clients import refusal_of, value_of
+
+PROGRAMS = r"""
+import re
+re.subn(r"a(.)", r"\1\n\\", "abéac"), re.sub("[bc]", lambda m: m[0].upper(), "éabc", count=1)
+
+from re import compile, sub
+word = compile(r"\w+")
+word.sub(lambda m: m[0][0], "ab cd"), word.subn("x", "a b"), sub("A", "b", "a", flags=2)
+
+import re
+tail = r"[$]\$(\d+)$"
+re.findall(tail, "$$12\n"), re.findall("a$", "a\na\n", re.M), re.sub("b$", "c", "b\nb\n")
+
+from datetime import UTC, date, datetime
+[datetime.utcnow().year > 2000, str(datetime.utcfromtimestamp(9)), str(UTC),
+ date(2027, 1, 1).isocalendar()]
+
+d, items = {"a": 1, "b": 2}, [1, 2, 3, 4]
+del d["a"], items[0], items[:1]
+d, items, max(d, key=d.get), list(map(str.strip, [" a"])), sorted("bA", key=str.lower)
+
+import itertools
+rows = (n for n in [1, 2])
+[next(n * 2 for n in itertools.count() if n > 2), next((1 / n for n in [1, 0]), 0),
+ next(rows), list(rows)]
+
+import csv, io
+out = io.StringIO()
+csv.writer(out).writerows([["a", "b"], [1, "x\ny"]])
+out.getvalue(), list(csv.DictReader(io.StringIO(out.getvalue())))
+
+import calendar, heapq, string, textwrap
+from operator import itemgetter
+table = str.maketrans("a", "b", string.punctuation)
+["a!".translate(table), textwrap.dedent("  a\n\n   b"),
+ heapq.nlargest(1, [(1, 5), (2, 3)], key=itemgetter(1)),
+ calendar.monthrange(2028, 2), calendar.monthrange(2028, 12),
+ calendar.month_abbr[3], calendar.day_name[0]]
+
+import asyncio
+limit, now, peaks = asyncio.Semaphore(2), [], []
+async def work(n):
+    async with limit:
+        now.append(n)
+        await asyncio.sleep(0.05)
+        peaks.append(len(now))
+        now.remove(n)
+        return 6 // n
+done = await asyncio.gather(*map(work, range(4)), return_exceptions=True)
+max(peaks), isinstance(done[0], ZeroDivisionError), done[1:]
+
+from collections import OrderedDict
+from dataclasses import asdict, dataclass
+@dataclass
+class Row:
+    tags: "Unknown"
+    def sub(self, n): return n
+list, iter, id, json = 1, 2, 3, 4
+asdict(Row([Row(1)])), Row(1).sub(2), OrderedDict(a=1), next(x for x in "a")
+
+try:
+    import no_such_module
+except ImportError:
+    no_such_module = None
+[no_such_module]
+""".strip().split("\n\n")
+
+
+def in_cpython(program):
+    tree = ast.parse(program)
+    tree.body[-1:] = ast.parse(f"result = {ast.unparse(tree.body[-1])}").body
+    names = {"__name__": __name__}
+    running = eval(compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    if inspect.iscoroutine(running):
+        asyncio.run(running)
+    return json.loads(json.dumps(names["result"]))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("program", PROGRAMS, ids=range(len(PROGRAMS)))
+def test_a_program_gives_what_it_gives_in_cpython(client, program):
+    assert value_of(client.script(program))["result"] == in_cpython(program)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "```python\n7\n```",
+        "\n    x = 7\n    x",
+        "try:\n  7\nexcept Exception:\n  0",
+        "try:\n  1 / 0\nexcept Exception:\n  7\nfinally:\n  0",
+        'async def main(): return 7\nif __name__ == "__main__":\n  asyncio.run(main())',
+        "def unused(): pass\nlen(json.loads([0] * 7)) + len(ast.literal_eval([]))",
+        'd = {"a": "x", "b": 1}  # f"{\ndel d["b"]\nlen(f"{{{d["a"]}{"\\n".join("ab")!s:>4}}}")',
+        "len(list(csv.reader('\"abc\\ndef\"'.splitlines()))[0][0])",
+    ],
+    ids=range(8),
+)
+def test_the_ways_that_models_write_a_script_give_its_value(client, code):
+    assert value_of(client.script(code)) == {"result": 7, "printed": "", "calls": 0}
+
+
+def test_a_script_that_ends_without_a_value_is_told(client):
+    assert "has no result" in value_of(client.script("result = 7"))["note"]
+
+
+def test_an_error_has_the_line_that_the_model_wrote(client):
+    code = "```py\n# Go.\nasync def f(d):\n\n  del d[1]\nawait f({})\n```"
+    assert "line 5: KeyError: 1\n    del d[1]" in refusal_of(client.script(code))

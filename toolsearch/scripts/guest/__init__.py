@@ -1,0 +1,1 @@
+"""Modules that run inside the sandbox, within a script's limits. They use only what it has."""
