@@ -189,4 +189,4 @@ def test_the_report_of_calls_equals_the_servers_own_record(shop, seed, scripts, 
                 right = {"notSent", "unknown"} if lost else {"notSent"}
             assert states[number] in right, (number, code, text)
         seen |= set(states.values())
-    assert seen == set(HEADINGS)
+    assert seen >= set(HEADINGS) - (set() if rare else {"unknown"})

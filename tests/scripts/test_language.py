@@ -68,6 +68,13 @@ class Row:
 list, iter, id, json = 1, 2, 3, 4
 asdict(Row([Row(1)])), Row(1).sub(2), OrderedDict(a=1), next(x for x in "a")
 
+import html, statistics
+from pathlib import PurePosixPath
+sets = [{1, 2, 3}, {2, 3}, [3, 4]]
+[sorted(set().union(*sets)), list(set.intersection(*sets)), list(sets[0].difference([1], [2])),
+ html.escape("<a b='&'>"), int.from_bytes(b"ab", "little"), PurePosixPath("a/b.c").stem,
+ round(statistics.correlation([1, 2, 4], [3, 1, 0]), 9)]
+
 try:
     import no_such_module
 except ImportError:
@@ -112,6 +119,11 @@ def test_the_ways_that_models_write_a_script_give_its_value(client, code):
 
 def test_a_script_that_ends_without_a_value_is_told(client):
     assert "has no result" in value_of(client.script("result = 7"))["note"]
+
+
+def test_an_error_that_the_script_catches_leaves_nothing_unfinished(client):
+    code = "async def f(): 1 / 0\ntry: await f()\nexcept ZeroDivisionError: 7"
+    assert value_of(client.script(code)) == {"result": 7, "printed": "", "calls": 0}
 
 
 def test_an_error_has_the_line_that_the_model_wrote(client):

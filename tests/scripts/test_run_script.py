@@ -150,13 +150,14 @@ def test_the_modules_that_an_error_offers_can_be_imported(client):
         ("import urllib.parse", "Take a URL apart with re"),
         ("asyncio.wait_for", "asyncio has gather"),
         ("import sys; sys.exit(0)", "End the script with return"),
-        ("from statistics import correlation", "only part of this module"),
+        ("from statistics import NormalDist", "only part of this module"),
         ('{"done": true}', "name 'true' is not defined"),
         ("def rows(): yield 1\nrows()", "Append to a list"),
         ("class Late(Exception): pass", "ValueError(text)"),
         ('any(await call_tool("one__work") for _ in "ab")', "loop with break"),
+        ("{1}.difference_update([1])", "Use a -= set(b)"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_what_is_plainly_wrong_is_refused_before_any_call_runs(client, sent, second, said):
     report = refusal_of(client.script(f'await call_tool("one__work")\n{second}'))

@@ -8,6 +8,17 @@ from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.scripts.names import Names
 
 _AWAITABLE = ("asyncio.gather", "asyncio.sleep", "asyncio.wait")
+_LACKING_METHODS = {
+    "difference_update": "a -= set(b)",
+    "intersection_update": "a &= set(b)",
+    "symmetric_difference_update": "a ^= set(b)",
+    "format_map": "text.format(**fields)",
+    "move_to_end": "d[key] = d.pop(key)",
+    "relative_to": "str(path).removeprefix(folder)",
+    "timetuple": "strftime or timestamp",
+    "fromisocalendar": "a date plus a timedelta",
+    "to_bytes": "bytes([...])",
+}
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -48,6 +59,8 @@ def _mistake(node: ast.AST, awaitable: set[str], names: Names) -> str | None:
             *("next", "any", "all"),
         ) and any(isinstance(part, ast.Await) for part in ast.walk(items)):
             return "this would make every call before it looks at one. Write a loop with break."
+        case ast.Call(ast.Attribute(_, name)) if name in _LACKING_METHODS and name not in names.own:
+            return f"{name} is not supported. Use {_LACKING_METHODS[name]}."
         case ast.Yield() | ast.YieldFrom():
             return "yield is not supported. Append to a list, and return that."
         case ast.AsyncFor():

@@ -4,7 +4,7 @@ import ast
 
 from toolsearch.catalog.names import CALL_TOOL
 
-ADDED_MODULES = ("calendar", "heapq", "io", "operator", "string", "textwrap")
+ADDED_MODULES = ("calendar", "heapq", "html", "io", "operator", "string", "textwrap")
 """The sandbox lacks these, and `guest.stdlib` has their most used parts."""
 MODULES = (
     *("ast", "asyncio", "base64", "collections", "copy", "csv", "dataclasses", "datetime"),
@@ -33,8 +33,8 @@ class Names:
                     self.own.add(name)
                 case ast.alias():
                     pass
-                case _ if isinstance(name := getattr(node, "name", None), str):
-                    self.own.add(name)  # Of a def, a class, an `except ... as` or a capture.
+                case _ if isinstance(bound := getattr(node, "name", None), str):
+                    self.own.add(bound)  # Of a def, a class, an `except ... as` or a capture.
 
     def dotted(self, node: ast.AST) -> str:
         """Such as `re.sub` or `next`, however it was imported. Empty for the script's own."""

@@ -12,21 +12,25 @@ _REPLACED = {
         for name in (
             *("asyncio.Semaphore", "dataclasses.asdict", "json.loads", "re.sub", "re.subn"),
             *("datetime.UTC", "datetime.datetime.utcnow", "datetime.datetime.utcfromtimestamp"),
-            "str.maketrans",
+            *("str.maketrans", "int.from_bytes", "statistics.correlation"),
+            *("set.union", "set.intersection", "set.difference"),
         )
     },
     "asyncio.Lock": f"{STDLIB}.Semaphore",
     "asyncio.BoundedSemaphore": f"{STDLIB}.Semaphore",
     "datetime.datetime.today": f"{STDLIB}.utcnow",
     "collections.OrderedDict": "dict",
+    "pathlib.PurePath": f"{STDLIB}.Path",
+    "pathlib.PurePosixPath": f"{STDLIB}.Path",
     "IOError": "OSError",
 }
-_METHODS = ("isocalendar", "sub", "subn", "translate")
+_METHODS = ("isocalendar", "sub", "subn", "translate", "union", "intersection", "difference")
 """`value.method(...)` becomes `method(value, ...)` of `guest.stdlib`."""
 _TAKE_A_PATTERN = {
     f"re.{name}"
     for name in ("compile", "findall", "finditer", "fullmatch", "match", "search", "split")
 } | {"re.sub", "re.subn"}
+_SORTS = ("sort", "sorted", "min", "max", "groupby", "nlargest", "nsmallest")
 _BUILT_IN_METHODS = {name for kind in (str, list, dict, set) for name in vars(kind)}
 _BUILT_IN_METHODS |= {"match", "search", "fullmatch", "findall", "fromisoformat", "now"}
 
@@ -60,14 +64,8 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> Any:
-        self.visit_FunctionDef(node)
-        name, decorators = node.name, node.decorator_list
-        [guarded] = self._code(node, f"try: pass\nfinally: {BRIDGE}.unfinished[{name!r}] -= 1")
-        guarded.body, node.body, node.decorator_list = node.body, [guarded], []
-        value = self._expression(node, f"{BRIDGE}.tracked({name!r}, {name})")
-        for decorator in reversed(decorators):
-            value = self._expression(node, "OUTER(INNER)", OUTER=decorator, INNER=value)
-        return [node, *self._code(node, f"{name} = VALUE", VALUE=value)]
+        tracked = self._code(node, f"{node.name} = {BRIDGE}.tracked({node.name!r}, {node.name})")
+        return [self.visit_FunctionDef(node), *tracked]
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return node  # The sandbox does not evaluate annotations, so they need nothing.
@@ -151,7 +149,10 @@ class Rewriter(ast.NodeTransformer):
         if name in ("map", "filter") and node.args:
             node.args[0] = self._callable(node.args[0])
         for keyword in node.keywords:
-            if keyword.arg == "key" and (name or getattr(function, "attr", "") == "sort"):
+            if (
+                keyword.arg == "key"
+                and getattr(function, "attr", name.rpartition(".")[2]) in _SORTS
+            ):
                 keyword.value = self._callable(keyword.value)
         match node.args:
             case _ if name == "asyncio.gather" and node.keywords:
@@ -168,7 +169,7 @@ class Rewriter(ast.NodeTransformer):
                 isinstance(function, ast.Attribute)
                 and function.attr in _METHODS
                 and function.attr not in self._names.own
-                and name.partition(".")[0] not in ("re", "operator")
+                and name.partition(".")[0] not in ("re", "operator", "set", "str")
             ):
                 node.func = self._expression(node, f"{STDLIB}.{function.attr}")
                 node.args.insert(0, function.value)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, NamedTuple
 
@@ -28,8 +29,8 @@ class Ending(NamedTuple):
     """As JSON."""
     fault: str
     """Why the result has no JSON, if it has none."""
-    unfinished: dict[str, int]
-    """For each `async def`, how many of its calls have not returned."""
+    unfinished: list[str]
+    """The name of the `async def`, for each call of one that has not finished."""
 
 
 def past_limit(what: str, key: str, line: int | None = None) -> ScriptError:
@@ -233,7 +234,8 @@ class Run:
             self._notes[f"Other values left something out too. {RAW}"] = None
 
     def _check_finished(self, ending: Ending) -> None:
-        left = ", ".join(f"{counted(n, 'call')} of {f}" for f, n in ending.unfinished.items() if n)
+        counts = Counter(ending.unfinished)
+        left = ", ".join(f"{counted(n, 'call')} of {name}" for name, n in counts.items())
         # After a failure in `gather` that the script caught, the siblings are left over.
         if self._a_call_raised:
             if left:

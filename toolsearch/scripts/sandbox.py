@@ -171,7 +171,7 @@ async def _feed(session: monty.AsyncMontySession, run: Run) -> Ending:
     imports = "".join(f"import {module}\n" for module in source.implied)
     await feed(f"def _try():{trial}\n_try()\n{_PRELUDE}{imports}", lambda at, _: lines.get(at))
     await feed(source.rewritten, source.line_of)
-    ending = f"(*{BRIDGE}.dump({RESULT}), {BRIDGE}.unfinished)"
+    ending = f"(*{BRIDGE}.dump({RESULT}), {BRIDGE}.unfinished())"
     return Ending(*await feed(ending, lambda *_: None))
 
 

@@ -4,6 +4,7 @@ Values leave as JSON text. Left to itself, the sandbox would hand out an iterato
 its repr, which the proxy could not tell from a string.
 """
 
+import asyncio
 import dataclasses
 import datetime
 import decimal
@@ -19,7 +20,8 @@ class Bridge:
 
     def __init__(self, call: Callable[..., Any]) -> None:
         self.call = call
-        self.unfinished: dict[str, int] = {}
+        self.count = 0
+        self.begun: dict[int, tuple[str, Any]] = {}
 
     def call_tool(
         self, name: Any = None, arguments: Any = None, *, raw: Any = False, **stray: Any
@@ -69,17 +71,26 @@ class Bridge:
         return list(members)
 
     def tracked(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Wrap an `async def`, so that a call of it that never finishes is noticed.
+        """Wrap an `async def`, so that a call of it that never finishes is noticed."""
 
-        Its own body takes the count down again. Here, a `finally` would hide an error's line.
-        """
+        async def finish(coroutine: Any, key: int) -> Any:
+            # A task can be asked whether it is done. A `finally` would hide an error's line.
+            task = asyncio.create_task(coroutine)
+            self.begun[key] = (name, task)
+            value = await task
+            self.begun.pop(key)
+            return value
 
         def start(*arguments: Any, **keywords: Any) -> Any:
             coroutine = function(*arguments, **keywords)
-            self.unfinished[name] = self.unfinished.get(name, 0) + 1
-            return coroutine
+            self.count += 1
+            self.begun[self.count] = (name, None)
+            return finish(coroutine, self.count)
 
         return start
+
+    def unfinished(self) -> list[str]:
+        return [name for name, task in self.begun.values() if task is None or not task.done()]
 
 
 def _compact(value: Any, convert: Callable[[Any], Any]) -> str:

@@ -7,7 +7,9 @@ names here, such as `re.subn`.
 import asyncio
 import datetime
 import json
+import pathlib
 import re
+import statistics
 from typing import Any
 
 ascii_lowercase = "abcdefghijklmnopqrstuvwxyz"
@@ -18,6 +20,7 @@ day_name = [datetime.date(2001, 1, day).strftime("%A") for day in range(1, 8)]
 month_name = ["", *(datetime.date(2001, month, 1).strftime("%B") for month in range(1, 13))]
 day_abbr, month_abbr = [name[:3] for name in day_name], [name[:3] for name in month_name]
 UTC = datetime.timezone.utc  # noqa: UP017 - The sandbox lacks the alias.
+Path = pathlib.Path
 iterator = iter
 """Under a name that a script has not bound to something else."""
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v", "a": "\a", "b": "\b"}
@@ -171,6 +174,34 @@ def maketrans(old: Any, new: str = "", dropped: str = "") -> dict[int, Any]:
 def translate(text: str, table: dict[int, Any]) -> str:
     parts = [table.get(ord(character), character) for character in text]
     return "".join(chr(part) if isinstance(part, int) else part or "" for part in parts)
+
+
+def escape(text: str, quote: bool = True) -> str:
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return text.replace('"', "&quot;").replace("'", "&#x27;") if quote else text
+
+
+def from_bytes(data: bytes, byteorder: str = "big") -> int:
+    return int((data if byteorder == "big" else data[::-1]).hex() or "0", 16)
+
+
+def correlation(x: Any, y: Any) -> float:
+    mean_x, mean_y = statistics.fmean(x), statistics.fmean(y)
+    products = [(a - mean_x) * (b - mean_y) for a, b in zip(x, y, strict=True)]
+    return float(statistics.fmean(products) / statistics.pstdev(x) / statistics.pstdev(y))
+
+
+def union(first: Any, *others: Any) -> Any:
+    """The sandbox's methods of a set take exactly one other."""
+    return first.union([member for other in others for member in other])
+
+
+def intersection(first: Any, *others: Any) -> Any:
+    return difference(first, *(first.difference(other) for other in others))
+
+
+def difference(first: Any, *others: Any) -> Any:
+    return first.difference(union(set(), *others))
 
 
 def dedent(text: str) -> str:
