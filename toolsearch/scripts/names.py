@@ -2,8 +2,6 @@
 
 import ast
 
-from toolsearch.catalog.names import CALL_TOOL
-
 ADDED_MODULES = ("calendar", "heapq", "html", "io", "operator", "string", "textwrap")
 """The sandbox lacks these, and `guest.stdlib` has their most used parts."""
 MODULES = (
@@ -18,7 +16,7 @@ class Names:
     """Scopes are not told apart: a name that the script binds anywhere is its own everywhere."""
 
     def __init__(self, nodes: list[ast.AST]) -> None:
-        self.own: set[str] = {CALL_TOOL}
+        self.own: set[str] = set()
         self.imported: dict[str, str] = {}
         """Maps a name to its dotted origin, such as `date` to `datetime.date`."""
         for node in nodes:

@@ -3,9 +3,11 @@
 import ast
 from typing import Any
 
+from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.scripts.names import MODULES, Names
 
 BRIDGE, STDLIB, RESULT = "_script_bridge", "_script_stdlib", "_script_result"
+SEND = "_script_send"
 _REPLACED = {
     **{
         name: f"{STDLIB}.{name.rpartition('.')[2]}"
@@ -40,6 +42,7 @@ class Rewriter(ast.NodeTransformer):
 
     def __init__(self, names: Names) -> None:
         self._names, self._in_function = names, False
+        self._direct = CALL_TOOL not in names.own
         self.gives_a_value = False
         self.needs: dict[str, int] = {}
         """Maps a statement that fails if something is missing to the first line that needs it."""
@@ -126,7 +129,7 @@ class Rewriter(ast.NodeTransformer):
         name = self._names.dotted(node)
         if name in _REPLACED and isinstance(node.ctx, ast.Load):
             return self._expression(node, _REPLACED[name])
-        if name and node.id not in self._names.imported:
+        if name not in ("", CALL_TOOL) and node.id not in self._names.imported:
             self.implied.add(name) if name in MODULES else self.needs.setdefault(name, node.lineno)
         return node
 
@@ -173,6 +176,19 @@ class Rewriter(ast.NodeTransformer):
             ):
                 node.func = self._expression(node, f"{STDLIB}.{function.attr}")
                 node.args.insert(0, function.value)
+        return node
+
+    def visit_Await(self, node: ast.Await) -> ast.AST:
+        """The sandbox saves a round trip if it awaits the proxy's function with none between."""
+        self.generic_visit(node)
+        call = node.value
+        if (
+            isinstance(call, ast.Call)
+            and getattr(call.func, "id", "") == CALL_TOOL
+            and self._direct
+        ):
+            call.func = self._expression(call, f"{BRIDGE}.request")
+            node.value = self._expression(call, f"{SEND}(REQUEST)", REQUEST=call)
         return node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:

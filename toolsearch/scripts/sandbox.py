@@ -14,7 +14,7 @@ from toolsearch.catalog.names import CALL_TOOL
 from toolsearch.catalog.text import counted, cut
 from toolsearch.protocol.messages import Json
 from toolsearch.scripts.names import ADDED_MODULES, MODULES
-from toolsearch.scripts.rewrite import BRIDGE, RESULT, STDLIB
+from toolsearch.scripts.rewrite import BRIDGE, RESULT, SEND, STDLIB
 from toolsearch.scripts.run import Ending, Run, past_limit
 from toolsearch.scripts.source import ScriptError
 
@@ -37,8 +37,8 @@ _GUEST_FILES = {
 }
 _PRELUDE = f"""\
 import {BRIDGE}
-{BRIDGE}, {RESULT} = {BRIDGE}.Bridge(_call), None
-def {CALL_TOOL}(*arguments, **keywords): return {BRIDGE}.call_tool(*arguments, **keywords)
+{BRIDGE}, {RESULT} = {BRIDGE}.Bridge(), None
+def {CALL_TOOL}(*arguments, **keywords): return {SEND}({BRIDGE}.request(*arguments, **keywords))
 """
 _INSTEAD = {
     "zoneinfo": "Use datetime.timezone with a fixed offset, or a tool that converts times.",
@@ -149,7 +149,7 @@ class _Watch:
 async def _feed(session: monty.AsyncMontySession, run: Run) -> Ending:
     """Tries what the script needs, runs it, and fetches its result."""
     source = run.source
-    functions = {"_call": run.call_tool}
+    functions = {SEND: lambda request: run.call_tool(*request)}
 
     async def feed(code: str, line_of: Callable[[int, int], int | None]) -> Any:
         try:

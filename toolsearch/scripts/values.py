@@ -94,6 +94,8 @@ class Carrier:
             value = json.loads(text, parse_float=read, parse_constant=self._restored)
         except RecursionError:
             raise too_deep from None
+        if len(text) < 2 * MAX_DEPTH:
+            return value
         level = [value]
         for _ in range(MAX_DEPTH + 1):
             members = (

@@ -16,21 +16,21 @@ _AS_TEXT = (decimal.Decimal, datetime.timedelta, pathlib.Path, BaseException)
 
 
 class Bridge:
-    """`call` is the proxy's function."""
+    """One script's state."""
 
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self.call = call
+    def __init__(self) -> None:
         self.count = 0
         self.begun: dict[int, tuple[str, Any]] = {}
 
-    def call_tool(
+    def request(
         self, name: Any = None, arguments: Any = None, *, raw: Any = False, **stray: Any
-    ) -> Any:
+    ) -> tuple[str, str, str, bool]:
+        """Turn the arguments of `call_tool` into those of the proxy's function."""
         if stray or not isinstance(name, str) or not isinstance(arguments or {}, dict):
             name, wrong = str(name), 'Write call_tool("name", {"argument": value})'
-            return self.call(name, "", wrong, False)
+            return name, "", wrong, False
         text, fault = self.dump(arguments) if arguments else ("{}", "")
-        return self.call(name, text, fault, bool(raw))
+        return name, text, fault, bool(raw)
 
     def dump(self, value: Any) -> tuple[str, str]:
         """Return the value's JSON, or the reason that it has none."""
