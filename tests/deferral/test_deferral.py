@@ -142,7 +142,7 @@ def test_sixteen_servers_defer_to_three_percent_with_every_name_and_instruction(
 
     client = shop.connect()
     tools, instructions = client.tools(), client.opening["instructions"]
-    assert list(tools) == OURS
+    assert list(tools) == [*OURS, "call_destructive_tool"]
     lines = tools["search_tools"]["description"].splitlines()[-16:]
     named = {line.split(": ")[0]: set(line.split(": ")[1].split(", ")) for line in lines}
     for server, answers in recorded.items():

@@ -1,6 +1,7 @@
 """Servers that stop answering, and a proxy that is itself suspended."""
 
 import asyncio
+import json
 import os
 import signal
 import sys
@@ -97,6 +98,43 @@ def test_a_process_that_never_finishes_is_restarted_in_the_end(shop):
     refusal_of(client.call("one__work", do="write", until=str(shop.folder / "never")))
     until(lambda: not is_running(server.pids()[0]), "the stuck process to be ended")
     assert value_of(client.call("one__work", do="count")) == 1
+
+
+@pytest.mark.slow
+def test_the_shell_lets_a_write_that_has_stalled_finish(shop):
+    server, gate = shop.server(serial=True, entry={"stallSeconds": 1}), shop.folder / "gate"
+    command = shop.start("call", "one__work", json.dumps({"do": "write", "until": str(gate)}))
+    until(lambda: "still working" in command.log(), "the command to say that it waits")
+    gate.touch()
+    assert command.wait(60) == 1 and server.got("written")
+
+
+@pytest.mark.slow
+def test_an_earlier_calls_answer_does_not_end_the_wait_for_a_later_one(shop):
+    server = shop.server(serial=True, entry={"stallSeconds": 3})
+    shop.program = program_with()
+    client, gates = shop.connect(), [shop.folder / name for name in "ab"]
+    suspend(pid := server.pids()[0])  # So that it reads both calls at once.
+    first, second = (client.start_call("one__work", do="write", until=str(g)) for g in gates)
+    time.sleep(0.5)
+    os.kill(pid, signal.SIGCONT)
+    server.wait_for("tools/call")
+    client.cancel(second)
+    client.request("ping")
+    gates[0].touch()
+    client.finish(first)
+    until(lambda: "still working" in refusal_of(client.call("one__work")), "the refusal")
+    assert server.pids() == [pid]
+
+
+@pytest.mark.slow
+def test_a_server_that_only_ignores_pings_is_not_taken_for_a_busy_one(shop):
+    server = shop.server(ignores_pings=True, entry={"stallSeconds": 1})
+    shop.program = program_with()
+    client = shop.connect()
+    refusal_of(client.call("one__work", do="hold"))
+    until(lambda: not client.call("one__work").get("isError"), "a call to be let through")
+    assert len(server.pids()) == 1
 
 
 def test_a_server_that_answers_the_ping_keeps_its_state(shop, era):

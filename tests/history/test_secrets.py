@@ -27,8 +27,8 @@ def test_a_configured_secret_in_a_query_is_masked(shop):
     client = shop.connect("--mode", "true")
     client.search(f"charge a card with {KEY}")
     client.call("one__charge")
-    client.call(KEY)
+    client.call(f"one__{'x' * 110}.{KEY}")
     client.close()
     assert shop.report("history")[0]["queries"][0]["query"] == "charge a card with ***"
     assert "charge a card with ***" in shop.run("forget", "--list").stdout
-    assert KEY.encode() not in all_that_is_saved(shop)
+    assert KEY[:12].encode() not in all_that_is_saved(shop)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from toolsearch.protocol.messages import decode, encode
@@ -34,7 +34,6 @@ def test_values_and_the_order_of_keys_are_kept(value, escaped):
 
 @given(numerals)
 def test_a_number_keeps_its_digits_and_has_pythons_value(numeral):
-    assume(numeral != "-0")  # An integer, and so 0.
     for beside in ("0", "NaN"):  # The second takes the lenient parser.
         value = decode(f"[{numeral},{beside}]".encode())[0][0]
         assert (encode(value).decode(), value) == (numeral, json.loads(numeral))

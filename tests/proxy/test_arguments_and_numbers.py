@@ -84,6 +84,15 @@ async def test_numbers_keep_their_digits_in_the_shell_and_in_python(shop):
     assert (repr(number), number) == ("1.123456789012345678", 1.123456789012345678)
 
 
+@pytest.mark.anyio
+async def test_python_gets_a_plain_float_wherever_that_has_the_value(shop):
+    given = {"n": [Decimal("0.00001"), Decimal("1.50")]}
+    async with Proxy.open(shop.config, index=shop.index, cwd=shop.folder) as proxy:
+        result = await proxy.call("one__work", given)
+    numbers = result["structuredContent"]["params"]["arguments"]["n"]
+    assert [(type(number), number) for number in numbers] == [(float, 0.00001), (float, 1.5)]
+
+
 def test_a_result_is_escaped_on_a_terminal_and_not_in_a_file(shop):
     result = {"content": [{"type": "text", "text": RAW_TEXT}]}
     words = ["call", "one__work", json.dumps({"do": "return", "result": result})]

@@ -113,7 +113,7 @@ def rig(tmp_path_factory):
 def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load, modern, scripts):
     shop, servers = rig
     shop.entries = {name: {**server.entry, **rules[name]} for name, server in servers.items()}
-    shop.save(mode=mode, load=load, profiles={"p": profile}, scripts=scripts)
+    shop.save(mode=mode, load=load, exactNames=False, profiles={"p": profile}, scripts=scripts)
     before = {name: len(server.got("tools/call")) for name, server in servers.items()}
     client = shop.connect("--profile", "p", modern=modern)
     allowed = {(server, name) for server, name in TOOLS if is_allowed(rules, profile, server, name)}
@@ -134,6 +134,8 @@ def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load
         )
         for form in (public, name):
             calls = [client.call(form), client.direct(form)]
+            echoing.append(client.destroy(form))  # No tool here is destructive.
+            assert echoing[-1]["isError"]
             if scripts:
                 # Written out, a name is checked before the script runs; computed, only in it.
                 calls += [

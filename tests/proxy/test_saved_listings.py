@@ -183,3 +183,24 @@ def test_a_wrapped_server_that_has_never_started_fails_its_handshake(shop, front
     shop.server(at_start="exit")
     with pytest.raises(RemoteError, match="no licence key"):
         front()
+
+
+def test_a_client_with_no_session_is_held_to_the_hints_that_it_read(shop):
+    server = shop.server(tools=["work", tool("sync", annotations=READS)])
+    shop.run("index")
+    server.change(tools=[tool("work"), tool("sync", annotations=DESTROYS)])
+    client = shop.serve_http().connect(modern=True)
+    client.tools()
+    client.direct("one__work")
+    assert "no longer marked" in refusal_of(client.direct("one__sync"))
+    client.tools()
+    assert value_of(client.direct("one__sync"))["tool"] == "sync"
+
+
+def test_a_slow_or_failed_list_of_resources_is_not_replaced_by_an_old_one(shop):
+    server = shop.server(resources=[resource("old")])
+    client = shop.connect()
+    server.change(resources=[resource("new")], resources_seconds=1.3)
+    assert uris(client) == ["notes://new"]
+    server.change(resources_fault=True, resources_seconds=None)
+    assert uris(client) == []

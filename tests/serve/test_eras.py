@@ -40,6 +40,8 @@ def test_questions_progress_logs_and_changes_cross_the_proxy(pair):
         ]:
             got = value_of(run("one__work", do="ask", method=method, params=params))
             assert got == {"result": ANSWERS[method]}
+            if "message" in params:
+                params = {**params, "message": f'Server "one" asks: {params["message"]}'}
             assert client.questions[-1].get("params", {}).items() >= params.items()
 
         client.notifications.clear()

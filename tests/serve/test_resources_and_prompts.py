@@ -106,7 +106,7 @@ def test_one_refused_subscription_does_not_fail_those_made_with_it(shop):
 MEMO = {"uri": "memo://insights", "name": "insights"}
 
 
-@pytest.mark.parametrize("where", ["result", "description", "instructions"])
+@pytest.mark.parametrize("where", ["result", "error", "description", "instructions"])
 @pytest.mark.parametrize(
     "offer",
     [{"resources": [MEMO]}, {"templates": [{"uriTemplate": "memo://{name}", "name": "memo"}]}],
@@ -120,6 +120,8 @@ def test_a_uri_that_the_second_server_names_in_text_is_not_read_from_the_first(s
     )
     client = shop.connect()
     client.call("b__work", says=said.get("result"))
+    with pytest.raises(RemoteError):
+        client.call("b__work", do="fail", error={"code": 1, "message": said.get("error", "No.")})
     with pytest.raises(RemoteError, match="Several servers") as error:
         read(client, MEMO["uri"])
     uris = error.value.data["uris"]

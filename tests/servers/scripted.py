@@ -15,6 +15,8 @@ the `do_` methods. Spec keys:
     on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
     stamped    its tools' descriptions hold the time, so no two lists are the same
     echoes     on stdio: a call with no `do` gets its own line back, as `structuredContent`
+    ignores_pings   it answers none
+    resources_fault, resources_seconds   its list of resources fails, or takes this long
     needs_roots   it asks for roots before it lists its tools
     token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
                and its status for a session that it has lost, for `server/discover` and for GET
@@ -129,9 +131,12 @@ class Request:
         return {"supportedVersions": ["2026-07-28"], **self.opening()}
 
     def ping(self):
+        if self.spec.get("ignores_pings"):
+            self.cancelled.set()
         return {}
 
-    logging_setLevel = ping
+    def logging_setLevel(self):
+        return {}
 
     def tools_list(self):
         if self.spec.get("needs_roots"):
@@ -160,6 +165,9 @@ class Request:
         return {"prompts": self.spec["prompts"]}
 
     def resources_list(self):
+        time.sleep(self.spec.get("resources_seconds", 0))
+        if self.spec.get("resources_fault"):
+            raise Failure({"code": -32603, "message": "the list is lost"})
         return {"resources": self.spec.get("resources", []) + own_resources}
 
     def resources_templates_list(self):

@@ -60,10 +60,20 @@ class Comparison:
         if not same(straight, routed):
             raise Mismatch(what, straight, routed)
 
+    def equal_for_the_client(self, what, straight, routed):
+        """What a server gets has neither of these allowances."""
+        if not same(straight, routed) and self.python:
+            self.allow("python")
+            straight, routed = map(exact.by_value, (straight, routed))
+        if not same(straight, routed):
+            self.allow("strict clients")
+            straight, routed = map(exact.without_halves, (straight, routed))
+        self.equal(what, straight, routed)
+
     def entries(self, server, kind, straight, routed):
         if self._route.prefixes and kind in ("tools", "prompts"):
             self.allow("names")
-        straight, routed = (list(map(self._mended, side)) for side in (straight, routed))
+        straight, routed = ([_sorted(self._mended(e)) for e in side] for side in (straight, routed))
         if self._route.defers and kind == "tools":
             self.allow("search")
             straight, routed = (
@@ -73,7 +83,9 @@ class Comparison:
                 ]
                 for side in (straight, routed)
             )
-        self.equal(f"The {kind} differ.", straight, self._unqualified(server, routed))
+        self.equal_for_the_client(
+            f"The {kind} differ.", straight, self._unqualified(server, routed)
+        )
 
     def request(self, straight, routed):
         """What the server recorded of one request."""
@@ -117,7 +129,7 @@ class Comparison:
                 self.allow("who asks")
                 params = question["params"]
                 params["message"] = f'Server "{server}" asks: {params["message"]}'
-        self.equal("The client was asked other questions.", straight, routed)
+        self.equal_for_the_client("The client was asked other questions.", straight, routed)
 
     def answer(self, server, method, straight, routed, *, lacks_argument=False, bridged=False):
         """`bridged` says that the routed client's era is not the straight one's."""
@@ -135,12 +147,15 @@ class Comparison:
             got["content"] = got["content"][:-1]
         if bridged and isinstance(sent.get("structuredContent"), list):
             sent["structuredContent"] = {"result": sent["structuredContent"]}
-        self.equal("The client got another result.", sent, self._unqualified(server, got))
+        self.equal_for_the_client(
+            "The client got another result.", sent, self._unqualified(server, got)
+        )
 
     def _error(self, method, error, routed, hinted, bridged):
         if self.python:
             self.allow("python")
-            data = [exact.dumps(error["data"])] if "data" in error else []
+            error, routed = map(exact.without_halves, (error, routed))
+            data = [exact.dumps(error["data"])] if error.get("data") is not None else []
             told = text_in(routed) + exact.dumps(routed)
             parts = [str(error["code"]), error["message"], *data]
             if not (is_failure(routed) and all(part in told for part in parts)):
@@ -153,7 +168,10 @@ class Comparison:
         if bridged and method == "resources/read" and error["code"] == -32602:
             # Each era has its own code for a resource that is not found.
             got["code"] = -32602 if got.get("code") == -32002 else got.get("code")
-        self.equal("The client got another error.", _sorted(error), _sorted(got))
+        if error.get("data", "absent") is None:
+            self.allow("envelope")
+            error = without(error, "data")
+        self.equal_for_the_client("The client got another error.", _sorted(error), _sorted(got))
 
     def _mended(self, entry):
         if entry.get("execution") == {"taskSupport": "required"}:

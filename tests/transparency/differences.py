@@ -6,12 +6,13 @@ The manual states the same list. Anything else is a fault.
 DIFFERENCES = {
     "names": "Tools and prompts are named `server__name`, except through a wrapper.",
     "handshake": (
-        "Each side is introduced to toolsearch, not to the other, and but for a wrapper's, a "
+        "Each side is introduced to toolsearch, not to the other. Except through a wrapper, a "
         "server's instructions come inside the proxy's own."
     ),
     "envelope": (
         "Request ids, progress tokens, the pages of a list and the escapes in a string are the "
-        "proxy's own, and a server is always asked for progress."
+        "proxy's own. A server is always asked for progress, and an error's `data: null` is left "
+        "out."
     ),
     "eras": "Between a client and a server of different eras, messages are translated.",
     "variables": (
@@ -23,13 +24,14 @@ DIFFERENCES = {
         "of its own."
     ),
     "strict clients": (
-        "What would make a strict client refuse a whole list is mended: the schema `true` becomes "
-        "`{}`."
+        "What would make a strict client refuse a whole message is mended: the schema `true` "
+        "becomes `{}`, and half of an emoji becomes U+FFFD."
     ),
     "tasks": "A tool that runs only as a task is listed and called as a plain one.",
     "saved lists": (
         "Until a server starts, its instructions, tools and prompts are the saved ones, and one "
-        "that had no resources is shown with none."
+        "that had no resources is shown with none. A list in which only the order has changed "
+        "keeps the saved order."
     ),
     "late lists": "A running server's change can take about a second to reach the client.",
     "broken promise": (
@@ -59,12 +61,12 @@ DIFFERENCES = {
         "state was lost."
     ),
     "shared URI": (
-        "A URI that two servers offer becomes `toolsearch://server/NAME/URI`, and the bare one "
-        "gives an error that names both."
+        "A URI that two servers offer becomes `toolsearch://server/NAME/URI`. Where the plain one "
+        "could mean either, it gives an error that names both."
     ),
     "who asks": 'An elicitation begins with `Server "NAME" asks: `, except through a wrapper.',
     "python": (
-        "`Proxy` has only tools and elicitation, sends no `_meta`, and gives a JSON-RPC error as a "
-        "result with `isError`."
+        "`Proxy` has only tools and elicitation, sends no `_meta`, gives a JSON-RPC error as a "
+        "result with `isError`, and gives `1.10` as the float `1.1`."
     ),
 }

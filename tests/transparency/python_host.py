@@ -17,9 +17,13 @@ def send(**message):
     sys.stdout.buffer.flush()
 
 
+def integer(text):
+    return Decimal(text) if text == "-0" else int(text)
+
+
 async def receive():
     line = await asyncio.to_thread(sys.stdin.buffer.readline)
-    return json.loads(line, parse_float=Decimal) if line else None
+    return json.loads(line, parse_float=Decimal, parse_int=integer) if line else None
 
 
 async def elicit(params):

@@ -349,7 +349,9 @@ class CheckedRun(Run):
                 if not told["method"].endswith("list_changed")
             ]
 
-        self.compare.equal("The client heard other things.", *map(of_the_call, (straight, seen)))
+        self.compare.equal_for_the_client(
+            "The client heard other things.", *map(of_the_call, (straight, seen))
+        )
         client = self.route.clients[step.server]
         for kind in step.plan.get("announce", []):
             if not (kind == "tools" and self.route.defers) and step.changed != "silently":

@@ -50,9 +50,9 @@ class Start:
 
 
 class Session:
-    def __init__(self, seed, left_out=frozenset()):
+    def __init__(self, seed):
         self.seed, self._random = seed, random.Random(seed)
-        self._values = values = Values(self._random, left_out)
+        self._values = values = Values(self._random)
         self._chance, self._choice = values.chance, self._random.choice
         self.modern, self.defers = self._chance(0.5), self._chance(0.5)
         self.servers = ["alpha", "beta"] if self._chance(0.4) else ["alpha"]
@@ -76,7 +76,6 @@ class Session:
         note = self._choice(["", "a b", "é=\n${HOME}"])
         variables = {"CHOSEN": flavour, "NOTE": note, "BETA_KEY": "for beta alone"}
         self._place, self._changed, self._mortal = (folder, flavour), {}, set(self.servers)
-        self._cancelled = set()
         for server in self.servers:
             history = self._history.setdefault((server, *self._place), [])
             offer = history[-1] if history else self._first[server]
@@ -157,8 +156,6 @@ class Session:
             plan["seconds"] = 0.1
         if self._chance(0.15):
             plan["error"] = values.error()
-        if not self._chance(1, "speaking after a cancellation") and step.server in self._cancelled:
-            step.plan, step.answers = {k: plan[k] for k in plan if k not in ("ask", "logs")}, []
         return step
 
     def _prompt(self, server):
@@ -189,7 +186,6 @@ class Session:
         return [source, self._enliven(read)]
 
     def _cancel(self, server):
-        self._cancelled.add(server)
         return [self._plain_call(server, hang=True)]
 
     def _die(self, server):

@@ -6,6 +6,7 @@ are kept, with each server's journal and the proxy's stderr.
 """
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -13,15 +14,6 @@ from tests.transparency.differences import DIFFERENCES
 from tests.transparency.forks import Forks
 from tests.transparency.replay import replay
 from tests.transparency.sessions import Session
-
-OPEN_FINDINGS = {
-    "minus zero",  # The number `-0` becomes `0`.
-    "half an emoji",  # `\ud83d` becomes U+FFFD.
-    "error data",  # `Proxy.call` drops an error's `data`.
-    "digits in an answer",  # A `Decimal` from `Proxy`'s `elicit` is sent as a string.
-    "speaking after a cancellation",  # Over HTTP, the next call's questions and logs are lost.
-}
-"""What sessions leave out, since the proxy does not yet carry it."""
 
 _QUICK, _BATCH = 3, 50
 _SESSIONS = int(os.environ.get("TOOLSEARCH_SESSIONS", _QUICK + _BATCH))
@@ -49,9 +41,14 @@ def forks():
 def test_a_session_is_the_same_by_every_route(forks, tmp_path, seeds):
     failures, used = [], set()
     for seed in seeds:
-        failures += replay(Session(seed, OPEN_FINDINGS), tmp_path / str(seed), forks.spawn, used)
+        failures += replay(Session(seed), tmp_path / str(seed), forks.spawn, used)
     if failures:
         pytest.fail("\n\n".join(failures), pytrace=False)
     if seeds == range(_QUICK, _QUICK + _BATCH):
         # The list has nothing that is not so. Whether a list comes late is up to the clock.
         assert used | {"late lists"} == DIFFERENCES.keys()
+
+
+def test_the_manual_states_every_difference():
+    page = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
+    assert [text for text in DIFFERENCES.values() if text not in " ".join(page.split())] == []

@@ -17,12 +17,11 @@ URIS = ("memo://insights", "memo://a", "file:///notes/a%20b.txt", "db://rows?id=
 
 
 class Values:
-    def __init__(self, random, left_out):
-        self.random, self._left_out = random, left_out
+    def __init__(self, random):
+        self.random = random
 
-    def chance(self, probability, feature=None):
-        """A feature that is left out still takes its turn, so the rest of a session is alike."""
-        return self.random.random() < probability and feature not in self._left_out
+    def chance(self, probability):
+        return self.random.random() < probability
 
     def some(self, items, fewest=0, most=3):
         return self.random.sample(items, self.random.randint(fewest, min(most, len(items))))
@@ -31,12 +30,12 @@ class Values:
         return {key: value for key, value in fields.items() if self.chance(0.3)}
 
     def text(self):
-        if self.chance(0.02, "half an emoji"):
+        if self.chance(0.02):
             return "cut \ud83d"
         return "long é " * 2000 if self.chance(0.002) else self.random.choice(STRINGS)
 
     def number(self):
-        if self.chance(0.03, "minus zero"):
+        if self.chance(0.03):
             return Number("-0")
         if self.chance(0.6):
             return Number(self.random.choice(NUMBERS))
@@ -85,7 +84,7 @@ class Values:
 
     def error(self):
         code = self.random.choice([-32602, -32603, -32000, 42])
-        data = {"data": self.value()} if self.chance(0.4, "error data") else {}
+        data = {"data": self.value()} if self.chance(0.4) else {}
         return {"code": code, "message": f"No: {self.text()}", **data}
 
     def question(self):
@@ -96,7 +95,6 @@ class Values:
         said = {"role": "user", "content": {"type": "text", "text": self.text()}}
         sample = {"messages": [said], "maxTokens": 9, "temperature": self.number()}
         number = self.number()
-        number = number if self.chance(1, "digits in an answer") else 7
         filled = {"action": "accept", "content": {"n": number, "s": self.text()}}
         method, params, answer = self.random.choice(
             [

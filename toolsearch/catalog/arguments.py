@@ -6,7 +6,7 @@ What matters is a key that the server would ignore, as with `dry_run` for `dryRu
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -80,7 +80,9 @@ def _missing(schema: Json, arguments: Json) -> list[Fault]:
     ]
 
 
-def undeclared_keys(schema: Json, keys: Sequence[str]) -> list[str]:
+def undeclared_keys(
+    schema: Json, keys: Sequence[str], mask: Callable[[str], str] = str
+) -> list[str]:
     """The arguments that a schema neither names nor invites. A server may ignore them."""
     if not keys or object_at(schema, "properties").keys() >= set(keys):
         return []
@@ -88,7 +90,7 @@ def undeclared_keys(schema: Json, keys: Sequence[str]) -> list[str]:
     if _invites_keys(parts) or not any("properties" in part for part in parts):
         return []
     declared = {name for part in parts for name in object_at(part, "properties")}
-    return [cut(name_alone(key), 64) for key in keys[:_MAX_KEYS] if key not in declared]
+    return [cut(name_alone(mask(key)), 64) for key in keys[:_MAX_KEYS] if key not in declared]
 
 
 def _invites_keys(parts: list[Json]) -> bool:

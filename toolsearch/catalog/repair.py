@@ -11,6 +11,7 @@ from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.strict import compiles, sound_icons
 from toolsearch.catalog.text import one_line
 from toolsearch.protocol.messages import Json, decode, encode
+from toolsearch.protocol.numbers import Number
 
 MAX_ENTRY_DEPTH = 100
 MAX_ENTRY_BYTES = 2**20
@@ -110,7 +111,7 @@ def _are_resource_annotations(annotations: Json) -> bool:
         if not _TIMESTAMP.fullmatch(modified):
             return False
     sound_roles = isinstance(roles, list) and all(role in ("user", "assistant") for role in roles)
-    return sound_roles and type(priority) in (int, float) and 0 <= priority <= 1
+    return sound_roles and type(priority) in (int, float, Number) and 0 <= priority <= 1
 
 
 def _object_schema(schema: Any) -> Json:

@@ -16,7 +16,7 @@ _UNSAFE = re.compile(
     r"\U000e0000-\U000e007f]"
 )
 _SENTENCE_END = re.compile(r"(?<=[a-z)\]]{2}[.!?]) (?=[A-Z])|(?<=\u3002)")
-_NAME = re.compile(r"[\w.-]{0,128}", re.ASCII)
+_NAME = re.compile(r"[\w.-]{0,2000}", re.ASCII)
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 

@@ -16,6 +16,7 @@ from toolsearch.cli.progress import index_with_progress
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
+from toolsearch.files import write_atomically
 from toolsearch.history.events import Event
 from toolsearch.history.tables import read_events
 from toolsearch.install.client_files import Places
@@ -138,7 +139,8 @@ def command(
         say("\n".join(as_lines(report)))
     if page is not None:
         try:
-            page.write_text(as_page(report), encoding="utf-8")
+            # It may quote the record's queries.
+            write_atomically(page, as_page(report).encode(), private=True)
         except OSError as error:
             raise ToolsearchError(f"{page}: cannot be written: {error.strerror}.") from None
     sys.exit(2 if config.problems else 0)

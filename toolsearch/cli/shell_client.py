@@ -18,6 +18,8 @@ from toolsearch.proxy.recorder import SHELL
 from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import list_servers
 
+_QUIET_SECONDS = 2
+
 
 async def _ask_at_the_terminal(question: Json, *, yes: bool) -> Json:
     """Answers a question of yes or no, and declines any form."""
@@ -42,6 +44,19 @@ def _agrees() -> bool:
         return False
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+async def _let_servers_finish(core: ProxyCore) -> None:
+    """The command's exit ends its servers, which would cut short a write that has stalled.
+
+    A `timeout` is the user's own limit, so a server that has one is not waited for.
+    """
+    for supervisor in core.pool.supervisors():
+        waits = [] if supervisor.server.timeout_seconds else supervisor.finishing
+        if waits and (await asyncio.wait(waits, timeout=_QUIET_SECONDS))[1]:
+            name = supervisor.server.name
+            say(f'Server "{name}" is still working on the call. Ctrl-C ends it.', err=True)
+            await asyncio.wait(waits)
 
 
 def call_through_proxy(
@@ -69,9 +84,11 @@ def call_through_proxy(
             session = Session(core, audience=audience, client_name=SHELL)
             caller = LocalCaller(session, partial(_ask_at_the_terminal, yes=yes))
             try:
-                return await caller.call(name, arguments)
+                result = await caller.call(name, arguments)
             except RpcError as error:
-                raise ToolsearchError(f"The server answered error {error.code}: {error}") from None
+                raise ToolsearchError(error.describe()) from None
+            await _let_servers_finish(core)
+            return result
 
     for problem in config.problems.values():
         say(f"toolsearch: {problem}", err=True)

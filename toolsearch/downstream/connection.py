@@ -50,8 +50,9 @@ class Connection:
 
     @property
     def idle_seconds(self) -> float:
-        busy = self._queue.length or self.supervisor.watchers or self.supervisor.starting
-        return 0 if busy else time.monotonic() - self.supervisor.last_used
+        supervisor = self.supervisor
+        busy = self._queue.length or supervisor.watchers or supervisor.starting
+        return 0 if busy or supervisor.finishing else time.monotonic() - supervisor.last_used
 
     async def request(
         self, method: str, params: Json, caller: Caller, check: Check = lambda run: {}

@@ -30,7 +30,7 @@ from toolsearch.protocol.messages import (
     RpcError,
     Undelivered,
     decode,
-    encode,
+    encode_unmended,
     id_at_the_edges,
 )
 from toolsearch.protocol.peer import CANCELLED, Delivery, Route
@@ -71,7 +71,7 @@ class _Post:
     closing: asyncio.TimerHandle | None = None
 
     def __init__(self, message: Json, delivery: Delivery, modern: bool) -> None:
-        self.id, self.method, self.body = message["id"], message["method"], encode(message)
+        self.id, self.method, self.body = message["id"], message["method"], encode_unmended(message)
         self.delivery, self.modern, self._withdrawn = delivery, modern, False
         self.reading = self.method != _LISTEN
         """Its stream is open, and could bring another request's answer."""
@@ -133,7 +133,7 @@ class HttpLink:
             post = _Post(message, route.delivery, modern)
             post.task = self._tasks.start(self._request(post, headers, self._must_precede))
         elif not (modern and method == CANCELLED):
-            notice = self._notices.start(self._notify(method, encode(message), headers))
+            notice = self._notices.start(self._notify(method, encode_unmended(message), headers))
             if method not in (None, CANCELLED):
                 self._must_precede = notice
             if method == _INITIALIZED:
@@ -332,7 +332,7 @@ class HttpLink:
         A ping alone cannot, since some servers do not know that method either.
         """
         for method in ("ping", "tools/list", "resources/list", "prompts/list"):
-            probe = encode({"jsonrpc": "2.0", "id": self._peer.new_id(), "method": method})
+            probe = encode_unmended({"jsonrpc": "2.0", "id": self._peer.new_id(), "method": method})
             try:
                 async with (
                     Deadline(_PING_SECONDS),

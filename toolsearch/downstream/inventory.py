@@ -21,6 +21,8 @@ MAX_ENTRIES = 50_000
 _MAX_PAGES = 10_000
 _SIDE_LIST_SECONDS = 4
 """For prompts and resources, which must not hold up the tools for long."""
+_LONE_LIST_SECONDS = 60
+"""For those, when they are read without the tools."""
 _NO_TTL_SECONDS = 1
 """How long a list that may not be cached at all is used, so that a burst reads it once."""
 _LISTS = {
@@ -44,12 +46,18 @@ async def read_listing(
     for capability in capabilities:
         session.fresh_until.pop(capability, None)
     # Tools first and alone, so that a server which answers in turn is not timed out on the rest.
-    pages = [await _read_pages(session, "tools")] if "tools" in kinds else []
-    pages += await asyncio.gather(*(_read_pages(session, k) for k in kinds if k != "tools"))
+    seconds = session.server.start_seconds
+    pages = [await _read_pages(session, "tools", seconds)] if "tools" in kinds else []
+    seconds = min(seconds, _SIDE_LIST_SECONDS if pages else _LONE_LIST_SECONDS)
+    pages += await asyncio.gather(
+        *(_read_pages(session, k, seconds) for k in kinds if k != "tools")
+    )
     lists: dict[str, Any] = {}
     problems = [line for line in base.problems if line.partition(":")[0] not in kinds]
     failure = None
     for kind, (entries, fault) in zip(kinds, pages, strict=True):
+        if kind == "resources":
+            session.has_listed_resources = not fault or len(entries) == MAX_ENTRIES
         if fault and kind == "tools":
             failure = f"{_LISTS[kind][1]} failed: {fault}"
         elif fault:
@@ -68,14 +76,14 @@ async def read_listing(
     return listing.settled_on(base), failure
 
 
-async def _read_pages(session: ServerSession, kind: str) -> tuple[list[Any], str | None]:
+async def _read_pages(
+    session: ServerSession, kind: str, seconds: float
+) -> tuple[list[Any], str | None]:
     capability, method, field = _LISTS[kind]
     declared = session.handshake.capabilities
     entries: list[Any] = []
     if capability not in declared and (declared or kind != "tools"):
         return entries, None
-    seconds = session.server.start_seconds
-    seconds = seconds if kind == "tools" else min(seconds, _SIDE_LIST_SECONDS)
     seen: set[str] = set()
     params: Json | None = None
     try:

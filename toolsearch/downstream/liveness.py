@@ -35,6 +35,8 @@ class Pinged(contextlib.AbstractContextManager[None, None], Protocol):
 
     async def ping(self) -> object: ...
 
+    async def request(self, method: str) -> object: ...
+
     def lost(self, cause: str) -> None: ...
 
 
@@ -46,6 +48,9 @@ class Liveness:
         self._checks: dict[float, asyncio.Task[None]] = {}
         """Those under way, by the time that each allows."""
         self._ping: asyncio.Task[None] | None = None
+        self._ping_id = 0
+        self.finishing: asyncio.Task[None] | None = None
+        """Ends when the process is through with the calls that nobody waits for any more."""
         self._unfinished: Call | None = None
         """The process has read it, nobody waits for it any more, and no answer has come since."""
         self._silent_at: int | None = None
@@ -58,14 +63,17 @@ class Liveness:
 
     def abandoned(self, call: Call) -> None:
         """A call that the server has read was cancelled, or has timed out."""
-        if self._unfinished is None and not self._session.remote and self._session.alive:
+        if self._session.remote or not self._session.alive:
+            return
+        self._send_ping()  # Only the answer to a later request shows that the call is over.
+        if self._unfinished is None:
             self._unfinished, in_use = call, contextlib.ExitStack()
             in_use.enter_context(self._session)
-            self._session.tasks.start(self._let_finish(in_use))
+            self.finishing = self._session.tasks.start(self._let_finish(in_use))
 
-    def answered(self) -> None:
-        """An answer says as much as the ping would, which some servers ignore."""
-        if self._ping is not None:
+    def answered(self, request_id: int) -> None:
+        """An answer to a later request says as much as the ping, which some servers ignore."""
+        if self._ping is not None and request_id > self._ping_id:
             self._ping.cancel()
 
     async def admit(self, call: Call) -> None:
@@ -82,16 +90,22 @@ class Liveness:
     def _is_busy(self) -> bool:
         return self._silent_at == self._peer.heard
 
-    async def _answers_within(self, seconds: float) -> bool:
+    def _send_ping(self) -> asyncio.Task[None]:
         async def ping() -> None:
             with contextlib.suppress(RpcError, Undelivered):
                 await self._session.ping()
 
-        if self._ping is None or self._ping.done():
-            self._ping = self._session.tasks.start(ping())
+        self._ping, self._ping_id = self._session.tasks.start(ping()), self._peer.new_id()
+        return self._ping
+
+    async def _answers_within(self, seconds: float) -> bool:
+        # `abandoned` has just sent one, which may have its answer already.
+        ping = self._ping if self._ping and self._unfinished else self._send_ping()
         try:
             async with Deadline(seconds):
-                await asyncio.wait([self._ping])
+                while not ping.done():
+                    await asyncio.wait([ping])
+                    ping = self._ping or ping
         except TimeoutError:
             return False
         return True
@@ -121,8 +135,16 @@ class Liveness:
             return
         if self._unfinished:
             self._silent_at = self._peer.heard
+            session.tasks.start(self._ask_otherwise())
         for key, call in unread.items():
             self._peer.fail(key, _busy_with(working, call))
+
+    async def _ask_otherwise(self) -> None:
+        """A server that is well, and only ignores pings, must not be taken for a busy one."""
+        request_id = self._peer.new_id()
+        with contextlib.suppress(RpcError):
+            await self._session.request("tools/list")
+        self.answered(request_id)
 
     async def _let_finish(self, in_use: contextlib.ExitStack) -> None:
         with in_use:

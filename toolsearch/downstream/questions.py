@@ -104,7 +104,9 @@ class Questions:
 
     def cancelled(self, call: Call) -> None:
         """Remembers a call that ended with no answer, since it may be running still, and ask."""
-        if not (call.carrying or call.deserted):
+        # A modern HTTP request is a client of its own, so its user's next one would be refused.
+        sessionless = call.caller.modern and self._host.sole is None
+        if not (call.carrying or call.deserted or sessionless):
             self._cancelled[call.caller.client] = None
 
     def signed(self, method: object, params: Json) -> Json:

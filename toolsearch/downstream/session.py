@@ -83,6 +83,8 @@ class ServerSession:
         """What it listed last, as repaired."""
         self.liveness, self.run = Liveness(self), ServerRun()
         self._log_level: str | None = None
+        self.has_listed_resources = False
+        """Its last try succeeded. Otherwise its listing has the resources of an earlier one."""
         self.lacks_other_era = False
         """The server was offered the other era first, and did not take it."""
         self.used = False
@@ -172,7 +174,7 @@ class ServerSession:
             raise
         finally:
             del self.questions.calls[request_id]
-        self.liveness.answered()
+        self.liveness.answered(request_id)
         return result
 
     async def ask_for_logs(self, level: str) -> None:

@@ -22,7 +22,7 @@ from toolsearch.protocol.messages import (
     RequestId,
     Undelivered,
     decode,
-    encode,
+    encode_unmended,
     id_at_the_edges,
 )
 from toolsearch.protocol.peer import Delivery, Route
@@ -96,7 +96,7 @@ class StdioLink(asyncio.SubprocessProtocol):
             raise Undelivered(f'"{command}" cannot be run: {error}', sent=False) from None
 
     def send(self, message: Json, route: Route) -> None:
-        line, delivery = encode(message) + b"\n", route.delivery
+        line, delivery = encode_unmended(message) + b"\n", route.delivery
         if delivery is not None:
             delivery.sent, delivery.withdraw = False, partial(self._withdraw, delivery, line)
             self._held[delivery] = (message["id"], line)

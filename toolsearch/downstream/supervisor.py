@@ -67,6 +67,12 @@ class Supervisor:
         return [task for task in (self._starting, self._relisting) if task and not task.done()]
 
     @property
+    def finishing(self) -> list[asyncio.Task[None]]:
+        """The waits for its processes to finish calls that have timed out or were cancelled."""
+        waits = (session.liveness.finishing for session in self._open)
+        return [wait for wait in waits if wait and not wait.done()]
+
+    @property
     def renewing(self) -> bool:
         """Its remote session was lost, and it is trying to open another."""
         return self._renewal is not None and not self._renewal.done()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -33,6 +34,7 @@ LENIENT = json.JSONDecoder(parse_float=read_float, parse_int=read_int)
 _encode = msgspec.json.Encoder(enc_hook=write_number).encode
 _decode = msgspec.json.Decoder(float_hook=read_float).decode
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_MINUS_ZERO = re.compile(rb"-0[,}\]\s]")
 _STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
@@ -55,6 +57,11 @@ class RpcError(Exception):
         return cls(
             found["code"] if sound else INTERNAL_ERROR, str(found.get("message")), found.get("data")
         )
+
+    def describe(self) -> str:
+        """A server's error as text, for a caller that can be given no JSON-RPC error."""
+        data = "" if self.data is None else f" {encode(self.data).decode()}"
+        return f"The server answered error {self.code}: {self.message}{data}"
 
     def answer(self, request_id: RequestId | None) -> Json:
         error: Json = {"code": self.code, "message": self.message}
@@ -96,21 +103,34 @@ def encode(message: Any) -> bytes:
     try:
         return _encode(message)
     except UnicodeEncodeError:
-        return _encode(_without_surrogates(message))
+        return _encode(_map_strings(message, _mended))
 
 
-def _without_surrogates(value: Any) -> Any:
+def encode_unmended(message: Any) -> bytes:
+    """For a server, which must get the argument that was written, half an emoji included."""
+    try:
+        return _encode(message)
+    except UnicodeEncodeError:
+        return _encode(_map_strings(message, lambda text: msgspec.Raw(json.dumps(text))))
+
+
+def _mended(text: str) -> str:
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def _map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(value, dict):
-        return {_without_surrogates(k): _without_surrogates(v) for k, v in value.items()}
+        return {_mended(str(key)): _map_strings(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_surrogates(item) for item in value]
-    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
+        return [_map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) and _SURROGATE.search(value) else value
 
 
 def decode(line: bytes) -> tuple[Any, bool]:
     """The value, and whether it is whole: what is too deep to parse is replaced with null."""
     try:
-        return _decode(line), True
+        if not _MINUS_ZERO.search(line):  # msgspec reads it as 0.
+            return _decode(line), True
     except (ValueError, msgspec.DecodeError, RecursionError):
         pass
     text = line.decode("utf-8", "replace").removeprefix("\ufeff")

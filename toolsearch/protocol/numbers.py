@@ -31,7 +31,7 @@ def read_float(text: str) -> float:
 
 def read_int(text: str) -> int | float:
     try:
-        return int(text)
+        return Number(text) if text == "-0" else int(text)
     except ValueError:  # Python converts at most 4,300 digits.
         return Number(text)
 

@@ -76,7 +76,7 @@ class Proxy:
         audience = Audience(find_profile(loaded, profile).name)
         async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
             session = Session(core, audience=audience, client_name="python")
-            core.sole_caller = caller = LocalCaller(session, elicit)
+            core.sole_caller = caller = LocalCaller(session, elicit and _as_over_a_wire(elicit))
             await core.start(caller.capabilities, audience)
             core.keep_indexed(lambda: [audience])
             proxy = cls(caller)
@@ -95,7 +95,7 @@ class Proxy:
         session = self._open().client
         await session.core.relisting.running(session.identity, "tools")
         tools = session.list_tools()
-        return [_copy(tool_for(LocalCaller.modern, tool)) for tool in tools]
+        return [_plain(tool_for(LocalCaller.modern, tool)) for tool in tools]
 
     async def search(
         self,
@@ -125,9 +125,9 @@ class Proxy:
             )
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
         try:
-            return await caller.call(name, _copy({} if given is None else given))
+            return dict(_plain(await caller.call(name, _copy({} if given is None else given))))
         except RpcError as error:
-            return text_result(f"The server answered error {error.code}: {error}", is_error=True)
+            return text_result(error.describe(), is_error=True)
         except RuntimeError:
             self._open()  # The block may have ended meanwhile, which is the clearer cause.
             raise
@@ -136,6 +136,26 @@ class Proxy:
         if self._caller is None:
             raise RuntimeError("This Proxy is closed. Use it inside its `async with` block.")
         return self._caller
+
+
+def _as_over_a_wire(elicit: Elicit) -> Elicit:
+    async def ask(question: dict[str, Any]) -> Any:
+        return _copy(await elicit(_plain(question)))
+
+    return ask
+
+
+def _plain(value: Any) -> Any:
+    """A copy with a float for each number whose value a float has. Libraries refuse subclasses."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, Number):
+        with contextlib.suppress(ArithmeticError):  # An exponent too large even for a Decimal.
+            if Decimal(value.text) == Decimal(repr(float(value))):
+                return float(value)
+    return value
 
 
 def _copy(value: Any) -> Any:

@@ -27,11 +27,11 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.approvals import Approvals
 from toolsearch.proxy.call import CallRecord
+from toolsearch.proxy.client_memory import ClientMemory
 from toolsearch.proxy.indexer import Indexer
 from toolsearch.proxy.learning import Learning
 from toolsearch.proxy.links import Links
 from toolsearch.proxy.listings import Listings
-from toolsearch.proxy.lost_state import RunsUsed
 from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.recorder import Recorder
 from toolsearch.proxy.relisting import Relisting
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from toolsearch.scripts.sandbox import Sandbox
 
 _LAST_SAVE_SECONDS = 3
-_MAX_IDENTITIES = 10_000
+_MAX_CLIENTS = 10_000
 _RECHECK_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
@@ -77,8 +77,8 @@ class ProxyCore:
         self._host.names_servers = config.settings.role != "wrapper"
         self.pool = Pool(config, self._host)
         self.relisting = Relisting(self.pool, self.tasks)
-        self.runs: LRUCache[str, RunsUsed] = LRUCache(_MAX_IDENTITIES)
-        """By identity, for clients whose requests cannot be told apart."""
+        self.memories: LRUCache[tuple[str, str], ClientMemory] = LRUCache(_MAX_CLIENTS)
+        """By identity and the name that it gives itself, for a client that has no session."""
         self.snapshot = Snapshot(replace(config, servers={}), {}, self._skills, frozenset())
         """It has no servers until `load`."""
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []

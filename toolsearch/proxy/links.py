@@ -53,9 +53,12 @@ class Links:
             self._seen[identity, uri] = server
         return uri
 
-    def note_mentions(self, view: View, identity: str, server: str, result: Json) -> None:
+    def note_mentions(
+        self, view: View, identity: str, server: str, result: Json, own: str = ""
+    ) -> None:
+        """`own` is the URI that was read, which a result may repeat to no effect."""
         if contested := view.resources.contested.get(server):
-            text = encode(result).decode()
+            text = encode(result).decode().replace(own, "")
             if named := {start for start in contested if start in text}:
                 self._mentioned.setdefault((identity, server), set()).update(named)
 

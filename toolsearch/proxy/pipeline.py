@@ -61,7 +61,11 @@ def authorize(call: CallState) -> None:
         )
     check_route(call)
     # The client decided whether to ask its user by the definition that it was shown.
-    if call.via is None and not tool.builtin and (shown := call.session.shown.get(tool.public)):
+    if (
+        call.via is None
+        and not tool.builtin
+        and (shown := call.session.memory.shown.get(tool.public))
+    ):
         _refuse_if_riskier(tool, shown)
 
 
@@ -122,13 +126,15 @@ async def execute(call: CallState) -> None:
             "tools/call", params, caller, partial(_recheck, call)
         )
     except RpcError as error:
+        said = error.answer(None)
+        session.core.links.note_mentions(call.view, session.identity, call.tool.server, said)
         if call.run:
-            session.runs.answered(call.tool.server, call.run)
+            session.memory.answered(call.tool.server, call.run)
         if call.advice:
             raise RpcError(error.code, f"{error.message}\n{call.advice}", error.data) from None
         raise
     if call.run:
-        session.runs.answered(call.tool.server, call.run)
+        session.memory.answered(call.tool.server, call.run)
     if call.advice and call.result.get("isError"):
         advice = text_result(call.advice)["content"]
         call.result["content"] = [*list_at(call.result, "content"), *advice]
@@ -202,7 +208,7 @@ def _recheck(call: CallState, run: ServerRun) -> Json:
         check_arguments(call)
     if _needs_confirmation(call) and not call.confirmed:
         raise Refusal(f"{tool.public} now needs the user's confirmation. Call it again.")
-    if not now.claims_read_only and call.session.runs.report_loss(now.server, call.began):
+    if not now.claims_read_only and call.session.memory.report_loss(now.server, call.began):
         raise Refusal(
             f'The call did not run. Server "{now.server}" has died since your earlier calls and '
             "was restarted, so the state that they set up was lost. Set up again what this call "

@@ -119,7 +119,9 @@ class Recorder:
             searched, revised = conversation.called(call.tool, at, deferred=deferred)
             self._revised += revised
             if call.outcome != "refused":
-                undeclared = ", ".join(undeclared_keys(details.tool.schema, details.keys))
+                undeclared = ", ".join(
+                    undeclared_keys(details.tool.schema, details.keys, self._mask)
+                )
         if not (details.from_script or client == SHELL or call.outcome == "input_required"):
             sent, upfront = self._cost(view)
             sent += conversation.answers
@@ -144,7 +146,7 @@ class Recorder:
             _name(call.identity),
             conversation.id,
             details.script or details.from_script,
-            undeclared and one_line(self._mask(undeclared)),
+            undeclared and one_line(undeclared),
             searched,
             sent,
             upfront,

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from weakref import WeakKeyDictionary
 
 from toolsearch.downstream.pool import Pool
@@ -15,6 +15,7 @@ _RUNNING_SECONDS = 1
 """The wait for a running server's list. A busy one must not hold up the lists of the others."""
 _NAME_SECONDS = 10
 """The same, where a name would be refused without it."""
+_LATE_ANSWER_SECONDS = 10
 _BURST, _PAUSE_SECONDS = 2, 2
 """Unknown names have a server listed this often at once, and then once in each pause."""
 
@@ -26,6 +27,9 @@ class Relisting:
         self._pool, self._tasks = pool, tasks
         self._rested_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
         """By supervisor, when it will have its whole burst again."""
+        self._asked: dict[tuple[str, str], asyncio.Task[bool]] = {}
+        """By server and identity, the request for its resources that callers share."""
+        self._late: set[tuple[str, str]] = set()
 
     async def for_a_name(
         self, servers: Iterable[str], identity: str, capability: str, *, modern: bool
@@ -47,7 +51,7 @@ class Relisting:
 
         await asyncio.gather(*map(ask, servers))
 
-    async def running(self, identity: str, capability: str) -> None:
+    async def running(self, identity: str, capability: str, but: Container[str] = ()) -> None:
         """For a client's request for a list. It starts no server.
 
         Tools are many, so a server that promises to announce their changes is believed.
@@ -55,7 +59,7 @@ class Relisting:
         await self._pool.refresh(identity, capability)
         asking = []
         for supervisor in self._pool.supervisors(None, identity):
-            if (session := supervisor.session) is None:
+            if (session := supervisor.session) is None or supervisor.server.name in but:
                 continue
             declared = session.handshake.capabilities
             if capability == "tools":
@@ -68,17 +72,32 @@ class Relisting:
         if asking:
             await asyncio.wait(asking, timeout=_RUNNING_SECONDS)
 
-    def start(
-        self, servers: Iterable[str], identity: str, *, modern: bool
-    ) -> dict[str, asyncio.Task[bool]]:
-        """Starts those that are not running. Each task says whether its server came up."""
+    def resources(self, server: str, identity: str, *, modern: bool) -> asyncio.Task[bool]:
+        """Starts a server or lists it again. The task says whether its resources are current."""
 
-        async def come_up(server: str) -> bool:
+        async def ask() -> bool:
             try:
-                await self._pool.connection(server, identity, modern).supervisor.ready(modern)
+                supervisor = self._pool.connection(server, identity, modern).supervisor
+                running = supervisor.session
+                session = await supervisor.ready(modern)
             except ServerFailure:
                 return False
-            return True
+            if session is running or not session.has_listed_resources:
+                await asyncio.wait([supervisor.relist(["resources"])])
+            return session.has_listed_resources
 
-        live = {s.server.name for s in self._pool.supervisors(None, identity) if s.session}
-        return {name: self._tasks.start(come_up(name)) for name in servers if name not in live}
+        if (server, identity) not in self._asked:
+            self._asked[server, identity] = asking = self._tasks.start(ask())
+            asking.add_done_callback(lambda _: self._forget((server, identity)))
+        return self._asked[server, identity]
+
+    def note_late(self, server: str, identity: str) -> None:
+        """Its answer will serve the client's next request, which would otherwise be late too."""
+        self._late.add((server, identity))
+
+    def _forget(self, key: tuple[str, str]) -> None:
+        if key in self._late:
+            self._late.remove(key)
+            asyncio.get_running_loop().call_later(_LATE_ANSWER_SECONDS, self._asked.pop, key)
+        else:
+            del self._asked[key]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from toolsearch.deferral.view import Audience, View
 from toolsearch.index import derived
 from toolsearch.protocol.messages import Json, encode
+from toolsearch.protocol.numbers import read_float
 from toolsearch.proxy.config_watch import may_be_edited
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.snapshot import Snapshot
@@ -46,7 +47,7 @@ class OpeningFile:
         if self._path and derived.is_intact(self._path):
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 text = self._path.read_bytes()[: -derived.CHECKSUM_BYTES]
-                self.saved = msgspec.json.decode(text, type=Opening)
+                self.saved = msgspec.json.Decoder(Opening, float_hook=read_float).decode(text)
                 derived.note_use(self._path)
 
     def update(self, first: Snapshot) -> None:

@@ -13,8 +13,8 @@ from toolsearch.protocol.eras import can_answer, question_for, result_for
 from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.proxy import pipeline
 from toolsearch.proxy.call import CallState, ToolCall
+from toolsearch.proxy.client_memory import ClientMemory
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.lost_state import RunsUsed
 from toolsearch.proxy.resolving import resolve
 from toolsearch.proxy.saved_opening import Opening
 from toolsearch.proxy.snapshot import Snapshot
@@ -45,9 +45,7 @@ class Session:
     """What stands in for its view until the core has started."""
     misled: bool = False
     """The list of tools in its `opening` turned out not to be its view's."""
-    shown: dict[str, Json] = field(default_factory=dict)
-    """By name, the definitions in the last list that it read. Its approvals rest on them."""
-    _runs: RunsUsed = field(default_factory=RunsUsed)
+    _memory: ClientMemory = field(default_factory=ClientMemory)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -63,8 +61,10 @@ class Session:
         return self if self.lasting else self.identity
 
     @property
-    def runs(self) -> RunsUsed:
-        return self._runs if self.lasting else self.core.runs.setdefault(self.identity, self._runs)
+    def memory(self) -> ClientMemory:
+        if self.lasting:
+            return self._memory
+        return self.core.memories.setdefault((self.identity, self.client_name), self._memory)
 
     def view_in(self, snapshot: Snapshot) -> View:
         return snapshot.of(self.identity).view(self.audience)
@@ -77,7 +77,7 @@ class Session:
 
     def list_tools(self) -> list[Json]:
         tools = self._tools()
-        self.shown = {definition["name"]: definition for definition in tools}
+        self.memory.shown = {definition["name"]: definition for definition in tools}
         return tools
 
     async def ask_again_for(self, names: Iterable[str], capability: str, *, modern: bool) -> None:

@@ -81,6 +81,8 @@ class Dispatcher:
                 request.client.version is None and CAPABILITIES_KEY in request.meta
             ):
                 check_envelope(request.meta)
+            if request.modern:
+                request.session.client_name = _name_in(object_at(request.meta, CLIENT_KEY))
             handler = (self._modern if request.modern else self._legacy).get(request.method)
             if handler is None:
                 raise RpcError(METHOD_NOT_FOUND, "Method not found", request.method)
@@ -134,8 +136,6 @@ class Dispatcher:
 
     async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:
         name, arguments = request.text("name"), request.params.get("arguments")
-        if request.modern:
-            request.session.client_name = _name_in(object_at(request.meta, CLIENT_KEY))
         return await request.session.call(ToolCall(name, arguments, caller, request.params))
 
     async def _set_level(self, request: Request) -> Json:

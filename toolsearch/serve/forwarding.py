@@ -38,9 +38,9 @@ class Forwarding:
         self._core, self._links = core, core.links
         self.asking: list[tuple[Hashable, str]] = []
         """The clients that are waiting for a list, each with its capability."""
-        self.on_late_start: Callable[[str], None] = lambda identity: None
-        """Told of a server that came up after its resources were left out of a list."""
         self._listed_for_apps: dict[str, asyncio.Task[None]] = {}
+        self.on_late_resources: Callable[[str], None] = lambda identity: None
+        """Told of a server that answered after its resources were left out of a list."""
 
     async def list_tools(self, request: Request) -> Json:
         with self._asking(request, "tools"):
@@ -142,6 +142,7 @@ class Forwarding:
     ) -> Json:
         view, params = request.session.view, {**request.params, "uri": own}
         result = await self._connection(request, server).request(request.method, params, caller)
+        self._links.note_mentions(view, request.identity, server, result, own)
         contents = result.get("contents")
         for part in contents if isinstance(contents, list) else ():
             if isinstance(part, dict) and isinstance(uri := part.get("uri"), str):
@@ -182,27 +183,29 @@ class Forwarding:
         ]
 
     async def _ask_for_resources(self, request: Request) -> set[str]:
-        """Resources are data, so a saved list is never given. Returns who has not come up."""
+        """Resources are data, so an old list is never given. Returns who has not answered."""
         core, view, identity = self._core, request.session.view, request.identity
-        slow = {
-            n for n in view.resources.offering if core.listings.was_slow(view.servers[n].settings)
+        asked = {
+            name: core.relisting.resources(name, identity, modern=request.modern)
+            for name in view.resources.offering
         }
-        starts = core.relisting.start(view.resources.offering, identity, modern=request.modern)
-        seconds = view.settings.opening_wait_seconds
-        waits = [
-            asyncio.wait([start], timeout=_SLOW_SERVER_SECONDS if name in slow else seconds)
-            for name, start in starts.items()
-        ]
-        await asyncio.gather(core.relisting.running(identity, "resources"), *waits)
 
-        def ended(start: asyncio.Task[bool]) -> None:
-            if not start.cancelled() and start.result():
-                self.on_late_start(identity)
+        async def wait_for(name: str, answer: asyncio.Task[bool]) -> None:
+            slow = core.listings.was_slow(view.servers[name].settings)
+            seconds = _SLOW_SERVER_SECONDS if slow else view.settings.opening_wait_seconds
+            await asyncio.wait([answer], timeout=seconds)
 
-        for start in starts.values():
-            if not start.done():
-                start.add_done_callback(ended)
-        return {name for name, start in starts.items() if not (start.done() and start.result())}
+        def came_late(answer: asyncio.Task[bool]) -> None:
+            if not answer.cancelled() and answer.result():
+                self.on_late_resources(identity)
+
+        others = core.relisting.running(identity, "resources", but=asked)
+        await asyncio.gather(others, *(wait_for(*each) for each in asked.items()))
+        for name, answer in asked.items():
+            if not answer.done():
+                core.relisting.note_late(name, identity)
+                answer.add_done_callback(came_late)
+        return {name for name, answer in asked.items() if not (answer.done() and answer.result())}
 
     @contextlib.contextmanager
     def _asking(self, request: Request, capability: str) -> Iterator[None]:

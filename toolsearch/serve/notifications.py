@@ -27,7 +27,7 @@ class Notifications:
         self.legacy: set[Client] = set()
         self._streams: dict[Request, Callable[[str], None]] = {}
         self._ending = asyncio.Event()
-        forwarding.on_late_start = self._resources_came
+        forwarding.on_late_resources = self._resources_came
 
     def changed(self, old: Snapshot, new: Snapshot) -> None:
         differing = functools.cache(_differing)

@@ -30,6 +30,13 @@ _SCHEMA = {
     },
     "required": ["name"],
 }
+_BRIEF_SCHEMA = {
+    **_SCHEMA,
+    "properties": {
+        "name": {"type": "string"},
+        "arguments": {"type": "object", "additionalProperties": True},
+    },
+}
 _CALL: Json = {
     "name": CALL_TOOL,
     "description": "Run a deferred tool by its full name. Get its arguments from search_tools.",
@@ -39,13 +46,14 @@ _CALL: Json = {
 }
 _CALL_DESTRUCTIVE: Json = {
     **_CALL,
+    "inputSchema": _BRIEF_SCHEMA,
     "name": CALL_DESTRUCTIVE_TOOL,
-    "description": "As call_tool, for tools that may delete or overwrite. It runs no others.",
+    "description": "As call_tool, for destructive tools. It runs no others.",
 }
 _CALL_READ_ONLY: Json = {
     "name": CALL_READ_ONLY_TOOL,
     "description": "As call_tool, for hits whose callWith names this tool. It runs no others.",
-    "inputSchema": _SCHEMA,
+    "inputSchema": _BRIEF_SCHEMA,
     "annotations": {"readOnlyHint": True, "openWorldHint": True},
 }
 BUILTIN = Builtin(

@@ -37,6 +37,8 @@ UNEMBEDDED_NOTE = (
     "New and changed tools were searched by keyword only, as they are not embedded yet."
 )
 WEAK_NOTE = "Weak match: no tool fits this well. These are the nearest; try other words, or a name."
+_ASK_SECONDS = 5
+"""The wait for a server that may have gained a tool which a query names."""
 _MAX_SUGGESTED = 3
 _MAX_SERVERS_NAMED = 50
 _MAX_ABSENT_NAMED = 3
@@ -88,7 +90,8 @@ async def _search(call: CallState) -> Json:
     texts, limit, server = read_arguments(call.arguments or {})
     queries = [read_query(text) for text in texts]
     if unknown := _unknown_names(session.view, queries):
-        await session.ask_again_for(unknown, "tools", modern=call.request.caller.modern)
+        asking = session.ask_again_for(unknown, "tools", modern=call.request.caller.modern)
+        await asyncio.wait([session.core.tasks.start(asking)], timeout=_ASK_SECONDS)
     view = session.view
     servers = _servers_named(session, view, server) if server else []
     if not servers and not any(query.text or query.selected for query in queries):
@@ -122,9 +125,10 @@ async def _search(call: CallState) -> Json:
 
 
 def _unknown_names(view: View, queries: Sequence[Query]) -> list[str]:
-    """The full names that the queries ask for, and that no listing has."""
-    words = (word for query in queries for word in query.selected or query.text.split()[:MAX_NAMES])
-    return [w for w in words if SEPARATOR in w and is_valid_name(w) and not view.lookup.find(w)]
+    """The full names that no listing has, from queries that are made of names."""
+    lists = (query.selected or query.text.split()[:MAX_NAMES] for query in queries)
+    words = (w for names in lists if all(SEPARATOR in name for name in names) for w in names)
+    return [word for word in words if is_valid_name(word) and not view.lookup.find(word)]
 
 
 def _servers_named(session: Session, view: View, name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Keeps a restart from going unnoticed.
+"""What a client believes of its servers, so that no call runs on a belief that has become false.
 
 Without the proxy a client sees its server die. With it, `truncate` could follow `use staging` on
 a new process, which knows nothing of the first call.
@@ -7,12 +7,15 @@ a new process, which knows nothing of the first call.
 import time
 
 from toolsearch.downstream.roles import ServerRun
+from toolsearch.protocol.messages import Json
 
 
-class RunsUsed:
-    """By server, the process that has answered one client's calls."""
+class ClientMemory:
+    """The definitions that one client was shown, and the processes that have answered it."""
 
     def __init__(self) -> None:
+        self.shown: dict[str, Json] = {}
+        """By name, the last list of tools that it read. Its approvals rest on them."""
         self._runs: dict[str, ServerRun] = {}
         self._told_at: dict[str, float] = {}
 
