@@ -6,11 +6,12 @@ from unittest.mock import patch
 
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import Raw
 
 from tests.harness.clients import value_of
 from toolsearch.deferral import pages
 from toolsearch.deferral.result_limits import Limit
-from toolsearch.protocol import large
+from toolsearch.protocol import large, unparsed
 
 values = st.recursive(
     st.sampled_from([None, 2, 2.5, "", "é", "a long enough string", "\ud83d"]),
@@ -35,3 +36,11 @@ def test_a_search_finds_each_match_wherever_the_pieces_end(filler, query):
         found = value_of(pages.matches(body, query, 0, Limit(4000, 4000)))["matches"]
     expected = re.finditer("ölß|ÖLß".encode(), body)
     assert found == [{"offset": match.start(), "text": match[0].decode()} for match in expected]
+
+
+@given(st.lists(st.sampled_from([*'a"\\\né😀u', "\ud83d "]), max_size=40), st.booleans())
+def test_a_string_that_is_read_in_pieces_is_the_same_string(characters, escaped):
+    text = "".join(characters)
+    written = json.dumps(text, ensure_ascii=escaped or "\ud83d" in text).encode()
+    with patch.object(unparsed, "PIECE_BYTES", 13):
+        assert "".join(unparsed.string_pieces(Raw(written))) == text

@@ -1,8 +1,10 @@
 import json
 import re
+import sys
 
 import pytest
 
+from bench import paging
 from tests.harness.clients import refusal_of, text_of, value_of
 from tests.harness.workshop import program_after, tool
 from toolsearch.deferral import pages
@@ -221,3 +223,29 @@ def test_a_result_for_which_the_store_has_no_room_comes_whole_and_displaces_none
     first = returned(client, LOG)
     assert text_of(returned(client, LOG)) == LOG
     assert read_whole(client, first, 10_000) == LOG
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["text", "field", "json", "structured"])
+def test_a_result_too_large_to_be_parsed_arrives_on_every_route(plain, kind):
+    plain.save(scripts=True)
+    value = {"log": LOG * 12}
+    text = {"text": value["log"], "field": value["log"], "json": json.dumps(value, indent=1)}
+    result = giving(text.get(kind, "A summary."))["result"]
+    result |= {} if kind == "text" else {"structuredContent": value}
+    client = plain.connect()
+    assert client.direct("one__work", do="return", result=result) == result
+    first = client.call("one__work", do="return", result=result)
+    handle, body = next_page(first)["handle"], text.get(kind) or f"A summary.\n{json.dumps(value)}"
+    assert body.startswith(text_of(first))
+    assert f"of {len(body.encode())}." in first["content"][-1]["text"]
+    whole = f"r = await call_tool('read_result', {{'handle': {handle!r}, 'whole': True}})\n"
+    count = "len(r if isinstance(r, str) else r['log'])"
+    assert value_of(client.script(whole + count))["result"] == len(value["log"])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("kind", ["log with emoji", "structured rows"])
+def test_paging_50_mb_takes_under_three_times_that_in_memory(tmp_path, kind):
+    assert paging.growth(kind, 50_000_000, tmp_path) < 150_000_000

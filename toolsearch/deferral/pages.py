@@ -1,15 +1,19 @@
 """Cuts a large result into a first part and pages. Offsets count bytes of UTF-8."""
 
+import hashlib
+import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from toolsearch.catalog.names import READ_RESULT
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, size
 from toolsearch.deferral.result_limits import Limit
-from toolsearch.protocol.large import outline, spells, utf8_pieces
+from toolsearch.protocol.large import PIECE_BYTES, outline, spells, utf8_pieces
 from toolsearch.protocol.messages import Json, decode, encode, list_at, object_at
+from toolsearch.protocol.unparsed import string_pieces, unparsed_bytes
 
 _FRAME_BYTES = 100
 """For the keys and brackets around a page and its note."""
@@ -17,6 +21,7 @@ _CONTEXT_BYTES = 120
 _SMALLEST_PAGE = 64
 _WINDOW_BYTES = 2**14
 """A search reads this much in one step, so that other threads can run between the steps."""
+_ONE_FIELD = re.compile(rb'{\s*"\w+"\s*:')
 Body = bytes | bytearray
 
 
@@ -31,7 +36,10 @@ class Reader(Struct, frozen=True):
 
 
 class ResultText:
-    """What a model reads of a result: its text and its structured content, but no images."""
+    """What a model reads of a result: its text and its structured content, but no images.
+
+    A part that is still `Raw` is taken to be past the limit.
+    """
 
     def __init__(self, result: Json) -> None:
         self._result, self._blocks = result, list_at(result, "content")
@@ -46,7 +54,7 @@ class ResultText:
     def fits(self, limit: Limit) -> bool:
         """A client shows one of the two, so each may have the whole limit."""
         characters = sum(map(len, self._texts))
-        if characters > max(limit.whole, limit.characters):
+        if unparsed_bytes(self._result) or characters > max(limit.whole, limit.characters):
             return False
         if limit.as_json:
             text = len(encode([b for b in self._blocks if _text_in(b) is not None]))
@@ -58,7 +66,7 @@ class ResultText:
             len(structured) <= limit.whole
             or (
                 len(structured) <= 4 * limit.characters
-                and len(structured.decode()) <= limit.characters
+                and len(str(structured, "utf-8")) <= limit.characters
             )
         )
 
@@ -69,12 +77,12 @@ class ResultText:
         for text in self._texts:
             body += b"\n" if spans else b""
             start = len(body)
-            for piece in utf8_pieces(text):
+            for piece in _pieces(text):
                 body += piece
             spans.append((start, len(body)))
         blocks = [b if _text_in(b) is None else _with_text(b, "") for b in self._blocks]
         rest, structured_at = self._result | ({"content": blocks} if spans else {}), None
-        if self._structured is not None and not self._is_mirrored():
+        if self._structured is not None and not self._is_mirrored(body):
             body += b"\n" if body else b""
             rest["structuredContent"], structured_at = None, len(body)
             body += self._structured_json()
@@ -83,19 +91,31 @@ class ResultText:
 
     def _text_bytes(self) -> int:
         # Measuring ASCII copies nothing.
-        return sum(len(t) if t.isascii() else sum(map(len, utf8_pieces(t))) for t in self._texts)
+        return sum(
+            len(text) if isinstance(text, str) and text.isascii() else sum(map(len, _pieces(text)))
+            for text in self._texts
+        )
 
-    def _structured_json(self) -> bytes:
+    def _structured_json(self) -> bytes | memoryview:
+        if isinstance(self._structured, Raw):
+            return memoryview(self._structured)
         if not self._encoded and self._structured is not None:
             self._encoded = encode(self._structured)
         return self._encoded
 
-    def _is_mirrored(self) -> bool:
+    def _is_mirrored(self, body: Body) -> bool:
         """Servers usually send the same thing both ways, and it need not be read twice."""
         value, texts = self._structured, self._texts
+        if unparsed_bytes(self._result):
+            structured = self._structured_json()
+            if (field := _ONE_FIELD.match(structured)) and texts and isinstance(texts[0], Raw):
+                only = _digest(structured[field.end() : -1])
+                if only == _digest(memoryview(texts[0])):
+                    return True
+            return _digest(structured) == _digest(body)
         if isinstance(value, dict) and len(value) == 1 and list(value.values()) == texts:
             return True
-        return any(spells(text, value) for text in texts)
+        return any(spells(str(text), value) for text in texts)
 
 
 def restored(body: Body, rest: Body) -> Json:
@@ -233,7 +253,20 @@ def _boundary(body: Body, offset: int) -> int:
     return offset
 
 
-def _text_in(block: Any) -> str | None:
+def _pieces(text: str | Raw) -> Iterator[bytes]:
+    for part in string_pieces(text) if isinstance(text, Raw) else [text]:
+        yield from utf8_pieces(part)
+
+
+def _digest(text: Body | memoryview) -> bytes:
+    """The same for JSON texts that differ only in their layout."""
+    digest = hashlib.sha256()
+    for at in range(0, len(text), PIECE_BYTES):
+        digest.update(bytes(text[at : at + PIECE_BYTES]).translate(None, b" \t\r\n"))
+    return digest.digest()
+
+
+def _text_in(block: Any) -> str | Raw | None:
     if not isinstance(block, dict):
         return None
     text = (
@@ -241,7 +274,7 @@ def _text_in(block: Any) -> str | None:
         if block.get("type") == "text"
         else object_at(block, "resource").get("text")
     )
-    return text if isinstance(text, str) else None
+    return text if isinstance(text, str | Raw) else None
 
 
 def _with_text(block: Json, text: str) -> Json:

@@ -21,11 +21,11 @@ from toolsearch.protocol.messages import (
     Json,
     RequestId,
     Undelivered,
-    decode,
     encode_unmended,
     id_at_the_edges,
 )
 from toolsearch.protocol.peer import Delivery, Route
+from toolsearch.protocol.unparsed import decode_answer
 
 _LAST_OUTPUT_SECONDS = 0.1
 """A child's exit and the end of its output come in either order, or one of them never does."""
@@ -204,7 +204,7 @@ class StdioLink(asyncio.SubprocessProtocol):
             return
         before, message, whole = b"", None, True
         try:
-            message, whole = decode(line)
+            message, whole = decode_answer(line)
         except ValueError as error:
             before, message = _message_amid_text(line)
             if message is None and b'"method"' not in line:

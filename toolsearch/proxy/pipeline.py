@@ -19,9 +19,10 @@ from toolsearch.downstream.roles import ServerFailure, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import can_answer, refuse_request_state
 from toolsearch.protocol.messages import Json, RpcError, encode, list_at
+from toolsearch.protocol.unparsed import parse_rest, unparsed_bytes
 from toolsearch.proxy.builtins import BUILTINS, handler_for
 from toolsearch.proxy.builtins.call_tool import check_route
-from toolsearch.proxy.builtins.read_result import shorten
+from toolsearch.proxy.builtins.read_result import is_sure_to_be_paged, shorten
 from toolsearch.proxy.call import CallDetails, CallRecord, CallState, Refusal, text_result
 from toolsearch.proxy.recorder import SHELL
 from toolsearch.proxy.resolving import refuse_if_held, resolve
@@ -140,6 +141,12 @@ async def execute(call: CallState) -> None:
         call.result["content"] = [*list_at(call.result, "content"), *advice]
 
 
+def parse_result(call: CallState) -> None:
+    """Parses the bulk of a very large result, unless it will only be stored."""
+    if (size := unparsed_bytes(call.result)) and not is_sure_to_be_paged(call, size):
+        parse_rest(call.result)
+
+
 async def rewrite_links(call: CallState) -> None:
     """Gives the result's resource links the URIs by which this client can read them."""
     session, blocks = call.session, list_at(call.result, "content")
@@ -170,7 +177,9 @@ def learn(call: CallState) -> None:
 
 async def note_shape(call: CallState) -> None:
     """While scripts are on, remembers the keys and types of a successful result."""
-    if call.view.settings.scripts and not call.tool.builtin and _outcome(call.result) == "ok":
+    if not call.view.settings.scripts or call.tool.builtin or unparsed_bytes(call.result):
+        return
+    if _outcome(call.result) == "ok":
         await call.session.core.result_shapes.note(call.session.identity, call.tool, call.result)
 
 
@@ -186,6 +195,7 @@ STAGES: tuple[Callable[[CallState], Awaitable[None] | None], ...] = (
     check_arguments,
     confirm,
     execute,
+    parse_result,
     rewrite_links,
     learn,
     note_shape,

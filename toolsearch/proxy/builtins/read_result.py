@@ -9,6 +9,7 @@ from toolsearch.deferral.result_limits import Limit
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.unparsed import parse_rest
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.call import CallState
 from toolsearch.store.database import StoreError
@@ -17,6 +18,7 @@ from toolsearch.store.store import RESULT_SECONDS
 
 _SAVE_SECONDS = 5
 _MAX_QUERY = 1000
+_LONGEST_ESCAPE = len(r"\ud83d\ude00")
 _PARAMETERS = {
     "handle": {"type": "string", "description": "From the result that was cut."},
     "offset": {"type": "integer", "description": "Where to go on, in bytes.", "default": 0},
@@ -42,9 +44,15 @@ async def shorten(call: CallState) -> Json:
     except (StoreError, TimeoutError):
         saved = False
     if not saved:
+        parse_rest(call.result)
         return call.result  # The tool has run, and too much is better than a lost result.
     call.uncut_tokens = tokens
     return await asyncio.to_thread(pages.shortened, call.result, body, _reader(view, handle, limit))
+
+
+def is_sure_to_be_paged(call: CallState, json_bytes: int) -> bool:
+    limit = None if call.request.from_script else _limit(call)
+    return limit is not None and json_bytes > _LONGEST_ESCAPE * max(limit.whole, limit.characters)
 
 
 def _limit(call: CallState) -> Limit | None:
