@@ -87,6 +87,14 @@ def test_a_tool_for_the_app_alone_is_out_of_the_model_s_reach(shop):
     assert server.got("tools/call") == []
 
 
+def test_a_call_tool_does_not_run_what_has_become_the_app_s_alone_since_it_was_saved(shop):
+    server = shop.server(tools=["poll"])
+    shop.connect().close()
+    server.change(tools=[only_for("app", "poll")])
+    assert "no longer offered" in refusal_of(shop.connect().call("one__poll"))
+    assert server.got("tools/call") == []
+
+
 def test_two_servers_with_one_uri_each_read_their_own(shop):
     shop.server("a", tools=[SHOW], resources=[{"uri": URI, "name": "board"}])
     with_app(shop, "b")

@@ -206,7 +206,7 @@ STAGES: tuple[Callable[[CallState], Awaitable[None] | None], ...] = (
 def _recheck(call: CallState, run: ServerRun) -> Json:
     """Runs just before sending: a tool can change while its server starts or the user is asked."""
     view, tool = call.session.view, call.tool
-    now = view.tools.get(tool.public) or view.app_tools.get(tool.public)
+    now = view.tools.get(tool.public) or (None if call.via else view.app_tools.get(tool.public))
     if now is None or (now.server, now.name) != (tool.server, tool.name):
         refuse_if_held(view, tool.public)
         raise Refusal(f"{tool.public} is no longer offered. Search for another tool.")
