@@ -88,6 +88,7 @@ def test_resident_text_keeps_its_budget_and_a_cut_list_says_so(
     if lines and "list cut" not in lines[0]:
         # No name or description can add a line, or a name to one.
         assert len(lines) == 1 + sum(map(bool, inventory.values()))
+        lines = [re.sub(r"; destructive: (?=[^:]*$)", ", ", line) for line in lines]
         listed = [name for line in lines[1:] for name in line.rpartition(": ")[2].split(", ")]
         assert len(listed) == len(view.tools)
         assert all(view.candidates(name) for name in listed)

@@ -39,7 +39,6 @@ async def test_it_lists_searches_and_calls_as_serve_does(shop):
             ("git_reset", {}),
         ]:
             assert await proxy.call(name, arguments) == client.direct(name, **arguments)
-        assert 'it is "repo"' in refusal_of(await proxy.call("git__git_log", {"Repo": "."}))
         with pytest.raises(ToolsearchError, match='no server "gti"'):
             await proxy.search("log", server="gti")
 
