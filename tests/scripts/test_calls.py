@@ -87,7 +87,8 @@ await call_tool("one__work", {{"do": "hold", "until": {str(signal)!r}}})
 """
     report = refusal_of(shop.connect(answer=answer).script(code))
     over.set()
-    assert asked.is_set() and reported(report) == {1: "notSent", 2: "notSent", 3: "ran"}
+    assert asked.is_set() and "unknown" not in report
+    assert reported(report) == {1: "notSent", 2: "notSent", 3: "ran"}
     assert [call["name"] for call in server.got("tools/call")] == ["work"]
 
 

@@ -21,6 +21,11 @@ import re
 tail = r"[$]\$(\d+)$"
 re.findall(tail, "$$12\n"), re.findall("a$", "a\na\n", re.M), re.sub("b$", "c", "b\nb\n")
 
+import re
+log = "words and 123 more\n" * 100_000 + "end 45"
+[re.findall(r"\d+$", log + "\n", re.M), re.findall(r"(?m)^end (.*)$", log + "\n"),
+ re.search(r"\d+$", log)[0], re.compile("a$").sub("b", "a\n"), re.split(",$", "a,b,\n", maxsplit=1)]
+
 from datetime import UTC, date, datetime
 [datetime.utcnow().year > 2000, str(datetime.utcfromtimestamp(9)), str(UTC),
  date(2027, 1, 1).isocalendar()]

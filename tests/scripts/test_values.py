@@ -1,6 +1,7 @@
 """A script gets all of a result, or its answer says what was left out."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, seed
@@ -141,6 +142,15 @@ def test_a_wrong_guess_at_a_shape_is_shown_the_last_result(client):
     report = refusal_of(client.script(f"page = {returning(texts(page))}\n\n(1,\n page['rows'])"))
     assert "line 4: KeyError: rows" in report and len(report) < 800
     assert 'from one__work, was a dict that began {"items": [0, 1, 2' in report
+
+
+def test_a_paged_result_reaches_a_script_whole_and_leaves_it_whole_or_not_at_all(client):
+    large = {"do": "raw", "start": '{"content":[{"type":"text","text":"', "end": '"}]}'}
+    first = client.call("one__work", **large, middle="x", times=4_100_000)
+    handle = re.search(r'"handle": ?"([^"]+)"', first["content"][-1]["text"])[1]
+    whole = f'await call_tool("read_result", {{"handle": "{handle}", "whole": True}})'
+    assert value_of(client.script(f"len({whole})"))["result"] == 4_100_000
+    assert "maxResultBytes" in refusal_of(client.script(whole))
 
 
 words = st.text(st.sampled_from('ab1. \n"é😀\ud83d'), max_size=5)

@@ -29,9 +29,12 @@ _REPLACED = {
 _METHODS = ("isocalendar", "sub", "subn", "translate", "union", "intersection", "difference")
 """`value.method(...)` becomes `method(value, ...)` of `guest.stdlib`."""
 _TAKE_A_PATTERN = {
-    f"re.{name}"
-    for name in ("compile", "findall", "finditer", "fullmatch", "match", "search", "split")
-} | {"re.sub", "re.subn"}
+    **{f"re.{n}": "string flags" for n in ("findall", "finditer", "fullmatch", "match", "search")},
+    **dict.fromkeys(("re.sub", "re.subn"), "repl string count flags"),
+    "re.split": "string maxsplit flags",
+    "re.compile": "flags",
+}
+"""With the parameters that follow the pattern."""
 _SORTS = ("sort", "sorted", "min", "max", "groupby", "nlargest", "nsmallest")
 _BUILT_IN_METHODS = {name for kind in (str, list, dict, set) for name in vars(kind)}
 _BUILT_IN_METHODS |= {"match", "search", "fullmatch", "findall", "fromisoformat", "now"}
@@ -162,8 +165,9 @@ class Rewriter(ast.NodeTransformer):
                 node.func = self._expression(node, f"{STDLIB}.gather")
             case [ast.Constant(str(text)), *_] if name in _TAKE_A_PATTERN and "$" not in text:
                 pass
-            case [regex, *_] if name in _TAKE_A_PATTERN and not isinstance(regex, ast.Starred):
-                node.args[0] = self._expression(node, f"{STDLIB}.pattern(REGEX)", REGEX=regex)
+            case [_, *_] if name in _TAKE_A_PATTERN:
+                node.args[:0] = [node.func, ast.Constant(_TAKE_A_PATTERN[name])]
+                node.func = self._expression(node, f"{STDLIB}.anchored")
             case [ast.Call(ast.Attribute(text, "splitlines"), [], []), *_] if name[:4] == "csv.":
                 node.args[0] = self._expression(node, f"{STDLIB}.csv_lines(TEXT)", TEXT=text)
             case [items, *_] if name == "next":

@@ -106,12 +106,22 @@ def loads(text: Any) -> Any:
     return text if isinstance(text, (list, dict)) else json.loads(text)
 
 
-def pattern(text: Any) -> Any:
-    """In Python `$` also matches before a last line end. In the sandbox it does not."""
-    if not isinstance(text, str) or "$" not in text:
-        return text
-    parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", text)
-    return "".join(r"(?:$|(?=\n\z))" if part == "$" else part for part in parts)
+def anchored(function: Any, parameters: str, regex: Any, *rest: Any, **named: Any) -> Any:
+    """Call a function of `re` so that `$` also matches before a last line end, as in Python.
+
+    That takes a lookahead, on which the sandbox gives up in a long text. So it is used only where
+    it can make a difference.
+    """
+    given = dict(zip(parameters.split(), rest, strict=False)) | named
+    if (
+        isinstance(regex, str)
+        and "$" in regex
+        and given.get("string", "\n").endswith("\n")
+        and not (given.get("flags", 0) & re.MULTILINE or re.match(r"\(\?[a-z]*m[a-z]*\)", regex))
+    ):
+        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", regex)
+        regex = "".join(r"(?=\n?\z)" if part == "$" else part for part in parts)
+    return function(regex, *rest, **named)
 
 
 def subn(regex: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> tuple[str, int]:
