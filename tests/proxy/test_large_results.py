@@ -249,3 +249,14 @@ def test_a_result_too_large_to_be_parsed_arrives_on_every_route(plain, kind):
 @pytest.mark.parametrize("kind", ["log with emoji", "structured rows"])
 def test_paging_50_mb_takes_under_three_times_that_in_memory(tmp_path, kind):
     assert paging.growth(kind, 50_000_000, tmp_path) < 150_000_000
+
+
+@pytest.mark.slow
+def test_a_remote_server_s_very_large_result_is_paged_or_comes_whole(shop):
+    shop.server(http=True)
+    shop.save(mode=False)
+    client, text = shop.connect(), LOG * 15
+    assert text_of(client.direct("one__work", **giving(text))) == text
+    first = returned(client, text)
+    assert text.startswith(text_of(first))
+    assert f"of {len(text.encode())}." in first["content"][-1]["text"]

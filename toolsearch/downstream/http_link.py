@@ -29,11 +29,11 @@ from toolsearch.protocol.messages import (
     Json,
     RpcError,
     Undelivered,
-    decode,
     encode_unmended,
     id_at_the_edges,
 )
 from toolsearch.protocol.peer import CANCELLED, Delivery, Route
+from toolsearch.protocol.unparsed import decode_answer
 
 _TIMEOUT = httpx2.Timeout(30, read=None, pool=None)
 """A quiet stream is no fault: calls have deadlines of their own."""
@@ -269,7 +269,7 @@ class HttpLink:
         """Hands on a message. `post` is the request on whose stream it came."""
         related = post.id if post else None
         try:
-            message, whole = decode(data)
+            message, whole = decode_answer(data)
         except ValueError:
             broken = related or id_at_the_edges(data[:256], data[-256:])
             if broken is not None and b'"jsonrpc"' in data and b'"method"' not in data:

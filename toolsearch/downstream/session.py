@@ -22,6 +22,7 @@ from toolsearch.protocol.messages import (
     object_at,
 )
 from toolsearch.protocol.peer import Delivery, Incoming, Peer, Route
+from toolsearch.protocol.unparsed import parse_rest
 
 _SET_LEVEL_SECONDS = 2
 
@@ -175,6 +176,8 @@ class ServerSession:
         finally:
             del self.questions.calls[request_id]
         self.liveness.answered(request_id)
+        if method not in ("tools/call", "tasks/result"):
+            parse_rest(result)  # Only a tool's result may be paged unparsed.
         return result
 
     async def ask_for_logs(self, level: str) -> None:
