@@ -80,7 +80,7 @@ def _is_named(view: View, public: str, search_tool: Json) -> bool:
     line = re.search(
         rf"^{re.escape(view.label(tool.server))}: .*", search_tool["description"], re.M
     )
-    return bool(line) and tool.short_name in re.split(r",? ", line[0])
+    return bool(line) and tool.short_name in re.split(r"[,;]? ", line[0])
 
 
 def resident_tokens(trials: Sequence[Trial], count: Count = tokens) -> float:
