@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
 from toolsearch.catalog.signature import signature
 from toolsearch.catalog.text import compact, cut, name_alone, one_line, size
-from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.messages import Json, list_at, object_at
 
 _CLOSE = 0.8
 _WHOLE_SCHEMA_BYTES = 600
@@ -50,6 +50,8 @@ class Mistakes(NamedTuple):
 
 
 def check(name: str, schema: Json, arguments: Json) -> Mistakes | None:
+    if _is_plainly_sound(schema, arguments):
+        return None
     misspelt = [*islice(_NearMisses(schema).find(arguments), _MAX_NEAR_MISSES)]
     if not (faults := [*misspelt, *_missing(schema, arguments)]):
         return None
@@ -61,6 +63,15 @@ def check(name: str, schema: Json, arguments: Json) -> Mistakes | None:
     at_fault = f"At fault in its inputSchema: {detail} " if size(detail) <= _PART_BYTES else ""
     listed = f"Its arguments: {signature(schema)}. For all, search select:{name}."
     return Mistakes(said, at_fault + listed, bool(misspelt))
+
+
+def _is_plainly_sound(schema: Json, arguments: Json) -> bool:
+    """Most calls have declared keys, plain values and a flat schema, and need no search."""
+    declared = object_at(schema, "properties")
+    if "allOf" in schema or "$ref" in schema or not arguments.keys() <= declared.keys():
+        return False
+    given = all(type(name) is str and name in arguments for name in list_at(schema, "required"))
+    return given and {dict, list}.isdisjoint(map(type, arguments.values()))
 
 
 def _missing(schema: Json, arguments: Json) -> list[Fault]:

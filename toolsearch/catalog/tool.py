@@ -119,11 +119,11 @@ class Tool(Struct, frozen=True, eq=False, dict=True):
     def asks_to_be_loaded(self) -> bool:
         return asks_to_be_loaded(self.raw)
 
-    @property
+    @cached_property
     def needs_user(self) -> bool:
         return needs_user(self.raw)
 
-    @property
+    @cached_property
     def claims_read_only(self) -> bool:
         return claims_read_only(self.raw)
 

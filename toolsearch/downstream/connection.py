@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from toolsearch.catalog.text import one_line
 from toolsearch.downstream.questions import Call
 from toolsearch.downstream.roles import Caller, ServerFailure, ServerRun
 from toolsearch.downstream.rounds import exchange
@@ -62,7 +61,7 @@ class Connection:
         `check` runs just before sending, when the server is up and its listing fresh. It returns
         the tool's definition, or raises to stop the call.
         """
-        call = Call(caller, one_line(str(params.get("name", method))))
+        call = Call(caller, params.get("name", method))
         self.supervisor.serves_identities |= bool(caller.identity)
         try:
             with self._queue:

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 from typing import Protocol
 
+from toolsearch.catalog.text import one_line
 from toolsearch.downstream.questions import Call, Questions
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline
@@ -157,7 +158,8 @@ class Liveness:
 
 
 def _busy_with(working: Call, refused: Call) -> Undelivered:
-    which = f" ({working.name})" if working.caller.identity == refused.caller.identity else ""
+    is_own = working.caller.identity == refused.caller.identity
+    which = f" ({one_line(str(working.name))})" if is_own else ""
     return Undelivered(
         f"it is still working on an earlier call{which}, and is left to finish that. "
         "Try again later",
