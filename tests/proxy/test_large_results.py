@@ -8,6 +8,7 @@ from bench import paging
 from tests.harness.clients import refusal_of, text_of, value_of
 from tests.harness.workshop import program_after, tool
 from toolsearch.deferral import pages
+from toolsearch.protocol.unparsed import decode_answer
 
 IMAGE = {"type": "image", "data": "A" * 100_000, "mimeType": "image/png"}
 
@@ -260,3 +261,27 @@ def test_a_remote_server_s_very_large_result_is_paged_or_comes_whole(shop):
     first = returned(client, text)
     assert text.startswith(text_of(first))
     assert f"of {len(text.encode())}." in first["content"][-1]["text"]
+
+
+def test_a_script_gets_all_of_a_paged_error(plain):
+    plain.save(scripts=True)
+    client = plain.connect()
+    first = returned(client, LOG, isError=True)
+    assert first["isError"]
+    (call,) = re.findall(r"await call_tool\(.*?\)", first["content"][-1]["text"])
+    assert value_of(client.script(f"len({call})"))["result"] == len(LOG)
+
+
+def test_the_shell_gets_it_whole_when_the_index_would_not_outlast_the_command(plain):
+    plain.save(mode=False, maxResultTokens=100)
+    call = ("call", "one__work", json.dumps(giving("x" * 5000)))
+    assert "Result cut" in plain.run(*call).stdout
+    plain.index = plain.config / "no folder can be made here"
+    assert plain.run(*call).stdout.strip() == "x" * 5000
+
+
+def test_only_text_that_is_paged_is_left_unparsed():
+    file = {"uri": "file:///a", "text": LOG}
+    blocks = [{"type": "note", "text": LOG * 15}, {"type": "text", "text": "", "resource": file}]
+    answer = {"id": 1, "result": {"content": blocks}}
+    assert decode_answer(json.dumps(answer).encode()) == (answer, True)

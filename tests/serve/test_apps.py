@@ -76,6 +76,37 @@ def test_a_listing_that_was_saved_for_another_kind_of_client_is_made_again(shop)
     assert drawn(shop.connect(**HOST), "one__show") == f"one has {URI}"
 
 
+def test_a_server_is_listed_for_apps_once_and_one_that_failed_is_not_tried_at_each_start(shop):
+    sound, broken = shop.server("sound"), shop.server("broken")
+    shop.save(mode=False)
+    shop.connect().close()
+    broken.change(at_start="exit")
+    starts = []
+    for _ in range(2):
+        host = shop.connect(**HOST)
+        assert list(host.tools()) == ["broken__work", "sound__work"]
+        host.close()
+        starts.append((len(sound.pids()), len(broken.pids())))
+    assert starts == [(2, 2), (2, 2)]
+
+
+def test_a_host_in_a_new_folder_starts_no_server_that_other_folders_have_listed(shop):
+    server = shop.server()
+    shop.save(mode=False)
+    for name in "abc":
+        (shop.folder / name).mkdir()
+        host = shop.connect(cwd=shop.folder / name, **HOST)
+        assert list(host.tools()) == ["one__work"]
+        host.close()
+    assert len(server.pids()) == 2
+
+
+def test_an_app_may_not_read_paged_results(shop):
+    with_app(shop, "one")
+    shop.save(mode=False, maxResultTokens=100)
+    assert shop.connect(**HOST).tools()["read_result"]["_meta"]["ui"] == {"visibility": ["model"]}
+
+
 def test_a_tool_for_the_app_alone_is_out_of_the_model_s_reach(shop):
     server = with_app(shop, "one", only_for("app", "poll"))
     shop.save(scripts=True)

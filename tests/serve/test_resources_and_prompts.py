@@ -134,3 +134,16 @@ def test_a_uri_that_nothing_explains_is_read_only_if_one_server_has_it(shop):
         shop.server(name, resources=[{"uri": f"memo://{name}", "name": name}])
     with pytest.raises(RemoteError, match=r"server/a/memo://unlisted, .*server/b/memo://unlisted"):
         read(shop.connect(), "memo://unlisted")
+
+
+@pytest.mark.slow
+def test_a_uri_that_a_very_large_result_names_with_escapes_is_not_read_from_the_first(shop):
+    shop.server("a", resources=[MEMO])
+    shop.server("b", resources=[MEMO])
+    shop.save(mode=False)
+    client = shop.connect()
+    start = r'{"content": [{"type": "text", "text": "See memo:\/\/insights. '
+    first = client.call("b__work", do="raw", start=start, middle="x", times=5_000_000, end='"}]}')
+    assert "Result cut" in first["content"][-1]["text"]
+    with pytest.raises(RemoteError, match="Several servers"):
+        client.request("resources/read", uri=MEMO["uri"])

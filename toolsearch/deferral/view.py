@@ -250,7 +250,7 @@ class View:
     def definition(self, tool: Tool) -> Json:
         definition = for_strict_clients(tool.definition)
         if tool.builtin:
-            return definition
+            return for_the_model_alone(definition) if self.limits.apps else definition
         if self.feeds_an_app(tool):
             return with_interfaces(definition, partial(self.resources.interface, tool.server))
         if self.servers[tool.server].settings.max_result_tokens:

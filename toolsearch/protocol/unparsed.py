@@ -30,7 +30,9 @@ def decode_answer(line: bytes) -> tuple[Any, bool]:
     def block(raw: Raw) -> Any:
         if len(raw) <= PIECE_BYTES:
             return _value(raw)
-        return _fields(raw, text=text, resource=lambda inner: _fields(inner, text=text))
+        if (kind := _MEMBERS.decode(raw).get("type")) and _value(kind) == "text":
+            return _fields(raw, text=text)
+        return _fields(raw, resource=lambda inner: _fields(inner, text=text))
 
     def text(raw: Raw) -> Any:
         return raw if len(raw) > PIECE_BYTES and memoryview(raw)[0] == ord('"') else _value(raw)

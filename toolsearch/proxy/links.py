@@ -1,5 +1,7 @@
 """Knows which server a resource URI belongs to, and keeps the links in results readable."""
 
+import json
+
 from cachetools import LRUCache
 
 from toolsearch.catalog.apps import with_interfaces
@@ -58,8 +60,8 @@ class Links:
     ) -> None:
         """`own` is the URI that was read, which a result may repeat to no effect."""
         if contested := view.resources.contested.get(server):
-            text = encode(result).decode().replace(own, "")
-            if named := {start for start in contested if start in text}:
+            text = encode(result).replace(encode(own)[1:-1], b"")
+            if named := {uri for uri in contested if any(s in text for s in _spellings(uri))}:
                 self._mentioned.setdefault((identity, server), set()).update(named)
 
     def rewrite_interface(self, view: View, server: str, result: Json) -> Json:
@@ -76,6 +78,12 @@ class Links:
             link = block if block.get("type") == "resource_link" else object_at(block, "resource")
             if isinstance(link.get("uri"), str):
                 link["uri"] = self.public(view, identity, server, link["uri"])
+
+
+def _spellings(uri: str) -> set[bytes]:
+    """In JSON. The bulk of a very large result keeps the escapes that its server chose."""
+    forms = (encode(uri)[1:-1], json.dumps(uri)[1:-1].encode())
+    return {*forms, *(form.replace(b"/", rb"\/") for form in forms)}
 
 
 def _items(result: Json, key: str) -> list[Json]:

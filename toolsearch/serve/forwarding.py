@@ -126,13 +126,18 @@ class Forwarding:
     async def _list_for_apps(self, request: Request) -> None:
         """Some servers show their App only to a client that draws it.
 
-        So a listing that was saved for another kind of client is made again, once.
+        So a listing that was saved for another kind of client is made again, once. A server that
+        failed at its last start is left until it is used, or it would delay every opening.
         """
         core, view, tasks = self._core, request.session.view, self._listed_for_apps
         for name, entry in view.servers.items():
             if (view.limits.apps or entry.listing.tools.has_an_app) and name not in tasks:
                 saved = core.listings.of(entry.settings) if name in core.config.servers else None
-                if saved and not saved.exact:
+                if (
+                    saved
+                    and saved.other_capabilities
+                    and not core.listings.was_slow(entry.settings)
+                ):
                     tasks[name] = core.tasks.start(core.list_server(name, keep=False))
         if waiting := [task for task in tasks.values() if not task.done()]:
             await asyncio.wait(waiting, timeout=view.settings.opening_wait_seconds)

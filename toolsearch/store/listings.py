@@ -64,7 +64,11 @@ class ListingQueries(Queries):
         found = self._listings_of([*chosen.values()], at_hand)
         return {
             key: SavedListing(
-                found[row], row.saved_at, row[2:4] == key[2:], row.folder != key.folder
+                found[row],
+                row.saved_at,
+                exact=row[2:4] == key[2:],
+                borrowed=row.folder != key.folder,
+                other_capabilities=row.capabilities != key.capabilities,
             )
             for key, row in chosen.items()
             if row in found

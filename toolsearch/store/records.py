@@ -25,6 +25,8 @@ class SavedListing(Struct, frozen=True):
     """False if it was listed in another folder, or with other capabilities."""
     borrowed: bool = False
     """It was listed in another folder."""
+    other_capabilities: bool = False
+    """It was listed for another kind of client."""
 
 
 class Usage(NamedTuple):

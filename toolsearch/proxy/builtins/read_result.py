@@ -12,6 +12,7 @@ from toolsearch.protocol.messages import Json, object_at
 from toolsearch.protocol.unparsed import parse_rest
 from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.call import CallState
+from toolsearch.proxy.recorder import SHELL
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import StoredResult
 from toolsearch.store.store import RESULT_SECONDS
@@ -56,9 +57,11 @@ def is_sure_to_be_paged(call: CallState, json_bytes: int) -> bool:
 
 
 def _limit(call: CallState) -> Limit | None:
-    view, tool = call.view, call.tool
+    view, tool, session = call.view, call.tool, call.session
     if (max_tokens := _max_tokens(view, tool.server)) == 0:
         return None
+    if session.client_name == SHELL and not session.core.storage.store.database.durable:
+        return None  # The stored result would be gone when the command ends.
     # An App calls its server's other tools by their bare names.
     is_bare = view.limits.apps and call.name != tool.public
     if call.via is None and not tool.builtin and (is_bare or view.feeds_an_app(tool)):
@@ -90,7 +93,9 @@ async def _read(call: CallState) -> Json:
             "minutes; run the tool again."
         )
     if whole:
-        return await asyncio.to_thread(pages.restored, stored.body, stored.rest)
+        result = await asyncio.to_thread(pages.restored, stored.body, stored.rest)
+        result.pop("isError", None)  # The reading has succeeded, and a script must not raise.
+        return result
     limit = result_limits.for_pages(_max_tokens(view, stored.server), view.limits, _meta(call))
     if query:
         return await asyncio.get_running_loop().run_in_executor(
