@@ -95,13 +95,35 @@ def test_the_tokens_are_sent_and_refreshed_with_no_new_login(
     assert user.browser_visits == 0
 
 
+@pytest.mark.parametrize("asked", [["read", "write"], ["notes.read"]])
+@pytest.mark.slow
+def test_an_entry_with_no_scopes_keeps_its_login_whatever_the_server_now_suggests(
+    user, notes, asked
+):
+    """The login gained a scope that a tool demanded, or the server suggested others then."""
+    lay_out_login(samples.RELEASES[-1], "oauth", user, notes)
+    [store] = user.state.rglob("oauth.sqlite3")
+    with closing(sqlite3.connect(store)) as database, database:
+        changed = database.execute(
+            "UPDATE entries SET value = json_set(value, '$.tokens.requested_scopes', json(?)) "
+            "WHERE key LIKE '%/tokens/%'",
+            [json.dumps(asked)],
+        )
+        assert changed.rowcount == 1
+    own = user.config.read_bytes()
+    user.add(notes, scopes=["read"])
+    assert LOGIN in user.refusal()
+    user.config.write_bytes(own)
+    assert (user.scopes(), user.browser_visits) == ("read", 0)
+
+
 @pytest.mark.parametrize(
     ("sample", "other"),
     [
         ("oauth", {"scopes": ["write"]}),
         ("oauth-own-client", {**samples.OWN_CLIENT, "clientId": "reader"}),
         ("oauth-own-client", {**samples.OWN_CLIENT, "scopes": ["read"]}),
-        ("oauth-own-client", {**samples.OWN_CLIENT, "scopes": []}),
+        ("oauth-own-client", {}),
         ("oauth-own-client", {"scopes": ["read", "write"]}),
     ],
 )

@@ -100,7 +100,13 @@ class Account:
         await self._adopt_earlier_once()
         if issuer := await self.vault.get(self._issuer):
             return issuer
-        issuer = (await self._discover(await self.last_challenge())).authorization_server.issuer
+        anonymous = sdk.StepContext(
+            server_url=self._url,
+            settings=self._with_opt_ins(),
+            challenge=await self.last_challenge(),
+            http_client_factory=self._http_client,
+        )
+        issuer = (await sdk.OAuthSteps().discover(anonymous)).authorization_server.issuer
         await self.vault.put(self._issuer, issuer)
         return issuer
 
@@ -125,25 +131,9 @@ class Account:
 
     async def _adopt_earlier_once(self) -> None:
         if not self._looked_for_earlier:
-            await self._adopt_earlier(None)
+            with suppress(sdk.OAuthError, *_UNREADABLE):
+                await self._earlier.adopt(self._issuer)
             self._looked_for_earlier = True
-
-    async def _adopt_earlier(self, challenge: sdk.Challenge | None) -> bool:
-        async def suggested() -> tuple[str, ...]:
-            return (challenge and challenge.scopes) or (await self._discover(challenge)).scopes
-
-        with suppress(sdk.OAuthError, *_UNREADABLE):
-            return await self._earlier.adopt(self._issuer, suggested)
-        return False
-
-    async def _discover(self, challenge: sdk.Challenge | None) -> sdk.Discovery:
-        anonymous = sdk.StepContext(
-            server_url=self._url,
-            settings=self._with_opt_ins(),
-            challenge=challenge,
-            http_client_factory=self._http_client,
-        )
-        return await sdk.OAuthSteps().discover(anonymous)
 
     def _http_client(self) -> httpx2.AsyncClient:
         return QuietClient(self.server.environment)
@@ -179,9 +169,6 @@ class Account:
 
     async def _refuse(self, auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:
         """Where the SDK would ask the user, save the challenge for `login` and fail."""
-        # Some servers name their scopes only when they refuse a call.
-        if challenge and not challenge.insufficient_scope and await self._adopt_earlier(challenge):
-            return
         if challenge and challenge.params:
             with suppress(OSError, sqlite3.Error):
                 await self._note(challenge)

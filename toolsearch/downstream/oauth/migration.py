@@ -4,8 +4,6 @@ That release had one vault for all entries with one name and URL. The vault does
 but its tokens record the client that they were issued to, and the scopes that were asked for.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
-
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import ServerSettings
@@ -22,30 +20,24 @@ class EarlierLogin:
         self._tokens = sdk.StoreKey(kind="tokens", context=context)
         self._declined = sdk.StoreKey(kind="declined", id=target.folder.name)
 
-    async def adopt(
-        self, issuer: sdk.StoreKey, suggested: Callable[[], Awaitable[Sequence[str]]]
-    ) -> bool:
-        """Returns whether tokens moved. `suggested` gives the scopes of an entry that has none."""
+    async def adopt(self, issuer: sdk.StoreKey) -> None:
+        """Moves the tokens, unless the entry asks for another client or other scopes."""
         if not self.vault.folder.exists() or await self.vault.get(self._declined):
-            return False
+            return
         # The key names its client, so this binds no other entry's secret.
         if bound := await self.vault.get(issuer):
             await self._target.compare_and_set(issuer, None, bound, None)
         stored = await self.vault.get(self._tokens)
         tokens = sdk.StoredTokens.model_validate_json(stored).tokens if stored else None
         if tokens is None or not self._is_own_client(tokens.client):
-            return False
-        own = self._oauth.scopes
-        if tokens.requested_scopes and not own:
-            own = (*await suggested(), *{"offline_access"}.intersection(tokens.requested_scopes))
-        # More scopes than its own may have been added by a later login of this entry. But another
-        # entry's login looks the same, and must not be handed over.
-        if set(own) != set(tokens.requested_scopes):
-            return False
+            return
+        # An entry with no scopes sets no limit: it gets what the server suggests or later demands.
+        # For any other, a login that gained a scope cannot be told from another entry's wider one.
+        if self._oauth.scopes and set(self._oauth.scopes) != set(tokens.requested_scopes):
+            return
         # Not left as a copy: a refresh token may work only once.
         await self._target.compare_and_set(self._tokens, None, stored, None)
         await self.vault.compare_and_set(self._tokens, stored, None, None)
-        return True
 
     async def decline(self) -> bool:
         """After a logout nothing is adopted. Returns whether the vault still holds tokens."""
