@@ -137,6 +137,31 @@ def test_proxies_save_into_the_new_folder_and_a_held_tool_stays_held(shop, endpo
     until(lambda: not any(c.call("one__work").get("isError") for c in clients), "the approval")
 
 
+@pytest.mark.parametrize("content", [b"", b"not a database" * 1000], ids=["cut", "overwritten"])
+@pytest.mark.parametrize("pattern", ["index.sqlite", "index.sqlite*"])
+@pytest.mark.slow
+def test_a_held_tool_stays_held_after_the_database_is_ruined_in_place(
+    shop, endpoint, opened, pattern, content
+):
+    server = shop.server(tools=[*TOOLS, ACCEPTED], entry={"onChange": "hold"})
+    shop.run("index")
+    server.change(tools=[*TOOLS, CHANGED])
+    shop.run("index")
+    client = shop.connect()
+    assert "is held" in refusal_of(client.call("one__work"))
+    for file in shop.index.glob(pattern):
+        file.write_bytes(content)
+
+    def is_saved():
+        with contextlib.suppress(StoreError), contextlib.closing(opened(shop.index)) as store:
+            return store.has_approvals("one")
+
+    until(is_saved, "the approvals to be saved again")
+    later = shop.connect()
+    assert "is held" in refusal_of(later.call("one__work"))
+    assert value_of(later.call("one__pay"))["tool"] == "pay"
+
+
 @pytest.mark.parametrize("pattern", ["*.faiss", "*.terms", "*-shm"])
 @pytest.mark.slow
 def test_a_file_that_is_cut_or_overwritten_in_place_changes_no_answer(shop, endpoint, pattern):

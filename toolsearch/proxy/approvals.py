@@ -13,6 +13,7 @@ from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.errors import ToolsearchError
 from toolsearch.store.database import StoreError
+from toolsearch.store.sqlite import SqliteDatabase
 from toolsearch.store.store import Store
 
 INSTRUCTIONS = ""
@@ -102,21 +103,24 @@ def approve(store: Store, server: ServerSettings) -> list[Change]:
 
 
 class Approvals:
-    """The accepted fingerprints of the servers with `onChange: "hold"`. It reads the store."""
+    """The accepted fingerprints of the servers with `onChange: "hold"`. It uses the store."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._accepted: dict[str, set[str]] = {}
+        self._listings: dict[str, Listing] = {}
         self._fingerprints: WeakKeyDictionary[Block, dict[str, str]] = WeakKeyDictionary()
         self.unread = False
         """The store could not say what a server's accepted definitions are, so all are held."""
+        if isinstance(store.database, SqliteDatabase):
+            store.database.after_loss = self._write_back
 
     def held(self, config: Config, listings: Mapping[str, Listing]) -> frozenset[tuple[str, str]]:
         held: set[tuple[str, str]] = set()
         self.unread = False
         for name, listing in listings.items():
             if config.servers[name].hold_changes:
-                marks = self._marks(listing)
+                marks, self._listings[name] = self._marks(listing), listing
                 try:
                     if name not in self._accepted:
                         saved = self._store.approved_fingerprints(name)
@@ -133,6 +137,19 @@ class Approvals:
         for name, accepted in before.items():
             self._accepted[name] = self._store.approved_fingerprints(name) or accepted
         return before != self._accepted
+
+    def _write_back(self) -> None:
+        """In a database that has lost its rows, a held tool would pass as a first listing."""
+        for name, accepted in list(self._accepted.items()):
+            listed, saved = (
+                definitions(self._listings[name]),
+                self._store.approved_fingerprints(name),
+            )
+            kept = {tool: each for tool, each in listed.items() if fingerprint(each) in accepted}
+            slipped = [t for t in listed.keys() - kept.keys() if fingerprint(listed[t]) in saved]
+            if slipped or not saved:
+                # Any row shows that there was a first listing, and empty instructions are harmless.
+                self._store.approve(name, kept or {INSTRUCTIONS: ""}, withdraw=slipped)
 
     def _marks(self, listing: Listing) -> dict[str, str]:
         """The fingerprints of `definitions`. A block is unpacked for them only once."""

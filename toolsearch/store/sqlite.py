@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,8 @@ class SqliteDatabase:
         """By path, the files that the connection has open."""
         self._rescued: sqlite3.Connection | None = None
         """A copy of a file that was deleted, replaced or damaged, until its rows are saved."""
+        self.after_loss: Callable[[], None] = lambda: None
+        """Runs before anything else uses the file that has taken the place of a lost one."""
         self._lock_is_stuck = self._writer_is_stuck = False
         self._open()
 
@@ -159,6 +161,7 @@ class SqliteDatabase:
             copy_rescued(rescued, statements)
         self._rescued = None
         rescued.close()
+        self.after_loss()
 
     def _note_stuck_writer(self, stuck: bool) -> None:
         """A proxy that was suspended in the middle of a write is also waited for only once."""
