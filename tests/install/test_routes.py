@@ -265,10 +265,14 @@ def test_a_team_s_rule_and_an_administrator_s_are_copied_into_the_user_s_own_fil
 
 def test_the_command_fails_while_a_rule_is_left_that_it_cannot_copy(home):
     home.give("claude-code", {"s": sized_server(home, "s", 1, 50)})
-    root = home.write("plugin/hooks/hooks.json", {"hooks": {"PreToolUse": [group(OLD)]}}).parents[1]
+    hooks = {"PreToolUse": [group(OLD, command="${CLAUDE_PLUGIN_ROOT}/check")]}
+    root = home.write("plugin/hooks/hooks.json", {"hooks": hooks}).parents[1]
     plugins = {"plugins": {"p@m": [{"installPath": str(root)}]}}
     home.write(".claude/plugins/installed_plugins.json", plugins)
     home.write(CLAUDE, {"enabledPlugins": {"p@m": True}, "permissions": {"ask": [OLD]}})
     result = home.run("install", "claude-code", "--yes")
     assert (result.code, read(home, CLAUDE, ("permissions", "ask"))) == (1, [OLD, NEW])
     assert "hooks.json does not cover call_destructive_tool. Write the same" in result.err
+    for command, code in (("unrelated", 1), (f"{root}/check", 0)):
+        put(home, CLAUDE, ("hooks", "PreToolUse"), [group(NEW, command=command)])
+        assert home.run("install", "claude-code", "--yes").code == code

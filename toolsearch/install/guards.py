@@ -51,6 +51,8 @@ class RuleCopy:
     in_list: bool = True
     """Whether `value` joins the list at `keys`."""
     caveat: str = ""
+    by_hand: tuple[Path, ...] = ()
+    """Where the user can write it, if `install` cannot."""
 
     def for_tool(self, tool: str, name_in_client: str) -> "RuleCopy":
         def fill(text: str) -> str:

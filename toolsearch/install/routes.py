@@ -87,7 +87,8 @@ class RouteRules:
 
     def _holds(self, guard: Guard, route: str, copy: RuleCopy | None) -> bool:
         """Whether the rule itself, a copy of it or one as strict covers that route."""
-        peers = self._peers(guard, route, copy.paths if copy else ())
+        paths = (*copy.paths, *copy.by_hand) if copy else ()
+        peers = self._peers(guard, route, paths)
         top = max((peer.rank for peer in peers), default=0)
         for peer in peers:
             is_twin = (peer.effect, peer.kind) == (guard.effect, guard.kind)
@@ -96,7 +97,7 @@ class RouteRules:
         if self._proxy.is_covered(guard, route):
             return True
         with contextlib.suppress(ToolsearchError):  # `close_gaps` says what is wrong with the file.
-            return copy is not None and any(_has(Document.read(path), copy) for path in copy.paths)
+            return copy is not None and any(_has(Document.read(path), copy) for path in paths)
         return False
 
     def _peers(self, guard: Guard, tool: str, also_in: Sequence[Path]) -> list[Guard]:
@@ -119,7 +120,8 @@ def close_gaps(
         path = next((path for path in paths if tracked or not disk.is_tracked(path)), None)
         if gap.copy is None or path is None:
             step = f"git tracks {paths[0]}: to rewrite it, add --tracked" if paths else ""
-            left.append(f"{gap}. {step or 'Write the same for that tool'}.")
+            where = f" in {gap.copy.by_hand[0]}" if gap.copy and gap.copy.by_hand else ""
+            left.append(f"{gap}. {step or 'Write the same for that tool'}{where}.")
             continue
         try:
             if not _has(files[path], gap.copy):

@@ -22,7 +22,7 @@ from toolsearch.install.clients.base import (
     read_oauth,
     take,
 )
-from toolsearch.install.dialect import BRACED, Dialect
+from toolsearch.install.dialect import BRACED, Dialect, each_string
 from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy, hook_guards
 from toolsearch.skills.front_matter import markdown_files, read_page
@@ -84,9 +84,9 @@ class ClaudeCode(Client):
             yield from _settings_guards(path, () if ignores_own and path != own else (own,))
         yield from _page_guards(home)
         for plugin in claude_files.enabled_plugins(places):
-            for path, hooks in plugin.configs("hooks", "hooks/hooks.json"):
-                yield from hook_guards(hooks, path)
-            yield from _page_guards(plugin.root, editable=False)
+            for guard in _plugin_guards(plugin):
+                copy = guard.copy and replace(guard.copy, by_hand=() if ignores_own else (own,))
+                yield replace(guard, copy=copy)
 
     def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
         shared, local = claude_files.project_settings(folder)
@@ -182,6 +182,16 @@ def _settings_guards(path: Path, copies_in: tuple[Path, ...]) -> Guards:
     if "allowedMcpServers" in data or not all(denied):
         key = "allowedMcpServers" if "allowedMcpServers" in data else "deniedMcpServers"
         yield Guard(Effect.OFF, "policy", key, path, server="*")
+
+
+def _plugin_guards(plugin: claude_files.Plugin) -> Guards:
+    def with_root(text: str) -> str:
+        """As the user has to write it, since the variable is set only for a plugin's own hooks."""
+        return re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: str(plugin.root), text)
+
+    for path, hooks in plugin.configs("hooks", "hooks/hooks.json"):
+        yield from hook_guards(each_string(hooks, with_root), path)
+    yield from _page_guards(plugin.root, editable=False)
 
 
 def _rejections(data: Any, source: Path) -> Guards:
