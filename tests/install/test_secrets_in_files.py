@@ -14,6 +14,10 @@ ADDED = [
     ["https://db.invalid/mcp?k=s3cret"],
     ["--", "db", "--api-key", "s3cret"],
     ["--", "db", "postgres://me:s3cret@db.invalid"],
+    ["--", "db", "sk-s3cret-4f9a0c"],
+    ["https://db.invalid/s/s3cret9Xq2LmZ7pW4vK8tB1/mcp"],
+    ["--env", "TOKEN=${TOKEN:-s3cret}", "--", "db"],
+    ["--env", "DB=s3cret", "--", "db"],
 ]
 
 
@@ -62,3 +66,22 @@ def test_servers_do_not_go_back_into_a_file_that_git_has_come_to_track(home, com
     assert (result.code, "git tracks it" in result.err, home.files()) == (1, True, before)
     assert home.run(*command, "claude-code", "--yes", "--tracked").code == 0
     assert "s3cret" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"command": "npx", "args": ["-y", "@playwright/mcp@latest", "--token-file", "./a/token"]},
+        {"command": "db-server", "env": {"LOG_LEVEL": "verbose", "TOKEN": "${DB_TOKEN:-}"}},
+        {"command": "docker", "args": ["run", "-e", "DB_TOKEN", "db", "pg://me:${PW}@db.invalid"]},
+        {"type": "http", "url": "https://db.invalid", "headers": {"Authorization": "Bearer ${T}"}},
+    ],
+)
+def test_a_server_with_no_secret_goes_back_into_a_tracked_file(home, entry):
+    path = home.give("claude-code", {"db": entry}, project=True)
+    before = path.read_bytes()
+    home.install("claude-code")
+    assert path.read_bytes() != before
+    home.track(path)
+    assert home.run("uninstall", "claude-code", "--yes").code == 0
+    assert path.read_bytes() == before

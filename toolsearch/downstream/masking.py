@@ -96,6 +96,14 @@ def stored_log_masker(config: Config, name: str) -> Callable[[str], str]:
     return Masker(config.servers[name]) if name in config.servers else config_masker(config)
 
 
+def secrets_in(words: Sequence[str], values: Mapping[str, Any]) -> set[str]:
+    """The likely secrets in a command line or URL, and in named values such as `env`."""
+    found = _Finder()
+    found.in_words(words)
+    found.in_json("", values)
+    return found.secrets | {value for value in found.suspects if len(value) >= _SHORTEST}
+
+
 def _entries_left_out(config: Config) -> Iterable[Any]:
     """Entries that are switched off or have a fault, as written: `Config` has only their names."""
     names = {*config.disabled, *config.problems}
@@ -124,7 +132,7 @@ class _Finder:
         for name, value in server.headers.items():
             self._in_header(name, value)
         self.in_text(server.command)  # A whole line as the command is a common slip.
-        self._in_words(server.args)
+        self.in_words(server.args)
         self.in_text(server.url)
         self.suspects.update(re.findall(r"(?<=[^/]/)(?=[^/?]*\d)[^/?]{20,}", server.url))
         self.secrets.add(server.oauth.client_secret or "")
@@ -144,7 +152,7 @@ class _Finder:
                 else:
                     self.in_json(key, item)
         elif isinstance(value, list):
-            self._in_words([item for item in value if isinstance(item, str)])
+            self.in_words([item for item in value if isinstance(item, str)])
             for item in value:
                 self.in_json(name, item)
         elif isinstance(value, str | int):
@@ -160,8 +168,8 @@ class _Finder:
             with contextlib.suppress(ValueError, RecursionError):
                 self.in_json("", json.loads(text))
         if len(words := text.split()) > 1:
-            self._in_words(words)
-            self._in_words(_shell_words(text))
+            self.in_words(words)
+            self.in_words(_shell_words(text))
         elif url := _URL.search(text):
             self._in_url(url["user"] or "", url["rest"])
         elif (dsn := _LOGIN_IN_DSN.match(text)) and not _IMAGE_OR_VERSION.search(text):
@@ -174,7 +182,7 @@ class _Finder:
                     self._in_pair(name, form.strip("\"'{} "))
         self._depth -= 1
 
-    def _in_words(self, words: Sequence[str]) -> None:
+    def in_words(self, words: Sequence[str]) -> None:
         for at, word in enumerate(words):
             if word.startswith("-"):
                 flag, joined, value = word.partition("=")

@@ -13,9 +13,11 @@ from typing import Any
 
 from toolsearch.catalog.names import valid_prefix
 from toolsearch.config.environment import PROCESS
+from toolsearch.downstream.masking import secrets_in
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.client_files import list_at, pairs_at, value_at
 from toolsearch.install.clients import CLIENTS
+from toolsearch.install.dialect import each_string
 from toolsearch.install.edit.document import Document, Table
 
 SERVERS = "mcpServers"
@@ -23,7 +25,9 @@ CLIENTS_KEY = "clients"
 KEPT_KEY = "keptFor"
 """The clients whose `uninstall` kept the entry, since they could not take all of it."""
 TRUST_KEY, TRUSTED_BY_KEY = "trustReadOnly", "trustedBy"
-_SECRET_IN_WORD = r"(?i)key|token|secret|passw|auth|credential|://[^/]*@|://.*\?"
+_REFERENCE = re.compile(r"\$\{[^}]*?(?::-([^}]+))?\}|\{(?:env|file):[^}]*\}|\B\$[A-Z_][A-Z\d_]*\b")
+"""A variable in any client's syntax, with its default."""
+_LIKE_A_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/\\.-]{6,}")
 _LOCK_SECONDS = 30
 
 
@@ -80,16 +84,24 @@ def normalized(entry: Any) -> Table:
 
 def possible_secrets(entry: Any) -> set[str]:
     """The values in an entry, ours or a client's, that may be secrets and are written out."""
-    tables = ("env", "environment", "headers", "http_headers", "oauth", "auth")
-    values = [str(value) for key in tables for _, value in pairs_at(entry, key)]
-    keys = ("command", "args", "url", "httpUrl")
+    entry = each_string(entry, lambda text: _REFERENCE.sub(lambda found: found[1] or "\0", text))
+    keys = ("command", "args", "url", "httpUrl", "serverUrl")
     words = [str(word) for key in keys for word in list_at(entry, key)]
-    for before, word in itertools.pairwise(["", *words]):
-        # The value of an option such as `--token`, or a word that holds both.
-        is_option = before.startswith("-") and "=" not in before
-        if re.search(_SECRET_IN_WORD, before * is_option + word * bool(re.search("[=:]", word))):
-            values.append(word)
-    return {value for value in values if value and not re.search(r"\$\{|\{env:", value)}
+    values = {
+        "env": dict([*pairs_at(entry, "env"), *pairs_at(entry, "environment")]),
+        "headers": dict([*pairs_at(entry, "headers"), *pairs_at(entry, "http_headers")]),
+        "secret": [
+            value
+            for key, value in (*pairs_at(entry, "oauth"), *pairs_at(entry, "auth"))
+            if "secret" in key.lower()
+        ],
+    }
+    variables = [str(value) for _, value in pairs_at(values, "env")]
+    found = secrets_in(words, values).union(filter(_LIKE_A_PASSWORD.fullmatch, variables))
+    headers = [value for _, value in pairs_at(values, "headers")]
+    written = " ".join(map(str, [*words, *variables, *headers, *values["secret"]]))
+    # Only as written: the masker also gives encoded forms, in which a variable cannot be seen.
+    return {s for s in found - {"", "Bearer", "Basic"} if "\0" not in s and s in written}
 
 
 def namesakes(config: Document, name: str, taken: Collection[str]) -> Table:

@@ -116,7 +116,7 @@ class _Uninstaller:
         self.notes: list[str] = []
         self.private: set[Path] = set()
         self.needing_consent: set[Path] = set()
-        """Files that git must not track, unless the user says so."""
+        """Files that get a secret, so git must not track them unless the user says so."""
         self._edited: list[tuple[MovedServer, Table]] = []
 
     def undo(self, installed: InstalledScope) -> None:
@@ -182,9 +182,10 @@ class _Uninstaller:
             self.files[file.path] = _put(file, keys, server.native or native, server.text)
             self._edited.append((server, native))
             self.returned.append(server)
-            if proxy_config.possible_secrets(native) - proxy_config.possible_secrets(server.native):
+            secrets = proxy_config.possible_secrets(native)
+            if new_secrets := secrets - proxy_config.possible_secrets(server.native):
                 self.private.add(file.path)
-            if not server.tracked or native != server.native:
+            if new_secrets or (secrets and not server.tracked):
                 self.needing_consent.add(file.path)
         if why_kept:
             self.notes.append(f"{server.our_name} is kept in {config.path}: {why_kept}.")
