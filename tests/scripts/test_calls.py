@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 import threading
 
 import psutil
@@ -191,3 +192,21 @@ def test_the_report_of_calls_equals_the_servers_own_record(shop, seed, scripts, 
             assert states[number] in right, (number, code, text)
         seen |= set(states.values())
     assert seen >= set(HEADINGS) - (set() if rare else {"unknown"})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux gives back an unread line.")
+def test_a_cancelled_call_that_was_taken_back_unread_was_not_sent(shop):
+    server = shop.server(tools=["work", "save"])
+    shop.save(scripts=True)
+    client = shop.connect()
+    client.call("one__work")
+    process = psutil.Process(server.pids()[-1])
+    process.suspend()
+    try:
+        until(lambda: process.status() == psutil.STATUS_STOPPED, "the server to stop")
+        report = refusal_of(client.script('saving = call_tool("one__save")\n1 / 0'))
+    finally:
+        process.resume()
+    client.call("one__work")
+    assert [call["name"] for call in server.got("tools/call")] == ["work", "work"]
+    assert reported(report) == {1: "notSent"}

@@ -54,12 +54,18 @@ class Connection:
         return 0 if busy or supervisor.finishing else time.monotonic() - supervisor.last_used
 
     async def request(
-        self, method: str, params: Json, caller: Caller, check: Check = lambda run: {}
+        self,
+        method: str,
+        params: Json,
+        caller: Caller,
+        check: Check = lambda run: {},
+        on_sent: Callable[[], None] = lambda: None,
     ) -> Json:
         """The server's result. Raises its own `RpcError`, or `ServerFailure`.
 
         `check` runs just before sending, when the server is up and its listing fresh. It returns
-        the tool's definition, or raises to stop the call.
+        the tool's definition, or raises to stop the call. `on_sent` runs when the request ends,
+        even by cancellation, if the server may have acted on it.
         """
         call = Call(caller, params.get("name", method))
         self.supervisor.serves_identities |= bool(caller.identity)
@@ -70,7 +76,10 @@ class Connection:
         except ServerFailure as failure:
             # A client that relays the rounds itself brings the state of one that has run.
             sent = call.sent or params.get("requestState") is not None
-            raise ServerFailure(f"{_UNKNOWN if sent else _NOT_RUN} {failure}", sent=sent) from None
+            raise ServerFailure(f"{_UNKNOWN if sent else _NOT_RUN} {failure}") from None
+        finally:
+            if call.sent:
+                on_sent()
 
     async def subscribe(self, uri: str, modern: bool, callback: Callable[[Json], None]) -> None:
         supervisor = self.supervisor

@@ -22,11 +22,6 @@ INSTANCE = secrets.token_hex(16)
 class ServerFailure(ToolsearchError):
     """A server could not be reached, or gave no answer. The message is fit for a model."""
 
-    def __init__(self, message: str, *, sent: bool = False) -> None:
-        super().__init__(message)
-        self.sent = sent
-        """The server may have run the call."""
-
 
 class ServerRun:
     """One run of a server, for those who must know later whether its state was lost."""

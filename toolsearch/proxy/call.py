@@ -44,8 +44,8 @@ class ToolCall:
     """The rest of the request, such as `_meta`, which is passed on to the server."""
     from_script: str = ""
     """The ID of the script that made it. No model reads its result, and no search led to it."""
-    on_end: Callable[[CallState, str], None] | None = None
-    """Given the call and its outcome, even if it was cancelled."""
+    on_end: Callable[[CallState], None] | None = None
+    """Given the call when it has ended, even by cancellation."""
 
 
 @dataclass
@@ -71,8 +71,8 @@ class CallState:
     """Set by a search."""
     uncut_tokens: int = 0
     """The size of the result as it was, if it was cut."""
-    unsent: bool = False
-    """Its server failed, and certainly did not run it."""
+    sent: bool = False
+    """Its server may have acted on it. This is set when the request to the server has ended."""
     tool: Tool = field(init=False)
     result: Json = field(init=False)
 

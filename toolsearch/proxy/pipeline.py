@@ -44,7 +44,7 @@ async def run(call: CallState) -> Json:
         return call.result
     except Exception as error:
         outcome = "refused" if isinstance(error, Refusal) else "failed"
-        reason, call.unsent = _reason(error), isinstance(error, ServerFailure) and not error.sent
+        reason = _reason(error)
         if not isinstance(error, ToolsearchError):
             raise
         return text_result(str(error), is_error=True)
@@ -124,7 +124,11 @@ async def execute(call: CallState) -> None:
     connection = session.core.pool.connection(call.tool.server, session.identity, caller.modern)
     try:
         call.result = await connection.request(
-            "tools/call", params, caller, partial(_recheck, call)
+            "tools/call",
+            params,
+            caller,
+            partial(_recheck, call),
+            partial(setattr, call, "sent", True),
         )
     except RpcError as error:
         said = error.answer(None)
@@ -265,7 +269,7 @@ def _reason(error: Exception) -> str:
 
 def _record(call: CallState, outcome: str, reason: str, seconds: float) -> None:
     if call.request.on_end:
-        call.request.on_end(call, outcome)
+        call.request.on_end(call)
     record = None
     for recorder in call.session.core.recorders:
         try:

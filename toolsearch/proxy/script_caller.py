@@ -78,10 +78,10 @@ class ScriptCaller:
             raise ScriptError(mistake[1], mistake[0])
 
     async def _send(self, call: ScriptCall, arguments: Json) -> Json:
-        def ended(state: CallState, outcome: str) -> None:
+        def ended(state: CallState) -> None:
             if hasattr(state, "result"):  # Even if a later stage was cancelled.
                 call.state = State.FAILED if state.result.get("isError") else State.RAN
-            elif state.run is not None and outcome != "refused" and not state.unsent:
+            elif state.sent:
                 call.state = State.UNKNOWN
 
         wrapped = {"name": call.name, "arguments": arguments}
