@@ -80,6 +80,36 @@ sets = [{1, 2, 3}, {2, 3}, [3, 4]]
  html.escape("<a b='&'>"), int.from_bytes(b"ab", "little"), PurePosixPath("a/b.c").stem,
  round(statistics.correlation([1, 2, 4], [3, 1, 0]), 9)]
 
+import re
+for sub in ["a"]:
+    named = re.compile(sub).sub(lambda m: "b", "a")
+[re.sub(r"(\d+)-(\d+)", r"\2_\1x\0\101", "1-2"), re.sub(pattern="a", repl=r"\\1", string="a"), named,
+ re.compile(r"^a$").pattern, re.findall("(?i)(?m:a$)", "a\na\n")]
+
+import decimal, json, operator
+from math import *
+_item, union = 5, {1}.union([2], [3])
+[json.loads("[1.10]", parse_float=decimal.Decimal)[0].as_tuple()[2], floor(1.5), dict.__name__,
+ next(n + _item for n in [1]), sorted(union), b"ab".translate(None, b"a").decode(),
+ operator.sub(3, 1)]
+
+made = []
+def ranks():
+    made.append(1)
+    return {"a": 2, "b": 1}
+sorted("ab", key=ranks().get), made
+
+import ast
+def cell(text):
+    try: return ast.literal_eval(text)
+    except (ValueError, SyntaxError): return text
+[cell(text) for text in ["007", "Nan", "inf", "Infinity", "00", "-1_0", "01.5", ".5e-3"]]
+
+import io
+text = io.StringIO("a\nb\nc")
+lines = text.readline(), text.readlines(), text.readline()
+text.seek(0), text.truncate(), text.write("x"), text.getvalue(), text.close(), lines
+
 try:
     import no_such_module
 except ImportError:
@@ -134,3 +164,27 @@ def test_an_error_that_the_script_catches_leaves_nothing_unfinished(client):
 def test_an_error_has_the_line_that_the_model_wrote(client):
     code = "```py\n# Go.\nasync def f(d):\n\n  del d[1]\nawait f({})\n```"
     assert "line 5: KeyError: 1\n    del d[1]" in refusal_of(client.script(code))
+
+
+@pytest.mark.parametrize(
+    "code", ['row = {\n"a": 1,\n"b": row.b,\n}', 'x = ["éééééééééé",\nlen(row),\nrow[1], 1]']
+)
+def test_an_error_inside_a_long_statement_has_its_own_line(client, code):
+    assert "at line 4:" in refusal_of(client.script(f"row = {{}}\n{code}"))
+
+
+@pytest.mark.parametrize("template", [r"\2", r"\g<x>"])
+def test_a_replacement_that_names_no_group_fails_and_deletes_nothing(client, template):
+    assert "no such group" in refusal_of(client.script(f"re.sub('(a)', {template!r}, 'a')"))
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("out = []\nout.extend(n for n in [1, 1] if n not in out)", "Write a loop"),
+        ("class A:\n  async def __aenter__(self): pass\na = A()\nasync with a: 1", "Use try"),
+    ],
+)
+def test_what_would_run_differently_is_refused_before_any_call(client, sent, code, advice):
+    assert advice in refusal_of(client.script(f'await call_tool("one__work")\n{code}'))
+    assert not sent()

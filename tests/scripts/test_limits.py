@@ -36,6 +36,8 @@ RUNAWAYS = {
     COPIES: "memoryMegabytes",
     "x = []\nfor _ in range(50_000): x = [x]\nx": "more than 100 levels",
     'while True:\n  try: await call_tool("one__work")\n  except BaseException: pass': "maxCalls",
+    SHARED + '_script_bridge.dump = lambda value: ("", x)': "Expected `str`",
+    SHARED + 'await _script_send(("one__work", "{}", x, False))': "Expected `str`",
     "#" * 100_001: "maxCodeBytes",
 }
 
@@ -62,6 +64,20 @@ def test_each_runaway_names_its_limit_and_the_proxy_ends_cleanly(shop):
     assert seen
     assert client.close() == 0
     until(lambda: not any(is_running(worker.pid) for worker in seen), "the workers to end")
+
+
+def test_the_proxy_does_not_keep_the_long_names_that_a_script_calls(shop):
+    server = shop.server()
+    shop.save(scripts={"memoryMegabytes": 32})
+    client = shop.connect()
+    client.script(BEGUN)
+    proxy = psutil.Process(client.process.pid)
+    before = proxy.memory_info().rss
+    calls = 'for _ in range(50):\n  try: await call_tool("x" * 3_000_000)\n  except Exception: pass'
+    running = start(client, f"{calls}\n{HOLD}")
+    server.wait_for("tools/call", 2)
+    assert proxy.memory_info().rss - before < 64 * 2**20
+    client.cancel(running)
 
 
 @pytest.mark.parametrize("rest", ["while True: pass", HOLD], ids=["computing", "calling"])

@@ -59,12 +59,18 @@ def _mistake(node: ast.AST, awaitable: set[str], names: Names) -> str | None:
             *("next", "any", "all"),
         ) and any(isinstance(part, ast.Await) for part in ast.walk(items)):
             return "this would make every call before it looks at one. Write a loop with break."
-        case ast.Call(ast.Attribute(_, name)) if name in _LACKING_METHODS and name not in names.own:
+        case ast.Call(ast.Attribute(ast.Name(name), "extend"), [ast.GeneratorExp() as items]) if (
+            any(getattr(part, "id", "") == name for part in ast.walk(items))
+        ):
+            return f"this would not see {name} grow. Write a loop with append."
+        case ast.Call(ast.Attribute(_, name)) if name in _LACKING_METHODS.keys() - names.methods:
             return f"{name} is not supported. Use {_LACKING_METHODS[name]}."
         case ast.Yield() | ast.YieldFrom():
             return "yield is not supported. Append to a list, and return that."
         case ast.AsyncFor():
             return "async for is not supported. Await a list, and loop over that."
+        case ast.AsyncFunctionDef(name="__aenter__"):
+            return "async with takes only a Semaphore or a Lock. Use try and finally."
         case ast.FunctionDef(name="__bool__"):
             return "__bool__ is not supported. Write a method, and call it."
         case ast.ClassDef(bases=bases) if any(

@@ -17,6 +17,8 @@ class Names:
 
     def __init__(self, nodes: list[ast.AST]) -> None:
         self.own: set[str] = set()
+        self.methods: set[str] = set()
+        """What the script's classes define, and what it assigns as an attribute."""
         self.imported: dict[str, str] = {}
         """Maps a name to its dotted origin, such as `date` to `datetime.date`."""
         for node in nodes:
@@ -29,10 +31,15 @@ class Names:
                     self.imported |= {a.asname or a.name: f"{module}.{a.name}" for a in aliases}
                 case ast.Name(name, ast.Store()) | ast.arg(name) | ast.MatchMapping(rest=str(name)):
                     self.own.add(name)
+                case ast.Attribute(_, name, ast.Store()):
+                    self.methods.add(name)
+                case ast.ClassDef(name, body=body):
+                    self.own.add(name)
+                    self.methods |= Names([*body, *(getattr(n, "target", n) for n in body)]).own
                 case ast.alias():
                     pass
                 case _ if isinstance(bound := getattr(node, "name", None), str):
-                    self.own.add(bound)  # Of a def, a class, an `except ... as` or a capture.
+                    self.own.add(bound)  # Of a def, an `except ... as` or a capture.
 
     def dotted(self, node: ast.AST) -> str:
         """Such as `re.sub` or `next`, however it was imported. Empty for the script's own."""

@@ -24,6 +24,7 @@ _REPLACED = {
     "collections.OrderedDict": "dict",
     "pathlib.PurePath": f"{STDLIB}.Path",
     "pathlib.PurePosixPath": f"{STDLIB}.Path",
+    "operator.sub": "lambda a, b: a - b",
     "IOError": "OSError",
 }
 _METHODS = ("isocalendar", "sub", "subn", "translate", "union", "intersection", "difference")
@@ -124,7 +125,9 @@ class Rewriter(ast.NodeTransformer):
                 statements += self._code(node, f"{alias.asname or alias.name} = {replacement}")
                 continue
             statements.append(ast.copy_location(ast.ImportFrom(node.module, [alias], 0), node))
-            if node.module != "__future__":
+            if alias.name == "*":
+                self.needs.setdefault("*", node.lineno)
+            elif node.module != "__future__":
                 self.needs.setdefault(f"from {node.module} import {alias.name}", node.lineno)
         return statements
 
@@ -144,8 +147,10 @@ class Rewriter(ast.NodeTransformer):
             self.implied.add(root)  # Even if the script later binds the name to something else.
         if owner in MODULES or (owner and owner == self._names.imported.get(root) == root):
             self.needs.setdefault(f"from {owner} import {node.attr}", node.lineno)
-        elif owner in ("str", "list", "dict", "set") and node.attr != "fromkeys":
+        elif owner in ("str", "list", "dict", "set") and node.attr not in ("fromkeys", "__name__"):
             return self._expression(node, f"lambda _v, *_a, **_k: _v.{node.attr}(*_a, **_k)")
+        elif node.attr == "pattern" and node.attr not in self._names.methods:
+            return self._expression(node, f"{STDLIB}.pattern_of(OF)", OF=self.visit(node.value))
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
@@ -175,7 +180,7 @@ class Rewriter(ast.NodeTransformer):
             case _ if (
                 isinstance(function, ast.Attribute)
                 and function.attr in _METHODS
-                and function.attr not in self._names.own
+                and function.attr not in self._names.methods
                 and name.partition(".")[0] not in ("re", "operator", "set", "str")
             ):
                 node.func = self._expression(node, f"{STDLIB}.{function.attr}")
@@ -203,7 +208,8 @@ class Rewriter(ast.NodeTransformer):
 
     def _callable(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Attribute) and node.attr in _BUILT_IN_METHODS:
-            return self._expression(node, "lambda *_a: METHOD(*_a)", METHOD=node)
+            code = f"(lambda owner: lambda *given: owner.{node.attr}(*given))(OWNER)"
+            return self._expression(node, code, OWNER=node.value)
         return node
 
     def _iterator(self, node: ast.expr) -> Any:
@@ -212,8 +218,8 @@ class Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.Call) or any(isinstance(n, ast.NamedExpr) for n in ast.walk(node)):
             return self._expression(node, f"{STDLIB}.iterator(ITEMS)", ITEMS=node)
         loop = node.generators[0]
-        items, loop.iter = loop.iter, self._expression(node, "[_item]")
-        code = f"{STDLIB}.first(ITEMS, lambda _item: STEP)"
+        items, loop.iter = loop.iter, self._expression(node, "[_script_item]")
+        code = f"{STDLIB}.first(ITEMS, lambda _script_item: STEP)"
         return self._expression(node, code, ITEMS=items, STEP=node)
 
     def _expression(self, at: ast.AST, template: str, **parts: ast.AST) -> Any:

@@ -20,6 +20,8 @@ _LAST_ANSWERS_SECONDS = 0.25
 """How long calls that outlast their script may take to answer. A cancelled one stays unknown."""
 _SHOWN_BYTES = 2000
 _MAX_NOTES = 20
+_MAX_NAME = 1000
+"""No tool has so long a name, and a call's name is kept until the script ends."""
 
 
 class Ending(NamedTuple):
@@ -156,7 +158,7 @@ class Run:
         if len(self.calls) >= self.limits.max_calls:
             what = f"It went past the limit of {counted(self.limits.max_calls, 'call')}"
             self.stop(past_limit(what, "maxCalls"))
-        self.calls.append(call := ScriptCall(name))
+        self.calls.append(call := ScriptCall(name[:_MAX_NAME]))
         written, limit = arguments.encode(), self.limits.max_argument_bytes
         refusal: Exception | None = None
         if fault:
@@ -200,7 +202,7 @@ class Run:
             async with self._slots:
                 if self._stopped.done():
                     raise asyncio.CancelledError
-                result = await self._send(call, self._carrier.carry_out(written))
+                result = await self._send(call, self._carrier.carry_out(written.decode()))
             return self._value(call, result, raw)
         except Exception:
             self._a_call_raised = True

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from importlib import metadata, resources
 from typing import Any
 
+import msgspec
 import pydantic_monty as monty
 
 from toolsearch.catalog.names import CALL_TOOL
@@ -26,6 +27,7 @@ _SETTLE_SECONDS = 0.1
 """Python can abort if it exits while the pool's threads are still handing back results."""
 _WATCH_SECONDS = 0.25
 _DIED = "The sandbox's worker process died."
+_Request = tuple[str, str, str, bool]
 _GUEST_FILES = {
     f"/{module}.py": resources.files(__package__).joinpath("guest", file).read_text("utf-8")
     for file, modules in (
@@ -149,7 +151,8 @@ class _Watch:
 async def _feed(session: monty.AsyncMontySession, run: Run) -> Ending:
     """Tries what the script needs, runs it, and fetches its result."""
     source = run.source
-    functions = {SEND: lambda request: run.call_tool(*request)}
+    # A script can replace the bridge, so nothing that leaves the sandbox is taken on trust.
+    functions = {SEND: lambda request: run.call_tool(*msgspec.convert(request, _Request))}
 
     async def feed(code: str, line_of: Callable[[int, int], int | None]) -> Any:
         try:
@@ -172,7 +175,7 @@ async def _feed(session: monty.AsyncMontySession, run: Run) -> Ending:
     await feed(f"def _try():{trial}\n_try()\n{_PRELUDE}{imports}", lambda at, _: lines.get(at))
     await feed(source.rewritten, source.line_of)
     ending = f"(*{BRIDGE}.dump({RESULT}), {BRIDGE}.unfinished())"
-    return Ending(*await feed(ending, lambda *_: None))
+    return msgspec.convert(await feed(ending, lambda *_: None), Ending)
 
 
 def _read_module(*, name: str, args: tuple[Any, ...], **_: Any) -> Any:

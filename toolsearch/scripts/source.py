@@ -19,8 +19,8 @@ _LEXEME = re.compile(
     rf"|(?P<plain>{_QUOTE})(?:\\.|(?!(?P=plain)).)*+(?P=plain)?"
 )
 _MASK = re.compile(r"_script_string_(\d+)_")
-_LOCATED = (ast.stmt, ast.Call, ast.Subscript, ast.BinOp)
-_CATCHES_A_LACK = {"ImportError", "ModuleNotFoundError", "NameError", "exec"}
+_LOCATED = (ast.stmt, ast.Call, ast.Subscript, ast.BinOp, ast.Name)
+_CATCHES_A_LACK = {"ImportError", "ModuleNotFoundError", "NameError", "exec", "*"}
 
 
 class ScriptError(ToolsearchError):
@@ -58,6 +58,8 @@ class Source:
             trees = (ast.parse(self._masked), self._tree)
         except (SyntaxError, RecursionError):
             return None
+        # The sandbox counts characters, and `ast` counts bytes.
+        column = len("".join(self._masked.split("\n")[line - 1 : line])[:column].encode())
         theirs, ours = ([n for n in ast.walk(t) if isinstance(n, _LOCATED)] for t in trees)
         places = [
             (new.lineno, new.col_offset, old.lineno)

@@ -76,6 +76,9 @@ class Carrier:
     def __init__(self) -> None:
         self._numbers: dict[str, Number | None] = {}
         """By the float's repr. None where several numbers have the same float."""
+        self._restoring = json.JSONDecoder(
+            parse_float=self._restored, parse_constant=self._restored
+        )
 
     def carry_in(self, value: Any) -> tuple[Any, list[str]]:
         """The value as the sandbox can hold it, and how that differs."""
@@ -86,12 +89,11 @@ class Carrier:
             changes: dict[str, str] = {}
             return self._plain(value, changes), list(changes.values())
 
-    def carry_out(self, text: str | bytes) -> Any:
+    def carry_out(self, text: str) -> Any:
         """The value of the JSON that a script wrote. Raises `ValueError` if it is too deep."""
         too_deep = ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
-        read = self._restored if self._numbers else None
         try:
-            value = json.loads(text, parse_float=read, parse_constant=self._restored)
+            value = (self._restoring if self._numbers else _FINITE).decode(text)
         except RecursionError:
             raise too_deep from None
         if len(text) < 2 * MAX_DEPTH:
@@ -213,6 +215,7 @@ def _refuse_constant(word: str) -> NoReturn:
     raise ValueError(f"{word} is not JSON.")
 
 
+_FINITE = json.JSONDecoder(parse_constant=lambda word: None)
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_unique_keys, parse_float=read_float, parse_constant=_refuse_constant
 )

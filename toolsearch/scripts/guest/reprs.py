@@ -13,6 +13,7 @@ _TOKEN = re.compile(
     r"""(?s)b?'[^'\\]*(?:\\.[^'\\]*)*'?|b?"[^"\\]*(?:\\.[^"\\]*)*"?|set\(\)|[A-Za-z0-9_.+-]+|\S"""
 )
 _ESCAPE = re.compile(r"(?s)\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
+_NOT_A_NUMBER = re.compile(r"(?i)[+-]?(?:nan|inf|infinity|0[0_]*[1-9][0-9_]*)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
 _CONSTANTS = {"None": None, "True": True, "False": False}
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
@@ -27,8 +28,10 @@ def literal_eval(text: object) -> Any:
     tokens = _TOKEN.findall(f"{text} {_END}")
     tokens.reverse()
     try:
+        # A repr may hold nan or inf. Alone they are text, as 007 is, and Python refuses them.
+        is_word = len(tokens) == 2 and _NOT_A_NUMBER.fullmatch(tokens[1])
         value = _value(tokens)
-        if tokens == [_END]:
+        if tokens == [_END] and not is_word:
             return value
     except (ValueError, TypeError, LookupError, OverflowError):
         pass

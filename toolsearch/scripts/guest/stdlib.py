@@ -23,6 +23,8 @@ UTC = datetime.timezone.utc  # noqa: UP017 - The sandbox lacks the alias.
 Path = pathlib.Path
 iterator = iter
 """Under a name that a script has not bound to something else."""
+_AT_THE_END = r"(?=\n?\z)"
+_ESCAPE = re.compile(r"(?s)(\\(?:0[0-7]{0,2}|[0-7]{3}|[0-9]{1,2}|g<\w+>|.))")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v", "a": "\a", "b": "\b"}
 
 
@@ -52,6 +54,20 @@ class StringIO:
         rest = self.getvalue()[self.at :]
         self.seek(self.size)
         return rest
+
+    def readline(self) -> str:
+        return self.__next__() if self.at < self.size else ""
+
+    def readlines(self) -> list[str]:
+        return list(self)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.parts = [self.getvalue()[: self.at if size is None else size]]
+        self.size, self.lines = len(self.parts[0]), None
+        return self.size
+
+    def close(self) -> None:
+        pass
 
     def __next__(self) -> str:
         if self.lines is None:
@@ -101,9 +117,9 @@ def csv_lines(text: str) -> list[str]:
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
 
 
-def loads(text: Any) -> Any:
+def loads(s: Any, **options: Any) -> Any:
     """`call_tool` has already parsed a result that is JSON."""
-    return text if isinstance(text, (list, dict)) else json.loads(text)
+    return s if isinstance(s, (list, dict)) else json.loads(s, **options)
 
 
 def anchored(function: Any, parameters: str, regex: Any, *rest: Any, **named: Any) -> Any:
@@ -117,15 +133,21 @@ def anchored(function: Any, parameters: str, regex: Any, *rest: Any, **named: An
         isinstance(regex, str)
         and "$" in regex
         and given.get("string", "\n").endswith("\n")
-        and not (given.get("flags", 0) & re.MULTILINE or re.match(r"\(\?[a-z]*m[a-z]*\)", regex))
+        and not (given.get("flags", 0) & re.MULTILINE or re.search(r"\(\?[a-z]*m", regex))
     ):
         parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", regex)
-        regex = "".join(r"(?=\n?\z)" if part == "$" else part for part in parts)
+        regex = "".join(_AT_THE_END if part == "$" else part for part in parts)
     return function(regex, *rest, **named)
 
 
-def subn(regex: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> tuple[str, int]:
-    regex = re.compile(regex, flags) if isinstance(regex, str) else regex
+def pattern_of(regex: Any) -> Any:
+    """A compiled pattern as the script wrote it, before `anchored`."""
+    text = regex.pattern
+    return text.replace(_AT_THE_END, "$") if isinstance(text, str) else text
+
+
+def subn(pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> tuple[str, int]:
+    regex = re.compile(pattern, flags) if isinstance(pattern, str) else pattern
     matches = list(regex.finditer(string))[: count or None]
     if isinstance(repl, str):
         return sub(regex, repl, string, count), len(matches)
@@ -137,14 +159,26 @@ def subn(regex: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> 
     return "".join([*parts, string[at:]]), len(matches)
 
 
-def sub(regex: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> str:
+def sub(pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> str:
     if not isinstance(repl, str):
-        return subn(regex, repl, string, count, flags)[0]
-    if "\\" in repl:  # The sandbox would write r"\n" as two characters.
-        parts = re.findall(r"(?s)\\.|.", repl)
-        repl = "".join(_ESCAPES.get(part[1:], part) for part in parts)
-    regex = re.compile(regex, flags) if isinstance(regex, str) else regex
+        return subn(pattern, repl, string, count, flags)[0]
+    regex = re.compile(pattern, flags) if isinstance(pattern, str) else pattern
+    if "\\" in repl and (match := regex.search(string)):
+        parts = _ESCAPE.split(repl)
+        parts[1::2] = [_spelled_out(escape[1:], match) for escape in parts[1::2]]
+        repl = "".join(parts)
     return str(regex.sub(repl, string, count=count))
+
+
+def _spelled_out(code: str, match: Any) -> str:
+    r"""The sandbox writes \n as two characters, and \1x or a group that is missing as nothing."""
+    if code.isdigit() and (code[0] == "0" or len(code) == 3):
+        return chr(int(code, 8)).replace("\\", "\\\\")
+    if code.isdigit() or len(code) > 1:
+        group = code.removeprefix("g<").removesuffix(">")
+        match.group(int(group) if group.isdigit() else group)  # Raises if there is none.
+        return f"\\g<{group}>"
+    return _ESCAPES.get(code, f"\\{code}")
 
 
 def first(items: Any, step: Any) -> Any:
@@ -181,7 +215,9 @@ def maketrans(old: Any, new: str = "", dropped: str = "") -> dict[int, Any]:
     return table | {ord(character): None for character in dropped}
 
 
-def translate(text: str, table: dict[int, Any]) -> str:
+def translate(text: Any, table: Any, *rest: Any, **named: Any) -> Any:
+    if not isinstance(text, str):
+        return text.translate(table, *rest, **named)
     parts = [table.get(ord(character), character) for character in text]
     return "".join(chr(part) if isinstance(part, int) else part or "" for part in parts)
 
