@@ -10,8 +10,8 @@ import pytest
 from tests.harness.steps import counted_calls, lines_run
 from tests.harness.waiting import PATIENCE, is_running
 from toolsearch.config.load import load_config
+from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
 from toolsearch.downstream.pool import Pool
-from toolsearch.downstream.roles import Host, ServerFailure
 
 pytestmark = pytest.mark.anyio
 
@@ -25,7 +25,9 @@ async def open_pool(shop):
 
     def make():
         pools.append(
-            Pool(load_config([shop.config]), Host(lambda *_: None, listed, lambda _: None))
+            Pool(
+                load_config([shop.config]), ProxyCallbacks(lambda *_: None, listed, lambda _: None)
+            )
         )
         return pools[-1]
 
@@ -43,7 +45,7 @@ def hours_pass(monkeypatch):
     def wait(pool, hours):
         for _ in range(hours):
             ahead[0] += 3601
-            pool.tend()
+            pool.reap_idle()
 
     return wait
 
@@ -67,7 +69,7 @@ async def test_servers_that_were_listed_and_stopped_add_nothing_to_a_lookup(shop
         assert pool.supervisors("used") == pool.supervisors("used", "") == [used]
         assert used in pool.supervisors(identity="")
         assert (pool.faults(), pool.processes) == ({}, 1)
-        pool.tend()
+        pool.reap_idle()
 
     async def costs():
         with counted_calls() as calls:
@@ -77,7 +79,7 @@ async def test_servers_that_were_listed_and_stopped_add_nothing_to_a_lookup(shop
     alone = await costs()
     for name in shop.entries:
         pool.connection(name)
-    pool.tend()
+    pool.reap_idle()
     assert all(now < 2 * then for now, then in zip(await costs(), alone, strict=True))
 
 
@@ -110,7 +112,7 @@ async def test_identities_that_have_left_are_forgotten(shop, open_pool, hours_pa
         await pool.connection("sound", identity).supervisor.ready(False)
     gone = [weakref.ref(supervisor) for supervisor in pool.supervisors(identity="left")]
     pool.supervisors("sound", "left")[0].retire()
-    pool.tend()
+    pool.reap_idle()
     assert len(gone) == 2 and list(pool.faults("left")) == ["broken"]
 
     hours_pass(pool, 2)
@@ -125,7 +127,7 @@ async def test_a_server_that_starts_from_rest_is_counted_kept_and_closed(
 ):
     server, pool = shop.server(), open_pool()
     supervisor = pool.connection("one", "ann").supervisor
-    pool.tend()
+    pool.reap_idle()
     await supervisor.ready(False)
     hours_pass(pool, 2)
     assert pool.processes == 1 and pool.supervisors("one", "ann") == [supervisor]

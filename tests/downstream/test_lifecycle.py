@@ -4,9 +4,9 @@ import pytest
 
 from tests.harness.waiting import is_running
 from toolsearch.config.load import load_config
+from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
 from toolsearch.downstream.lifecycle import TRANSITIONS, Event, State
 from toolsearch.downstream.pool import Pool
-from toolsearch.downstream.roles import Host, ServerFailure
 
 
 def test_a_server_starts_only_where_it_has_no_process_and_nothing_follows_closing():
@@ -22,7 +22,9 @@ def test_a_real_server_goes_through_every_state(shop):
         pass
 
     async def live():
-        pool = Pool(load_config([shop.config]), Host(lambda *_: None, listed, lambda _: None))
+        pool = Pool(
+            load_config([shop.config]), ProxyCallbacks(lambda *_: None, listed, lambda _: None)
+        )
         supervisor = pool.connection("one").supervisor
         assert supervisor.state is State.STOPPED
         with pytest.raises(ServerFailure, match="no licence key"):

@@ -24,9 +24,9 @@ values = st.recursive(
 def test_a_text_spells_its_own_value_and_no_other(one, other):
     text = json.dumps(one, indent=1, sort_keys=True)
     with patch.object(large, "PIECE_BYTES", 4):
-        assert large.spells(text, one)
-        assert large.spells(text, other) == (one == other)
-        assert not large.spells(text + "]", one)
+        assert large.json_equals(text, one)
+        assert large.json_equals(text, other) == (one == other)
+        assert not large.json_equals(text + "]", one)
 
 
 @given(st.text("aßﬁé😀 ", max_size=30), st.sampled_from(["Ölß", "ÖLSS", "ölẞ"]))

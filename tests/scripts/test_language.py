@@ -83,8 +83,8 @@ sets = [{1, 2, 3}, {2, 3}, [3, 4]]
 import re
 for sub in ["a"]:
     named = re.compile(sub).sub(lambda m: "b", "a")
-[re.sub(r"(\d+)-(\d+)", r"\2_\1x\0\101", "1-2"), re.sub(pattern="a", repl=r"\\1", string="a"), named,
- re.compile(r"^a$").pattern, re.findall("(?i)(?m:a$)", "a\na\n")]
+[re.sub(r"(\d+)-(\d+)", r"\2_\1x\0\101", "1-2"), re.sub(pattern="a", repl=r"\\1", string="a"),
+ named, re.compile(r"^a$").pattern, re.findall("(?i)(?m:a$)", "a\na\n")]
 
 import decimal, json, operator
 from math import *

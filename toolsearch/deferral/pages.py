@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from toolsearch.catalog.names import READ_RESULT
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, size
 from toolsearch.deferral.result_limits import Limit
-from toolsearch.protocol.large import PIECE_BYTES, outline, spells, utf8_pieces
+from toolsearch.protocol.large import PIECE_BYTES, json_equals, outline, utf8_pieces
 from toolsearch.protocol.messages import Json, decode, encode, list_at, object_at
 from toolsearch.protocol.unparsed import string_pieces, unparsed_bytes
 
@@ -115,7 +115,7 @@ class ResultText:
             return _digest(structured) == _digest(body)
         if isinstance(value, dict) and len(value) == 1 and list(value.values()) == texts:
             return True
-        return any(spells(str(text), value) for text in texts)
+        return any(json_equals(str(text), value) for text in texts)
 
 
 def restored(body: Body, rest: Body) -> Json:

@@ -1,6 +1,7 @@
 """Reaches the servers behind the proxy.
 
-A *link* moves messages, to a child process or an HTTP endpoint. A *session* is one conversation
-over one link. A *supervisor* starts, restarts and stops one server's sessions, and a *connection*
-queues clients' requests for it. The *pool* holds a connection for each server and identity.
+A *transport* moves messages, to a child process or an HTTP endpoint. A *session* is one
+conversation over one transport. A *supervisor* starts, restarts and stops one server's sessions,
+and a *connection* queues clients' requests for it. The *pool* holds a connection for each server
+and identity.
 """

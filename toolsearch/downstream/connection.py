@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from toolsearch.downstream.questions import Call
-from toolsearch.downstream.roles import Caller, ServerFailure, ServerRun
+from toolsearch.downstream.interfaces import Caller, ServerFailure, ServerRun
 from toolsearch.downstream.rounds import exchange
+from toolsearch.downstream.server_requests import Call
 from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.timing import Deadline

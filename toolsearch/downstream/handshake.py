@@ -5,63 +5,63 @@ import importlib
 from collections.abc import Awaitable, Callable
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.roles import Link
+from toolsearch.downstream.interfaces import Transport
 from toolsearch.downstream.session import Handshake, ServerSession, envelope, route_for
-from toolsearch.downstream.stdio_link import StdioLink
+from toolsearch.downstream.transports.stdio import StdioTransport
 from toolsearch.protocol.eras import LEGACY, MODERN, OURSELVES
 from toolsearch.protocol.messages import UNSUPPORTED_VERSION, Json, RpcError, Undelivered, object_at
 
 _PROBE_SECONDS = 1.5
 """Some legacy servers ignore a method that they do not know. A slow one loses nothing by this."""
-_Opening = Callable[[ServerSession], Awaitable[Handshake]]
+_Greet = Callable[[ServerSession], Awaitable[Handshake]]
 
 
 async def open_session(
-    server: ServerSettings, ancestors: str, modern: bool, new: Callable[[Link], ServerSession]
+    server: ServerSettings, ancestors: str, modern: bool, new: Callable[[Transport], ServerSession]
 ) -> ServerSession:
     """Tries the given era first, unless the server's entry names one."""
     either = _discover_or_initialize if modern else _initialize_or_discover
-    opening = {"modern": _discover, "legacy": _initialize, "auto": either}[server.protocol]
+    greet = {"modern": _discover, "legacy": _initialize, "auto": either}[server.protocol]
 
-    async def attempt(link: Link, opening: _Opening) -> ServerSession:
-        session = new(link)
+    async def attempt(transport: Transport, greet: _Greet) -> ServerSession:
+        session = new(transport)
         try:
-            await link.open(session)
-            session.handshake = await opening(session)
+            await transport.open(session)
+            session.handshake = await greet(session)
         except BaseException:
             session.retire()
             raise
-        got_its_choice = opening is either and session.handshake.modern == modern
+        got_its_choice = greet is either and session.handshake.modern == modern
         session.lacks_other_era = server.protocol == "auto" and not got_its_choice
         return session
 
     if server.transport == "stdio":
         try:
-            return await attempt(StdioLink(server, ancestors), opening)
+            return await attempt(StdioTransport(server, ancestors), greet)
         except RpcError as error:
             # The refused `initialize` may have fixed the process in the era that it lacks.
-            if opening is not _initialize_or_discover or error.code != UNSUPPORTED_VERSION:
+            if greet is not _initialize_or_discover or error.code != UNSUPPORTED_VERSION:
                 raise
-            return await attempt(StdioLink(server, ancestors), _discover)
+            return await attempt(StdioTransport(server, ancestors), _discover)
         except Undelivered as error:
             # Some legacy servers exit when their first message is not `initialize`.
-            if opening is not _discover_or_initialize or not error.sent:
+            if greet is not _discover_or_initialize or not error.sent:
                 raise
-        return await attempt(StdioLink(server, ancestors), _initialize)
+        return await attempt(StdioTransport(server, ancestors), _initialize)
 
-    await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.http_link")
-    from toolsearch.downstream.http_link import HttpLink, SseLink
+    await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.transports.http")
+    from toolsearch.downstream.transports.http import HttpTransport, SseTransport
 
     if server.transport == "sse":
-        return await attempt(SseLink(server), _initialize)
-    link = HttpLink(server)
+        return await attempt(SseTransport(server), _initialize)
+    transport = HttpTransport(server)
     try:
-        return await attempt(link, opening)
+        return await attempt(transport, greet)
     except RpcError as refusal:
-        if not link.may_be_sse:
+        if not transport.may_be_sse:
             raise
         try:
-            return await attempt(SseLink(server), _initialize)
+            return await attempt(SseTransport(server), _initialize)
         except (RpcError, Undelivered):
             raise refusal from None
 

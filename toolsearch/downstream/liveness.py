@@ -9,7 +9,7 @@ import contextlib
 from typing import Protocol
 
 from toolsearch.catalog.text import one_line
-from toolsearch.downstream.questions import Call, Questions
+from toolsearch.downstream.server_requests import Call, ServerRequests
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.messages import RpcError, Undelivered
@@ -25,7 +25,7 @@ class Pinged(contextlib.AbstractContextManager[None, None], Protocol):
     """What this needs of a session. Inside its `with` block, the session is not closed."""
 
     peer: Peer
-    questions: Questions
+    server_requests: ServerRequests
     tasks: Tasks
 
     @property
@@ -121,7 +121,7 @@ class Liveness:
             del self._checks[seconds]
 
     def _judge(self, seconds: float, *, silent: bool) -> None:
-        session, calls = self._session, self._session.questions.calls
+        session, calls = self._session, self._session.server_requests.calls
         # One that has reported progress is busy, until that call stalls too.
         if not silent or any(call.reports_progress for call in calls.values()):
             return

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.downstream.roles import Host, ServerFailure
+from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
 from toolsearch.downstream.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ class Pool:
     which costs requests nothing, and in the end it is forgotten.
     """
 
-    def __init__(self, config: Config, host: Host) -> None:
-        self._config, self._host = config, host
+    def __init__(self, config: Config, proxy: ProxyCallbacks) -> None:
+        self._config, self._proxy = config, proxy
         self._by_server: dict[str, dict[_Key, Connection]] = {}
         self._active: dict[str, dict[_Key, Connection]] = {}
         """By identity."""
@@ -64,7 +64,7 @@ class Pool:
             from toolsearch.downstream.connection import Connection
             from toolsearch.downstream.supervisor import Supervisor
 
-            supervisor = Supervisor(settings, key.identity, self._host, lambda: self._admit(key))
+            supervisor = Supervisor(settings, key.identity, self._proxy, lambda: self._admit(key))
             connections = self._by_server.setdefault(server, {})
             connections[key] = Connection(supervisor)
             self._activate(key)
@@ -122,9 +122,9 @@ class Pool:
             else:
                 connection.supervisor.watchers.clear()
                 self._leaving.append(self._remove(key))
-        self.tend()
+        self.reap_idle()
 
-    def tend(self) -> None:
+    def reap_idle(self) -> None:
         """Stops what is idle, restarts what clients still watch, and forgets what has stopped."""
         leaving, self._leaving, now = self._leaving, [], time.monotonic()
         for connection in leaving:

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 
-from toolsearch.downstream.questions import Call
-from toolsearch.downstream.roles import Caller, ServerFailure
+from toolsearch.downstream.interfaces import Caller, ServerFailure
+from toolsearch.downstream.server_requests import Call
 from toolsearch.downstream.session import ServerSession
 from toolsearch.protocol.eras import MAY_ASK, refuse_request_state
 from toolsearch.protocol.messages import (
@@ -20,7 +20,7 @@ MAX_ROUNDS = 20
 _RETRY_FIELDS = ("inputResponses", "requestState")
 _VISIT_SECONDS = 30
 _POLL_SECONDS = 0.25
-"""A round with no question means "not yet"."""
+"""A round with no server request means "not yet"."""
 
 
 async def exchange(
@@ -29,15 +29,15 @@ async def exchange(
     """`tool` is the definition for a tool call, and empty otherwise."""
     caller, schema = call.caller, tool.get("inputSchema")
     stateless = session.handshake.modern
-    if stateless and caller.relays:
+    if stateless and caller.passes_input_required:
         return _signed(session, await session.forward(method, params, call, schema))
     refuse_request_state(params)
     first = params = {key: value for key, value in params.items() if key not in _RETRY_FIELDS}
     if method in MAY_ASK and not stateless:
-        if session.questions.roots_missed:
+        if session.server_requests.roots_missed:
             session.roots_changed()
             await session.request("ping")
-        await session.questions.settle(call)
+        await session.server_requests.settle(call)
         if _needs_task(session, tool):
             return await _run_as_task(session, params, call)
     visits: list[asyncio.Event] = []
@@ -61,10 +61,10 @@ async def exchange(
         params = dict(first)
         if "requestState" in result:
             params["requestState"] = result["requestState"]
-        if questions := object_at(result, "inputRequests"):
+        if requests := object_at(result, "inputRequests"):
             call.leave_slot()
             with call.waiting_for_the_user():
-                params["inputResponses"] = await _ask_all(caller, questions)
+                params["inputResponses"] = await _ask_all(caller, requests)
         else:
             await asyncio.sleep(_POLL_SECONDS)
     raise ServerFailure(
@@ -76,37 +76,37 @@ def _signed(session: ServerSession, result: Json) -> Json:
     if result.get("resultType") == "input_required":
         for asked in object_at(result, "inputRequests").values():
             if params := object_at(asked, "params"):
-                asked["params"] = session.questions.signed(asked.get("method"), params)
+                asked["params"] = session.server_requests.signed(asked.get("method"), params)
     return result
 
 
-async def _ask_all(caller: Caller, questions: Json) -> Json:
+async def _ask_all(caller: Caller, requests: Json) -> Json:
     return {
         key: await caller.ask(
-            str(object_at(questions, key).get("method")), object_at(asked, "params")
+            str(object_at(requests, key).get("method")), object_at(asked, "params")
         )
-        for key, asked in questions.items()
+        for key, asked in requests.items()
     }
 
 
 async def _visit_urls(session: ServerSession, error: RpcError, call: Call) -> list[asyncio.Event]:
-    """A legacy client handles this error itself. For a modern one it becomes questions.
+    """A legacy client handles this error itself. For a modern one it becomes elicitations.
 
     Returns what is set when the server reports each visit as complete.
     """
     listed = error.data.get("elicitations") if isinstance(error.data, dict) else None
-    questions = [q for q in listed if isinstance(q, dict)] if isinstance(listed, list) else []
-    for question in questions:
-        question |= session.questions.signed("elicitation/create", question)
-    visits = [session.questions.expect_completion(question, call.caller) for question in questions]
+    requests = [q for q in listed if isinstance(q, dict)] if isinstance(listed, list) else []
+    for request in requests:
+        request |= session.server_requests.signed("elicitation/create", request)
+    visits = [session.server_requests.expect_completion(each, call.caller) for each in requests]
     if not call.caller.modern:
         raise error
-    if not questions:
+    if not requests:
         raise ServerFailure(f"The server asked for a page, and named none: {error.message}")
     call.leave_slot()
     with call.waiting_for_the_user():
-        for question in questions:
-            answer = await call.caller.ask("elicitation/create", question)
+        for request in requests:
+            answer = await call.caller.ask("elicitation/create", request)
             if answer.get("action") != "accept":
                 raise ServerFailure(f"The user did not open the page: {error.message}")
     return visits

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.interfaces import ProxyCallbacks, ServerRun, Transport
 from toolsearch.downstream.liveness import Liveness
 from toolsearch.downstream.logs import ServerLog
-from toolsearch.downstream.questions import Call, Questions
-from toolsearch.downstream.roles import Host, Link, ServerRun
+from toolsearch.downstream.server_requests import Call, ServerRequests
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol import eras
@@ -70,11 +70,17 @@ class ServerSession:
     handshake: Handshake
 
     def __init__(
-        self, server: ServerSettings, link: Link, log: ServerLog, host: Host, hooks: Hooks
+        self,
+        server: ServerSettings,
+        transport: Transport,
+        log: ServerLog,
+        proxy: ProxyCallbacks,
+        hooks: Hooks,
     ) -> None:
-        self.server, self.link, self.log, self._host, self._hooks = server, link, log, host, hooks
-        self.questions = Questions(host, server.name)
-        self.peer = Peer(link.send, self.questions.answer, self._on_notification)
+        self.server, self.transport, self.log = server, transport, log
+        self._proxy, self._hooks = proxy, hooks
+        self.server_requests = ServerRequests(proxy, server.name)
+        self.peer = Peer(transport.send, self.server_requests.answer, self._on_notification)
         self.tasks = Tasks()
         """Work that ends with the session."""
         self.users, self.retired = 0, False
@@ -93,7 +99,7 @@ class ServerSession:
 
     @property
     def alive(self) -> bool:
-        return not self.link.stale and not self.peer.ended.done()
+        return not self.transport.stale and not self.peer.ended.done()
 
     @property
     def remote(self) -> bool:
@@ -107,8 +113,8 @@ class ServerSession:
     @property
     def declared(self) -> Json:
         """The client's capabilities. A server that several users share gets nobody's roots."""
-        shared = self.server.shared and self._host.sole is None
-        return {k: v for k, v in self._host.capabilities.items() if not (shared and k == "roots")}
+        shared = self.server.shared and self._proxy.only_client is None
+        return {k: v for k, v in self._proxy.capabilities.items() if not (shared and k == "roots")}
 
     def __enter__(self) -> None:
         """A call uses it, so it is not closed before the block ends."""
@@ -126,7 +132,7 @@ class ServerSession:
             self._hooks.unused(self)
 
     def lost(self, cause: str) -> None:
-        self.link.stale = True
+        self.transport.stale = True
         self._hooks.ended(self, cause)
 
     def missed(self) -> None:
@@ -137,7 +143,7 @@ class ServerSession:
 
     async def close(self) -> None:
         self.peer.close("it was stopped")
-        await self.link.close()
+        await self.transport.close()
         await self.tasks.cancel()
 
     async def request(self, method: str, params: Json | None = None) -> Json:
@@ -164,17 +170,17 @@ class ServerSession:
         call.rounds.append(delivery := Delivery(sent=False))
         route = Route(self._headers(method, params, schema), delivery=delivery)
         params = {**params, "_meta": meta}
-        self.questions.calls[request_id] = call
-        self.questions.identities.add(call.caller.identity)
+        self.server_requests.calls[request_id] = call
+        self.server_requests.identities.add(call.caller.identity)
         try:
             result = await self.peer.request(method, params, route=route, request_id=request_id)
         except asyncio.CancelledError:
-            self.questions.cancelled(call)
+            self.server_requests.cancelled(call)
             if delivery.sent:
                 self.liveness.abandoned(call)
             raise
         finally:
-            del self.questions.calls[request_id]
+            del self.server_requests.calls[request_id]
         self.liveness.answered(request_id)
         if method not in ("tools/call", "tasks/result"):
             parse_rest(result)  # Only a tool's result may be paged unparsed.
@@ -185,7 +191,7 @@ class ServerSession:
         known = self._log_level
         if self.handshake.modern or "logging" not in self.handshake.capabilities or level == known:
             return
-        if known and not self._host.sole and eras.is_wanted(level, known):
+        if known and not self._proxy.only_client and eras.is_wanted(level, known):
             return
         self._log_level = level
         try:
@@ -195,7 +201,7 @@ class ServerSession:
             self.log.note(f"logging/setLevel failed: {error}")
 
     def roots_changed(self) -> None:
-        self.questions.roots_missed = False
+        self.server_requests.roots_missed = False
         if not self.handshake.modern and "roots" in self.declared:
             self.peer.notify("notifications/roots/list_changed")
 
@@ -218,16 +224,16 @@ class ServerSession:
     def _on_notification(self, incoming: Incoming) -> None:
         if incoming.method == "notifications/progress":
             token = incoming.params.get("progressToken", "")
-            if is_request_id(token) and (call := self.questions.calls.get(token)):
+            if is_request_id(token) and (call := self.server_requests.calls.get(token)):
                 call.reports_progress = True
                 call.progressed()
                 call.caller.notify(incoming.method, incoming.params)
         elif incoming.method == "notifications/message":
             self.log.write(encode(incoming.params) + b"\n")
-            call = self.questions.owner(incoming.related)
-            if caller := call.caller if call else self._host.sole:
+            call = self.server_requests.owner(incoming.related)
+            if caller := call.caller if call else self._proxy.only_client:
                 caller.notify(incoming.method, incoming.params)
         elif incoming.method == "notifications/elicitation/complete":
-            self.questions.completed(incoming)
+            self.server_requests.completed(incoming)
         else:
             self._hooks.notified(self, incoming)

@@ -8,10 +8,10 @@ from typing import Any
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.handshake import open_session
+from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure, Transport
 from toolsearch.downstream.inventory import read_listing
 from toolsearch.downstream.lifecycle import TRANSITIONS, Backoff, Event, State
 from toolsearch.downstream.logs import ServerLog
-from toolsearch.downstream.roles import Host, Link, ServerFailure
 from toolsearch.downstream.session import Hooks, ServerSession
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import STEADY_SECONDS, Deadline, Retries
@@ -29,10 +29,14 @@ class Supervisor:
     """Takes one server, for one identity, through the states in `lifecycle`."""
 
     def __init__(
-        self, server: ServerSettings, identity: str, host: Host, admit: Callable[[], None]
+        self,
+        server: ServerSettings,
+        identity: str,
+        proxy: ProxyCallbacks,
+        admit: Callable[[], None],
     ) -> None:
         """`admit` is called before each start, and raises if there is no room for it."""
-        self.server, self.identity, self._host, self._admit = server, identity, host, admit
+        self.server, self.identity, self._proxy, self._admit = server, identity, proxy, admit
         self.state = State.STOPPED
         self.session: ServerSession | None = None
         self.fault: str | None = None
@@ -176,19 +180,19 @@ class Supervisor:
         return session.alive and bool(fixed or session.handshake.modern == self._era_for(modern))
 
     def _era_for(self, modern: bool) -> bool:
-        known = self._host.known(self.server, self.identity)
+        known = self._proxy.known(self.server, self.identity)
         return modern and not (known and known.legacy_only)
 
     async def _start(self, modern: bool) -> ServerSession:
         server, log, session = self.server, ServerLog(self.server), None
         lazy_seconds = None
-        if server.lazy_start_seconds and self._host.known(server, self.identity):
+        if server.lazy_start_seconds and self._proxy.known(server, self.identity):
             # The limit is a guess at the client's, so a server that is only slow gets more.
             lazy_seconds = server.lazy_start_seconds * 2**self._late_starts
         hooks = Hooks(self._on_event, self._on_gap, self._on_end, self._close)
 
-        def new(link: Link) -> ServerSession:
-            made = ServerSession(server, link, log, self._host, hooks)
+        def new(transport: Transport) -> ServerSession:
+            made = ServerSession(server, transport, log, self._proxy, hooks)
             self._open.add(made)
             return made
 
@@ -197,7 +201,7 @@ class Supervisor:
                 await self._await_last_process()
             async with Deadline(lazy_seconds):
                 async with Deadline(server.start_seconds):
-                    session = await open_session(server, self._host.ancestors, modern, new)
+                    session = await open_session(server, self._proxy.ancestors, modern, new)
                 self._watch = Watch(session, self.relist)
                 await self._resubscribe(session)
                 self._outdated.clear()
@@ -221,7 +225,7 @@ class Supervisor:
             log.note(f"could not start: {cause}")
             self._login = _login_stamp(server)
             self.backoff.failed()
-            self._host.failed(server)
+            self._proxy.failed(server)
             raise ServerFailure(self.fault) from None
         self._move(Event.READY, session)
         log.note(f"started, speaking {session.handshake.version}")
@@ -255,15 +259,15 @@ class Supervisor:
             session.log.note(f"the subscription to {uri} was not renewed: {refusal}")
 
     async def _list(self, session: ServerSession, capabilities: Collection[str]) -> None:
-        known = self._host.known(session.server, self.identity)
-        with session.questions.not_blocking():
+        known = self._proxy.known(session.server, self.identity)
+        with session.server_requests.not_blocking():
             listing, failure = await read_listing(session, known, capabilities)
         if session.peer.ended.done():
             return
         if "tools" in capabilities:
             self.fault = failure and self.describe("is not listed in full", failure, session.log)
         if failure is None or listing.tools:
-            await self._host.listed(session.server, self.identity, listing)
+            await self._proxy.listed(session.server, self.identity, listing)
 
     async def _relist(self) -> None:
         while self._outdated and self.session is not None:

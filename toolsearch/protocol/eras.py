@@ -28,7 +28,7 @@ APPS = "io.modelcontextprotocol/ui"
 APPS_DECLARED = {APPS: {"mimeTypes": ["text/html;profile=mcp-app"]}}
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-QUESTIONS = {
+SERVER_REQUESTS = {
     "elicitation/create": "elicitation",
     "sampling/createMessage": "sampling",
     "roots/list": "roots",
@@ -45,7 +45,7 @@ _MODERN_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 def bridged(capabilities: Json) -> Json:
     """The part of a client's capabilities that the proxy can carry to it."""
-    kept = {k: capabilities[k] for k in QUESTIONS.values() if isinstance(capabilities.get(k), dict)}
+    kept = {k: v for k in SERVER_REQUESTS.values() if isinstance(v := capabilities.get(k), dict)}
     if shows_apps(capabilities):
         kept["extensions"] = {APPS: capabilities["extensions"][APPS]}
     return kept
@@ -56,7 +56,7 @@ def shows_apps(capabilities: Json) -> bool:
 
 
 def can_answer(capabilities: Json, method: str, params: Json) -> bool:
-    declared = capabilities.get(QUESTIONS.get(method, ""))
+    declared = capabilities.get(SERVER_REQUESTS.get(method, ""))
     if not isinstance(declared, dict):
         return False
     if method == "elicitation/create":
@@ -153,8 +153,8 @@ def tool_for(modern: bool, definition: Json) -> Json:
     return {key: value for key, value in definition.items() if key != "outputSchema"}
 
 
-def question_for(modern: bool, method: str, params: Json) -> Json:
-    """A server's question as a client of the given era expects it."""
+def server_request_for(modern: bool, method: str, params: Json) -> Json:
+    """A server's request as a client of the given era expects it."""
     if method != "elicitation/create" or params.get("mode") != "url":
         return params
     if modern:

@@ -75,7 +75,7 @@ def outline(text: bytes | bytearray) -> str:
     return shape if bytes(memoryview(whole)[:1]) in (b"[", b"{") else ""
 
 
-def spells(text: str, value: Any) -> bool:
+def json_equals(text: str, value: Any) -> bool:
     """Whether `text` is JSON for `value`, in any layout and with keys in any order."""
 
     def same(part: Any, value: Any, levels: int) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
-from toolsearch.downstream.roles import Caller, ServerRun
+from toolsearch.downstream.interfaces import Caller, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import Query
 from toolsearch.protocol.messages import Json
@@ -30,7 +30,7 @@ class Refusal(ToolsearchError):
 class ToolCaller(Caller, Protocol):
     """Whoever gets a call's progress and answers its questions."""
 
-    relays: bool
+    passes_input_required: bool
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ a new process, which knows nothing of the first call.
 
 import time
 
-from toolsearch.downstream.roles import ServerRun
+from toolsearch.downstream.interfaces import ServerRun
 from toolsearch.protocol.messages import Json
 
 

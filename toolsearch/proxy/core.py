@@ -19,8 +19,8 @@ from toolsearch.config.loops import ancestors_with
 from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.deferral.access import matches
 from toolsearch.deferral.view import Audience, View
+from toolsearch.downstream.interfaces import Caller, ProxyCallbacks, ServerFailure
 from toolsearch.downstream.pool import Pool
-from toolsearch.downstream.roles import Caller, Host, ServerFailure
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import StartQueue
 from toolsearch.errors import ToolsearchError
@@ -71,7 +71,7 @@ class ProxyCore:
         """Its own, so that a search never queues behind a listing or a log."""
         self.searches = SearchQueue(self.search_threads)
         self._skills = Library()
-        self._host = Host(
+        self._host = ProxyCallbacks(
             self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
         )
         self._host.names_servers = config.settings.role != "wrapper"
@@ -108,11 +108,11 @@ class ProxyCore:
     @property
     def sole_caller(self) -> Caller | None:
         """The proxy's only client, if it has just one. It gets what servers say between calls."""
-        return self._host.sole
+        return self._host.only_client
 
     @sole_caller.setter
     def sole_caller(self, caller: Caller) -> None:
-        self._host.sole = caller
+        self._host.only_client = caller
 
     @property
     def prefers_modern(self) -> bool:

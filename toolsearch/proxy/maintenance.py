@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
-from toolsearch.downstream.roles import ServerFailure
+from toolsearch.downstream.interfaces import ServerFailure
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
 from toolsearch.history.tables import drop_expired
 from toolsearch.proxy.config_watch import ConfigWatch
@@ -120,7 +120,7 @@ class Maintenance:
                 _log.exception("Maintenance failed unexpectedly, and will be tried again.")
 
     async def _tick(self) -> None:
-        self._core.pool.tend()
+        self._core.pool.reap_idle()
         await self._drop_private_listings()
         if config := await asyncio.to_thread(self._watch.edited):
             await self._apply(config)

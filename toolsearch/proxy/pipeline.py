@@ -15,7 +15,7 @@ from toolsearch.catalog.text import cut, name_alone, printable
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.access import needs_confirmation
 from toolsearch.deferral.pages import ResultText
-from toolsearch.downstream.roles import ServerFailure, ServerRun
+from toolsearch.downstream.interfaces import ServerFailure, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import can_answer, refuse_request_state
 from toolsearch.protocol.messages import Json, RpcError, encode, list_at
@@ -101,7 +101,8 @@ async def confirm(call: CallState) -> None:
             "(it does not support elicitation). It was not run."
         )
     refuse_request_state(call.request.params)
-    caller.relays = False  # A retry must come back to this call, or the user is asked again.
+    # A retry must come back to this call, or the user is asked again.
+    caller.passes_input_required = False
     try:
         action = (await caller.ask("elicitation/create", question)).get("action")
     except RpcError as error:

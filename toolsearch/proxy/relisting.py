@@ -6,8 +6,8 @@ import time
 from collections.abc import Container, Iterable
 from weakref import WeakKeyDictionary
 
+from toolsearch.downstream.interfaces import ServerFailure
 from toolsearch.downstream.pool import Pool
-from toolsearch.downstream.roles import ServerFailure
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import object_at
 

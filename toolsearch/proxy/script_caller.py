@@ -22,7 +22,7 @@ from toolsearch.scripts.source import ScriptError
 class ScriptCaller:
     """One call of `run_script`. To servers it is the client, for which it stands in."""
 
-    relays = False
+    passes_input_required = False
     """A retry by the client must come back to the script, not to one of its calls."""
 
     def __init__(self, call: CallState, code: str, limits: ScriptLimits) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolsearch.catalog.names import SEPARATOR
 from toolsearch.deferral.view import Audience, View, always_loaded
-from toolsearch.protocol.eras import can_answer, question_for, result_for
+from toolsearch.protocol.eras import can_answer, result_for, server_request_for
 from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.proxy import pipeline
 from toolsearch.proxy.call import CallState, ToolCall
@@ -121,7 +121,7 @@ class LocalCaller:
     It takes results in the form of the handshake era, and can answer only elicitation.
     """
 
-    modern = relays = False
+    modern = passes_input_required = False
     log_level = None
 
     def __init__(self, session: Session, elicit: Elicit | None = None) -> None:
@@ -139,7 +139,7 @@ class LocalCaller:
         if self._elicit is None or not can_answer(self.capabilities, method, params):
             raise RpcError(METHOD_NOT_FOUND, f"The client does not support this kind of {method}.")
         try:
-            answer = await self._elicit(question_for(self.modern, method, params))
+            answer = await self._elicit(server_request_for(self.modern, method, params))
             if not isinstance(answer, dict):
                 raise TypeError(f'elicit returned {answer!r}, not a dict with an "action"')
         except Exception as error:  # The same for a confirmation and a server's form, in any era.

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from toolsearch.downstream.questions import QUESTION_SECONDS
-from toolsearch.downstream.roles import Unanswered
+from toolsearch.downstream.interfaces import Unanswered
+from toolsearch.downstream.server_requests import ANSWER_SECONDS
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     LOG_LEVEL_KEY,
-    QUESTIONS,
+    SERVER_REQUESTS,
     VERSION_KEY,
     can_answer,
     is_wanted,
-    question_for,
+    server_request_for,
 )
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
@@ -59,7 +59,7 @@ class Client:
 class Request:
     """One request of a client. It is the `Caller` that servers see, unless the call may park."""
 
-    relays = False
+    passes_input_required = False
 
     def __init__(
         self, client: Client, method: str, params: Json, request_id: RequestId | None
@@ -105,8 +105,8 @@ class Request:
     def translate_question(self, method: str, params: Json) -> Json:
         """The question in this client's era. Raises if it did not say that it can answer."""
         if can_answer(self.capabilities, method, params):
-            return question_for(self.modern, method, params)
-        needed = QUESTIONS.get(method, method)
+            return server_request_for(self.modern, method, params)
+        needed = SERVER_REQUESTS.get(method, method)
         message = f"The client does not support this kind of {needed}."
         if not self.modern:
             raise RpcError(METHOD_NOT_FOUND, message)
@@ -124,7 +124,7 @@ class Request:
             await self.client.initialized.wait()
         question = self.translate_question(method, params)
         try:
-            async with Deadline(QUESTION_SECONDS):
+            async with Deadline(ANSWER_SECONDS):
                 channel = self.client.channel
                 return await channel.request(method, question or None, route=self._route())
         except (Undelivered, TimeoutError) as error:

@@ -74,7 +74,7 @@ class Forwarding:
         places = await self._places(request, uri)
         known = self._links.owners(request.session.view, request.identity, uri)
         if len(places) > 1:
-            caller.relays = False  # A retry must come back to the server that asked.
+            caller.passes_input_required = False  # A retry must come back to the server that asked.
         for server, own in places:
             try:
                 found[server] = await self._read(request, caller, server, own)

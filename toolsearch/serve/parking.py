@@ -10,8 +10,8 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from toolsearch.downstream.questions import QUESTION_SECONDS
-from toolsearch.downstream.roles import AskElsewhere, Unanswered
+from toolsearch.downstream.interfaces import AskElsewhere, Unanswered
+from toolsearch.downstream.server_requests import ANSWER_SECONDS
 from toolsearch.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, object_at
 from toolsearch.serve.client import Request
 
@@ -28,7 +28,7 @@ class Parkable:
 
     def __init__(self, request: Request) -> None:
         self.request, self.client, self.identity = request, request.client, request.identity
-        self.relays = True
+        self.passes_input_required = True
         self.questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
         self.changed = asyncio.Event()
         self.unable: RpcError | None = None
@@ -112,7 +112,7 @@ class Parking:
         if len(own) >= MAX_PARKED:
             self._expire(own[0])
         state = self._mark + secrets.token_urlsafe(24)
-        timer = asyncio.get_running_loop().call_later(QUESTION_SECONDS, self._expire, state)
+        timer = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._expire, state)
         self._parked[state] = (call, task, timer)
         asked = {key: question for key, (question, _) in call.questions.items()}
         return {"resultType": "input_required", "inputRequests": asked, "requestState": state}

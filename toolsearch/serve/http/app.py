@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from toolsearch.deferral.view import Audience
-from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER
+from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http import oidc

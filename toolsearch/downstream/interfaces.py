@@ -31,11 +31,11 @@ class ServerRun:
 
 
 class Unanswered(RpcError):
-    """A client has gone, or has let a question expire."""
+    """A client has gone, or has let a server request expire."""
 
 
 class AskElsewhere(Exception):
-    """The call through which a question was asked has ended, so another call must carry it."""
+    """The call that carried a server request has ended, so another call must carry it."""
 
 
 class Caller(Protocol):
@@ -58,7 +58,7 @@ class Caller(Protocol):
     def log_level(self) -> str | None: ...
 
     @property
-    def relays(self) -> bool:
+    def passes_input_required(self) -> bool:
         """Whether a modern server's `input_required` can go to the client as it is."""
 
     def notify(self, method: str, params: Json) -> None: ...
@@ -66,8 +66,8 @@ class Caller(Protocol):
     async def ask(self, method: str, params: Json) -> Json: ...
 
 
-class LinkUser(Protocol):
-    """A session, as its link sees it."""
+class TransportUser(Protocol):
+    """A session, as its transport sees it."""
 
     peer: Peer
     log: "ServerLog"
@@ -76,16 +76,16 @@ class LinkUser(Protocol):
         """The server has forgotten the conversation. Calls under way may still be answered."""
 
     def missed(self) -> None:
-        """The link was down for a while, so notifications may have been lost."""
+        """The transport was down for a while, so notifications may have been lost."""
 
 
-class Link(Protocol):
-    """A transport to one server."""
+class Transport(Protocol):
+    """Moves messages to and from one server."""
 
     stale: bool
     """The server has forgotten this conversation, so new requests need a new one."""
 
-    async def open(self, user: LinkUser) -> None:
+    async def open(self, user: TransportUser) -> None:
         """From now on it feeds the user's peer, and closes it when the other side is gone."""
 
     def send(self, message: Json, route: Route) -> None:
@@ -95,7 +95,7 @@ class Link(Protocol):
 
 
 @dataclass
-class Host:
+class ProxyCallbacks:
     """The proxy, as its connections see it."""
 
     known: Callable[[ServerSettings, str], Listing | None]
@@ -106,8 +106,8 @@ class Host:
     """Told of a start that failed."""
     ancestors: str = ""
     names_servers: bool = True
-    """A client takes every question for the proxy's, unless the proxy wraps a single server."""
+    """An elicitation names its server, unless the proxy wraps a single one."""
     capabilities: Json = field(default_factory=dict)
     """What legacy servers are told that the client can do."""
-    sole: Caller | None = None
+    only_client: Caller | None = None
     """The only client there is, on stdio. It gets whatever a server says between calls."""

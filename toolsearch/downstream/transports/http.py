@@ -16,11 +16,16 @@ from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, stream_within_origin
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
-from toolsearch.downstream.http_faults import StatusError, describe, read_body, read_status_error
-from toolsearch.downstream.network import QuietClient
-from toolsearch.downstream.roles import INSTANCE, INSTANCE_HEADER, LinkUser
+from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER, TransportUser
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline, Retries
+from toolsearch.downstream.transports.http_faults import (
+    StatusError,
+    describe,
+    read_body,
+    read_status_error,
+)
+from toolsearch.downstream.transports.network import QuietClient
 from toolsearch.protocol.eras import MODERN
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
@@ -93,8 +98,8 @@ class _Post:
         asyncio.get_running_loop().call_later(delay, self.task.cancel)
 
 
-class HttpLink:
-    """The `Link` to a remote server over Streamable HTTP. Each message is a POST of its own."""
+class HttpTransport:
+    """The transport to a remote server over Streamable HTTP. Each message is a POST of its own."""
 
     stale = False
     may_be_sse = False
@@ -119,7 +124,7 @@ class HttpLink:
         self._listening = False
         self._stray_seconds: float = _STRAY_SECONDS
 
-    async def open(self, user: LinkUser) -> None:
+    async def open(self, user: TransportUser) -> None:
         self._user, self._peer = user, user.peer
 
     def send(self, message: Json, route: Route) -> None:
@@ -397,12 +402,12 @@ class HttpLink:
             await retries.pause(position.retry_seconds or 0)
 
 
-class SseLink(HttpLink):
-    """The `Link` over HTTP+SSE: one stream is the session, and it names where to POST."""
+class SseTransport(HttpTransport):
+    """The `Transport` over HTTP+SSE: one stream is the session, and it names where to POST."""
 
     _in_session = True
 
-    async def open(self, user: LinkUser) -> None:
+    async def open(self, user: TransportUser) -> None:
         await super().open(user)
         named: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks.start(self._read_stream(named))

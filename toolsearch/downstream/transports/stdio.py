@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree
-from toolsearch.downstream.roles import LinkUser
+from toolsearch.downstream.interfaces import TransportUser
+from toolsearch.downstream.transports.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
     LENIENT,
@@ -50,8 +50,8 @@ class _Output(asyncio.Protocol):
         self._replaced.connection_lost(exc)
 
 
-class StdioLink(asyncio.SubprocessProtocol):
-    """The `Link` to a child process: a message on each line of its stdin and stdout."""
+class StdioTransport(asyncio.SubprocessProtocol):
+    """The transport to a child process: a message on each line of its stdin and stdout."""
 
     stale = False
 
@@ -65,7 +65,7 @@ class StdioLink(asyncio.SubprocessProtocol):
         """Lines for which the pipe has no room yet, each with its id if it is a request."""
         self._pipe_full = False
 
-    async def open(self, user: LinkUser) -> None:
+    async def open(self, user: TransportUser) -> None:
         self._peer, self._log = user.peer, user.log
         server, environment = self._server, self._server.environment
         inherited = {k: v for k, v in environment.variables.items() if server.inherits(k)}

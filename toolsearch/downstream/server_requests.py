@@ -1,4 +1,4 @@
-"""Carries a legacy server's questions (elicitation, sampling, roots) to the right client."""
+"""Carries a legacy server's own requests (elicitation, sampling, roots) to the right client."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from cachetools import FIFOCache, TTLCache
 from msgspec.structs import replace
 
-from toolsearch.downstream.roles import AskElsewhere, Caller, Host, Unanswered
+from toolsearch.downstream.interfaces import AskElsewhere, Caller, ProxyCallbacks, Unanswered
 from toolsearch.downstream.timing import Deadline
-from toolsearch.protocol.eras import QUESTIONS
+from toolsearch.protocol.eras import SERVER_REQUESTS
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
@@ -22,12 +22,12 @@ from toolsearch.protocol.messages import (
 )
 from toolsearch.protocol.peer import Delivery, Incoming
 
-QUESTION_SECONDS = 900
-"""How long a question waits for its answer."""
-_MAX_QUESTIONS = 1000
+ANSWER_SECONDS = 900
+"""How long a server request waits for its answer."""
+_MAX_OPEN = 1000
 _MAX_OPEN_URLS = 256
 _SIBLING_SECONDS = 2
-"""A question that follows another this soon was asked together with it."""
+"""A request that follows another this soon was sent together with it."""
 _ECHO_SECONDS = 30
 """How long a server may still speak of a call that was cancelled or timed out."""
 _ROOTS_SECONDS = 2
@@ -45,11 +45,11 @@ class Call:
         self.slots: asyncio.Semaphore | None = None
         """Set while it counts among its server's calls under way."""
         self.carrying, self.asked_at = 0, 0.0
-        """How many open questions reached the client through this call, and when the last did."""
+        """How many open server requests this call carries to its client, and when the last came."""
         self.deserted = False
-        """Its client has left a question unanswered."""
+        """Its client has left a server request unanswered."""
         self.reports_progress = False
-        self._questions = 0
+        self._waits = 0
 
     @property
     def sent(self) -> bool:
@@ -68,25 +68,25 @@ class Call:
             self.slots = None
 
     def progressed(self) -> None:
-        (self.stall.pause if self._questions else self.stall.restart)()
+        (self.stall.pause if self._waits else self.stall.restart)()
 
     @contextlib.contextmanager
     def waiting_for_the_user(self) -> Iterator[None]:
         """A person may take their time without the server counting as stalled."""
-        self._questions += 1
+        self._waits += 1
         self.progressed()
         try:
             yield
         finally:
-            self._questions -= 1
+            self._waits -= 1
             self.progressed()
 
 
-class Questions:
-    """The calls under way on one session, and the server's questions to their clients."""
+class ServerRequests:
+    """The calls under way on one session, and the server's requests to their clients."""
 
-    def __init__(self, host: Host, server: str) -> None:
-        self._host, self._server = host, server
+    def __init__(self, proxy: ProxyCallbacks, server: str) -> None:
+        self._proxy, self._server = proxy, server
         self.calls: dict[RequestId, Call] = {}
         """By the id of the request that is out, which is also its progress token."""
         self.identities: set[str] = set()
@@ -105,14 +105,14 @@ class Questions:
     def cancelled(self, call: Call) -> None:
         """Remembers a call that ended with no answer, since it may be running still, and ask."""
         # A modern HTTP request is a client of its own, so its user's next one would be refused.
-        sessionless = call.caller.modern and self._host.sole is None
+        sessionless = call.caller.modern and self._proxy.only_client is None
         if not (call.carrying or call.deserted or sessionless):
             self._cancelled[call.caller.client] = None
 
     def signed(self, method: object, params: Json) -> Json:
-        """A question for the user, with the name of the server that asks."""
-        message = params.get("message")
-        if method == "elicitation/create" and isinstance(message, str) and self._host.names_servers:
+        """An elicitation, with the name of the server that asks."""
+        message = params.get("message") if method == "elicitation/create" else None
+        if isinstance(message, str) and self._proxy.names_servers:
             return {**params, "message": f'Server "{self._server}" asks: {message}'}
         return params
 
@@ -120,8 +120,8 @@ class Questions:
         """The call that a server's message belongs to, or None if that would be a guess.
 
         A legacy server on stdio names no call, and may speak of one long after its end. So it
-        must have served one identity only. A call that waits on a question is taken to be silent,
-        since it may have been abandoned. The rest must come from one client.
+        must have served one identity only. A call that waits on a server request is taken to be
+        silent, since it may have been abandoned. The rest must come from one client.
         """
         if related is not None:
             return self.calls.get(related)
@@ -132,20 +132,20 @@ class Questions:
         calls = [call for call in calls if not call.carrying] or siblings or calls
         if len({call.caller.client for call in calls} | {*self._cancelled}) > 1:
             return None
-        # A call that is already parked on a question would show the next one only later.
+        # A call that is already suspended on a request would show the next one only later.
         return min(reversed(calls), key=lambda call: call.carrying)
 
     async def answer(self, incoming: Incoming) -> Json:
         if incoming.method == "ping":
             return {}
-        if incoming.method not in QUESTIONS:
+        if incoming.method not in SERVER_REQUESTS:
             raise RpcError(METHOD_NOT_FOUND, "Method not found", incoming.method)
-        if self._open >= _MAX_QUESTIONS:
-            raise RpcError(INVALID_REQUEST, f"The limit is {_MAX_QUESTIONS:,} open questions.")
+        if self._open >= _MAX_OPEN:
+            raise RpcError(INVALID_REQUEST, f"The limit is {_MAX_OPEN:,} open questions.")
         self._open += 1
         incoming = replace(incoming, params=self.signed(incoming.method, incoming.params))
         try:
-            async with Deadline(QUESTION_SECONDS):
+            async with Deadline(ANSWER_SECONDS):
                 roots = incoming.method == "roots/list"
                 return await (self._ask_for_roots if roots else self._ask)(incoming)
         except TimeoutError:
@@ -190,7 +190,7 @@ class Questions:
             watching.cancel()
 
     async def settle(self, call: Call) -> None:
-        """Before a call goes out, gives it the held questions and waits for the roots."""
+        """Before a call goes out, gives it the held requests and waits for the roots."""
         carried = False
         while self._held:
             if not (held := self._held.pop(0)).done():
@@ -204,10 +204,10 @@ class Questions:
         if remaining > 0:
             await asyncio.sleep(remaining)
 
-    def expect_completion(self, question: Json, caller: Caller) -> asyncio.Event:
+    def expect_completion(self, params: Json, caller: Caller) -> asyncio.Event:
         """Remembers who was sent to a URL, since the server may say when that is done."""
         done = asyncio.Event()
-        if isinstance(key := question.get("elicitationId"), str):
+        if isinstance(key := params.get("elicitationId"), str):
             self._open_urls[key] = (caller, done)
         return done
 
@@ -218,16 +218,16 @@ class Questions:
             done.set()
 
     async def _ask(self, incoming: Incoming, client: object = None) -> Json:
-        """`client` is the question's owner, where that was settled on an earlier try."""
-        call, sole = self.owner(incoming.related), self._host.sole
+        """`client` is the request's owner, where that was settled on an earlier try."""
+        call, only_client = self.owner(incoming.related), self._proxy.only_client
         if call is not None and client not in (None, call.caller.client):
             call = None
-        if call is None and sole is not None and sole.modern:
+        if call is None and only_client is not None and only_client.modern:
             # A modern client can be asked only during a request of its own.
             held: asyncio.Future[Call] = asyncio.get_running_loop().create_future()
             self._held = [*(other for other in self._held if not other.done()), held]
             call = await held
-        caller = call.caller if call else sole
+        caller = call.caller if call else only_client
         if caller is None:
             raise RpcError(
                 INVALID_REQUEST,
@@ -241,7 +241,7 @@ class Questions:
         call.leave_slot()
         try:
             with contextlib.ExitStack() as waiting:
-                # The question may belong to any of these, so none of them counts as stalled.
+                # The request may belong to any of these, so none of them counts as stalled.
                 others = [c for key, c in self.calls.items() if incoming.related in (None, key)]
                 for candidate in (call, *others):
                     waiting.enter_context(candidate.waiting_for_the_user())

@@ -1,0 +1,1 @@
+"""Moves messages to one server: a child process on stdio, or an HTTP endpoint."""
