@@ -1,6 +1,5 @@
 """The `toolsearch` program."""
 
-import gc
 import os
 import sys
 from typing import Any
@@ -9,9 +8,6 @@ from toolsearch.errors import ConfigError, ToolsearchError
 
 
 def main() -> None:
-    # Imports and listings make many objects that last. At the default of 700, looking among them
-    # for cycles takes a tenth of the start.
-    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         # A server's text may hold characters that the terminal's encoding lacks.
         if reconfigure := getattr(stream, "reconfigure", None):
@@ -32,9 +28,6 @@ def main() -> None:
 
 def _run(words: list[str]) -> None:
     options = plain_serve_options(words)
-    if options is not None:
-        gc.disable()  # Until it serves.
-        import_asyncio_without_tls()
     import logging
 
     # The SDK logs tracebacks and whole URLs for faults that we report with secrets masked.
@@ -68,13 +61,3 @@ def plain_serve_options(words: list[str]) -> dict[str, Any] | None:
         else:
             return None
     return options
-
-
-def import_asyncio_without_tls() -> None:
-    """Saves a megabyte and 5 ms. Remote servers are reached with anyio's TLS, not asyncio's."""
-    if "ssl" not in sys.modules:
-        sys.modules["ssl"] = None  # type: ignore[assignment]
-        try:
-            import asyncio  # noqa: F401
-        finally:
-            del sys.modules["ssl"]

@@ -1,7 +1,6 @@
 """Runs a proxy as the whole process. Nothing here imports click."""
 
 import asyncio
-import gc
 import logging
 import os
 import sys
@@ -40,8 +39,6 @@ def serve(
 
 
 def run_and_exit(serving: Awaitable[None]) -> None:
-    gc.freeze()  # The modules and the config last, so no collection needs to look at them.
-    gc.enable()
     asyncio.new_event_loop().run_until_complete(serving)
     # Children are gone and the store is saved. A thread that is deep in a native library, or
     # waiting for a database, must not crash or delay the exit.

@@ -7,9 +7,13 @@ from pathlib import Path
 import click
 
 from toolsearch.cli import options
-from toolsearch.cli.main import import_asyncio_without_tls
+from toolsearch.cli.common import log_to_stderr
+from toolsearch.cli.serving import run_and_exit
 from toolsearch.config.environment import Environment
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
+from toolsearch.deferral.view import Audience
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.serve.stdio import serve_stdio
 
 _WEEK = 7 * 24 * 3600
 """For the proxy's time limits, so that only the client's own apply, as they did without it."""
@@ -40,13 +44,6 @@ def command(
     words: tuple[str, ...],
 ) -> None:
     """Stand in for one stdio server under its own names, and start it on first use."""
-    import_asyncio_without_tls()
-    from toolsearch.cli.common import log_to_stderr
-    from toolsearch.cli.serving import run_and_exit
-    from toolsearch.deferral.view import Audience
-    from toolsearch.proxy.core import ProxyCore
-    from toolsearch.serve.stdio import serve_stdio
-
     log_to_stderr()
     added = {_STATE: str(state)} if state else {}
     server = ServerSettings(
