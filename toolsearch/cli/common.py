@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import click
+
 from toolsearch.catalog.text import printable
 from toolsearch.config.load import find_profile, load_config
 from toolsearch.config.options import parse_mode
@@ -28,8 +30,6 @@ def audience_of(config: Config, profile: str | None, client: str | None = None) 
 
 def say(text: str = "", *, err: bool = False) -> None:
     """Prints text that may hold a server's words."""
-    import click  # `serve` starts without it.
-
     click.echo(printable(text), err=err)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, log_to_stderr
-from toolsearch.cli.serving import run_and_exit
+from toolsearch.cli.serve import run_and_exit
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Mode, Profile, Settings
 from toolsearch.deferral.view import Audience

@@ -1,11 +1,19 @@
 """`toolsearch serve`."""
 
+import asyncio
+import logging
+import os
+import sys
+from collections.abc import Awaitable
 from pathlib import Path
 
 import click
 
 from toolsearch.cli import options
-from toolsearch.cli.serving import serve
+from toolsearch.cli.common import audience_of, config_of, log_to_stderr
+from toolsearch.config.loops import refuse_to_nest
+from toolsearch.proxy.core import ProxyCore
+from toolsearch.serve.stdio import serve_stdio
 
 
 @click.command()
@@ -32,4 +40,24 @@ def command(
     """Run the proxy."""
     if no_auth and http is None:
         raise click.UsageError("--no-auth needs --http.")
-    serve(files, index, mode, http, profile, client, no_auth)
+    log_to_stderr(logging.INFO)
+    config = config_of(files, mode, client)
+    refuse_to_nest(config)
+    audience = audience_of(config, profile, client)
+    if http is None:
+        run_and_exit(serve_stdio(ProxyCore(config, index), audience))
+    else:
+        # A client on stdio does not wait for uvicorn and Starlette to load.
+        from toolsearch.serve.http.address import Address
+        from toolsearch.serve.http.run import serve_http
+
+        address = Address.parse(http)
+        run_and_exit(serve_http(ProxyCore(config, index), audience, address, no_auth))
+
+
+def run_and_exit(serving: Awaitable[None]) -> None:
+    asyncio.new_event_loop().run_until_complete(serving)
+    # Children are gone and the store is saved. A thread that is deep in a native library, or
+    # waiting for a database, must not crash or delay the exit.
+    sys.stderr.flush()
+    os._exit(0)

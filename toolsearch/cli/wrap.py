@@ -8,7 +8,7 @@ import click
 
 from toolsearch.cli import options
 from toolsearch.cli.common import log_to_stderr
-from toolsearch.cli.serving import run_and_exit
+from toolsearch.cli.serve import run_and_exit
 from toolsearch.config.environment import Environment
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
 from toolsearch.deferral.view import Audience
