@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import platformdirs
 from msgspec import field
 
 from toolsearch.config.record import Record
@@ -60,7 +61,5 @@ PROCESS = Environment()
 
 
 def _user_place(kind: str) -> Path:
-    import platformdirs
-
     places = platformdirs.PlatformDirs("toolsearch", appauthor=False)
     return Path(getattr(places, f"user_{kind}_path"))

@@ -75,7 +75,7 @@ def load_config(
                 continue
             if cause := gemini_only(root.file, root.data, name, raw):
                 raise entry.error("", cause)
-            if "envFile" in entry.data and (env_file := env_file_of(entry)):
+            if env_file := env_file_of(entry):
                 env_files.append(env_file)
             server = read_server(name, entry, settings, client)
             if starts_itself(server, paths):

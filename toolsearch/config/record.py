@@ -6,10 +6,10 @@ from msgspec import Struct
 
 
 class Record(Struct, frozen=True):
-    """Frozen data. Defining a dataclass would add a millisecond to the start, for each class."""
+    """Frozen data that keeps its secrets out of logs."""
 
     secret_fields: ClassVar[tuple[str, ...]] = ()
-    """They are left out of its `repr`, which may reach a log."""
+    """The fields that `repr` leaves out."""
 
     def __repr__(self) -> str:
         shown = (name for name in self.__struct_fields__ if name not in self.secret_fields)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection
-from functools import cache, lru_cache
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -36,7 +37,7 @@ class Section:
 
     def __init__(self, data: Any, file: Path, path: str, expander: Expander) -> None:
         self.file, self._path, self.expander = file, path, expander
-        self.data: dict[str, Any] = data if type(data) is dict else self._convert("", data, dict)
+        self.data: dict[str, Any] = self._convert("", data, dict)
         self._known: set[str] = set()
 
     def error(self, key: str, cause: str) -> ConfigError:
@@ -60,7 +61,7 @@ class Section:
 
     def read_keys(self, settings: Any) -> dict[str, Any]:
         """By field, what this object gives for the `Key` fields of a class of settings."""
-        keys = keys_of(settings)
+        keys = _keys_of(settings)
         self._known.update(keys)
         return {
             keys[key][0]: self.get(key, keys[key][1])
@@ -70,22 +71,14 @@ class Section:
 
     def text(self, key: str, *, expand: bool = True) -> str | None:
         """No variable's value may go into text that a model will see, so that is not expanded."""
-        text: str | None = self.raw(key)
-        if text is not None and not _is_plain(text):
-            text = self.get(key, str, expand=expand)
+        text: str | None = self.get(key, str, expand=expand)
         return text
 
     def texts(self, key: str) -> tuple[str, ...]:
-        if type(items := self.raw(key)) is list and all(map(_is_plain, items)):
-            return tuple(items)
         items = self.get(key, list) or ()
         return tuple(self._scalar(f"{key}[{at}]", item) for at, item in enumerate(items))
 
     def text_map(self, key: str) -> dict[str, str]:
-        if (given := self.raw(key)) is None:
-            return {}
-        if type(given) is dict and all(map(_is_plain, given.values())):
-            return dict(given)
         items = self.section(key).data.items()
         return {name: self._scalar(f"{key}.{name}", v) for name, v in items if v is not None}
 
@@ -108,18 +101,15 @@ class Section:
                 known = ", ".join(sorted(self._known))
                 raise self.error(key, f"is not a known key. Known: {known}")
 
-    def reject_misspelt(
-        self, foreign: Collection[str] = (), known: frozenset[str] | None = None
-    ) -> None:
+    def reject_misspelt(self, foreign: Collection[str] = ()) -> None:
         """For an object that clients also put keys in: only a near miss of ours is an error.
 
-        Ours are the `known` keys, or else those that have been read.
+        Call it after every key has been read.
         """
-        known = known or frozenset(self._known)
         for key in self.data:
-            if key in known or key in foreign or is_remark(key):
+            if key in self._known or key in foreign or is_remark(key):
                 continue
-            if meant := _meant(key, known):
+            if meant := _meant(key, self._known):
                 raise self.error(key, f'is not a known key. Did you mean "{meant}"?')
 
     def _where(self, key: str) -> str:
@@ -153,7 +143,7 @@ class Section:
 
 
 @cache
-def keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
+def _keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
     """By key, the name and the type of each `Key` field of a class of settings."""
     return {
         re.sub("_(.)", lambda letter: letter[1].upper(), name): (name, kind)
@@ -162,16 +152,7 @@ def keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
     }
 
 
-def _is_plain(value: Any) -> bool:
-    """A string with nothing to expand or check, as most are."""
-    return type(value) is str and "${" not in value
-
-
-@lru_cache(256)
-def _meant(key: str, known: frozenset[str]) -> str | None:
-    """Cached, since a client that adds a key of its own adds it to every entry."""
-    from difflib import get_close_matches
-
+def _meant(key: str, known: Collection[str]) -> str | None:
     names = {name.lower(): name for name in known}
     plain = key.lower().replace("_", "").replace("-", "").strip()
     near = get_close_matches(plain, names, 1, 0.75 if len(plain) < 6 else 0.8)

@@ -3,17 +3,20 @@
 import io
 import os
 import re
-from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from dotenv.parser import parse_stream
+from msgspec.structs import replace
+
 from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.options import read_hold_changes
-from toolsearch.config.section import Section, keys_of
+from toolsearch.config.section import Section
 from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
 from toolsearch.config.text import read_text
-from toolsearch.config.tool_filters import FILTER_KEYS, read_filters
+from toolsearch.config.tool_filters import read_filters
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError
 
@@ -27,18 +30,6 @@ _TRANSPORTS = {
 }
 _CLINE_KEYS = {"alwaysAllow", "autoApprove", "transportType"}
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
-_LAUNCH_KEYS = {
-    "type",
-    "transport",
-    "command",
-    "args",
-    "env",
-    "envFile",
-    "cwd",
-    "headers",
-    *_URL_KEYS,
-}
-_SWITCH_KEYS = {"disabled", "enabled", "clients"}
 # Other clients' keys that are close enough to ours to look like slips.
 _FOREIGN = (
     "alwaysAllow",
@@ -55,8 +46,6 @@ _HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
 
 def is_disabled(entry: Section, client: str | None) -> bool:
-    if _SWITCH_KEYS.isdisjoint(entry.data):
-        return False
     clients = entry.globs("clients")
     for_others = client is not None and clients is not None and client not in clients
     return any([entry.get("disabled", bool), entry.get("enabled", bool) is False, for_others])
@@ -75,59 +64,31 @@ def env_file_of(entry: Section) -> Path | None:
 def read_server(
     name: str, entry: Section, defaults: Settings, client: str | None = None
 ) -> ServerSettings:
-    """Only the keys that the entry has are looked at, since a config may have thousands."""
-    fields = _read_launch(entry)
-    fields["hold_changes"] = defaults.hold_changes
-    fields["max_result_tokens"] = defaults.max_result_tokens
-    if not entry.data.keys() <= _LAUNCH_KEYS:
-        fields |= entry.read_keys(ServerSettings)
-        given = (key for key, value in entry.data.items() if value is not None)
-        for reader in dict.fromkeys(_READERS[key] for key in given if key in _READERS):
-            fields |= reader(entry)
-        if (trusting := entry.globs("trustedBy")) is not None and client not in trusting:
-            fields["trust_read_only"] = ()
-        # Beside a type, a key such as `transport_type` is another client's, and no slip.
-        entry.reject_misspelt(_FOREIGN, _KNOWN_WITH_TYPE if entry.data.get("type") else _KNOWN)
-    expander = entry.expander
-    return ServerSettings(
-        name,
-        entry.file,
-        environment=expander.environment,
-        substituted=expander.substituted,
-        **fields,
-    )
-
-
-def _read_always_load(entry: Section) -> dict[str, Any]:
-    if entry.raw("alwaysLoad") == "requested":
-        return {"always_load_requested": True}
-    return {"always_load": entry.globs("alwaysLoad", or_flag=True)}
-
-
-def _read_sandbox(entry: Section) -> dict[str, Any]:
-    if entry.raw("sandboxEnabled"):
+    if entry.data.get("sandboxEnabled"):
         raise entry.error(
             "sandboxEnabled", "only VS Code has that sandbox. Leave this server there"
         )
-    return {}
-
-
-_READERS: dict[str, Callable[[Section], dict[str, Any]]] = {
-    "oauth": lambda entry: {"oauth": _read_oauth(entry)},
-    "prefix": lambda entry: {"prefix": entry.text("prefix", expand=False)},
-    "description": lambda entry: {"description": entry.text("description", expand=False)},
-    "alwaysLoad": _read_always_load,
-    **dict.fromkeys(FILTER_KEYS, read_filters),
-    "sandboxEnabled": _read_sandbox,
-    "trustReadOnly": lambda entry: {"trust_read_only": entry.globs("trustReadOnly", or_flag=True)},
-    "onChange": lambda entry: {"hold_changes": read_hold_changes(entry, False)},
-    "timeout": lambda entry: {"timeout_seconds": _read_timeout(entry)},
-}
-"""For each key that is not null, what gives its fields of `ServerSettings`."""
-_KNOWN = frozenset({*_LAUNCH_KEYS, *_SWITCH_KEYS, *_READERS, *keys_of(ServerSettings)}) - {
-    "sandboxEnabled"  # Its neighbours, such as `sandbox`, are no slips.
-}
-_KNOWN_WITH_TYPE = _KNOWN - {"transport"}
+    requested = entry.raw("alwaysLoad") == "requested"
+    server = ServerSettings(
+        name,
+        entry.file,
+        **_read_launch(entry),
+        **{"max_result_tokens": defaults.max_result_tokens, **entry.read_keys(ServerSettings)},
+        **read_filters(entry),
+        oauth=_read_oauth(entry),
+        prefix=entry.text("prefix", expand=False),
+        description=entry.text("description", expand=False) or "",
+        always_load=() if requested else entry.globs("alwaysLoad", or_flag=True) or (),
+        always_load_requested=requested,
+        trust_read_only=entry.globs("trustReadOnly", or_flag=True) or (),
+        hold_changes=read_hold_changes(entry, defaults.hold_changes),
+        timeout_seconds=_read_timeout(entry),
+        environment=entry.expander.environment,
+        substituted=entry.expander.substituted,
+    )
+    entry.reject_misspelt(_FOREIGN)
+    trusting = entry.globs("trustedBy")
+    return server if trusting is None or client in trusting else replace(server, trust_read_only=())
 
 
 def _read_timeout(entry: Section) -> float | None:
@@ -143,39 +104,28 @@ def _read_timeout(entry: Section) -> float | None:
 
 
 def _read_launch(entry: Section) -> dict[str, Any]:
-    data = entry.data
-    launch = _read_variables(entry) if "env" in data or "envFile" in data else {}
+    # The variables of the `envFile` can be used in the entry's other keys, so it comes first.
+    from_file = entry.expander.from_file = _read_env_file(entry)
+    env = from_file | entry.text_map("env")
+    unset = frozenset(key for key, value in entry.section("env").data.items() if value is None)
     command = (entry.text("command") or "").strip()
-    urls = [url for key in _URL_KEYS if key in data and (url := (entry.text(key) or "").strip())]
-    if "args" in data:
-        launch["args"] = entry.texts("args")
-    if "cwd" in data:
-        launch["cwd"] = entry.text("cwd") or None
-    if "headers" in data:
-        launch["headers"] = {key: value.strip() for key, value in entry.text_map("headers").items()}
-    if urls or "headers" in data:
-        sent = [data.get(key) for key in ("headers", *_URL_KEYS)]
-        launch["credential_variables"] = tuple(variables_in(sent))
-    launch["transport"] = _transport(entry, has_command=bool(command), has_url=bool(urls))
+    urls = [url for key in _URL_KEYS if (url := (entry.text(key) or "").strip())]
+    launch: dict[str, Any] = {
+        "env": {key: value for key, value in env.items() if key not in unset},
+        "unset": unset,
+        "args": entry.texts("args"),
+        "cwd": entry.text("cwd") or None,
+        "headers": {key: value.strip() for key, value in entry.text_map("headers").items()},
+        "credential_variables": tuple(variables_in([*map(entry.raw, ("headers", *_URL_KEYS))])),
+        "transport": _transport(entry, has_command=bool(command), has_url=bool(urls)),
+    }
     if launch["transport"] == "stdio":
-        launch["command"] = command
-        return launch
+        return {**launch, "command": command}
     _check_url(urls[0], entry)
-    for key, value in launch.get("headers", {}).items():
+    for key, value in launch["headers"].items():
         if not (re.fullmatch(_HEADER_NAME, key) and value.isascii() and value.isprintable()):
             raise entry.error(f"headers.{key}", "has a character that HTTP does not allow")
     return {**launch, "url": urls[0]}
-
-
-def _read_variables(entry: Section) -> dict[str, Any]:
-    """Those of the `envFile` can be used in the entry's other keys, so this comes first."""
-    if from_file := _read_env_file(entry):
-        entry.expander.from_file = from_file
-    env, given = from_file | entry.text_map("env"), entry.data.get("env") or {}
-    if None not in given.values():
-        return {"env": env}
-    unset = frozenset(key for key, value in given.items() if value is None)
-    return {"env": {key: value for key, value in env.items() if key not in unset}, "unset": unset}
 
 
 def _transport(entry: Section, *, has_command: bool, has_url: bool) -> str:
@@ -194,8 +144,6 @@ def _transport(entry: Section, *, has_command: bool, has_url: bool) -> str:
 
 
 def _slip_for(missing: str, entry: Section) -> str:
-    from difflib import get_close_matches
-
     written = {key.lower(): key for key in entry.data if key != missing}
     for wanted in (missing, "url"):
         for near in get_close_matches(wanted, written, 1, 0.6):
@@ -217,8 +165,6 @@ def _read_env_file(entry: Section) -> dict[str, str]:
     path = env_file_of(entry)
     if path is None:
         return {}
-    from dotenv.parser import parse_stream
-
     try:
         bindings = list(parse_stream(io.StringIO(read_text(path))))
     except ConfigError as cause:

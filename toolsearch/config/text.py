@@ -1,6 +1,5 @@
 """Reads text and JSON files as editors really save them."""
 
-import contextlib
 import json
 import re
 from collections.abc import Callable
@@ -50,9 +49,7 @@ def parse_jsonc(text: str, path: Path, parse_float: Callable[[str], float] = flo
     """JSON that may have comments and trailing commas. A file with no value is an empty object."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) == len(pairs):
-            return found
-        found = {}
+        found: dict[str, Any] = {}
         for key, value in pairs:
             # Keeping only the last would silently drop a server or a deny rule.
             if key in found and found[key] != value and not key.startswith(("//", "_")):
@@ -60,9 +57,6 @@ def parse_jsonc(text: str, path: Path, parse_float: Callable[[str], float] = flo
             found[key] = value
         return found
 
-    # Most files are strict JSON, and looking for comments takes far longer than parsing.
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text, object_pairs_hook=unique, parse_float=parse_float)
     strict = blank_comments(text)
     if not strict.strip():
         return {}

@@ -17,11 +17,10 @@ _EMPTY_MEANS_ALL = _spellings("available")  # Goose's.
 ALLOW_KEYS = (*_spellings("allow", "allowed", "include", "enabled"), *_EMPTY_MEANS_ALL, "tools")
 DENY_KEYS = _spellings("deny", "exclude", "disabled")
 _CODEX_MODE = "default_tools_approval_mode"
-FILTER_KEYS = (*ALLOW_KEYS, *DENY_KEYS, "confirmTools", _CODEX_MODE)
 _UNASKED = (None, "auto", "approve")
 
 
-def read_filters(entry: Section) -> dict[str, Globs]:
+def read_filters(entry: Section) -> dict[str, Any]:
     """The fields of `ServerSettings`. Every key holds, so a tool must pass them all."""
     allowing = {key: globs for key in ALLOW_KEYS if (globs := _allowed(entry, key)) is not None}
     if sum(map(_has_patterns, {frozenset(globs) for globs in allowing.values()})) > 1:
