@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 _IMPORTED = (
-    *(f"toolsearch.cli.{name}" for name in ("main", "commands", "serve", "serving", "wrap")),
+    *(f"toolsearch.cli.{name}" for name in ("main", "commands", "serve", "wrap")),
     *("toolsearch.serve.stdio", "toolsearch.serve.http.run", "toolsearch.index.ranker"),
     *(f"toolsearch.downstream.{name}" for name in ("connection", "supervisor")),
     *("toolsearch.proxy.build", "toolsearch.proxy.sections", "toolsearch.index.embedders.hub"),

@@ -71,13 +71,19 @@ def test_a_trailer_does_not_count_as_a_header(url):
         (HEALTH[:-2] + b"a: ", b"a"),
         (HEALTH[:-2], b"a: b\r\n"),
         (head(transfer_encoding="chunked") + CHUNKED, b"a: b\r\n"),
-        (b"", HEALTH),
     ],
-    ids=["path", "header", "headers", "trailers", "pipelined"],
+    ids=["path", "header", "headers", "trailers"],
 )
 def test_a_client_that_never_stops_is_cut_off_and_the_service_goes_on(url, start, more):
     with connect(url) as connection, pytest.raises(ConnectionError):
         connection.sendall(start + more * (2**25 // len(more)))
+    assert page(url, "/healthz").status_code == 200
+
+
+def test_requests_whose_answers_are_never_read_are_not_taken_in_without_end(url):
+    with connect(url) as connection, pytest.raises(TimeoutError):
+        connection.settimeout(2)
+        connection.sendall(HEALTH * (2**25 // len(HEALTH)))
     assert page(url, "/healthz").status_code == 200
 
 

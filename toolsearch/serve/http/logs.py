@@ -27,6 +27,10 @@ class _JsonLines(logging.Formatter):
 
 def log_as_json() -> None:
     logging.captureWarnings(True)
+    # Java's client offers HTTP/2 with every request. uvicorn answers it, but logs two warnings.
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: not str(record.msg).startswith(("Unsupported upgrade", "No supported WebS"))
+    )
     for handler in logging.getLogger().handlers:
         handler.setFormatter(_JsonLines())
 

@@ -20,10 +20,10 @@ from toolsearch.serve.http.draining import drain
 from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
 from toolsearch.serve.http.owner_token import owner_token
-from toolsearch.serve.http.parser import Protocol
 from toolsearch.serve.http.replies import Denial
 from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 
+_MAX_HEAD_BYTES = 2**16
 _KEEP_ALIVE_SECONDS = 75
 """Longer than clients and balancers keep an idle connection, so none is closed as it is reused."""
 _log = logging.getLogger(__name__)
@@ -41,7 +41,8 @@ def web_server(app: ASGIApp) -> uvicorn.Server:
     return _Server(
         uvicorn.Config(
             app,
-            http=Protocol,
+            http="h11",  # With httptools, uvicorn sets no limit on the size of headers.
+            h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
             lifespan="off",
             ws="none",
             log_config=None,
