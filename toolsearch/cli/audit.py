@@ -6,6 +6,10 @@ from datetime import date
 from pathlib import Path
 
 import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from toolsearch.audit.extensions import SURFACES, Item, file_items
 from toolsearch.audit.servers import CLIENT, find_servers, server_items
@@ -53,11 +57,6 @@ def _sums(items: Sequence[Item]) -> dict[str, float]:
 
 
 def _print_table(items: Sequence[Item]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for title in ("extension", "scope", "resident", "on demand", "note"):
         is_figure = title in ("resident", "on demand")

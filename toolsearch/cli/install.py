@@ -10,14 +10,17 @@ import click
 
 from toolsearch.cli import prompts
 from toolsearch.cli.common import say
+from toolsearch.cli.keep_names import install_wrappers
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, tell
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install import proxy_config
+from toolsearch.install import install, measure, proxy_config, summary
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY
 from toolsearch.install.edit.document import Document
+from toolsearch.install.keep_names import refuse_if_wrapped
+from toolsearch.install.login import log_in
 from toolsearch.install.plan import InstallOptions, Plan, make_plan
 from toolsearch.install.registration import index_place, launch, registration
 from toolsearch.install.scopes import direct_names, readable_servers
@@ -70,9 +73,7 @@ def command(
     elif client := CLIENTS.get(name):
         request = InstallOptions(client, places, scope, files, index, frozenset(force), tracked)
         if keep_names:
-            from toolsearch.cli.keep_names import run
-
-            run(request, yes=yes, dry_run=dry_run, as_json=as_json)
+            install_wrappers(request, yes=yes, dry_run=dry_run, as_json=as_json)
         else:
             _install(request, yes=yes, login=login, dry_run=dry_run, as_json=as_json)
     else:
@@ -85,11 +86,6 @@ def command(
 def _install(
     request: InstallOptions, *, yes: bool, login: bool, dry_run: bool, as_json: bool
 ) -> None:
-    from toolsearch.install import install, measure, summary
-    from toolsearch.install.keep_names import refuse_if_wrapped
-    from toolsearch.install.login import log_in
-    from toolsearch.install.measure import build_index
-
     refuse_if_wrapped(request)
     outline = make_plan(request, None)
     staged = install.stage(outline, ())  # What can be refused is refused before any server starts.
@@ -124,7 +120,7 @@ def _install(
             install.apply(install.stage(fresh, deferring))
         client = request.client
         widest = trial.parts(plan)[-1:]
-        ending = [line for part in widest for line in build_index(part.before, client.name)]
+        ending = [line for part in widest for line in measure.build_index(part.before, client.name)]
         ending.append(
             f"Done. Restart {client.title}. To undo it: toolsearch uninstall {client.name}"
         )

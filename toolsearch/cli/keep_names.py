@@ -28,7 +28,7 @@ class _Trial:
     listed: dict[str, ToolSet] = field(default_factory=dict)
 
 
-def run(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool) -> None:
+def install_wrappers(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool) -> None:
     client = request.client
     undo = _undo_single_proxy(request)
     undone = undo.client_files if undo else ()

@@ -7,6 +7,7 @@ import click
 
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, log_to_stderr, say
+from toolsearch.ui.run import serve_page
 
 
 @click.command()
@@ -19,7 +20,6 @@ from toolsearch.cli.common import config_of, log_to_stderr, say
 def command(port: int, files: tuple[Path, ...], index: str | None, mode: str | None) -> None:
     """Show servers, tools, searches and use on a local web page."""
     config = config_of(files, mode)
-    from toolsearch.ui.run import serve_page  # `--help` imports every command.
 
     def announce(address: str) -> None:
         say(address)

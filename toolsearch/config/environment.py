@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-import platformdirs
 from msgspec import field
 
 from toolsearch.config.record import Record
@@ -61,5 +60,7 @@ PROCESS = Environment()
 
 
 def _user_place(kind: str) -> Path:
+    import platformdirs  # It takes 14 ms, and a client's registration names its own places.
+
     places = platformdirs.PlatformDirs("toolsearch", appauthor=False)
     return Path(getattr(places, f"user_{kind}_path"))

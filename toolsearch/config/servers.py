@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from dotenv.parser import parse_stream
 from msgspec.structs import replace
 
 from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
@@ -165,6 +164,8 @@ def _read_env_file(entry: Section) -> dict[str, str]:
     path = env_file_of(entry)
     if path is None:
         return {}
+    from dotenv.parser import parse_stream  # Few configs have an envFile, so few starts wait.
+
     try:
         bindings = list(parse_stream(io.StringIO(read_text(path))))
     except ConfigError as cause:

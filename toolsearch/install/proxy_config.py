@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from toolsearch.catalog.names import valid_prefix
 from toolsearch.config.environment import PROCESS
 from toolsearch.downstream.masking import secrets_in
@@ -180,8 +182,6 @@ def temporary_config(servers: Table) -> Iterator[Path]:
 @contextmanager
 def edit_lock() -> Iterator[None]:
     """Keeps two of our commands from reading a file and then each writing its own version."""
-    from filelock import FileLock, Timeout
-
     folder = PROCESS.state_dir / "installs"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:

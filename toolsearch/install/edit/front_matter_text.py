@@ -8,6 +8,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from toolsearch.errors import ConfigError
 
 Keys = tuple[str, ...]
@@ -18,8 +20,6 @@ _FIELDS = (*_LISTS, "tools", "permission", "permissions", "hooks")
 
 
 def parse(text: str, path: Path) -> Any:
-    import yaml
-
     data: dict[str, Any] = {}
     for key in _FIELDS:
         start, end = _span(text, key)

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from toolsearch.errors import ConfigError
 
 Keys = tuple[str, ...]
@@ -57,8 +59,6 @@ def drop(text: str, keys: Keys) -> str:
 
 
 def append(text: str, keys: Keys, value: Any, written: str, newline: str) -> str:
-    import tomlkit
-
     is_table = isinstance(value[0] if value and isinstance(value, list) else value, dict)
     if _is_inline(text, keys) or (len(keys) > 1 and not is_table):
         return assign(text, keys, value, newline)
@@ -128,8 +128,6 @@ def _is_inline(text: str, keys: Keys) -> bool:
 
 
 def _edit_in_place(text: str, keys: Keys, value: Any) -> str:
-    import tomlkit
-
     document = tomlkit.parse(text)
     holder: Any = document
     for key in keys[:-1]:
