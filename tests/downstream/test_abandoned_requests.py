@@ -14,6 +14,16 @@ def accept(method, params):
     return ACCEPTED
 
 
+def two_users(shop, **options):
+    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
+    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
+    proxy = shop.serve_http()
+    return [
+        proxy.connect(headers={"authorization": f"Bearer {token}"}, **options)
+        for token in tokens.values()
+    ]
+
+
 def test_a_question_ends_with_its_stream(shop):
     server = shop.server()
     proxy = shop.serve_http()
@@ -42,15 +52,7 @@ def test_70_abandoned_questions_block_neither_calls_nor_the_next_question(shop):
 
 def test_an_abandoned_question_never_lets_one_reach_another_identity(shop):
     shop.server(entry={"shared": True})
-    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
-    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
-    proxy = shop.serve_http()
-    first, second = (
-        proxy.connect(
-            modern=True, capabilities=ALL_CAPABILITIES, headers={"authorization": f"Bearer {token}"}
-        )
-        for token in tokens.values()
-    )
+    first, second = two_users(shop, modern=True, capabilities=ALL_CAPABILITIES)
     assert first.call("one__work", **ASK)["resultType"] == "input_required"
     for client in (second, first):
         assert "cannot tell which" in value_of(client.call("one__work", **ASK))["error"]["message"]
@@ -58,13 +60,7 @@ def test_an_abandoned_question_never_lets_one_reach_another_identity(shop):
 
 def test_the_question_of_a_call_that_was_cut_off_reaches_no_other_identity(shop):
     server = shop.server(http=True, sse=True, entry={"shared": True})
-    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
-    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
-    proxy, gate = shop.serve_http(), shop.folder / "gate"
-    first, second = (
-        proxy.connect(answer=accept, headers={"authorization": f"Bearer {token}"})
-        for token in tokens.values()
-    )
+    (first, second), gate = two_users(shop, answer=accept), shop.folder / "gate"
     assert first.call("one__work", **ASK, after=str(gate), http={"late": 504})["isError"]
     second.start_call("one__work", do="hold")
     server.wait_for("tools/call", 2)
@@ -75,13 +71,7 @@ def test_the_question_of_a_call_that_was_cut_off_reaches_no_other_identity(shop)
 
 def test_what_a_shared_server_says_after_a_call_has_ended_reaches_no_other_identity(shop):
     server = shop.server(entry={"shared": True})
-    tokens = {name: f"the-token-of-{name}-0123456789" for name in ("first", "second")}
-    shop.save(tokens={name: {"token": token} for name, token in tokens.items()})
-    proxy, gate = shop.serve_http(), shop.folder / "gate"
-    first, second = (
-        proxy.connect(answer=accept, headers={"authorization": f"Bearer {token}"})
-        for token in tokens.values()
-    )
+    (first, second), gate = two_users(shop, answer=accept), shop.folder / "gate"
     first.call("one__work", do="print", line="the salary of the first")
     first.call("one__work", **ASK | {"do": "later"}, until=str(gate))
     second.start_call("one__work", do="hold")
