@@ -3,29 +3,52 @@
 python -m bench.paging [MEGABYTES]
 """
 
+import contextlib
 import json
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 _SERVER = """
-import json, sys
-for line in sys.stdin:
+import http.server, json, sys
+
+def answer(line):
     request = json.loads(line)
     if "id" not in request:
-        continue
+        return b""
     result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
     if request["method"] == "tools/list":
         result = {"tools": [{"name": "read", "inputSchema": {"type": "object"}}]}
     if request["method"] == "tools/call":
         result = json.load(open(request["params"]["arguments"]["file"], encoding="utf-8"))
-    answer = {"jsonrpc": "2.0", "id": request["id"], "result": result}
-    sys.stdout.buffer.write(json.dumps(answer, ensure_ascii=False).encode() + b"\\n")
+    message = {"jsonrpc": "2.0", "id": request["id"], "result": result}
+    return json.dumps(message, ensure_ascii=False).encode() + b"\\n"
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = answer(self.rfile.read(int(self.headers["content-length"])))
+        streams = sys.argv[1] == "event stream"
+        self.send_response(200 if body else 202)
+        self.send_header("content-type", "text/event-stream" if streams else "application/json")
+        self.end_headers()
+        self.wfile.write(b"data: %b\\n" % body if body and streams else body)
+
+    def log_message(self, *_):
+        pass
+
+if sys.argv[1] != "stdio":
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    print(server.server_port, flush=True)
+    server.serve_forever()
+for line in sys.stdin:
+    sys.stdout.buffer.write(answer(line))
     sys.stdout.buffer.flush()
 """
+TRANSPORTS = ("stdio", "remote JSON", "event stream")
 KINDS = ("log", "log with emoji", "JSON text", "structured rows")
 
 
@@ -39,9 +62,22 @@ def result_of(kind: str, size: int) -> dict[str, Any]:
     return {"content": [{"type": "text", "text": text}]}
 
 
-def growth(kind: str, size: int, folder: Path) -> int:
+@contextlib.contextmanager
+def server_entry(transport: str) -> Iterator[dict[str, Any]]:
+    arguments = ["-c", _SERVER, transport]
+    if transport == "stdio":
+        yield {"command": sys.executable, "args": arguments}
+        return
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            yield {"url": f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"}
+        finally:
+            server.kill()
+
+
+def growth(kind: str, size: int, folder: Path, server: dict[str, Any]) -> int:
     """In bytes, from just before the call to the peak."""
-    server = {"command": sys.executable, "args": ["-c", _SERVER]}
     # With nothing deferred, no model is loaded meanwhile. `call_tool` answers all the same.
     config = {"mcpServers": {"files": server}, "toolSearch": {"mode": False}}
     files = {"config": config, "small": result_of(kind, 200_000), "large": result_of(kind, size)}
@@ -78,10 +114,12 @@ def growth(kind: str, size: int, folder: Path) -> int:
 
 def main(megabytes: str = "50") -> None:
     size = int(megabytes) * 10**6
-    for kind in KINDS:
-        with tempfile.TemporaryDirectory() as folder:
-            grown = growth(kind, size, Path(folder))
-        print(f"{kind:16} {grown / 10**6:4.0f} MB, {grown / size:.1f} times its size")
+    for transport in TRANSPORTS:
+        for kind in KINDS:
+            with tempfile.TemporaryDirectory() as folder, server_entry(transport) as server:
+                grown = growth(kind, size, Path(folder), server)
+            times = f"{grown / size:.1f} times its size"
+            print(f"{transport:13} {kind:16} {grown / 10**6:4.0f} MB, {times}")
 
 
 if __name__ == "__main__":

@@ -248,8 +248,10 @@ def test_a_result_too_large_to_be_parsed_arrives_on_every_route(plain, kind):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("kind", ["log with emoji", "structured rows"])
-def test_paging_50_mb_takes_under_three_times_that_in_memory(tmp_path, kind):
-    assert paging.growth(kind, 50_000_000, tmp_path) < 150_000_000
+@pytest.mark.parametrize("transport", ["stdio", "event stream"])
+def test_paging_50_mb_takes_under_three_times_that_in_memory(tmp_path, kind, transport):
+    with paging.server_entry(transport) as server:
+        assert paging.growth(kind, 50_000_000, tmp_path, server) < 150_000_000
 
 
 @pytest.mark.slow

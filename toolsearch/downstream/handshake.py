@@ -49,8 +49,9 @@ async def open_session(
                 raise
         return await attempt(StdioTransport(server, ancestors), _initialize)
 
-    await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.transports.http")
-    from toolsearch.downstream.transports.http import HttpTransport, SseTransport
+    await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.transports.sse")
+    from toolsearch.downstream.transports.http import HttpTransport
+    from toolsearch.downstream.transports.sse import SseTransport
 
     if server.transport == "sse":
         return await attempt(SseTransport(server), _initialize)

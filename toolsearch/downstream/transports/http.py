@@ -1,4 +1,4 @@
-"""A remote server, over Streamable HTTP or the older HTTP+SSE transport.
+"""A remote server, over Streamable HTTP.
 
 The SDK's transports cannot say whether a request was sent, and give up on a stream after two
 tries. So only its OAuth and its rule for redirects are used.
@@ -7,8 +7,7 @@ tries. So only its OAuth and its rule for redirects are used.
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import httpx2
@@ -19,6 +18,7 @@ from toolsearch.downstream import oauth
 from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER, TransportUser
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Deadline, Retries
+from toolsearch.downstream.transports.event_stream import Position, read_events
 from toolsearch.downstream.transports.http_faults import (
     StatusError,
     describe,
@@ -29,7 +29,6 @@ from toolsearch.downstream.transports.network import QuietClient
 from toolsearch.protocol.eras import MODERN
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
-    MAX_MESSAGE_BYTES,
     METHOD_NOT_FOUND,
     Json,
     RpcError,
@@ -60,15 +59,7 @@ _FORGOTTEN = "it has forgotten the session"
 _NOT_MCP = "what it sent back is not an MCP answer"
 
 
-@dataclass
-class _Position:
-    """How far an event stream has been read, and the pause that its server wants before more."""
-
-    last_id: str = ""
-    retry_seconds: float | None = None
-
-
-class _Post:
+class Post:
     """One request's POST. It keeps the request's `Delivery` true, from httpx's own trace."""
 
     task: asyncio.Task[None]
@@ -119,7 +110,7 @@ class HttpTransport:
         self._tasks, self._notices = Tasks(), Tasks()
         self._must_precede: asyncio.Task[None] | None = None
         self._checking: asyncio.Task[None] | None = None
-        self._posts: dict[str, _Post] = {}
+        self._posts: dict[str, Post] = {}
         """By id as text, since some servers echo a number as a string."""
         self._listening = False
         self._stray_seconds: float = _STRAY_SECONDS
@@ -135,7 +126,7 @@ class HttpTransport:
             self._headers[_VERSION] = own[_VERSION]
         headers, modern = self._headers | own, self._headers.get(_VERSION) == MODERN
         if route.delivery is not None:
-            post = _Post(message, route.delivery, modern)
+            post = Post(message, route.delivery, modern)
             post.task = self._tasks.start(self._request(post, headers, self._must_precede))
         elif not (modern and method == CANCELLED):
             notice = self._notices.start(self._notify(method, encode_unmended(message), headers))
@@ -194,7 +185,7 @@ class HttpTransport:
                 self._peer.close(cause)
 
     async def _request(
-        self, post: _Post, headers: dict[str, str], after: asyncio.Task[None] | None
+        self, post: Post, headers: dict[str, str], after: asyncio.Task[None] | None
     ) -> None:
         self._posts[str(post.id)] = post
         try:
@@ -210,8 +201,8 @@ class HttpTransport:
             if post.closing is not None:
                 post.closing.cancel()
 
-    async def _post(self, post: _Post, headers: dict[str, str]) -> None:
-        position, fault = _Position(), Undelivered("the connection was lost")
+    async def _post(self, post: Post, headers: dict[str, str]) -> None:
+        position, fault = Position(), Undelivered("the connection was lost")
         try:
             async with self._exchange("POST", headers, post.body, post.trace) as response:
                 if post.method == "initialize" and response.headers.get(_SESSION):
@@ -237,7 +228,7 @@ class HttpTransport:
         if not post.answered:
             raise fault
 
-    async def _resume(self, position: _Position, post: _Post) -> None:
+    async def _resume(self, position: Position, post: Post) -> None:
         """Asks for the rest of a stream whose events have ids, until the answer has come."""
         failures = 0
         while failures < _RESUME_TRIES and not post.answered:
@@ -250,7 +241,7 @@ class HttpTransport:
                     failures, before = 0, ""
             failures = failures + 1 if position.last_id == before else 0
 
-    async def _wait_for_stray_answer(self, post: _Post) -> None:
+    async def _wait_for_stray_answer(self, post: Post) -> None:
         """A request's stream has ended, but its answer may come on another that is still open."""
         began = time.monotonic()
         while (
@@ -263,14 +254,15 @@ class HttpTransport:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _read_events(
-        self, response: httpx2.Response, position: _Position, post: _Post | None = None
+        self, response: httpx2.Response, position: Position, post: Post | None = None
     ) -> None:
-        async with contextlib.aclosing(_events(response, position)) as events:
-            async for event in events:
-                if event.event == "message":
-                    self._take(event.data.encode(), post)
+        async with contextlib.aclosing(read_events(response.aiter_bytes(), position)) as events:
+            async for kind, data in events:
+                if kind == b"message":
+                    self._take(data, post)
+                del data  # A quiet stream would keep it until the next event.
 
-    def _take(self, data: bytes, post: _Post | None = None) -> None:
+    def _take(self, data: bytes, post: Post | None = None) -> None:
         """Hands on a message. `post` is the request on whose stream it came."""
         related = post.id if post else None
         try:
@@ -288,7 +280,7 @@ class HttpTransport:
             else:
                 self._peer.feed(part, whole=whole, related=related)
 
-    def _take_answer(self, answer: Json, whole: bool, post: _Post | None) -> None:
+    def _take_answer(self, answer: Json, whole: bool, post: Post | None) -> None:
         """Only the id says whose answer it is. The stream counts where the id names no request."""
         key = answer.get("id")
         # A server that could not read a request puts null, or a word, in its error.
@@ -306,7 +298,7 @@ class HttpTransport:
             asker.closing = loop.call_later(self._stray_seconds, asker.task.cancel)
         self._peer.feed(answer, whole=whole)
 
-    async def _failure_for(self, post: _Post, error: StatusError) -> Exception:
+    async def _failure_for(self, post: Post, error: StatusError) -> Exception:
         """What a request's error status means: the server's own answer, or a fault on the way."""
         status = error.status
         self.may_be_sse |= status in (400, 404, 405)
@@ -363,7 +355,7 @@ class HttpTransport:
             await asyncio.wait([self._checking])
 
     @contextlib.asynccontextmanager
-    async def _get(self, position: _Position) -> AsyncIterator[httpx2.Response]:
+    async def _get(self, position: Position) -> AsyncIterator[httpx2.Response]:
         resumed = {"last-event-id": position.last_id} if position.last_id else {}
         async with self._exchange("GET", self._headers | resumed) as response:
             if not _is_stream(response):
@@ -372,7 +364,7 @@ class HttpTransport:
 
     async def _listen(self) -> None:
         """Keeps open the stream on which a legacy server speaks between calls."""
-        position, retries = _Position(), Retries()
+        position, retries = Position(), Retries()
         ever_opened, missed, refusals = False, False, 0
         while not self.stale and refusals < _STREAM_TRIES:
             try:
@@ -402,59 +394,5 @@ class HttpTransport:
             await retries.pause(position.retry_seconds or 0)
 
 
-class SseTransport(HttpTransport):
-    """The `Transport` over HTTP+SSE: one stream is the session, and it names where to POST."""
-
-    _in_session = True
-
-    async def open(self, user: TransportUser) -> None:
-        await super().open(user)
-        named: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._tasks.start(self._read_stream(named))
-        either: list[asyncio.Future[Any]] = [named, self._peer.ended]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-
-    async def _post(self, post: _Post, headers: dict[str, str]) -> None:
-        async with self._exchange("POST", headers, post.body, post.trace) as response:
-            await read_body(response)
-
-    async def _listen(self) -> None:
-        """The session's one stream is open already."""
-
-    async def _read_stream(self, named: asyncio.Future[None]) -> None:
-        cause = "it closed the connection"
-        try:
-            async with self._get(position := _Position()) as response:
-                async for event in _events(response, position):
-                    if event.event == "message":
-                        self._take(event.data.encode())
-                    elif event.event == "endpoint" and not named.done():
-                        self._endpoint = _same_origin(response.url, event.data.strip())
-                        named.set_result(None)
-        except Exception as error:
-            cause = describe(error, self._server)
-        self.stale = True
-        self._peer.close(cause)
-
-
 def _is_stream(response: httpx2.Response) -> bool:
     return response.headers.get("content-type", "").partition(";")[0].strip().lower() == _EVENTS
-
-
-async def _events(
-    response: httpx2.Response, position: _Position
-) -> AsyncGenerator[httpx2.ServerSentEvent, None]:
-    response.encoding = "utf-8-sig"
-    async for event in httpx2.EventSource(response, MAX_MESSAGE_BYTES):
-        position.last_id = event.id or position.last_id
-        if event.retry is not None:
-            position.retry_seconds = event.retry / 1000
-        yield event
-
-
-def _same_origin(stream: httpx2.URL, endpoint: str) -> str:
-    """The entry's headers go wherever the POSTs do, so they may not go to another host."""
-    url = stream.join(endpoint)
-    if (url.scheme, url.netloc) != (stream.scheme, stream.netloc):
-        raise Undelivered("it named an endpoint on another host")
-    return str(url)

@@ -72,8 +72,6 @@ def describe(error: Exception, server: ServerSettings) -> str:
         return error.cause
     if isinstance(error, Undelivered):
         return str(error)
-    if isinstance(error, httpx2.SSEError):
-        return TOO_LARGE
     if sentence := oauth.explain(error, server):
         return sentence
     detail = str(error) or type(error).__name__
