@@ -86,6 +86,12 @@ for sub in ["a"]:
 [re.sub(r"(\d+)-(\d+)", r"\2_\1x\0\101", "1-2"), re.sub(pattern="a", repl=r"\\1", string="a"),
  named, re.compile(r"^a$").pattern, re.findall("(?i)(?m:a$)", "a\na\n")]
 
+import io, re
+counts = {"a": 1}
+counts.update((key, n + 1) for key, n in counts.items())
+[re.findall(r"\(?from$", "from\n"), re.findall("(?m:^a)b$", "ab\n"), counts,
+ re.findall(pattern="a$", string="a\n"), io.StringIO("a\r\nb\rc", newline=None).readlines()]
+
 import decimal, json, operator
 from math import *
 _item, union = 5, {1}.union([2], [3])
@@ -182,6 +188,9 @@ def test_a_replacement_that_names_no_group_fails_and_deletes_nothing(client, tem
     ("code", "advice"),
     [
         ("out = []\nout.extend(n for n in [1, 1] if n not in out)", "Write a loop"),
+        ("out = []\nout += (n for n in [1, 1] if n not in out)", "Write a loop"),
+        ("ids = {}\nids.update((key, len(ids)) for key in 'ab')", "Write a loop"),
+        ("from re import *\nsub('a', 'b', 'a')", "Import re"),
         ("class A:\n  async def __aenter__(self): pass\na = A()\nasync with a: 1", "Use try"),
     ],
 )

@@ -20,6 +20,8 @@ x, held = "x" * 5_000_000, {HOLD.removeprefix("await ")}
 for _ in range(99): waiting = call_tool("one__work", {{"x": x}})
 await waiting
 """
+UNCHECKED = f"NameError\n{SHARED}"
+"""A script that mentions `NameError` has no name checked, so it can reach the bridge."""
 RUNAWAYS = {
     "while True: pass": "cpuSeconds",
     "while True:\n  try:\n    while True: pass\n  except BaseException: pass": "cpuSeconds",
@@ -36,8 +38,8 @@ RUNAWAYS = {
     COPIES: "memoryMegabytes",
     "x = []\nfor _ in range(50_000): x = [x]\nx": "more than 100 levels",
     'while True:\n  try: await call_tool("one__work")\n  except BaseException: pass': "maxCalls",
-    SHARED + '_script_bridge.dump = lambda value: ("", x)': "Expected `str`",
-    SHARED + 'await _script_send(("one__work", "{}", x, False))': "Expected `str`",
+    UNCHECKED + '_script_bridge.dump = lambda value: ("", x)': "Expected `str`",
+    UNCHECKED + 'await _script_send(("one__work", "{}", x, False))': "Expected `str`",
     "#" * 100_001: "maxCodeBytes",
 }
 

@@ -59,10 +59,14 @@ def _mistake(node: ast.AST, awaitable: set[str], names: Names) -> str | None:
             *("next", "any", "all"),
         ) and any(isinstance(part, ast.Await) for part in ast.walk(items)):
             return "this would make every call before it looks at one. Write a loop with break."
-        case ast.Call(ast.Attribute(ast.Name(name), "extend"), [ast.GeneratorExp() as items]) if (
-            any(getattr(part, "id", "") == name for part in ast.walk(items))
+        case ast.Call(
+            ast.Attribute(ast.Name(name), "extend" | "update"), [ast.GeneratorExp() as g]
+        ) | ast.AugAssign(ast.Name(name), _, ast.GeneratorExp() as g) if _uses(g, name) > _uses(
+            g.generators[0].iter, name
         ):
-            return f"this would not see {name} grow. Write a loop with append."
+            return f"this would not see {name} grow. Write a loop that adds one item at a time."
+        case ast.ImportFrom("re", [ast.alias("*")]):
+            return "from re import * is not supported. Import re, or each name."
         case ast.Call(ast.Attribute(_, name)) if name in _LACKING_METHODS.keys() - names.methods:
             return f"{name} is not supported. Use {_LACKING_METHODS[name]}."
         case ast.Yield() | ast.YieldFrom():
@@ -80,6 +84,10 @@ def _mistake(node: ast.AST, awaitable: set[str], names: Names) -> str | None:
         case ast.ClassDef(body=body) if any(isinstance(n, _Def) and n.decorator_list for n in body):
             return "a method takes no decorator, such as @property. Write a plain method."
     return None
+
+
+def _uses(node: ast.AST, name: str) -> int:
+    return sum(getattr(part, "id", "") == name for part in ast.walk(node))
 
 
 def _never_called(tree: ast.Module, nodes: list[ast.AST]) -> Iterator[tuple[int, str]]:

@@ -170,7 +170,7 @@ class Rewriter(ast.NodeTransformer):
                 node.func = self._expression(node, f"{STDLIB}.gather")
             case [ast.Constant(str(text)), *_] if name in _TAKE_A_PATTERN and "$" not in text:
                 pass
-            case [_, *_] if name in _TAKE_A_PATTERN:
+            case _ if name in _TAKE_A_PATTERN:
                 node.args[:0] = [node.func, ast.Constant(_TAKE_A_PATTERN[name])]
                 node.func = self._expression(node, f"{STDLIB}.anchored")
             case [ast.Call(ast.Attribute(text, "splitlines"), [], []), *_] if name[:4] == "csv.":

@@ -23,13 +23,15 @@ UTC = datetime.timezone.utc  # noqa: UP017 - The sandbox lacks the alias.
 Path = pathlib.Path
 iterator = iter
 """Under a name that a script has not bound to something else."""
-_AT_THE_END = r"(?=\n?\z)"
+_AT_THE_END = r"(?:$|(?=\n\z))"
 _ESCAPE = re.compile(r"(?s)(\\(?:0[0-7]{0,2}|[0-7]{3}|[0-9]{1,2}|g<\w+>|.))")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v", "a": "\a", "b": "\b"}
 
 
 class StringIO:
-    def __init__(self, initial_value: str = "", newline: str = "") -> None:
+    def __init__(self, initial_value: str = "", newline: str | None = "") -> None:
+        if newline is None:
+            initial_value = initial_value.replace("\r\n", "\n").replace("\r", "\n")
         self.parts, self.size, self.at = [initial_value], len(initial_value), 0
         self.lines: Any = None
 
@@ -122,7 +124,7 @@ def loads(s: Any, **options: Any) -> Any:
     return s if isinstance(s, (list, dict)) else json.loads(s, **options)
 
 
-def anchored(function: Any, parameters: str, regex: Any, *rest: Any, **named: Any) -> Any:
+def anchored(function: Any, parameters: str, pattern: Any, *rest: Any, **named: Any) -> Any:
     """Call a function of `re` so that `$` also matches before a last line end, as in Python.
 
     That takes a lookahead, on which the sandbox gives up in a long text. So it is used only where
@@ -130,14 +132,14 @@ def anchored(function: Any, parameters: str, regex: Any, *rest: Any, **named: An
     """
     given = dict(zip(parameters.split(), rest, strict=False)) | named
     if (
-        isinstance(regex, str)
-        and "$" in regex
+        isinstance(pattern, str)
+        and "$" in pattern
         and given.get("string", "\n").endswith("\n")
-        and not (given.get("flags", 0) & re.MULTILINE or re.search(r"\(\?[a-z]*m", regex))
+        and not (given.get("flags", 0) & re.MULTILINE or re.match(r"\(\?[a-z]*m[a-z]*\)", pattern))
     ):
-        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", regex)
-        regex = "".join(_AT_THE_END if part == "$" else part for part in parts)
-    return function(regex, *rest, **named)
+        parts = re.findall(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", pattern)
+        pattern = "".join(_AT_THE_END if part == "$" else part for part in parts)
+    return function(pattern, *rest, **named)
 
 
 def pattern_of(regex: Any) -> Any:
