@@ -14,6 +14,7 @@ from toolsearch.catalog.schema import definitions_of, resolve, without_unused_de
 from toolsearch.catalog.signature import signature
 from toolsearch.catalog.text import compact, cut, name_alone, one_line, size
 from toolsearch.protocol.messages import Json, list_at, object_at
+from toolsearch.spelling import closest
 
 _CLOSE = 0.8
 _WHOLE_SCHEMA_BYTES = 600
@@ -26,8 +27,6 @@ _MAX_STEPS = 10_000
 """A step reads one value of the arguments, or one part or property of the schema."""
 _MAX_COMPARED = 100_000
 """Pairs of characters, in the search for misspelt keys. After that, only `dry_run` for `dryRun`."""
-_MAX_SPELT = 64
-"""The time to compare two names can grow with the cube of their length."""
 _MAX_NEAR_MISSES = 20
 
 
@@ -169,13 +168,10 @@ class _NearMisses:
             for name in reversed(place.declared):
                 place.spellings.setdefault(_plain(name), []).append(name)
         close = [plain := _plain(key)]
-        may_compare = self._compared < _MAX_COMPARED and len(plain) <= _MAX_SPELT
         # Where other keys are invited, only the same word in another style is surely a slip.
-        if may_compare and not _invites_keys(place.parts):
-            from difflib import get_close_matches  # Most sessions have no undeclared key.
-
+        if self._compared < _MAX_COMPARED and not _invites_keys(place.parts):
             self._compared += (len(plain) + 1) * sum(len(name) + 1 for name in place.spellings)
-            close = get_close_matches(plain, place.spellings, len(place.spellings), _CLOSE)
+            close = closest(plain, place.spellings, len(place.spellings), _CLOSE)
         place.near[key] = [name for form in close for name in place.spellings.get(form, ())]
         return place.near[key]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from toolsearch.catalog.lookup import NameGroup
 from toolsearch.catalog.names import SEPARATOR
 from toolsearch.catalog.tool import Tool
+from toolsearch.spelling import closest
 
 _SUGGESTIONS = 5
 
@@ -22,14 +23,7 @@ def near_names(name: str, groups: Sequence[NameGroup[Tool]]) -> list[str]:
         name[at + len(SEPARATOR) :] for at in range(len(name)) if name.startswith(SEPARATOR, at)
     }
     same = [public for public, own in zip(publics, bare, strict=True) if own in ends]
-    close = _closest(name, publics, _SUGGESTIONS, 0.6)
-    by_bare = [p for own in _closest(name, [*dict.fromkeys(bare)], 3, 0.7) for p in called(own)]
+    close = closest(name, publics, _SUGGESTIONS, 0.6)
+    by_bare = [p for own in closest(name, dict.fromkeys(bare), 3, 0.7) for p in called(own)]
     ordered = [*same, *(by_bare if SEPARATOR not in name else ()), *close, *by_bare]
     return list(dict.fromkeys(ordered))[:_SUGGESTIONS]
-
-
-def _closest(name: str, known: Sequence[str], count: int, cutoff: float) -> list[str]:
-    from rapidfuzz import fuzz, process
-
-    found = process.extract(name, known, scorer=fuzz.ratio, limit=count, score_cutoff=cutoff * 100)
-    return [other for other, _, _ in found]

@@ -4,7 +4,6 @@ import contextlib
 import json
 import time
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 
 import click
@@ -12,6 +11,7 @@ import click
 from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
+from toolsearch.deferral.unmatched import suggestion
 from toolsearch.downstream.logs import MAX_LOG_BYTES, log_path, read_log
 from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ConfigError
@@ -51,8 +51,7 @@ def command(
 def _check_name(server: str, files: tuple[Path, ...]) -> None:
     config = config_of(files)
     if server not in (names := [*config.servers, *config.problems, *config.disabled]):
-        near = get_close_matches(server[:200], names, 1)
-        hint = f'Did you mean "{one_line(near[0])}"?' if near else "See `toolsearch status`."
+        hint = suggestion(server, names) or "See `toolsearch status`."
         raise ConfigError(f'There is no server "{one_line(server)}". {hint}')
 
 
@@ -65,7 +64,8 @@ def _following(server: str, seen: list[str], first: list[str]) -> Iterator[str]:
             status = log_path(server).stat()
             if stamp == (stamp := (status.st_mtime_ns, status.st_size)):
                 continue
-            if now := read_log(server, MAX_LOG_BYTES):  # It is empty while it is being halved.
+            # The log file is briefly empty while its older half is dropped.
+            if now := read_log(server, MAX_LOG_BYTES):
                 yield from now[_overlap(seen, now) :]
                 seen = now
 

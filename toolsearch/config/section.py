@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -12,6 +11,7 @@ import msgspec
 from toolsearch.config.settings import EVERYTHING, Globs
 from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError
+from toolsearch.spelling import nearest
 
 _WORDS = {
     " | null": "",
@@ -109,7 +109,8 @@ class Section:
         for key in self.data:
             if key in self._known or key in foreign or is_remark(key):
                 continue
-            if meant := _meant(key, self._known):
+            plain = key.replace("_", "").replace("-", "").strip()
+            if meant := nearest(plain, sorted(self._known), 0.75 if len(plain) < 6 else 0.8):
                 raise self.error(key, f'is not a known key. Did you mean "{meant}"?')
 
     def _where(self, key: str) -> str:
@@ -150,13 +151,6 @@ def _keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
         for name, kind in settings.__annotations__.items()
         if get_args(kind)[-1:] == ("key",)
     }
-
-
-def _meant(key: str, known: Collection[str]) -> str | None:
-    names = {name.lower(): name for name in known}
-    plain = key.lower().replace("_", "").replace("-", "").strip()
-    near = get_close_matches(plain, names, 1, 0.75 if len(plain) < 6 else 0.8)
-    return names[near[0]] if near else None
 
 
 def is_remark(key: str) -> bool:

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +17,7 @@ from toolsearch.config.text import read_text
 from toolsearch.config.tool_filters import read_filters
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError
+from toolsearch.spelling import nearest
 
 _TRANSPORTS = {
     "stdio": "stdio",
@@ -143,10 +143,9 @@ def _transport(entry: Section, *, has_command: bool, has_url: bool) -> str:
 
 
 def _slip_for(missing: str, entry: Section) -> str:
-    written = {key.lower(): key for key in entry.data if key != missing}
     for wanted in (missing, "url"):
-        for near in get_close_matches(wanted, written, 1, 0.6):
-            return f'. Did you mean "{wanted}" for "{written[near]}"?'
+        if written := nearest(wanted, (key for key in entry.data if key != missing)):
+            return f'. Did you mean "{wanted}" for "{written}"?'
     return ""
 
 

@@ -1,5 +1,6 @@
 """Reads text and JSON files as editors really save them."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable
@@ -57,6 +58,9 @@ def parse_jsonc(text: str, path: Path, parse_float: Callable[[str], float] = flo
             found[key] = value
         return found
 
+    # A client's own file may have megabytes, and looking for comments takes five times as long.
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text, object_pairs_hook=unique, parse_float=parse_float)
     strict = blank_comments(text)
     if not strict.strip():
         return {}

@@ -1,13 +1,13 @@
 """Finds patterns that match nothing, as a misspelt one in `denyTools` does."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 
 from toolsearch.catalog.catalog import Catalog, ServerTools
 from toolsearch.catalog.text import one_line
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import Config, Globs
 from toolsearch.deferral.access import covers, matches
+from toolsearch.spelling import nearest
 
 
 def unmatched_in_server(server: ServerTools) -> list[str]:
@@ -47,7 +47,7 @@ def unmatched_in_profiles(config: Config, catalog: Catalog, unlisted: Collection
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that gives the nearest name; empty if none is near."""
-    near = _nearest(name, known)
+    near = one_line(nearest(name, known))
     return f'Did you mean "{near}"?' if near else ""
 
 
@@ -62,12 +62,6 @@ def _unmatched(rules: Mapping[str, Globs], tools: Sequence[Tool]) -> list[str]:
 
 
 def _line(glob: str, key: str, noun: str, known: Iterable[str]) -> str:
-    near = _nearest(glob, known)
+    near = one_line(nearest(glob, known))
     hint = f'; the nearest is "{near}"' if near else ""
     return f'"{one_line(glob)}" in {key} matches no {noun}{hint}'
-
-
-def _nearest(name: str, known: Iterable[str]) -> str:
-    folded = {other.lower(): other for other in known}
-    near = get_close_matches(name[:200].lower(), folded, 1)
-    return one_line(folded[near[0]]) if near else ""

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 
 from toolsearch.config.environment import Environment
@@ -27,6 +26,7 @@ from toolsearch.install.proxy_config import (
     keys_of,
     possible_secrets,
 )
+from toolsearch.spelling import nearest
 
 
 def add_server(path: Path, name: str, entry: Table, *, tracked: bool = False) -> list[str]:
@@ -82,8 +82,8 @@ def files_with(paths: Sequence[Path], name: str) -> list[Document]:
     if holders := [config for config in configs if name in entries(config)]:
         return holders
     known = [other for config in configs for other in entries(config)]
-    near = get_close_matches(name, known, 1)
-    hint = f'Did you mean "{near[0]}"?' if near else f"It has: {', '.join(known) or 'none'}."
+    near = nearest(name, known)
+    hint = f'Did you mean "{near}"?' if near else f"It has: {', '.join(known) or 'none'}."
     hint = hint_if_elsewhere(name) or hint
     raise ToolsearchError(f'{", ".join(map(str, paths))}: no server "{name}". {hint}')
 
