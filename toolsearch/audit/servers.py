@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.audit.extensions import SERVER, Item
-from toolsearch.audit.usage import Advice, advise
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.settings import Settings
+from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
+from toolsearch.history.advice import most_called
 from toolsearch.install.client_files import Places, pairs_at
 from toolsearch.install.clients import CLIENTS, claude_files
 from toolsearch.install.clients.base import PROXY, ToolLoading
@@ -24,6 +25,7 @@ from toolsearch.install.proxy_config import config_files, entries
 from toolsearch.install.registration import index_place, split_options
 from toolsearch.install.rulebook import carry_guards
 from toolsearch.install.scopes import nearest_scope, proxy_arguments, servers_in
+from toolsearch.protocol.messages import Json
 
 CLIENT = CLIENTS["claude-code"]
 _NO_CONSENT = "a project's server: not started without your consent (--yes)"
@@ -70,7 +72,7 @@ def server_items(
     consent: bool,
     files: Sequence[Path],
     index: str | None,
-) -> tuple[list[Item], Advice]:
+) -> tuple[list[Item], Json]:
     """`files` and `index` stand in for those that the proxy's registration names."""
     rows = [server.item for server in servers if server.item.note]
     wanted = [server for server in servers if not server.item.note]
@@ -83,7 +85,7 @@ def server_items(
 
     options = split_options(proxy and proxy.native)[0]
     place = index_place(index or next(iter(options["--index"]), None))
-    loading, window, advice = CLIENT.loading(places), Settings().context_window, Advice()
+    loading, window, view = CLIENT.loading(places), Settings().context_window, None
     if proxy or files:
         files = config_files(files or [*map(Path, options["--config"])])
         item = proxy.item if proxy else Item(SERVER, PROXY, "user", files[-1])
@@ -95,11 +97,10 @@ def server_items(
             loaded.append((replace(item, note="the proxy, "), ToolSet.proxy(behind.view)))
             window = behind.view.settings.context_window
             rows += _behind(behind, item, files, loading)
-            advice = advise(behind.view, recorded_usage(place))
+            view = behind.view
     elif PROCESS.default_config.exists():
         # Claude Code does not use the proxy, but another client may have left a record of calls.
         view = measure([PROCESS.default_config], {}, place, None, "none").view
-        advice = advise(view, recorded_usage(place))
     found = costs(CLIENT, loading, [offer for _, offer in loaded], window)
     rows += [_measured(*pair, cost) for pair, cost in zip(loaded, found.servers, strict=True)]
     if found.shared:
@@ -107,7 +108,22 @@ def server_items(
         rows.append(
             Item(SERVER, "(resource tools)", "user", loaded[0][0].path, found.shared, 0, note)
         )
-    return rows, advice
+    return rows, _usage(view, place)
+
+
+def _usage(view: View | None, index: str) -> Json:
+    """What the proxy's counts of calls say. With no calls, nothing can be called unused."""
+    usage = [row for row in recorded_usage(index) if row.server in view.servers] if view else []
+    used = {row.server for row in usage}
+    return {
+        "calls": sum(row.calls for row in usage),
+        "since": min((row.first_used for row in usage), default=None),
+        "never_used": [name for name in view.servers if name not in used] if view and used else [],
+        "worth_always_load": [
+            {"server": tool.server, "tool": tool.name, "calls": calls, "tokens": tool.tokens}
+            for tool, calls in (most_called(usage, view) if view else ())
+        ],
+    }
 
 
 def _start(

@@ -13,12 +13,12 @@ from rich.text import Text
 
 from toolsearch.audit.extensions import SURFACES, Item, file_items
 from toolsearch.audit.servers import CLIENT, find_servers, server_items
-from toolsearch.audit.usage import Advice
 from toolsearch.catalog.text import one_line
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, may_start, tell
 from toolsearch.install.client_files import Places
 from toolsearch.install.summary import launch_line
+from toolsearch.protocol.messages import Json
 
 _WIDTH_IN_A_PIPE = 200
 
@@ -35,18 +35,18 @@ def command(yes: bool, files: tuple[Path, ...], index: str | None, as_json: bool
     servers = find_servers(places)
     project_servers = [(s.item.name, launch_line(s.native)) for s in servers if s.needs_consent]
     consent = yes or not project_servers or may_start(project_servers)
-    measured, advice = server_items(servers, places, consent, files, index)
+    measured, usage = server_items(servers, places, consent, files, index)
     items = sorted(
         [*items, *measured], key=lambda i: (SURFACES.index(i.surface), -(i.resident or 0))
     )
     basis = CLIENT.loading(places).basis
     if not as_json:
         _print_table(items)
-        tell([f"Tokens are UTF-8 bytes divided by 4. {basis}.", *_advice_lines(advice)], err=False)
+        tell([f"Tokens are UTF-8 bytes divided by 4. {basis}.", *_usage_lines(usage)], err=False)
         return
     by_surface = {name: _sums([i for i in items if i.surface == name]) for name in SURFACES}
     data = {"items": [*map(asdict, items)], "surfaces": by_surface, "total": _sums(items)}
-    conclude([], True, {**data, "basis": basis, "usage": asdict(advice)})
+    conclude([], True, {**data, "basis": basis, "usage": usage})
 
 
 def _sums(items: Sequence[Item]) -> dict[str, float]:
@@ -86,14 +86,15 @@ def _figure(tokens: float | None) -> str:
     return "?" if tokens is None else f"{tokens:,.0f}"
 
 
-def _advice_lines(advice: Advice) -> Iterator[str]:
-    if advice.since is None:
+def _usage_lines(usage: Json) -> Iterator[str]:
+    if usage["since"] is None:
         yield "The proxy has recorded no calls yet, so it cannot tell what is never used."
         return
-    yield f"The proxy has recorded {advice.calls:,} calls since {date.fromtimestamp(advice.since)}."
-    yield f"Never used: {', '.join(advice.never_used) or 'none'}."
-    for tool in advice.worth_always_load:
+    since = date.fromtimestamp(usage["since"])
+    yield f"The proxy has recorded {usage['calls']:,} calls since {since}."
+    yield f"Never used: {', '.join(usage['never_used']) or 'none'}."
+    for tool in usage["worth_always_load"]:
         yield (
-            f'Worth "alwaysLoad" on {tool.server}: {tool.tool}, called {tool.calls:,} times, '
-            f"for {tool.tokens:,.0f} tokens in every request."
-        )
+            'Worth "alwaysLoad" on {server}: {tool}, called {calls:,} times, '
+            "for {tokens:,.0f} tokens in every request."
+        ).format_map(tool)

@@ -1,19 +1,22 @@
 """What the record suggests changing in the config, each with its reason."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.catalog.text import counted
+from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.server_view import SKILLS_TRANSPORT
 from toolsearch.deferral.view import View
 from toolsearch.history.stats import Stats
+from toolsearch.store.records import Usage
 
 CAP_TOKENS = 10_000
 _FEWEST_CONVERSATIONS = 3
 _FEWEST_CALLS = 50
 """With fewer in the record, it means little that a tool or a server had none."""
 _FEWEST_FAILURES = 5
+_FEWEST_CALLS_TO_PIN, _SMALLEST_SHARE_TO_PIN, _MOST_CALLED = 10, 0.05, 5
 
 
 class Advice(NamedTuple):
@@ -30,12 +33,27 @@ def advise(stats: Stats, view: View) -> list[Advice]:
     return [*_pins(stats, view), *_unpins(stats, view), *_servers(stats, view)]
 
 
+def most_called(usage: Sequence[Usage], view: View) -> list[tuple[Tool, int]]:
+    """The tools worth pinning, with their calls, by counts that are kept with history off too."""
+    tools = {(t.server, t.name): t for t in view.tools.values() if _can_be_pinned(t, view)}
+    enough = max(_FEWEST_CALLS_TO_PIN, sum(row.calls for row in usage) * _SMALLEST_SHARE_TO_PIN)
+    return [
+        (tools[row.server, row.tool], row.calls)
+        for row in sorted(usage, key=lambda row: -row.calls)
+        if (row.server, row.tool) in tools and row.calls >= enough
+    ][:_MOST_CALLED]
+
+
+def _can_be_pinned(tool: Tool, view: View) -> bool:
+    return not (tool.builtin or view.is_skill(tool) or tool.public in view.upfront)
+
+
 def _pins(stats: Stats, view: View) -> Iterator[Advice]:
     searches = next((use for use in stats.tools if use.tool == SEARCH_TOOLS), None)
     answer = searches.tokens / searches.calls if searches else 0
     for use in stats.tools:
         tool = view.tools.get(use.tool)
-        if tool is None or tool.builtin or view.is_skill(tool) or use.tool in view.upfront:
+        if tool is None or not _can_be_pinned(tool, view):
             continue
         share = use.searched / max(stats.conversations, 1)
         # A definition is in every conversation, and an answer only in those that search.
