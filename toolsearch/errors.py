@@ -1,5 +1,8 @@
 """Errors that a user is meant to read. Each names the thing, the cause and the next step."""
 
+from pathlib import Path
+from typing import NamedTuple
+
 
 class ToolsearchError(Exception):
     """Something failed. The command line prints the message and exits with 1."""
@@ -7,3 +10,23 @@ class ToolsearchError(Exception):
 
 class ConfigError(ToolsearchError):
     """The configuration or the usage is wrong. The command line exits with 2."""
+
+
+class KeyProblem(NamedTuple):
+    """What is wrong with one key of a config file."""
+
+    file: Path
+    key: str
+    cause: str
+    """Ends with its full stop or question mark."""
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.key}: {self.cause}"
+
+
+class ConfigKeyError(ConfigError):
+    """A `ConfigError` that is about one key."""
+
+    def __init__(self, problem: KeyProblem) -> None:
+        super().__init__(problem)
+        self.problem = problem

@@ -107,8 +107,8 @@ def test_a_bad_file_is_refused_with_the_file_the_key_and_the_cause(load, content
 def test_one_bad_server_is_reported_and_does_not_stop_the_rest(load, entry, cause):
     config = load({"mcpServers": {"bad": entry, "good": {"command": "x"}}})
     assert list(config.servers) == ["good"]
-    assert "config.json: mcpServers.bad" in config.problems["bad"]
-    assert cause in config.problems["bad"]
+    assert "config.json: mcpServers.bad" in str(config.problems["bad"])
+    assert cause in str(config.problems["bad"])
 
 
 def test_every_form_of_variable_is_expanded_once(load):

@@ -56,4 +56,4 @@ def test_codex_s_approval_modes_ask():
     ],
 )
 def test_a_restriction_that_cannot_be_applied_leaves_the_server_out(keys, cause):
-    assert cause in read(**keys).problems["s"]
+    assert cause in str(read(**keys).problems["s"])

@@ -141,7 +141,6 @@ def test_any_config_is_read_or_refused_by_name(tmp_path, entry, own):
         assert f"{path}: toolSearch.{next(iter(own))}" in str(error)
     else:
         assert "good" in config.servers
-        assert (
-            "odd" in (*config.servers, *config.disabled)
-            or f"{path}: mcpServers.odd" in config.problems["odd"]
+        assert "odd" in (*config.servers, *config.disabled) or f"{path}: mcpServers.odd" in str(
+            config.problems["odd"]
         )

@@ -21,7 +21,7 @@ from toolsearch.config.servers import env_file_of, is_disabled, read_server
 from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
 from toolsearch.config.text import parse_jsonc, read_text
 from toolsearch.config.variables import Expander
-from toolsearch.errors import ConfigError
+from toolsearch.errors import ConfigError, ConfigKeyError, KeyProblem
 
 
 def load_config(
@@ -65,7 +65,7 @@ def load_config(
     settings = read_settings(sections)
 
     servers: dict[str, ServerSettings] = {}
-    problems: dict[str, str] = {}
+    problems: dict[str, KeyProblem] = {}
     disabled, env_files = [], []
     for name, (root, where, raw) in entries.items():
         try:
@@ -81,8 +81,8 @@ def load_config(
             if starts_itself(server, paths):
                 raise entry.error("", "is toolsearch itself, so it is left out. Remove the entry")
             servers[name] = server
-        except ConfigError as problem:
-            problems[name] = str(problem)
+        except ConfigKeyError as error:
+            problems[name] = error.problem
 
     # Under a client that passes on everything, an entry that is off takes nothing from the rest.
     counted = entries if client in FILTERING_CLIENTS else [*servers, *problems]

@@ -4,32 +4,26 @@ import re
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
 from toolsearch.config.settings import EVERYTHING, Globs
 from toolsearch.config.variables import Expander
-from toolsearch.errors import ConfigError
+from toolsearch.errors import ConfigError, ConfigKeyError, KeyProblem
 from toolsearch.spelling import nearest
 
-_WORDS = {
-    " | null": "",
-    "`int`, got `float`": "a whole number",
-    "Expected": "must be",
-    ", got `float`": ", not a fraction",
-    ", got": ", not",
-    ">=": "of at least",
-    "<=": "of at most",
-    "`str`": "a string",
-    "`int`": "a number",
-    "`float`": "a number",
-    "`bool`": "true or false",
-    "`array`": "a list",
-    "`object`": "an object",
-    " - at `$": " at `",
+_TYPE_WORDS: dict[Any, str] = {
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    str: "a string",
+    list: "a list",
+    tuple: "a list",
+    dict: "an object",
+    NoneType: "null",
 }
-"""Puts msgspec's messages into the words of a user who writes JSON."""
 
 
 class Section:
@@ -40,9 +34,9 @@ class Section:
         self.data: dict[str, Any] = self._convert("", data, dict)
         self._known: set[str] = set()
 
-    def error(self, key: str, cause: str) -> ConfigError:
-        where = self._where(key) or "the file"
-        return ConfigError(f"{self.file}: {where}: {cause}{'' if cause.endswith('?') else '.'}")
+    def error(self, key: str, cause: str) -> ConfigKeyError:
+        cause += "" if cause.endswith(("?", ".")) else "."
+        return ConfigKeyError(KeyProblem(self.file, self._where(key) or "the file", cause))
 
     def raw(self, key: str) -> Any:
         self._known.add(key)
@@ -121,14 +115,8 @@ class Section:
             value = int(value)  # JSON has one kind of number, so 2e5 is a whole one.
         try:
             return msgspec.convert(value, kind)
-        except (msgspec.ValidationError, UnicodeError) as error:
-            cause = str(error)
-        for theirs, ours in _WORDS.items():
-            cause = cause.replace(theirs, ours)
-        for choices in (kind, *get_args(kind)):
-            if get_origin(choices) is Literal and isinstance(value, str):
-                cause = f'"{value}" is not one of {", ".join(get_args(choices))}'
-        raise self.error(key, cause)
+        except (msgspec.ValidationError, UnicodeError):
+            raise self.error(key, _mismatch(value, kind)) from None
 
     def _scalar(self, key: str, value: Any) -> str:
         """People write `"PORT": 3000` and `"DEBUG": true`, and clients accept it."""
@@ -151,6 +139,29 @@ def _keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
         for name, kind in settings.__annotations__.items()
         if get_args(kind)[-1:] == ("key",)
     }
+
+
+def _mismatch(value: Any, kind: Any) -> str:
+    """Why a value is not of that type, in the words of a user who writes JSON."""
+    bounds = msgspec.Meta()
+    while get_origin(kind) in (Annotated, Union, UnionType):
+        kind, *notes = get_args(kind)
+        bounds = next((note for note in notes if isinstance(note, msgspec.Meta)), bounds)
+    origin = get_origin(kind) or kind
+    if origin is Literal and isinstance(value, str):
+        return f'"{value}" is not one of {", ".join(get_args(kind))}'
+    if origin is tuple and isinstance(value, list | tuple):
+        at = next((at for at, item in enumerate(value) if not isinstance(item, str)), 0)
+        return f"{_mismatch(value[at], str)} at `[{at}]`"
+    wanted = _TYPE_WORDS.get(origin, "a string")
+    given = _TYPE_WORDS.get(type(value), type(value).__name__)
+    if wanted != given:
+        return f"must be {wanted}, not {given}"
+    if kind is int and isinstance(value, float):
+        return "must be a whole number, not a fraction"
+    if bounds.le is not None and value > bounds.le:
+        return f"must be a number of at most {bounds.le}"
+    return f"must be a number of at least {bounds.ge}"
 
 
 def is_remark(key: str) -> bool:

@@ -168,7 +168,7 @@ def _read_env_file(entry: Section) -> dict[str, str]:
     try:
         bindings = list(parse_stream(io.StringIO(read_text(path))))
     except ConfigError as cause:
-        raise entry.error("envFile", str(cause).removesuffix(".")) from None
+        raise entry.error("envFile", str(cause)) from None
     for binding in bindings:
         if binding.error:
             raise entry.error("envFile", f"{path}, line {binding.original.line}: not NAME=value")

@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.record import Record
+from toolsearch.errors import KeyProblem
 
 Globs = tuple[str, ...]
 EVERYTHING: Globs = ("*",)
@@ -236,7 +237,7 @@ class Config(Record, frozen=True):
     servers: Mapping[str, ServerSettings] = field(default_factory=dict)
     """The servers that are switched on and whose entries are sound."""
     settings: Settings = Settings()
-    problems: Mapping[str, str] = field(default_factory=dict)
+    problems: Mapping[str, KeyProblem] = field(default_factory=dict)
     """By server, what is wrong with its entry. Such a server is left out and the rest serve."""
     disabled: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()

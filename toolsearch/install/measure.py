@@ -73,11 +73,11 @@ def measure(
     found = survey(
         config, index, start=start, embed=False, client=client, capabilities=capabilities
     )
-    errors = {
-        server.name: server.error.removeprefix(f"{overlay}: {SERVERS}.{server.name}").lstrip(".: ")
-        for server in found.servers
-        if server.error
-    }
+    errors = {server.name: server.error for server in found.servers if server.error}
+    for name, (file, key, cause) in config.problems.items():
+        if file == overlay:  # The user has never seen that file, so only the entry's key is named.
+            inner = key.removeprefix(f"{SERVERS}.{name}").lstrip(".")
+            errors[name] = f"{inner}: {cause}" if inner else cause
     return Measurement(found.view, errors, overlay)
 
 

@@ -37,7 +37,7 @@ class ConfigWatch:
                     raise ConfigError(f"{file}: the file is empty.")
             new = reload_config(old)
             self._extra = new.env_files  # Creating a missing one mends the edit.
-            if fresh := [text for name, text in new.problems.items() if name not in old.problems]:
+            if fresh := [str(p) for name, p in new.problems.items() if name not in old.problems]:
                 raise ConfigError(" ".join(fresh))
         except ConfigError as error:
             _log.warning("The edited config was not applied. %s", error)

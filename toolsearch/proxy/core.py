@@ -206,10 +206,8 @@ class ProxyCore:
     def left_out(self, view: View, named: str | None = None) -> list[str]:
         """Why servers that the view would have are missing: their entries are faulty."""
         return [
-            one_line(
-                f'Server "{name}" is left out of the config: {problem.partition(": ")[2]}', 400
-            )
-            for name, problem in self.config.problems.items()
+            one_line(f'Server "{name}" is left out of the config: {fault.key}: {fault.cause}', 400)
+            for name, fault in self.config.problems.items()
             if matches(view.profile.servers, name)
             and (named is None or named.lower() in (name.lower(), valid_prefix(name).lower()))
         ]

@@ -190,7 +190,7 @@ def server_reports(
                 ),
             )
         )
-    reports += [ServerReport(name, "invalid", error=text) for name, text in config.problems.items()]
+    reports += [ServerReport(name, "invalid", error=str(p)) for name, p in config.problems.items()]
     return reports + [ServerReport(name, "disabled") for name in config.disabled]
 
 
