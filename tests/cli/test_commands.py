@@ -1,11 +1,12 @@
 import json
+import re
 import subprocess
 
 import pytest
 
 from tests.harness.catalogs import tokens_of
 from tests.harness.workshop import PROGRAM, tool
-from toolsearch.cli.commands import COMMANDS
+from toolsearch.cli.commands import HEADINGS
 
 
 @pytest.fixture
@@ -75,10 +76,19 @@ def test_with_no_config_the_message_says_how_to_get_one():
     assert "toolsearch install" in done.stderr
 
 
-@pytest.mark.slow
-def test_help_lists_every_command():
-    listed = subprocess.check_output([*PROGRAM, "--help"], text=True).partition("Commands:")[2]
-    assert [line.split()[0] for line in listed.strip().splitlines()] == list(COMMANDS)
+def test_help_lists_the_commands_under_headings_and_hides_those_that_only_clients_run():
+    text = subprocess.check_output([*PROGRAM, "--help"], text=True)
+    listed = {
+        heading: re.findall(r"(?m)^  (\w+) +[A-Z]", rows)
+        for heading, rows in re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", text)
+        if heading != "Options"
+    }
+    assert listed == {heading: list(names) for heading, names in HEADINGS.items()}
+    assert listed["Set up"][:2] == ["demo", "install"]
+    for hidden in ("wrap", "hook"):
+        assert f"  {hidden} " not in text
+        usage = subprocess.check_output([*PROGRAM, hidden, "--help"], text=True)
+        assert usage.startswith(f"Usage: toolsearch {hidden} ")
 
 
 def test_the_demo_saves_tokens_finds_a_tool_and_runs_it(shop):

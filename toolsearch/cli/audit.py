@@ -28,7 +28,7 @@ _WIDTH_IN_A_PIPE = 200
 @config_option
 @index_option
 @json_option
-def command(yes: bool, files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
+def audit_command(yes: bool, files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     """Show what each of Claude Code's extensions costs, and what is never used."""
     places = Places.here(Path.cwd())
     items = file_items(places)

@@ -10,8 +10,7 @@ from typing import Any
 import click
 
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, say, say_json
-from toolsearch.cli.filters import opened_record
+from toolsearch.cli.common import config_of, opened_record, say, say_json
 from toolsearch.cli.progress import index_with_progress
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
@@ -79,7 +78,7 @@ def _price(flag: str, default: float | None, about: str) -> _Decorator:
 @options.index_option
 @options.profile_option
 @options.json_option
-def command(
+def bench_command(
     turns: int,
     tools_used: int,
     prompt_tokens: int,

@@ -26,7 +26,7 @@ _SOURCE = Path("the arguments")
 @options.index_option
 @options.profile_option
 @options.json_option
-def command(
+def call_command(
     name: str,
     arguments: str,
     yes: bool,

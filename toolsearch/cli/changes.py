@@ -1,4 +1,4 @@
-"""`toolsearch changes`."""
+"""`toolsearch changes` and `approve`."""
 
 import contextlib
 from pathlib import Path
@@ -9,7 +9,8 @@ from msgspec.structs import asdict
 from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
-from toolsearch.proxy.approvals import Change, changes, note_shown
+from toolsearch.errors import ConfigError
+from toolsearch.proxy.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.survey import survey
 from toolsearch.store.opening import open_store
 
@@ -18,7 +19,7 @@ from toolsearch.store.opening import open_store
 @options.config_option
 @options.index_option
 @options.json_option
-def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
+def changes_command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     """List every server, and show the definitions that changed since they were approved."""
     config = config_of(files)
     for server in survey(config, index, embed=False).servers:
@@ -39,11 +40,30 @@ def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
         say_json({"changes": rows})
         return
     for change, is_held in zip(found, held, strict=True):
-        say(heading(change) + (", held" if is_held else ""))
+        say(_heading(change) + (", held" if is_held else ""))
         if change.after is not None:
             say("\n".join(f"  {line}" for line in change.diff))
     say("Run `toolsearch approve SERVER` to accept a server's changes." if found else "No changes.")
 
 
-def heading(change: Change) -> str:
+def _heading(change: Change) -> str:
     return f"{one_line(change.server)}: {one_line(change.tool) or 'instructions'} {change.kind}"
+
+
+@click.command()
+@click.argument("server")
+@options.config_option
+@options.index_option
+def approve_command(server: str, files: tuple[Path, ...], index: str | None) -> None:
+    """Accept a server's changed definitions, as last listed. The server is not asked again."""
+    config = config_of(files)
+    if server not in config.servers:
+        known = ", ".join(config.servers) or "none"
+        unknown = f'There is no enabled server "{server}". Servers: {known}.'
+        raise ConfigError(config.problems.get(server, unknown))
+    with contextlib.closing(open_store(index, must_write=True)) as store:
+        found = approve(store, config.servers[server])
+    for change in found:
+        say(f"Approved {_heading(change)}")
+    if not found:
+        say(f'Server "{server}" has no changes to approve.')

@@ -1,8 +1,9 @@
 """What several commands do before and after their work."""
 
+import contextlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import Audience
+from toolsearch.store.opening import open_store
+from toolsearch.store.store import Store
 
 
 def config_of(
@@ -26,6 +29,14 @@ def config_of(
 
 def audience_of(config: Config, profile: str | None, client: str | None = None) -> Audience:
     return Audience(find_profile(config, profile).name, limits_of(client))
+
+
+@contextlib.contextmanager
+def opened_record(index: str | None) -> Iterator[Store]:
+    with contextlib.closing(open_store(index)) as store:
+        if store.database.notice:
+            say(f"toolsearch: {store.database.notice}", err=True)
+        yield store
 
 
 def say(text: str = "", *, err: bool = False) -> None:

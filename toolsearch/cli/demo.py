@@ -25,7 +25,7 @@ _SHOWN_MORE = 2
 @click.argument("words", metavar="[REQUEST]", nargs=-1)
 @options.index_option
 @options.json_option
-def command(words: tuple[str, ...], index: str | None, as_json: bool) -> None:
+def demo_command(words: tuple[str, ...], index: str | None, as_json: bool) -> None:
     """See the whole story on bundled servers, with no set-up."""
     folder = Path(index).expanduser().absolute() if index else default_folder()
     config = write_config(folder)

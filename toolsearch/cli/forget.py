@@ -18,11 +18,11 @@ from toolsearch.store.records import LearnedPair
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--list", "listing", is_flag=True, help="Show the pairs with their IDs; drop none.")
 @yes_option
-@options.config_option
+@options.unused_config_option
 @options.index_option
 @options.json_option
-def command(
-    ids: tuple[str, ...], listing: bool, yes: bool, files: object, index: str | None, as_json: bool
+def forget_command(
+    ids: tuple[str, ...], listing: bool, yes: bool, index: str | None, as_json: bool
 ) -> None:
     """Clear what search has learned and the record of its use, or only the pairs of these IDs."""
     with contextlib.closing(open_store(index, must_write=True)) as store:

@@ -1,59 +1,96 @@
-"""`toolsearch history`."""
+"""`toolsearch history` and `stats`: the record's events one by one, and summed."""
 
 import contextlib
 import json
+import os
+import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-from toolsearch.catalog.text import counted
-from toolsearch.cli import filters, options
-from toolsearch.cli.common import say, say_json
+from toolsearch.catalog.text import counted, one_line
+from toolsearch.cli import options
+from toolsearch.cli.common import config_of, opened_record, say, say_json
+from toolsearch.config.environment import PROCESS
+from toolsearch.errors import ToolsearchError
+from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, OUTCOMES, PROBLEMS, Event, Filter, Query
+from toolsearch.history.stats import Stats, read_stats
 from toolsearch.history.tables import MAX_EVENTS, read_events
 from toolsearch.protocol.messages import Json
+from toolsearch.proxy.survey import survey
 from toolsearch.report.sections import duration
+from toolsearch.report.usage import stats_document, stats_lines
 from toolsearch.store.database import StoreError
 from toolsearch.store.store import Store
 
 _POLL_SECONDS = 0.5
 _HITS_SHOWN = 3
+_MISSES_LISTED = 100
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_NOTHING_RECORDED = (
+    "Nothing is recorded yet. Searches and calls are recorded unless toolSearch.history is off, "
+    "which by default it is when toolSearch.learn is."
+)
+
+
+def _moment(context: click.Context, parameter: click.Parameter, text: str | None) -> float:
+    if text is None:
+        return 0
+    if span := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhdw])", text):
+        return time.time() - float(span[1]) * _UNITS[span[2]]
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise click.BadParameter(
+            f'"{one_line(text)}" is not a time. Give one such as 30m, 2h, 7d or 2026-05-01T09:00.'
+        ) from None
+
+
+_since_option = click.option(
+    "--since", metavar="TIME", callback=_moment, help="Such as 30m, 2h, 7d or 2026-05-01T09:00."
+)
+_server_option = click.option("--server", metavar="NAME", help="Only calls to this server.")
+_tool_option = click.option("--tool", metavar="NAME", help="Only this tool, such as git__git_log.")
+_client_option = click.option("--client", metavar="NAME", help="Only the client of this name.")
+_identity_option = click.option("--identity", metavar="NAME", help="Only this user of the service.")
 
 
 @click.command()
 @options.last_option("--limit", 50)
 @options.follow_option
-@filters.since_option
+@_since_option
 @click.option("--kind", type=click.Choice(["search", "call"]), help="Only searches, or calls.")
-@filters.server_option
-@filters.tool_option
+@_server_option
+@_tool_option
 @click.option(
     "--outcome", "outcomes", type=click.Choice(OUTCOMES), multiple=True, help="It can be repeated."
 )
 @click.option("--errors", is_flag=True, help="Only errors, refusals and failures.")
 @click.option("--missed", is_flag=True, help="Only searches that missed.")
 @click.option("--script", metavar="ID", help="Only this script and its calls.")
-@filters.client_option
-@filters.identity_option
-@options.config_option
+@_client_option
+@_identity_option
+@options.unused_config_option
 @options.index_option
 @options.json_option
-def command(
+def history_command(
     limit: int,
     follow: bool,
     outcomes: tuple[str, ...],
     errors: bool,
-    files: object,
     index: str | None,
     as_json: bool,
     **chosen: Any,
 ) -> None:
     """Show searches and calls, one by one."""
     wanted = Filter(outcomes=outcomes + (PROBLEMS if errors else ()), **chosen)
-    with filters.opened_record(index) as store:
+    with opened_record(index) as store:
         events = read_events(store, wanted, limit=min(limit or MAX_EVENTS, MAX_EVENTS))
         if follow:
             with contextlib.suppress(KeyboardInterrupt):
@@ -64,7 +101,7 @@ def command(
         elif events:
             say("\n".join(map(_as_text, events)))
         else:
-            say(filters.NOTHING_RECORDED if wanted == EVERY_EVENT else "No event matches.")
+            say(_NOTHING_RECORDED if wanted == EVERY_EVENT else "No event matches.")
 
 
 def _following(store: Store, wanted: Filter, events: list[Event]) -> Iterator[Event]:
@@ -127,3 +164,69 @@ def _query_line(query: Query) -> str:
     notes = [query.miss and f"missed: {query.miss}", query.led_to and f"led to {query.led_to}"]
     note = "; ".join(filter(None, notes))
     return f'"{query.text}" -> {", ".join(shown) or "nothing"}{note and f" ({note})"}'
+
+
+@click.command()
+@_since_option
+@_server_option
+@_tool_option
+@_client_option
+@_identity_option
+@click.option(
+    "--export-misses",
+    "export",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Write the queries that missed to a new file, for `bench --queries`.",
+)
+@options.config_option
+@options.index_option
+@options.profile_option
+@options.json_option
+def stats_command(
+    export: Path | None,
+    files: tuple[Path, ...],
+    index: str | None,
+    profile: str | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Sum up the record: use, errors, misses, tokens saved, and advice."""
+    wanted = Filter(**chosen)
+    config = config_of(files) if files or PROCESS.default_config.exists() else None
+    with opened_record(index) as store:
+        stats = read_stats(store, wanted, misses=MAX_EVENTS if export else _MISSES_LISTED)
+    advice = []
+    # Narrowed to one server or tool, the record would make all others look unused.
+    if config is not None and wanted.server is None and wanted.tool is None:
+        view = survey(config, index, start="none", embed=False, profile=profile).view
+        advice = advise(stats, view)
+    if as_json:
+        say_json(stats_document(stats, advice))
+    elif stats.days:
+        say("\n".join(stats_lines(stats, advice)))
+    else:
+        say(_NOTHING_RECORDED if wanted == EVERY_EVENT else "No event matches.")
+    if export is not None:
+        _export(stats, export)
+
+
+def _export(stats: Stats, path: Path) -> None:
+    relevant: dict[str, list[str]] = {}
+    for miss in stats.misses:
+        tools = relevant.setdefault(miss.query, [])
+        if miss.led_to and miss.led_to not in tools:
+            tools.append(miss.led_to)
+    rows = [{"query": query, "relevant": tools} for query, tools in relevant.items() if query]
+    if not rows:
+        say(f"No query missed, so {path} was not written.", err=True)
+        return
+    try:
+        # Never over an earlier file, which may hold a user's labels.
+        with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+            file.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
+    except OSError as error:
+        raise ToolsearchError(f"{path}: cannot be written: {error.strerror}.") from None
+    open_rows = sum(not row["relevant"] for row in rows)
+    hint = f' {open_rows:,} led to no call: fill in their "relevant".' if open_rows else ""
+    say(f"Wrote {counted(len(rows), 'line')} to {path}.{hint}", err=True)

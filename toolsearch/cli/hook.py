@@ -27,7 +27,7 @@ _LOAD_AFTER_SECONDS = 1
 @click.command()
 @options.config_option
 @options.index_option
-def command(files: tuple[Path, ...], index: str | None) -> None:
+def hook_command(files: tuple[Path, ...], index: str | None) -> None:
     """Rank for Claude Code's own tool search. `install --keep-names` registers this."""
     log_to_stderr()
     places = Places.here(Path.cwd())

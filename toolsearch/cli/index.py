@@ -16,7 +16,7 @@ from toolsearch.cli.reports import as_document, remarks
 @options.config_option
 @options.index_option
 @options.json_option
-def command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
+def index_command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     """List every server, embed what changed, and save it."""
     config = config_of(files)
     found = index_with_progress(config, index)

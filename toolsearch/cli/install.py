@@ -48,7 +48,7 @@ from toolsearch.install.scopes import direct_names, readable_servers
 @config_option
 @index_option
 @json_option
-def command(
+def install_command(
     name: str | None,
     scope: str | None,
     yes: bool,

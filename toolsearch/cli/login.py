@@ -1,4 +1,4 @@
-"""`toolsearch login`."""
+"""`toolsearch login` and `logout`."""
 
 from functools import partial
 from pathlib import Path
@@ -7,8 +7,8 @@ import anyio
 import click
 from mcp.client.oauth import OAuthError
 
-from toolsearch.catalog.text import printable
-from toolsearch.cli.options import config_option, index_option
+from toolsearch.cli import options
+from toolsearch.cli.common import say
 from toolsearch.config.load import load_config
 from toolsearch.downstream.oauth.account import account_named
 from toolsearch.downstream.oauth.failures import describe
@@ -19,20 +19,42 @@ from toolsearch.errors import ToolsearchError
 @click.command()
 @click.argument("server")
 @click.option("--no-browser", is_flag=True, help="Only print the address to open.")
-@config_option
-@index_option
-def command(server: str, no_browser: bool, files: tuple[Path, ...], index: str | None) -> None:
+@options.config_option
+@options.unused_index_option
+def login_command(server: str, no_browser: bool, files: tuple[Path, ...]) -> None:
     """Log in to a remote server with OAuth."""
-    del index  # Accepted like everywhere else, but tokens are never kept there.
     account = account_named(load_config(files), server)
     try:
-        scopes = anyio.run(partial(log_in, account, browser=not no_browser, say=_say))
+        scopes = anyio.run(
+            partial(log_in, account, browser=not no_browser, say=partial(say, err=True))
+        )
     except OAuthError as error:
         cause = describe(error, account.server)
         raise ToolsearchError(f'The login to server "{server}" did not finish: {cause}') from None
     granted = f" Scopes: {' '.join(scopes)}." if scopes else ""
-    click.echo(printable(f"Logged in to {server}.{granted}"))
+    say(f"Logged in to {server}.{granted}")
 
 
-def _say(text: str) -> None:
-    click.echo(printable(text), err=True)
+@click.command()
+@click.argument("server")
+@options.config_option
+@options.unused_index_option
+def logout_command(server: str, files: tuple[Path, ...]) -> None:
+    """Revoke and delete a remote server's OAuth tokens."""
+    account = account_named(load_config(files), server)
+    held, revoked = anyio.run(account.log_out)
+    if not held:
+        outcome = f"There was no usable login to {server}; nothing is stored for it now."
+    elif revoked:
+        outcome = f"Logged out of {server}. Its tokens are revoked and deleted."
+    else:
+        outcome = (
+            f"Logged out of {server}. Its tokens are deleted here, but the server did not confirm "
+            "revoking them; you can withdraw toolsearch's access in your account there."
+        )
+    if folder := anyio.run(account.leave_earlier_login):
+        outcome += (
+            f"\nA login that toolsearch 0.1.0 stored for this name and URL stays in {folder}, "
+            "since it may be another config's. If it is not, delete that folder."
+        )
+    say(outcome)

@@ -24,10 +24,10 @@ _POLL_SECONDS = 0.3
 @options.last_option("--lines", 100)
 @options.follow_option
 @options.config_option
-@options.index_option
+@options.unused_index_option
 @options.json_option
-def command(
-    server: str, lines: int, follow: bool, files: tuple[Path, ...], index: object, as_json: bool
+def logs_command(
+    server: str, lines: int, follow: bool, files: tuple[Path, ...], as_json: bool
 ) -> None:
     """Show what a server printed, and its starts and stops, with secrets masked."""
     path = log_path(server)

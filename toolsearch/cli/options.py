@@ -20,6 +20,12 @@ index_option = click.option(
     metavar="DIR",
     help="The index directory, or a postgresql:// URL.",
 )
+# Every command takes these two, so that a script can pass the same options to all of them.
+_UNUSED = "Accepted as by every command, and not used."
+unused_config_option = click.option(
+    "--config", multiple=True, expose_value=False, metavar="FILE", help=_UNUSED
+)
+unused_index_option = click.option("--index", expose_value=False, metavar="DIR", help=_UNUSED)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 mode_option = click.option("--mode", metavar="M", help="auto, auto:N, true (defer) or false.")
 profile_option = click.option("--profile", metavar="P", help="A profile of toolSearch.profiles.")

@@ -26,7 +26,7 @@ from toolsearch.protocol import messages
 @options.index_option
 @options.profile_option
 @options.json_option
-def command(
+def run_command(
     script: BinaryIO,
     yes: bool,
     files: tuple[Path, ...],

@@ -25,7 +25,7 @@ from toolsearch.protocol.messages import Json
 @options.index_option
 @options.profile_option
 @options.json_option
-def command(
+def search_command(
     words: tuple[str, ...],
     limit: int | None,
     server: str | None,

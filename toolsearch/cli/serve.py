@@ -28,7 +28,7 @@ from toolsearch.serve.stdio import serve_stdio
 )
 @options.profile_option
 @options.client_option
-def command(
+def serve_command(
     files: tuple[Path, ...],
     index: str | None,
     mode: str | None,

@@ -29,7 +29,7 @@ _QUICK_TO_EMBED = 50
 @options.profile_option
 @options.client_option
 @options.json_option
-def command(
+def status_command(
     server: str | None,
     saved: bool,
     files: tuple[Path, ...],

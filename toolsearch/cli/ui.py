@@ -17,7 +17,7 @@ from toolsearch.ui.run import serve_page
 @options.config_option
 @options.index_option
 @options.mode_option
-def command(port: int, files: tuple[Path, ...], index: str | None, mode: str | None) -> None:
+def ui_command(port: int, files: tuple[Path, ...], index: str | None, mode: str | None) -> None:
     """Show servers, tools, searches and use on a local web page."""
     config = config_of(files, mode)
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from toolsearch.cli import prompts
-from toolsearch.cli.options import config_option, index_option, json_option
+from toolsearch.cli import options, prompts
 from toolsearch.cli.prompts import conclude, tell
 from toolsearch.install import keep_names, uninstall
 from toolsearch.install.client_files import Places
@@ -20,21 +19,18 @@ from toolsearch.install.proxy_config import edit_lock
 @prompts.yes_option
 @prompts.dry_run_option
 @prompts.tracked_option
-@config_option
-@index_option
-@json_option
-def command(
+@options.unused_config_option
+@options.unused_index_option
+@options.json_option
+def uninstall_command(
     name: str,
     scope: str | None,
     yes: bool,
     dry_run: bool,
     tracked: bool,
-    files: tuple[Path, ...],
-    index: str | None,
     as_json: bool,
 ) -> None:
     """Give a client back its servers, and take the proxy out."""
-    del files, index  # The journal knows where the servers went.
     client, places = CLIENTS[name], Places.here(Path.cwd())
     # One scope may have wrappers, and another the single proxy.
     stagers = [keep_names.stage_undo]

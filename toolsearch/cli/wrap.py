@@ -35,7 +35,7 @@ _STATE = "TOOLSEARCH_STATE"
 @click.option("--state", type=click.Path(path_type=Path), metavar="DIR", help="For its log.")
 @options.index_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
-def command(
+def wrap_command(
     name: str,
     variables: tuple[str, ...],
     cwd: bool,

@@ -1,4 +1,4 @@
-"""`toolsearch pin`, and what `unpin` shares with it."""
+"""`toolsearch pin`, `unpin`, `enable` and `disable`."""
 
 from pathlib import Path
 
@@ -7,27 +7,28 @@ import click
 from toolsearch.catalog.lookup import NameTable
 from toolsearch.catalog.names import SEPARATOR, prefixes
 from toolsearch.catalog.tool import Tool
+from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
-from toolsearch.cli.options import config_option, index_option
 from toolsearch.config.settings import Config
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.add_remove import hint_if_elsewhere
-from toolsearch.install.switches import set_pinned, set_server_pinned
+from toolsearch.install.proxy_config import config_files
+from toolsearch.install.switches import set_enabled, set_pinned, set_server_pinned
 from toolsearch.proxy.survey import survey
 
 
 @click.command()
 @click.argument("name")
-@config_option
-@index_option
-def command(name: str, files: tuple[Path, ...], index: str | None) -> None:
+@options.config_option
+@options.index_option
+def pin_command(name: str, files: tuple[Path, ...], index: str | None) -> None:
     """Always load a server's tools, or one tool."""
-    switch(name, files, index, on=True)
+    _pin(name, files, index, on=True)
 
 
-def switch(name: str, files: tuple[Path, ...], index: str | None, *, on: bool) -> None:
+def _pin(name: str, files: tuple[Path, ...], index: str | None, *, on: bool) -> None:
     config = config_of(files)
     if name in (*config.servers, *config.problems, *config.disabled):
         said = set_server_pinned(config.files, name, on)
@@ -67,3 +68,32 @@ def _find(name: str, config: Config, index: str | None) -> tuple[View, Tool]:
     raise ToolsearchError(
         "\n".join([f'There is no server or tool "{name}". {hint}'.strip(), *errors])
     )
+
+
+@click.command()
+@click.argument("name")
+@options.config_option
+@options.index_option
+def unpin_command(name: str, files: tuple[Path, ...], index: str | None) -> None:
+    """Let a server's tools, or one tool, be deferred again."""
+    _pin(name, files, index, on=False)
+
+
+@click.command()
+@click.argument("server")
+@options.config_option
+@options.unused_index_option
+def enable_command(server: str, files: tuple[Path, ...]) -> None:
+    """Switch a server on again."""
+    say("\n".join(set_enabled(config_files(files), server, True)))
+    if problem := config_of(files).problems.get(server):
+        say(f"Running proxies take no edit until its entry is sound. {problem}")
+
+
+@click.command()
+@click.argument("server")
+@options.config_option
+@options.unused_index_option
+def disable_command(server: str, files: tuple[Path, ...]) -> None:
+    """Switch a server off, and keep its entry."""
+    say("\n".join(set_enabled(config_files(files), server, False)))

@@ -1,4 +1,4 @@
-"""`toolsearch add`."""
+"""`toolsearch add` and `remove`."""
 
 import os
 import re
@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 
 from toolsearch.catalog.text import counted
+from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
-from toolsearch.cli.options import config_option, index_option
 from toolsearch.cli.prompts import tracked_option
 from toolsearch.cli.reports import remarks
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.add_remove import add_server
+from toolsearch.install.add_remove import add_server, remove_server
 from toolsearch.install.edit.document import Table
 from toolsearch.install.proxy_config import config_files, normalized
 from toolsearch.proxy.survey import survey
@@ -40,9 +40,9 @@ class _Add(click.Command):
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="For a URL. Repeatable.")
 @click.option("--no-check", is_flag=True, help="Do not start the server to see that it works.")
 @tracked_option
-@config_option
-@index_option
-def command(
+@options.config_option
+@options.index_option
+def add_command(
     name: str,
     words: tuple[str, ...],
     env: tuple[str, ...],
@@ -115,3 +115,13 @@ def _split(pairs: tuple[str, ...], mark: str, option: str) -> dict[str, str]:
     if not all(name.strip() and found for name, found, _ in parts):
         raise ConfigError(f"{option}: write each as NAME{mark}VALUE.")
     return {name.strip(): value.strip() if mark == ":" else value for name, _, value in parts}
+
+
+@click.command()
+@click.argument("name")
+@options.config_option
+@options.unused_index_option
+def remove_command(name: str, files: tuple[Path, ...]) -> None:
+    """Remove a server from the config."""
+    for line in remove_server(config_files(files), name):
+        say(line)
