@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import shutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -37,19 +38,6 @@ _MAX_FALSE_STARTS = 100
 _PLAIN_WORD = re.compile(r"[\w@#$*+./:?\\-]+", re.ASCII)
 
 
-class _Output(asyncio.Protocol):
-    """Reads a child's stdout as it comes. asyncio's own protocol waits for the loop's next turn."""
-
-    def __init__(self, lines: LineSplitter, replaced: asyncio.BaseProtocol) -> None:
-        self._lines, self._replaced = lines, replaced
-
-    def data_received(self, data: bytes) -> None:
-        self._lines.feed(data)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._replaced.connection_lost(exc)
-
-
 class StdioTransport(asyncio.SubprocessProtocol):
     """The transport to a child process: a message on each line of its stdin and stdout."""
 
@@ -73,8 +61,6 @@ class StdioTransport(asyncio.SubprocessProtocol):
         cwd = environment.folder / environment.expand_home(server.cwd or "")
         command = environment.expand_home(server.command)
         if os.name == "nt":  # Where `npx` is `npx.cmd`.
-            import shutil  # Not at the top: it would add 0.3 MB to every wrapper.
-
             command = shutil.which(command, path=env.get("PATH")) or command
         if not os.path.isdir(cwd):
             raise Undelivered(f"its cwd, {cwd}, is not a folder", sent=False)
@@ -120,9 +106,6 @@ class StdioTransport(asyncio.SubprocessProtocol):
         self._process = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self._stdin.set_write_buffer_limits(0)
-        stdout = self._process.get_pipe_transport(1)
-        assert stdout is not None
-        stdout.set_protocol(_Output(self._lines, stdout.get_protocol()))
         self._tree = ProcessTree(self._process.get_pid())
 
     def pause_writing(self) -> None:
