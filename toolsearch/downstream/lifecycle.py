@@ -1,12 +1,6 @@
-"""The states of a server's life, the legal moves between them, and the pause after a failure."""
+"""The states of a server's life, and the legal moves between them."""
 
-import random
-import time
 from enum import Enum, auto
-
-_FREE_FAILURES = 2
-"""One crash is an accident, and the next call should simply work."""
-_LONGEST_PAUSE_SECONDS = 30
 
 
 class State(Enum):
@@ -41,23 +35,3 @@ TRANSITIONS = {
     (State.FAILED, Event.START): State.STARTING,
     **{(state, Event.CLOSE): State.CLOSED for state in State},
 }
-
-
-class Backoff:
-    """The pause before the next try, which doubles with each failure in a row."""
-
-    _failures, _until = 0, 0.0
-
-    @property
-    def remaining(self) -> float:
-        return max(self._until - time.monotonic(), 0)
-
-    def failed(self) -> None:
-        self._failures += 1
-        if (doublings := self._failures - _FREE_FAILURES - 1) >= 0:
-            # Jitter keeps the proxies of several windows from retrying in step.
-            pause = min(2 ** min(doublings, 10), _LONGEST_PAUSE_SECONDS)
-            self._until = time.monotonic() + pause * random.uniform(0.5, 1)
-
-    def reset(self) -> None:
-        self._failures, self._until = 0, 0.0

@@ -10,11 +10,11 @@ from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.handshake import open_session
 from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure, Transport
 from toolsearch.downstream.inventory import read_listing
-from toolsearch.downstream.lifecycle import TRANSITIONS, Backoff, Event, State
+from toolsearch.downstream.lifecycle import TRANSITIONS, Event, State
 from toolsearch.downstream.logs import ServerLog
 from toolsearch.downstream.session import Hooks, ServerSession
 from toolsearch.downstream.tasks import Tasks
-from toolsearch.downstream.timing import STEADY_SECONDS, Deadline, Retries
+from toolsearch.downstream.timing import STEADY_SECONDS, Backoff, Deadline
 from toolsearch.downstream.watching import Watch
 from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
@@ -44,7 +44,8 @@ class Supervisor:
         self.last_used = time.monotonic()
         self.serves_identities = False
         self.watchers: dict[str, list[Callable[[Json], None]]] = {}
-        self.backoff = Backoff()
+        self.backoff = Backoff(first=1, longest=30, free=2)
+        """One crash is an accident, and the next call should simply work."""
         self.tasks = Tasks()
         self._closing = Tasks()
         self._open: set[ServerSession] = set()
@@ -244,7 +245,7 @@ class Supervisor:
 
     async def _renew(self, modern: bool) -> None:
         """Opens a lost remote session again, since only a session hears of new tools."""
-        retries = Retries()
+        retries = Backoff()
         while self.state in (State.FAILED, State.STARTING):
             await retries.pause()
             if self.state is State.FAILED and not self.pause():

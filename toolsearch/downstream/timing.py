@@ -13,7 +13,6 @@ _MAX_LATE_STEPS = 10
 """So that a deadline passes even on a machine where every timer is late."""
 STEADY_SECONDS = 10
 """A stream or a session that lasted this long had recovered, so its end is a new failure."""
-_LONGEST_RETRY_SECONDS = 15
 MAX_STARTS_AT_ONCE = 32
 _MAX_STARTS_WITH_HUNG = 80
 _HUNG_PER_SECOND = 4
@@ -66,17 +65,36 @@ class Deadline:
         self._wait(left if 0 < self._late_steps <= _MAX_LATE_STEPS else left - _STEP_SECONDS)
 
 
-class Retries:
-    """Spaces out the attempts to reopen a stream or a session, which never stop."""
+class Backoff:
+    """The pause before the next try, which doubles with each failure in a row.
 
-    def __init__(self) -> None:
-        self._seconds, self._tried_at = 0.0, time.monotonic()
+    The defaults are for reopening a stream or a session. The first `free` failures cost no pause.
+    """
+
+    def __init__(self, first: float = 0.5, longest: float = 15, free: int = 0) -> None:
+        self._first, self._longest, self._free = first, longest, free
+        self.reset()
+
+    @property
+    def remaining(self) -> float:
+        return max(self._until - time.monotonic(), 0)
+
+    def failed(self) -> None:
+        if (doublings := self._failures - self._free) >= 0:
+            # Jitter keeps the proxies of several windows from retrying in step.
+            pause = min(self._first * 2 ** min(doublings, 20), self._longest)
+            self._until = time.monotonic() + pause * random.uniform(0.5, 1)
+        self._failures += 1
+
+    def reset(self) -> None:
+        self._failures, self._until = 0, 0.0
 
     async def pause(self, at_least: float = 0) -> None:
-        steady = time.monotonic() - self._tried_at > STEADY_SECONDS
-        self._seconds = min(max(0 if steady else self._seconds * 2, 0.5), _LONGEST_RETRY_SECONDS)
-        await asyncio.sleep(max(self._seconds * random.uniform(0.5, 1), at_least))
-        self._tried_at = time.monotonic()
+        """Counts a failure, and waits. A try that lasted a while starts the count afresh."""
+        if time.monotonic() - self._until > STEADY_SECONDS:
+            self.reset()
+        self.failed()
+        await asyncio.sleep(max(self.remaining, at_least))
 
 
 class StartQueue:

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Collection
 
 from toolsearch.downstream.session import ServerSession
-from toolsearch.downstream.timing import Deadline, Retries
+from toolsearch.downstream.timing import Backoff, Deadline
 from toolsearch.protocol.eras import LISTS
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
 
@@ -90,7 +90,7 @@ class Watch:
                 old.cancel()
 
     async def _hold(self, wanted: Json) -> None:
-        retries = Retries()
+        retries = Backoff()
         while self._session.alive:
             try:
                 await self._session.request("subscriptions/listen", {"notifications": wanted})

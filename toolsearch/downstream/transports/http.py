@@ -17,7 +17,7 @@ from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
 from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER, TransportUser
 from toolsearch.downstream.tasks import Tasks
-from toolsearch.downstream.timing import Deadline, Retries
+from toolsearch.downstream.timing import Backoff, Deadline
 from toolsearch.downstream.transports.event_stream import Position, read_events
 from toolsearch.downstream.transports.http_faults import (
     StatusError,
@@ -364,7 +364,7 @@ class HttpTransport:
 
     async def _listen(self) -> None:
         """Keeps open the stream on which a legacy server speaks between calls."""
-        position, retries = Position(), Retries()
+        position, retries = Position(), Backoff()
         ever_opened, missed, refusals = False, False, 0
         while not self.stale and refusals < _STREAM_TRIES:
             try:
