@@ -22,7 +22,7 @@ from tests.harness.waiting import until
 from tests.harness.workshop import program_after, tool
 from toolsearch.config.environment import Environment
 from toolsearch.config.http_proxies import proxy_for
-from toolsearch.downstream.transports.network import Network
+from toolsearch.downstream.network import Network
 
 RESOURCE = {"uri": "a://b", "name": "b"}
 

@@ -10,9 +10,9 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.downstream.network import QuietClient
 from toolsearch.downstream.oauth.migration import EarlierLogin
 from toolsearch.downstream.oauth.vault import Vault, folder_of
-from toolsearch.downstream.transports.network import QuietClient
 from toolsearch.errors import ConfigError
 
 _CLIENT_NAME = "toolsearch"

@@ -16,6 +16,7 @@ from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, stream_within_origin
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
 from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER, TransportUser
+from toolsearch.downstream.network import QuietClient
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Backoff, Deadline
 from toolsearch.downstream.transports.event_stream import Position, read_events
@@ -25,7 +26,6 @@ from toolsearch.downstream.transports.http_faults import (
     read_body,
     read_status_error,
 )
-from toolsearch.downstream.transports.network import QuietClient
 from toolsearch.protocol.eras import MODERN
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
