@@ -1,4 +1,4 @@
-# Two replicas, PostgreSQL and nginx. docs/deploy.md says how to start them.
+# Two replicas, PostgreSQL and nginx. docs/teams.md says how to start them.
 name: toolsearch
 
 x-replica: &replica

@@ -1,4 +1,4 @@
-"""The official suite, through the proxy, in every pairing of eras. See docs/conformance.md."""
+"""The official suite, through the proxy, in every pairing of eras."""
 
 import sys
 from contextlib import ExitStack, contextmanager

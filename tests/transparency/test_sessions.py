@@ -50,5 +50,5 @@ def test_a_session_is_the_same_by_every_route(forks, tmp_path, seeds):
 
 
 def test_the_manual_states_every_difference():
-    page = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/protocol.md").read_text(encoding="utf-8")
     assert [text for text in DIFFERENCES.values() if text not in " ".join(page.split())] == []

@@ -1,4 +1,4 @@
-"""The frozen settings that everything else reads. `docs/configuration.md` describes each key."""
+"""The frozen settings that everything else reads. `docs/reference/configuration.md` lists them."""
 
 import dataclasses
 import time
@@ -172,7 +172,7 @@ class OidcSettings(Record, frozen=True):
 
 
 class ServiceSettings(Record, frozen=True):
-    """What only `serve --http` uses. `docs/deploy.md` describes each key."""
+    """What only `serve --http` uses."""
 
     needs_token: bool = False
     """Authentication was asked for, even if nobody can pass it."""
@@ -187,7 +187,7 @@ class ServiceSettings(Record, frozen=True):
 
 
 class ScriptLimits(Record, frozen=True):
-    """What one script may use. `docs/scripts.md` describes each key."""
+    """What one script may use."""
 
     timeout_seconds: Key[Seconds] = 120
     cpu_seconds: Key[Seconds] = 10

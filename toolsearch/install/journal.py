@@ -1,4 +1,4 @@
-"""What `install` did to one client, so that it can be undone. `docs/clients.md` has the format."""
+"""What `install` did to one client, for undoing it. `docs/reference/clients.md` has the format."""
 
 import json
 import os

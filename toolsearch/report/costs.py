@@ -1,4 +1,4 @@
-"""What a conversation costs under a strategy, request by request. `docs/bench-command.md` explains.
+"""What a conversation costs under a strategy, request by request. See `docs/reference/bench.md`.
 
 A model is sent the whole conversation again with every request. So a search costs more than its
 answer: it adds a request, and its answer is in every request that follows.

@@ -1,4 +1,4 @@
-"""A report as JSON. `docs/bench-command.md` lists the keys."""
+"""A report as JSON. `docs/reference/bench.md` lists the keys."""
 
 from toolsearch.protocol.messages import Json
 from toolsearch.report import costs

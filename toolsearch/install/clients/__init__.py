@@ -1,4 +1,4 @@
-"""The clients that `install` knows. `docs/clients.md` says which facts were run and which read."""
+"""The clients that `install` knows. `docs/reference/clients.md` says what was tested."""
 
 from toolsearch.install.clients.base import Client
 from toolsearch.install.clients.claude_code import ClaudeCode
