@@ -12,6 +12,16 @@ class ConfigError(ToolsearchError):
     """The configuration or the usage is wrong. The command line exits with 2."""
 
 
+class UnknownServerError(ToolsearchError):
+    """No config file has this server. Whoever knows more of it may replace the `hint`."""
+
+    def __init__(self, server: str, statement: str, hint: str, *details: str) -> None:
+        self.server, self.statement, self.hint, self.details = server, statement, hint, details
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.statement} {self.hint}".strip(), *self.details])
+
+
 class KeyProblem(NamedTuple):
     """What is wrong with one key of a config file."""
 

@@ -12,10 +12,11 @@ from click.testing import CliRunner
 
 from tests.install.samples import SAMPLES
 from toolsearch.cli.main import main
-from toolsearch.install import install, proxy_config, uninstall
+from toolsearch.config.edit.document import Document
+from toolsearch.config.edit.entries import edit_lock, entries
+from toolsearch.install import install, uninstall
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.edit.document import Document
 from toolsearch.install.plan import InstallOptions, make_plan
 
 _KEPT = ("PATH", "SYSTEMROOT", "PYTEST_CURRENT_TEST")
@@ -82,7 +83,7 @@ class Home:
         return Document.read(site.path).table(site.keys)
 
     def entries(self):
-        return proxy_config.entries(Document.read(self.config))
+        return entries(Document.read(self.config))
 
     def files(self):
         """All that is the clients'."""
@@ -112,12 +113,12 @@ class Home:
         """As the command does it, but with `tools` in place of starting the servers."""
         listed = {(None, name): names for name, names in (tools or {}).items()}
         plan = make_plan(InstallOptions(CLIENTS[client], self.places, **options), listed)
-        with proxy_config.edit_lock():
+        with edit_lock():
             install.apply(install.stage(plan, ()))
         return plan
 
     def uninstall(self, client, scope=None):
-        with proxy_config.edit_lock():
+        with edit_lock():
             staged = uninstall.stage(CLIENTS[client], self.places, scope)
             if staged:
                 uninstall.apply(staged)

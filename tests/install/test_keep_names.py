@@ -13,7 +13,7 @@ from tests.harness.clients import StdioClient, value_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from tests.install.inventories import leaving_a_mark, replaying
-from toolsearch.install.edit.document import Document
+from toolsearch.config.edit.document import Document
 from toolsearch.install.wrapping import RANKER, is_wrapped, unwrapped
 
 BOTH = pytest.mark.parametrize("client", ["claude-code", "codex"])

@@ -12,7 +12,7 @@ from tests.install.real_clients import Session, claude_code, codex
 from tests.install.scripted_model import conversation, objects, results, text_of
 from tests.install.test_real_clients import put_servers
 from toolsearch.catalog.text import compact, tokens
-from toolsearch.install.edit.document import Document
+from toolsearch.config.edit.document import Document
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from toolsearch.config.edit.document import Document
 from toolsearch.config.load import load_config
-from toolsearch.install.edit.document import Document
 from toolsearch.install.journal import Journal
 
 DB = {"command": "db-server"}

@@ -14,8 +14,8 @@ from tests.install.inventories import replaying, sized_server
 from tests.install.real_clients import GEMINI, OPENCODE, Session, claude_code, codex, installed
 from tests.install.scripted_model import find_tool, objects, results, text_of
 from toolsearch.catalog.text import compact, tokens
+from toolsearch.config.edit.document import Document
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.edit.document import Document
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
 

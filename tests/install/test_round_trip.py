@@ -9,9 +9,9 @@ import signal
 import pytest
 
 from tests.install.samples import FORCE
+from toolsearch.config.edit.document import Document
 from toolsearch.config.load import load_config
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.edit.document import Document
 from toolsearch.install.journal import Journal
 from toolsearch.install.registration import split_options
 from toolsearch.install.scopes import servers_in

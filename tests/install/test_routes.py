@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.install.inventories import sized_server
+from toolsearch.config.edit.document import Document
 from toolsearch.install.clients.claude_files import managed_dir
-from toolsearch.install.edit.document import Document
 from toolsearch.install.journal import Journal
 from toolsearch.skills.front_matter import read_page
 

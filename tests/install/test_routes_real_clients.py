@@ -9,8 +9,8 @@ import pytest
 from tests.install.real_clients import GEMINI, OPENCODE, Session, claude_code, codex, installed
 from tests.install.scripted_model import results
 from tests.install.test_real_clients import put_servers
+from toolsearch.config.edit.document import Document
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.edit.document import Document
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
 

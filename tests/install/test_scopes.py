@@ -3,9 +3,9 @@
 import pytest
 
 from tests.install.home import reasons
+from toolsearch.config.edit.document import Document
 from toolsearch.config.load import load_config
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.edit.document import Document
 from toolsearch.install.registration import split_options
 from toolsearch.install.scopes import servers_outside
 

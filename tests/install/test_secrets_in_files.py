@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from toolsearch.install.edit.document import Document
+from toolsearch.config.edit.document import Document
 
 KEYED = {"command": "db-server", "env": {"TOKEN": "s3cret"}}
 needs_modes = pytest.mark.skipif(os.name == "nt", reason="needs modes")

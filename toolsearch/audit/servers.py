@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.audit.extensions import SERVER, Item
+from toolsearch.config.edit.document import Document
+from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.settings import Settings
 from toolsearch.deferral.view import View
@@ -18,10 +20,8 @@ from toolsearch.install.clients import CLIENTS, claude_files
 from toolsearch.install.clients.base import PROXY, ToolLoading
 from toolsearch.install.costs import Cost, ToolSet, costs
 from toolsearch.install.dialect import Unmovable, each_string
-from toolsearch.install.edit.document import Document
 from toolsearch.install.guards import Effect, GuardedServer
 from toolsearch.install.measure import Measurement, measure, recorded_usage
-from toolsearch.install.proxy_config import config_files, entries
 from toolsearch.install.registration import index_place, split_options
 from toolsearch.install.rulebook import carry_guards
 from toolsearch.install.scopes import nearest_scope, proxy_arguments, servers_in

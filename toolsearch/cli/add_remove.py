@@ -12,10 +12,11 @@ from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
 from toolsearch.cli.prompts import tracked_option
 from toolsearch.cli.reports import remarks
+from toolsearch.config.edit.document import Table
+from toolsearch.config.edit.entries import add_server, config_files, remove_server
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.add_remove import add_server, remove_server
-from toolsearch.install.edit.document import Table
-from toolsearch.install.proxy_config import config_files, normalized
+from toolsearch.install.hints import notes_on_added
+from toolsearch.install.proxy_config import normalized, possible_secrets
 from toolsearch.proxy.survey import survey
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
@@ -58,8 +59,8 @@ def add_command(
     """
     entry = _entry(words, env, header)
     path = config_files(files)[-1]
-    notes = add_server(path, name, entry, tracked=tracked)
-    say("\n".join([f"Added {name} to {path}.", *notes]))
+    add_server(path, name, entry, keep_out_of_git=bool(possible_secrets(entry)) and not tracked)
+    say("\n".join([f"Added {name} to {path}.", *notes_on_added(path, entry)]))
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):
         hint = "Leave out any quotes around its arguments; a URL starts with https://."

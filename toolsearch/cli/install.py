@@ -13,12 +13,13 @@ from toolsearch.cli.common import say
 from toolsearch.cli.keep_names import install_wrappers
 from toolsearch.cli.options import config_option, index_option, json_option
 from toolsearch.cli.prompts import conclude, tell
+from toolsearch.config.edit.document import Document
+from toolsearch.config.edit.entries import SERVERS, config_files, edit_lock
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install import install, measure, proxy_config, summary
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY
-from toolsearch.install.edit.document import Document
 from toolsearch.install.keep_names import refuse_if_wrapped
 from toolsearch.install.login import log_in
 from toolsearch.install.plan import InstallOptions, Plan, make_plan
@@ -112,7 +113,7 @@ def _install(
     ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
     if applied:
         prompts.require_yes(yes)
-        with proxy_config.edit_lock():
+        with edit_lock():
             # The client may have written its files while the servers started.
             fresh = make_plan(request, trial.tools, trial.failures)
             if _moves(fresh) != _moves(plan):
@@ -160,10 +161,10 @@ def _list_clients(places: Places, as_json: bool) -> None:
 
 
 def _snippet(name: str | None, places: Places, files: tuple[Path, ...], index: str | None) -> str:
-    client, configs = CLIENTS.get(name or ""), proxy_config.config_files(files)
+    client, configs = CLIENTS.get(name or ""), config_files(files)
     entry = launch(client.name if client else None, configs, index_place(index))
     if client is None:
-        return json.dumps({proxy_config.SERVERS: {PROXY: entry}}, indent=2)
+        return json.dumps({SERVERS: {PROXY: entry}}, indent=2)
     served = proxy_config.served(map(Document.read, configs), client.name)
     site = client.user_sites(places)[-1]
     native = registration(client, entry, served, None, deferring=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from toolsearch.cli import prompts
 from toolsearch.cli.prompts import conclude, tell
+from toolsearch.config.edit.entries import edit_lock
 from toolsearch.config.settings import Settings
 from toolsearch.errors import ToolsearchError
 from toolsearch.install import install, keep_names, uninstall
@@ -14,7 +15,7 @@ from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.keep_names import KeepNamesPlan, Wrap
 from toolsearch.install.measure import build_index, measure
 from toolsearch.install.plan import InstallOptions, ServerKey
-from toolsearch.install.proxy_config import edit_lock, temporary_config
+from toolsearch.install.proxy_config import temporary_config
 from toolsearch.install.scopes import ClientServer
 from toolsearch.install.summary import launch_line
 from toolsearch.install.uninstall import StagedUninstall

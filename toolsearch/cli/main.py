@@ -6,7 +6,7 @@ import sys
 
 from toolsearch.cli.commands import program
 from toolsearch.cli.common import say
-from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.errors import ConfigError, ToolsearchError, UnknownServerError
 
 
 def main() -> None:
@@ -23,5 +23,9 @@ def main() -> None:
         # On Windows, click would expand `*`, `~` and variables in a wrapped server's arguments.
         program(prog_name="toolsearch", windows_expand_args=sys.argv[1:2] != ["wrap"])
     except (ToolsearchError, OSError) as error:
+        if isinstance(error, UnknownServerError):
+            from toolsearch.install.hints import hint_if_elsewhere  # No start loads the installer.
+
+            error.hint = hint_if_elsewhere(error.server) or error.hint
         say(f"toolsearch: {error}", err=True)
         sys.exit(2 if isinstance(error, ConfigError) else 1)

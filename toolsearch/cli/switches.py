@@ -9,13 +9,12 @@ from toolsearch.catalog.names import SEPARATOR, prefixes
 from toolsearch.catalog.tool import Tool
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
+from toolsearch.config.edit.entries import config_files
 from toolsearch.config.settings import Config
+from toolsearch.deferral.switches import set_enabled, set_pinned, set_server_pinned
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.deferral.view import View
-from toolsearch.errors import ToolsearchError
-from toolsearch.install.add_remove import hint_if_elsewhere
-from toolsearch.install.proxy_config import config_files
-from toolsearch.install.switches import set_enabled, set_pinned, set_server_pinned
+from toolsearch.errors import ToolsearchError, UnknownServerError
 from toolsearch.proxy.survey import survey
 
 
@@ -62,12 +61,12 @@ def _find(name: str, config: Config, index: str | None) -> tuple[View, Tool]:
             names = ", ".join(tool.public for tool in hits[:10])
             raise ToolsearchError(f'Several servers have a tool "{name}". Use one of: {names}.')
     known = (tool.public if SEPARATOR in name else tool.name for tool in tools)
-    hint = "" if named else hint_if_elsewhere(prefix)
-    hint = hint or suggestion(name, [*config.servers, *config.disabled, *known])
+    hint = suggestion(name, [*config.servers, *config.disabled, *known])
     errors = [server.error for server in found.servers if server.state == "failed" and server.error]
-    raise ToolsearchError(
-        "\n".join([f'There is no server or tool "{name}". {hint}'.strip(), *errors])
-    )
+    statement = f'There is no server or tool "{name}".'
+    if named:
+        raise ToolsearchError("\n".join([f"{statement} {hint}".strip(), *errors]))
+    raise UnknownServerError(prefix, statement, hint, *errors)
 
 
 @click.command()

@@ -7,10 +7,10 @@ import click
 
 from toolsearch.cli import options, prompts
 from toolsearch.cli.prompts import conclude, tell
+from toolsearch.config.edit.entries import edit_lock
 from toolsearch.install import keep_names, uninstall
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.proxy_config import edit_lock
 
 
 @click.command()

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.text import blank_comments, read_text
 from toolsearch.errors import ConfigError
-from toolsearch.install.edit.document import Document, Table
 
 SYSTEM = Path("/")
 """The root under which an administrator's settings are."""

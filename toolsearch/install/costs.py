@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from toolsearch.catalog.tool import ALWAYS_LOAD_KEY
+from toolsearch.config.edit.document import Table
 from toolsearch.config.settings import EVERYTHING, Settings
 from toolsearch.deferral.threshold import defers
 from toolsearch.deferral.view import View
 from toolsearch.install.client_files import value_at
 from toolsearch.install.clients.base import PROXY, Client, ToolLoading
-from toolsearch.install.edit.document import Table
 
 
 @dataclass(frozen=True)

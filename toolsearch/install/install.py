@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL
+from toolsearch.config.edit import disk
+from toolsearch.config.edit.document import Document, Drafts, Table
+from toolsearch.config.edit.entries import SERVERS
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.inheritance import client_withholds
 from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import Site, list_at, pairs_at, value_at
 from toolsearch.install.clients.base import PROXY
-from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Drafts, Table
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.plan import Plan, ScopePlan
-from toolsearch.install.proxy_config import SERVERS, served
+from toolsearch.install.proxy_config import served
 from toolsearch.install.registration import is_temporary, launch, registration, split_options
 from toolsearch.install.routes import RouteRules, close_gaps
 from toolsearch.install.scopes import servers_in

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.edit import disk
+from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.text import decode
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Site
-from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Table
 
 VERSION = 1
 

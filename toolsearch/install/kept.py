@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS, allowed_by_both
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import list_at
 from toolsearch.install.clients.base import Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.edit.document import Document, Table
 
 _LAUNCH = ("command", "args", "env", "envFile", "cwd", "url", "headers")
 _ADDITIVE = (*DENY_KEYS, "confirmTools")

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from toolsearch.config.edit.document import Table
+from toolsearch.config.edit.entries import SERVERS
 from toolsearch.config.environment import Environment
 from toolsearch.config.inheritance import client_withholds
 from toolsearch.config.load import load_config
@@ -20,12 +22,11 @@ from toolsearch.install.client_files import Places, pairs_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
 from toolsearch.install.costs import ToolSet, costs
-from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
 from toolsearch.install.journal import InstalledScope
 from toolsearch.install.login import in_client_terms, login_command
 from toolsearch.install.plan import Move, Plan, ScopePlan, ServerKey
-from toolsearch.install.proxy_config import SERVERS, temporary_config
+from toolsearch.install.proxy_config import temporary_config
 from toolsearch.proxy.survey import survey
 from toolsearch.store.opening import open_store
 from toolsearch.store.records import Usage

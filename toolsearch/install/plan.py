@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from toolsearch.config.edit.disk import is_tracked
+from toolsearch.config.edit.document import Document, Table
+from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.errors import ConfigError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.edit.disk import is_tracked
-from toolsearch.install.edit.document import Document, Table
 from toolsearch.install.guards import Guard
 from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.kept import find_kept
@@ -135,7 +136,7 @@ class _Planner:
         config = Document.read(before.configs[-1])
         # A project's server is meant to take the place of the user's of the same name.
         below = () if scope.project else before.configs[:-1]
-        taken = {name for path in below for name in proxy_config.entries(Document.read(path))}
+        taken = {name for path in below for name in entries(Document.read(path))}
         moves, stays, only_for = [], [], None if scope.project else self.client.name
         for found in self.found[scope]:
             if found.name == PROXY and found.is_proxy:
@@ -155,7 +156,7 @@ class _Planner:
             if kept and kept.replaceable:
                 config = proxy_config.replace_entry(config, kept.name, entry)
             name = proxy_config.choose_name(config, wanted, entry, self.client.name, taken)
-            if name in (present := proxy_config.entries(config)):
+            if name in (present := entries(config)):
                 notes.append("the config has the same server already, so they are one")
             for old in before.servers:
                 if old.name == found.name and old.our_name in present.keys() - {name}:
@@ -173,7 +174,7 @@ class _Planner:
     def _before(self, scope: Scope) -> InstalledScope:
         user, earlier = self.journal.scope(None), self.journal.scope(scope.project)
         named = self.request.configs
-        configs = user.configs if user and not named else proxy_config.config_files(named)
+        configs = user.configs if user and not named else config_files(named)
         if scope.project:
             own = proxy_config.project_config(configs[-1], self.client.name, scope.project)
             configs = (*configs, earlier.configs[-1] if earlier else own)
@@ -243,7 +244,7 @@ class _Planner:
     def _note_side_effects(self, part: ScopePlan) -> None:
         scope, config, moving = part.scope, part.config, {move.name for move in part.moves}
         native_names = {server.our_name: server.name for server in part.before.servers}
-        for name, entry in proxy_config.entries(config).items():
+        for name, entry in entries(config).items():
             if name not in moving and proxy_config.serves(entry, self.client.name):
                 known_as = native_names.get(name, name)
                 self.notes += self.rules.unenforced(scope, known_as, entry, config.path)

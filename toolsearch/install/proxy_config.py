@@ -1,4 +1,4 @@
-"""The proxy's config, as `install` and the other commands edit it."""
+"""The proxy's config, as `install` and `uninstall` edit it."""
 
 import hashlib
 import itertools
@@ -6,23 +6,19 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from toolsearch.catalog.names import valid_prefix
-from toolsearch.config.environment import PROCESS
+from toolsearch.config.edit.document import Document, Table
+from toolsearch.config.edit.entries import SERVERS, entries, keys_of
 from toolsearch.downstream.masking import secrets_in
-from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.client_files import list_at, pairs_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.dialect import each_string
-from toolsearch.install.edit.document import Document, Table
 
-SERVERS = "mcpServers"
 CLIENTS_KEY = "clients"
 KEPT_KEY = "keptFor"
 """The clients whose `uninstall` kept the entry, since they could not take all of it."""
@@ -30,34 +26,12 @@ TRUST_KEY, TRUSTED_BY_KEY = "trustReadOnly", "trustedBy"
 _REFERENCE = re.compile(r"\$\{[^}]*?(?::-([^}]+))?\}|\{(?:env|file):[^}]*\}|\B\$[A-Z_][A-Z\d_]*\b")
 """A variable in any client's syntax, with its default."""
 _LIKE_A_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/\\.-]{6,}")
-_LOCK_SECONDS = 30
-
-
-def config_files(named: Sequence[Path]) -> tuple[Path, ...]:
-    """The absolute paths of the named files, or of the default one. Edits go to the last."""
-    paths = tuple(
-        Path(os.path.abspath(path.expanduser())) for path in named or [PROCESS.default_config]
-    )
-    for path in paths:
-        if path.suffix == ".toml":  # It would be edited as TOML, which the proxy cannot read.
-            raise ConfigError(f"{path}: the proxy's config is JSON. Give --config a .json file.")
-    return paths
 
 
 def project_config(user_config: Path, client: str, project: Path) -> Path:
     """A project's config. It lies outside the project, so that no secret can be committed."""
     digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
     return user_config.parent / "projects" / f"{valid_prefix(project.name)}-{digest}.{client}.json"
-
-
-def entries(config: Document) -> Table:
-    return config.table(("servers",)) | config.table((SERVERS,))
-
-
-def keys_of(config: Document, name: str) -> tuple[str, str]:
-    """A config may be VS Code's file, which says `servers`."""
-    in_other = name in config.table(("servers",)) and name not in config.table((SERVERS,))
-    return ("servers" if in_other else SERVERS, name)
 
 
 def serves(entry: Any, client: str) -> bool:
@@ -129,13 +103,13 @@ def choose_name(
     return next(free for free in names if free not in existing and free not in taken)
 
 
-def add_entry(config: Document, name: str, entry: Table, client: str | None) -> Document:
+def add_entry(config: Document, name: str, entry: Table, client: str) -> Document:
     """Puts a server in, or lets one more client see the one that is there."""
     keys, twin = keys_of(config, name), entries(config).get(name)
     if twin is None:
-        return config.put(keys, entry | ({CLIENTS_KEY: [client]} if client else {}))
+        return config.put(keys, entry | {CLIENTS_KEY: [client]})
     config = _without_client(config, name, KEPT_KEY, client)
-    if client is None or serves(twin, client):
+    if serves(twin, client):
         return config
     return config.put((*keys, CLIENTS_KEY), [*list_at(twin, CLIENTS_KEY), client])
 
@@ -163,7 +137,7 @@ def release(config: Document, name: str, client: str, *, keep: bool) -> Document
     return config.put((*keys, CLIENTS_KEY), others) if others or keep else config.drop(keys)
 
 
-def _without_client(config: Document, name: str, key: str, client: str | None) -> Document:
+def _without_client(config: Document, name: str, key: str, client: str) -> Document:
     clients = list_at(entries(config).get(name), key)
     if client not in clients:
         return config
@@ -177,17 +151,3 @@ def temporary_config(servers: Table) -> Iterator[Path]:
         path = Path(folder, "entries.json")
         path.write_text(json.dumps({SERVERS: servers}, default=str), encoding="utf-8")
         yield path
-
-
-@contextmanager
-def edit_lock() -> Iterator[None]:
-    """Keeps two of our commands from reading a file and then each writing its own version."""
-    folder = PROCESS.state_dir / "installs"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / "lock", timeout=_LOCK_SECONDS, mode=0o600):
-            yield
-    except Timeout:
-        raise ToolsearchError(
-            f"{folder / 'lock'}: another toolsearch command is editing. Let it finish first."
-        ) from None

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch import __version__
+from toolsearch.config.edit.document import Table
 from toolsearch.config.environment import PROCESS
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.client_files import value_at
 from toolsearch.install.clients.base import Client
-from toolsearch.install.edit.document import Table
 from toolsearch.install.scopes import proxy_arguments
 
 _OPTIONS = ("--client", "--config", "--index")

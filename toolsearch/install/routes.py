@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL, CALL_TOOL
+from toolsearch.config.edit import disk
+from toolsearch.config.edit.document import Document, Drafts
+from toolsearch.config.edit.entries import config_files
 from toolsearch.errors import ToolsearchError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places, list_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY, Client
-from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Drafts
 from toolsearch.install.guards import Effect, Guard, GuardedServer, RuleCopy
 from toolsearch.install.journal import CopiedRule, Journal
 from toolsearch.install.scopes import project_scope, readable_servers
@@ -155,7 +156,7 @@ def uncovered_routes(folder: Path) -> dict[str, list[str]]:
             journal = Journal.load(name)
             if journal.scopes or any(s.is_proxy for s in readable_servers(client, places)[0]):
                 paths = [path for scope in journal.scopes for path in scope.configs]
-                configs = map(Document.read, proxy_config.config_files(paths))
+                configs = map(Document.read, config_files(paths))
                 gaps = RouteRules(client, places, journal).gaps(configs)
                 found[name] = list(dict.fromkeys(map(str, gaps)))
     return {name: gaps for name, gaps in found.items() if gaps}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS
 from toolsearch.catalog.text import compact
+from toolsearch.config.edit.document import Table
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, list_at
 from toolsearch.install.clients.base import PROXY, Client
-from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import Effect, Guard, GuardedServer
 from toolsearch.install.proxy_config import normalized
 from toolsearch.install.scopes import Scope, project_scope, servers_in

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.edit.document import Document
 from toolsearch.config.loops import serve_arguments
 from toolsearch.config.section import is_remark
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, Site, list_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
-from toolsearch.install.edit.document import Document
 from toolsearch.install.wrapping import is_ranker, is_wrapped
 
 

@@ -4,12 +4,12 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.edit.document import Document, Table
 from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import Places, list_at, value_at
 from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.claude_code import ClaudeCode
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.edit.document import Document, Table
 from toolsearch.install.scopes import project_scope, servers_in
 from toolsearch.install.wrapping import RANKER, is_wrapped, server_entry, unwrapped
 from toolsearch.proxy.builtins.rerank import ANSWER_SECONDS, RERANK

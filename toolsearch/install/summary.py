@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolsearch.catalog.text import counted
+from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import pairs_at, value_at
 from toolsearch.install.costs import saving_in_words
-from toolsearch.install.edit.document import Table
 from toolsearch.install.install import StagedInstall
 from toolsearch.install.keep_names import recommendation
 from toolsearch.install.measure import Savings

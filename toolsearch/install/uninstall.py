@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL
+from toolsearch.config.edit import disk
+from toolsearch.config.edit.document import Document, Drafts, Table, revert, without_empty
+from toolsearch.config.edit.entries import config_files, entries, keys_of
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places, list_at
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, Drafts, Table, revert, without_empty
 from toolsearch.install.guards import Effect
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.registration import split_options
@@ -131,7 +132,7 @@ class _Uninstaller:
             # Where a name was moved twice, the later server is the one that the user wants.
             newest = [s for s in servers if (s.name, s.site) == (server.name, server.site)][-1]
             self._give_back(installed, server, is_newest=server is newest)
-        left = proxy_config.entries(self.configs[config.path])
+        left = entries(self.configs[config.path])
         for_all = [
             name for name, entry in left.items() if proxy_config.serves(entry, self.client.name)
         ]
@@ -154,7 +155,7 @@ class _Uninstaller:
         recorded = {server.our_name for server in installed.servers}
         return [
             MovedServer(name, installed.proxies[-1].site, {}, "", name, {})
-            for name, entry in proxy_config.entries(config).items()
+            for name, entry in entries(config).items()
             if name not in recorded
             and (installed.project or self.client.name in list_at(entry, proxy_config.CLIENTS_KEY))
         ]
@@ -165,9 +166,7 @@ class _Uninstaller:
         config, file = self.configs[installed.configs[-1]], self.files[server.site.path]
         present = file.table(server.site.keys).get(server.name)
         # A config that is gone altogether was lost, not edited.
-        current = (
-            proxy_config.entries(config).get(server.our_name) if config.original else server.entry
-        )
+        current = entries(config).get(server.our_name) if config.original else server.entry
         if current is None:
             if present is None and is_newest:
                 self.notes.append(f"{server.name} was removed from the config, so it stays away.")
@@ -190,7 +189,7 @@ class _Uninstaller:
         if why_kept:
             self.notes.append(f"{server.our_name} is kept in {config.path}: {why_kept}.")
         if installed.project and not why_kept:
-            config = config.drop(proxy_config.keys_of(config, server.our_name))
+            config = config.drop(keys_of(config, server.our_name))
         else:
             config = proxy_config.release(
                 config, server.our_name, self.client.name, keep=bool(why_kept)
@@ -246,9 +245,7 @@ def in_original_layout(
 def _without_journal(client: Client, places: Places) -> Sequence[InstalledScope]:
     """What the registration itself says, where the journal is lost or there never was one."""
     return [
-        InstalledScope(
-            None, proxy_config.config_files([*map(Path, named)]), "", (ProxyEntry(found.site),)
-        )
+        InstalledScope(None, config_files([*map(Path, named)]), "", (ProxyEntry(found.site),))
         for found in servers_in(client.user_sites(places))
         if found.name == PROXY and found.is_proxy
         for named in [split_options(found.native)[0]["--config"]]

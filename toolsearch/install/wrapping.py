@@ -12,10 +12,10 @@ from functools import cache
 from typing import Any
 
 import toolsearch
+from toolsearch.config.edit.document import Table
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import list_at, value_at
 from toolsearch.install.clients.base import Client
-from toolsearch.install.edit.document import Table
 
 RANKER = "toolsearch-ranker"
 """The name that `toolsearch hook` is registered under."""

@@ -12,9 +12,9 @@ from toolsearch.catalog.text import counted
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.load import reload_config
 from toolsearch.config.settings import ServerSettings
+from toolsearch.deferral.switches import set_denied, set_enabled, set_pinned
 from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.switches import set_denied, set_enabled, set_pinned
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.core import ProxyCore

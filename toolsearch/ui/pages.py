@@ -11,6 +11,7 @@ from typing import Any, Generic, Self, TypeVar
 from markupsafe import Markup
 
 from toolsearch.catalog.text import tokens
+from toolsearch.deferral.switches import wider_denial
 from toolsearch.downstream.logs import log_path, read_log
 from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ToolsearchError
@@ -18,7 +19,6 @@ from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
 from toolsearch.history.stats import SAVING_METHOD, Stats, read_stats
 from toolsearch.history.tables import read_events
-from toolsearch.install.switches import wider_denial
 from toolsearch.proxy.survey import unmatched_in_config
 from toolsearch.report.charts import Axis, bar_chart, line_chart
 from toolsearch.ui.dashboard import Dashboard, digest

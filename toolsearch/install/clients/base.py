@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 from toolsearch.catalog.names import name_in_client
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
+from toolsearch.config.edit.document import Table
 from toolsearch.config.section import is_remark
 from toolsearch.config.settings import Mode, ServerSettings
 from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS
 from toolsearch.config.variables import variables_in
 from toolsearch.install.client_files import Places, Site, list_at, read_settings
 from toolsearch.install.dialect import PLACES, Dialect, Unmovable
-from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import TOOL, Effect, Guard, Guards, RuleCopy, literal
 
 PROXY = "toolsearch"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from toolsearch.config.client_formats import CLAUDE_CODE_MIN_TIMEOUT_MS
+from toolsearch.config.edit.document import Table
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
@@ -23,7 +24,6 @@ from toolsearch.install.clients.base import (
     take,
 )
 from toolsearch.install.dialect import BRACED, Dialect, each_string
-from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy, hook_guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 

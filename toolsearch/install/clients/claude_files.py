@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, list_at, pairs_at, read_settings, value_at
-from toolsearch.install.edit.document import Table
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from toolsearch.catalog.schema import without_unused_definitions
 from toolsearch.catalog.text import compact, size, tokens
+from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, Site, pairs_at, read_settings, value_at
 from toolsearch.install.clients.base import (
     ALWAYS,
@@ -20,7 +21,6 @@ from toolsearch.install.clients.base import (
     take,
 )
 from toolsearch.install.dialect import NAME, Unmovable
-from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import TOOL, Effect, Guard, Guards, RuleCopy, hook_guards, literal
 
 _KEYS = ("mcp_servers",)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from toolsearch.catalog.text import compact, tokens
+from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, Site, list_at, read_settings, value_at
 from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
-from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import (
     TOOL,
     TOOL_IN_CLIENT,

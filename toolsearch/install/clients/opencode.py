@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from toolsearch.catalog.text import compact, tokens
+from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
 from toolsearch.install.clients.base import Client, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Dialect
-from toolsearch.install.edit.document import Table
 from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.skills.front_matter import markdown_files, read_page
 

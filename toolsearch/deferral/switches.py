@@ -11,14 +11,13 @@ from typing import Any
 
 from toolsearch.catalog.catalog import ServerTools
 from toolsearch.catalog.tool import Tool
+from toolsearch.config.edit import disk
+from toolsearch.config.edit.document import Document
+from toolsearch.config.edit.entries import edit_lock, files_with, keys_of
 from toolsearch.config.settings import EVERYTHING
 from toolsearch.config.tool_filters import DENY_KEYS
 from toolsearch.deferral.access import covers
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.add_remove import files_with
-from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document
-from toolsearch.install.proxy_config import edit_lock, keys_of
 
 _ALWAYS_LOAD = "alwaysLoad"
 
@@ -88,7 +87,7 @@ def set_pinned(paths: Sequence[Path], server: ServerTools, tool: Tool, on: bool)
 
 
 def set_denied(paths: Sequence[Path], server: ServerTools, tool: Tool, on: bool) -> list[str]:
-    """It never takes a wider rule apart, which would let in tools that the server adds later."""
+    """A wider rule is never taken apart, since that would let in tools that the server adds later."""
     if not on and (rule := wider_denial(server, tool)):
         raise ToolsearchError(f"{tool.public} is {rule}. Edit that in {server.settings.source}.")
     with _editing(paths, server.name) as entry:

@@ -5,9 +5,9 @@ import stat
 import subprocess
 from pathlib import Path
 
+from toolsearch.config.edit.document import Document
 from toolsearch.errors import ToolsearchError
 from toolsearch.files import write_atomically
-from toolsearch.install.edit.document import Document
 
 _GIT_SECONDS = 20
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from toolsearch.config.edit import disk
+from toolsearch.config.edit.document import Document, revert
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.edit import disk
-from toolsearch.install.edit.document import Document, revert
 
 
 def document(text, name="file.json"):

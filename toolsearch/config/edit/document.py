@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, Protocol
 
+from toolsearch.config.edit import front_matter_text, json_text, toml_text
 from toolsearch.config.text import decode
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.edit import front_matter_text, json_text, toml_text
 
 Keys = tuple[str, ...]
 Table = dict[str, Any]

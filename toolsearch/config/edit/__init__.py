@@ -1,0 +1,1 @@
+"""Edits config files, ours and the clients', and leaves every other byte as it was."""
