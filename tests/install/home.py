@@ -14,10 +14,10 @@ from tests.install.samples import SAMPLES
 from toolsearch.cli.main import main
 from toolsearch.config.edit.document import Document
 from toolsearch.config.edit.entries import edit_lock, entries
-from toolsearch.install import install, uninstall
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
-from toolsearch.install.plan import InstallOptions, make_plan
+from toolsearch.install.move import install, uninstall
+from toolsearch.install.move.plan import InstallOptions, make_plan
 
 _KEPT = ("PATH", "SYSTEMROOT", "PYTEST_CURRENT_TEST")
 

@@ -16,14 +16,14 @@ from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
 from toolsearch.history.advice import most_called
 from toolsearch.install.client_files import Places, pairs_at
+from toolsearch.install.client_rules import Effect, GuardedServer
 from toolsearch.install.clients import CLIENTS, claude_files
 from toolsearch.install.clients.base import PROXY, ToolLoading
 from toolsearch.install.costs import Cost, ToolSet, costs
 from toolsearch.install.dialect import Unmovable, each_string
-from toolsearch.install.guards import Effect, GuardedServer
-from toolsearch.install.measure import Measurement, measure, recorded_usage
+from toolsearch.install.move.measure import Measurement, measure, recorded_usage
 from toolsearch.install.registration import index_place, split_options
-from toolsearch.install.rulebook import carry_guards
+from toolsearch.install.rules.rulebook import carry_guards
 from toolsearch.install.scopes import nearest_scope, proxy_arguments, servers_in
 from toolsearch.protocol.messages import Json
 

@@ -12,9 +12,9 @@ from toolsearch.cli.serve import run_and_exit
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Mode, Profile, Settings
 from toolsearch.deferral.view import Audience
-from toolsearch.install import search_hook
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients.base import NEVER
+from toolsearch.install.keep_names import search_hook
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.stdio import serve_stdio
 

@@ -16,13 +16,14 @@ from toolsearch.cli.prompts import conclude, tell
 from toolsearch.config.edit.document import Document
 from toolsearch.config.edit.entries import SERVERS, config_files, edit_lock
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install import install, measure, proxy_config, summary
+from toolsearch.install import proxy_config, summary
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY
-from toolsearch.install.keep_names import refuse_if_wrapped
-from toolsearch.install.login import log_in
-from toolsearch.install.plan import InstallOptions, Plan, make_plan
+from toolsearch.install.keep_names.plan import refuse_if_wrapped
+from toolsearch.install.move import install, measure
+from toolsearch.install.move.login import log_in
+from toolsearch.install.move.plan import InstallOptions, Plan, make_plan
 from toolsearch.install.registration import index_place, launch, registration
 from toolsearch.install.scopes import direct_names, readable_servers
 

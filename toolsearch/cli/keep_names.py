@@ -9,16 +9,17 @@ from toolsearch.cli.prompts import conclude, tell
 from toolsearch.config.edit.entries import edit_lock
 from toolsearch.config.settings import Settings
 from toolsearch.errors import ToolsearchError
-from toolsearch.install import install, keep_names, uninstall
 from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.journal import InstalledScope, Journal
-from toolsearch.install.keep_names import KeepNamesPlan, Wrap
-from toolsearch.install.measure import build_index, measure
-from toolsearch.install.plan import InstallOptions, ServerKey
+from toolsearch.install.keep_names import plan as keep_names
+from toolsearch.install.keep_names.plan import KeepNamesPlan, Wrap
+from toolsearch.install.move import install, uninstall
+from toolsearch.install.move.measure import build_index, measure
+from toolsearch.install.move.plan import InstallOptions, ServerKey
+from toolsearch.install.move.uninstall import StagedUninstall
 from toolsearch.install.proxy_config import temporary_config
 from toolsearch.install.scopes import ClientServer
 from toolsearch.install.summary import launch_line
-from toolsearch.install.uninstall import StagedUninstall
 
 
 @dataclass

@@ -13,7 +13,7 @@ from toolsearch.cli.reports import as_document, remarks
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.hints import hint_if_elsewhere
-from toolsearch.install.routes import uncovered_routes
+from toolsearch.install.rules.routes import uncovered_routes
 from toolsearch.install.scopes import servers_outside
 from toolsearch.proxy.survey import ServerReport, Survey, survey
 

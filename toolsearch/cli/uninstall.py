@@ -8,9 +8,10 @@ import click
 from toolsearch.cli import options, prompts
 from toolsearch.cli.prompts import conclude, tell
 from toolsearch.config.edit.entries import edit_lock
-from toolsearch.install import keep_names, uninstall
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
+from toolsearch.install.keep_names import plan as keep_names
+from toolsearch.install.move import uninstall
 
 
 @click.command()

@@ -87,7 +87,7 @@ def set_pinned(paths: Sequence[Path], server: ServerTools, tool: Tool, on: bool)
 
 
 def set_denied(paths: Sequence[Path], server: ServerTools, tool: Tool, on: bool) -> list[str]:
-    """A wider rule is never taken apart, since that would let in tools that the server adds later."""
+    """Taking a wider rule apart would let in tools that the server adds later, so it stays."""
     if not on and (rule := wider_denial(server, tool)):
         raise ToolsearchError(f"{tool.public} is {rule}. Edit that in {server.settings.source}.")
     with _editing(paths, server.name) as entry:

@@ -103,13 +103,13 @@ def choose_name(
     return next(free for free in names if free not in existing and free not in taken)
 
 
-def add_entry(config: Document, name: str, entry: Table, client: str) -> Document:
+def add_entry(config: Document, name: str, entry: Table, client: str | None) -> Document:
     """Puts a server in, or lets one more client see the one that is there."""
     keys, twin = keys_of(config, name), entries(config).get(name)
     if twin is None:
-        return config.put(keys, entry | {CLIENTS_KEY: [client]})
+        return config.put(keys, entry | ({CLIENTS_KEY: [client]} if client else {}))
     config = _without_client(config, name, KEPT_KEY, client)
-    if serves(twin, client):
+    if client is None or serves(twin, client):
         return config
     return config.put((*keys, CLIENTS_KEY), [*list_at(twin, CLIENTS_KEY), client])
 
@@ -137,7 +137,7 @@ def release(config: Document, name: str, client: str, *, keep: bool) -> Document
     return config.put((*keys, CLIENTS_KEY), others) if others or keep else config.drop(keys)
 
 
-def _without_client(config: Document, name: str, key: str, client: str) -> Document:
+def _without_client(config: Document, name: str, key: str, client: str | None) -> Document:
     clients = list_at(entries(config).get(name), key)
     if client not in clients:
         return config

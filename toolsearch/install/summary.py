@@ -8,10 +8,10 @@ from toolsearch.catalog.text import counted
 from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import pairs_at, value_at
 from toolsearch.install.costs import saving_in_words
-from toolsearch.install.install import StagedInstall
-from toolsearch.install.keep_names import recommendation
-from toolsearch.install.measure import Savings
-from toolsearch.install.plan import Failures, Plan
+from toolsearch.install.keep_names.plan import recommendation
+from toolsearch.install.move.install import StagedInstall
+from toolsearch.install.move.measure import Savings
+from toolsearch.install.move.plan import Failures, Plan
 from toolsearch.install.scopes import command_words
 
 

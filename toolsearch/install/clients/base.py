@@ -15,8 +15,8 @@ from toolsearch.config.settings import Mode, ServerSettings
 from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS
 from toolsearch.config.variables import variables_in
 from toolsearch.install.client_files import Places, Site, list_at, read_settings
+from toolsearch.install.client_rules import TOOL, Effect, Guard, Guards, RuleCopy, literal
 from toolsearch.install.dialect import PLACES, Dialect, Unmovable
-from toolsearch.install.guards import TOOL, Effect, Guard, Guards, RuleCopy, literal
 
 PROXY = "toolsearch"
 """The name that the proxy is registered under."""

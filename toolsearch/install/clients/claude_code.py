@@ -12,6 +12,14 @@ from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.client_rules import (
+    TOOL_IN_CLIENT,
+    Effect,
+    Guard,
+    Guards,
+    RuleCopy,
+    hook_guards,
+)
 from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.base import (
     ALWAYS,
@@ -24,7 +32,6 @@ from toolsearch.install.clients.base import (
     take,
 )
 from toolsearch.install.dialect import BRACED, Dialect, each_string
-from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy, hook_guards
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _RULES = {"deny": Effect.DENY, "ask": Effect.ASK, "allow": Effect.GRANT}

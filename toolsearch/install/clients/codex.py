@@ -11,6 +11,15 @@ from toolsearch.catalog.schema import without_unused_definitions
 from toolsearch.catalog.text import compact, size, tokens
 from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, Site, pairs_at, read_settings, value_at
+from toolsearch.install.client_rules import (
+    TOOL,
+    Effect,
+    Guard,
+    Guards,
+    RuleCopy,
+    hook_guards,
+    literal,
+)
 from toolsearch.install.clients.base import (
     ALWAYS,
     PROXY,
@@ -21,7 +30,6 @@ from toolsearch.install.clients.base import (
     take,
 )
 from toolsearch.install.dialect import NAME, Unmovable
-from toolsearch.install.guards import TOOL, Effect, Guard, Guards, RuleCopy, hook_guards, literal
 
 _KEYS = ("mcp_servers",)
 _WHOLE_VARIABLE = re.compile(rf"(Bearer )?\$\{{(?:env:)?({NAME})(?::-)?\}}")

@@ -13,9 +13,9 @@ from toolsearch.config.client_formats import as_vscode_starts
 from toolsearch.config.edit.document import Table
 from toolsearch.config.variables import variables_in
 from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.client_rules import TOOL, TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.install.clients.base import ALWAYS, LAUNCH, Client, ToolLoading, read_oauth, take
 from toolsearch.install.dialect import EDITOR
-from toolsearch.install.guards import TOOL, TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _IN_APP = (

@@ -10,9 +10,7 @@ from typing import Any, ClassVar
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, Site, list_at, read_settings, value_at
-from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
-from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
-from toolsearch.install.guards import (
+from toolsearch.install.client_rules import (
     TOOL,
     TOOL_IN_CLIENT,
     Effect,
@@ -21,6 +19,8 @@ from toolsearch.install.guards import (
     RuleCopy,
     hook_guards,
 )
+from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
+from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcpServers",)

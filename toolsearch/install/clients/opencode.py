@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.client_rules import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.install.clients.base import Client, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Dialect
-from toolsearch.install.guards import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcp",)

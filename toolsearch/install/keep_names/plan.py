@@ -13,19 +13,19 @@ from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table, without_empty
 from toolsearch.config.edit.entries import config_files
 from toolsearch.errors import ConfigError
-from toolsearch.install import search_hook
 from toolsearch.install.client_files import Places, Site, value_at
+from toolsearch.install.client_rules import Effect, GuardedServer
 from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.base import NEVER, Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.guards import Effect, GuardedServer
-from toolsearch.install.install import StagedInstall
 from toolsearch.install.journal import Journal, MovedServer
-from toolsearch.install.plan import Failures, InstallOptions, ServerKey, Stay
+from toolsearch.install.keep_names import search_hook
+from toolsearch.install.move.install import StagedInstall
+from toolsearch.install.move.plan import Failures, InstallOptions, ServerKey, Stay
+from toolsearch.install.move.uninstall import StagedUninstall, in_original_layout
 from toolsearch.install.registration import index_place, is_temporary, launch
-from toolsearch.install.rulebook import Rulebook
+from toolsearch.install.rules.rulebook import Rulebook
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, project_scope, user_scope
-from toolsearch.install.uninstall import StagedUninstall, in_original_layout
 from toolsearch.install.wrapping import (
     RANKER,
     is_ranker,

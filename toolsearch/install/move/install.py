@@ -21,12 +21,12 @@ from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import Site, list_at, pairs_at, value_at
 from toolsearch.install.clients.base import PROXY
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
-from toolsearch.install.plan import Plan, ScopePlan
+from toolsearch.install.move.plan import Plan, ScopePlan
 from toolsearch.install.proxy_config import served
 from toolsearch.install.registration import is_temporary, launch, registration, split_options
-from toolsearch.install.routes import RouteRules, close_gaps
+from toolsearch.install.rules.routes import RouteRules, close_gaps
+from toolsearch.install.rules.trust import with_trust
 from toolsearch.install.scopes import servers_in
-from toolsearch.install.trust import with_trust
 
 
 @dataclass(frozen=True)

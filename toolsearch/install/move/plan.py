@@ -11,13 +11,13 @@ from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.errors import ConfigError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places
+from toolsearch.install.client_rules import Guard
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.guards import Guard
 from toolsearch.install.journal import InstalledScope, Journal
-from toolsearch.install.kept import find_kept
+from toolsearch.install.move.kept import find_kept
 from toolsearch.install.registration import index_place
-from toolsearch.install.rulebook import Rulebook
+from toolsearch.install.rules.rulebook import Rulebook
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
 
 ServerKey = tuple[Path | None, str]

@@ -22,10 +22,10 @@ from toolsearch.install.client_files import Places, pairs_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
 from toolsearch.install.costs import ToolSet, costs
-from toolsearch.install.install import StagedInstall
 from toolsearch.install.journal import InstalledScope
-from toolsearch.install.login import in_client_terms, login_command
-from toolsearch.install.plan import Move, Plan, ScopePlan, ServerKey
+from toolsearch.install.move.install import StagedInstall
+from toolsearch.install.move.login import in_client_terms, login_command
+from toolsearch.install.move.plan import Move, Plan, ScopePlan, ServerKey
 from toolsearch.install.proxy_config import temporary_config
 from toolsearch.proxy.survey import survey
 from toolsearch.store.opening import open_store

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from toolsearch.install.clients.base import Client
-from toolsearch.install.plan import Move
+from toolsearch.install.move.plan import Move
 from toolsearch.install.proxy_config import temporary_config
 
 

@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
+from tests.install.test_real_clients import put_servers
 
 from tests.harness.workshop import Workshop, program_after
 from tests.install.real_clients import Session, codex
 from tests.install.scripted_model import results
-from tests.install.test_real_clients import put_servers
 
 pytestmark = [pytest.mark.clients, pytest.mark.timeout(600)]
 

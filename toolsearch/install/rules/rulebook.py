@@ -10,8 +10,8 @@ from toolsearch.catalog.text import compact
 from toolsearch.config.edit.document import Table
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, list_at
+from toolsearch.install.client_rules import Effect, Guard, GuardedServer
 from toolsearch.install.clients.base import PROXY, Client
-from toolsearch.install.guards import Effect, Guard, GuardedServer
 from toolsearch.install.proxy_config import normalized
 from toolsearch.install.scopes import Scope, project_scope, servers_in
 

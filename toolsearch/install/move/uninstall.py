@@ -15,12 +15,12 @@ from toolsearch.config.edit.entries import config_files, entries, keys_of
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places, list_at
+from toolsearch.install.client_rules import Effect
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.guards import Effect
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.registration import split_options
-from toolsearch.install.routes import without_rule
+from toolsearch.install.rules.routes import without_rule
 from toolsearch.install.scopes import proxy_arguments, servers_in
 
 _LAUNCH = {"command", "url", "args", "env", "headers"}

@@ -17,9 +17,9 @@ from toolsearch.config.edit.entries import config_files
 from toolsearch.errors import ToolsearchError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places, list_at, value_at
+from toolsearch.install.client_rules import Effect, Guard, GuardedServer, RuleCopy
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY, Client
-from toolsearch.install.guards import Effect, Guard, GuardedServer, RuleCopy
 from toolsearch.install.journal import CopiedRule, Journal
 from toolsearch.install.scopes import project_scope, readable_servers
 

@@ -10,8 +10,8 @@ from toolsearch.config.edit.document import Document
 from toolsearch.config.edit.entries import entries, keys_of
 from toolsearch.deferral.access import matches
 from toolsearch.install.client_files import list_at, value_at
+from toolsearch.install.client_rules import literal
 from toolsearch.install.clients.base import Client
-from toolsearch.install.guards import literal
 from toolsearch.install.journal import MovedServer
 from toolsearch.install.proxy_config import TRUST_KEY, TRUSTED_BY_KEY, serves
 

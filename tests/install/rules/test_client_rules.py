@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.install.home import reasons
+from toolsearch.install.client_rules import Effect, Guard, GuardedServer
 from toolsearch.install.clients.claude_files import managed_dir
-from toolsearch.install.guards import Effect, Guard, GuardedServer
 
 SERVERS = {"git": {"command": "git-server"}, "my.db": {"command": "db-server"}}
 LOCAL = {name: {"type": "local", "command": [name]} for name in SERVERS}

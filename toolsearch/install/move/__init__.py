@@ -1,0 +1,1 @@
+"""Moves servers from a client's files into the proxy's config, and back."""
