@@ -139,7 +139,7 @@ def public_interface(folder):
 def config_keys(folder):
     """`every-key.json` is not generated. Check that it has each key that the release reads."""
     from toolsearch.config.load import load_config
-    from toolsearch.config.section import Section
+    from toolsearch.config.reader import ConfigObject
 
     def general(path):
         return re.sub(r"^(mcpServers|servers)\.[^.]+", "SERVER", ".".join(filter(None, path)))
@@ -147,7 +147,7 @@ def config_keys(folder):
     text = (RELEASE / "every-key.json").read_text(encoding="utf-8")
     (folder / "config.json").write_text(text, encoding="utf-8")
     (folder / "keys.env").write_text("B=2", encoding="utf-8")
-    with mock.patch.object(Section, "raw", autospec=True, side_effect=Section.raw) as raw:
+    with mock.patch.object(ConfigObject, "raw", autospec=True, side_effect=ConfigObject.raw) as raw:
         assert not load_config([folder / "config.json"], client="codex").problems
     read = {general([call.args[0]._path, call.args[1]]) for call in raw.call_args_list}
     missing = read - set(map(general, interface.config_keys(json.loads(text))))

@@ -64,23 +64,23 @@ class Home:
     def sample(self, client):
         return SAMPLES[client].replace("//WEB", f"//127.0.0.1:{self._refusing_port}")
 
-    def site(self, client, project=False):
+    def table(self, client, project=False):
         client = CLIENTS[client]
         if project:
-            return client.project_sites(self.places, self.project)[0]
-        return client.user_sites(self.places)[-1]
+            return client.project_tables(self.places, self.project)[0]
+        return client.user_tables(self.places)[-1]
 
     def give(self, client, servers, project=False, **others):
         """Writes the client's file, with `others` as its other settings."""
-        site = self.site(client, project)
-        document = Document(site.path, None, "", {})
-        for key, value in {**others, site.keys[0]: servers}.items():
+        table = self.table(client, project)
+        document = Document(table.path, None, "", {})
+        for key, value in {**others, table.keys[0]: servers}.items():
             document = document.put((key,), value)
-        return self.write(site.path, document.text)
+        return self.write(table.path, document.text)
 
     def servers(self, client, project=False):
-        site = self.site(client, project)
-        return Document.read(site.path).table(site.keys)
+        table = self.table(client, project)
+        return Document.read(table.path).table(table.keys)
 
     def entries(self):
         return entries(Document.read(self.config))

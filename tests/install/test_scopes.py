@@ -19,8 +19,8 @@ def served(client, proxy):
 
 
 def add_to(home, client, name, native):
-    site = home.site(client)
-    site.path.write_bytes(Document.read(site.path).put((*site.keys, name), native).encode())
+    table = home.table(client)
+    table.path.write_bytes(Document.read(table.path).put((*table.keys, name), native).encode())
 
 
 def test_a_second_run_takes_only_new_servers_and_keeps_edits_to_the_registration(home):
@@ -183,6 +183,6 @@ def test_servers_outside_the_proxy_are_named_past_a_broken_file(home):
     home.install("codex")
     add_to(home, "codex", "late", B)
     add_to(home, "codex", "off", {**B, "enabled": False})
-    home.write(home.site("cursor").path, "{broken")
+    home.write(home.table("cursor").path, "{broken")
     home.give("cursor", {"own": C}, project=True)
     assert servers_outside(home.project) == {"cursor": ["own"], "codex": ["late"]}

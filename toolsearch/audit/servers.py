@@ -16,14 +16,14 @@ from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
 from toolsearch.history.advice import most_called
 from toolsearch.install.client_files import Places, pairs_at
-from toolsearch.install.client_rules import Effect, GuardedServer
+from toolsearch.install.client_rules import Effect, ServerInClient
 from toolsearch.install.clients import CLIENTS, claude_files
 from toolsearch.install.clients.base import PROXY, ToolLoading
 from toolsearch.install.costs import Cost, ToolSet, costs
 from toolsearch.install.dialect import Unmovable, each_string
 from toolsearch.install.move.measure import Measurement, measure, recorded_usage
 from toolsearch.install.registration import index_place, split_options
-from toolsearch.install.rules.rulebook import carry_guards
+from toolsearch.install.rules.rulebook import migrate_rules
 from toolsearch.install.scopes import nearest_scope, proxy_arguments, servers_in
 from toolsearch.protocol.messages import Json
 
@@ -46,12 +46,12 @@ class AuditedServer:
 
 def find_servers(places: Places) -> list[AuditedServer]:
     """From the lowest precedence to the highest."""
-    scopes = {"user": CLIENT.user_sites(places), "project": nearest_scope(CLIENT, places).sites}
+    scopes = {"user": CLIENT.user_tables(places), "project": nearest_scope(CLIENT, places).tables}
     servers = [*_from_plugins(places)]
-    for scope, sites in scopes.items():
+    for scope, tables in scopes.items():
         servers += [
-            AuditedServer(Item(SERVER, s.name, scope, s.site.path), s.native)
-            for s in servers_in(sites)
+            AuditedServer(Item(SERVER, s.name, scope, s.table.path), s.native)
+            for s in servers_in(tables)
         ]
     off = claude_files.switched_off(places)
     last = {server.item.name: server for server in servers}
@@ -131,13 +131,13 @@ def _start(
 ) -> tuple[list[tuple[Item, ToolSet]], list[Item]]:
     """Those that could be listed, and the rest."""
     # Claude Code does not send a denied tool.
-    denials = [guard for guard in CLIENT.guards_here(places) if guard.effect is Effect.DENY]
+    denials = [rule for rule in CLIENT.rules_here(places) if rule.effect is Effect.DENY]
     translated, errors = {}, {}
     for server in servers:
-        subject = GuardedServer(server.item.name, CLIENT.tool_name)
+        subject = ServerInClient(server.item.name, CLIENT.tool_name)
         try:
             entry = CLIENT.translate(server.native).entry
-            translated[subject.name] = carry_guards(CLIENT, subject, entry, denials).entry
+            translated[subject.name] = migrate_rules(CLIENT, subject, entry, denials).entry
         except Unmovable as reason:
             errors[server.item.name] = f"not measured: {reason}"
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

@@ -37,7 +37,7 @@ from toolsearch.install.scopes import direct_names, readable_servers
     "--force",
     multiple=True,
     metavar="SERVER",
-    help="Move this server although it fails to start or a guard holds it. Repeatable.",
+    help="Move this server although it fails to start or a client's rule holds it. Repeatable.",
 )
 @click.option(
     "--keep-names",
@@ -144,7 +144,7 @@ def _list_clients(places: Places, as_json: bool) -> None:
     rows, lines = [], []
     for name, client in CLIENTS.items():
         found, problems = readable_servers(client, places)
-        file = client.user_sites(places)[-1].path
+        file = client.user_tables(places)[-1].path
         if found or problems or os.path.exists(file if file.parent == places.home else file.parent):
             outside = direct_names(found)
             installed = any(server.is_proxy for server in found)
@@ -167,6 +167,6 @@ def _snippet(name: str | None, places: Places, files: tuple[Path, ...], index: s
     if client is None:
         return json.dumps({SERVERS: {PROXY: entry}}, indent=2)
     served = proxy_config.served(map(Document.read, configs), client.name)
-    site = client.user_sites(places)[-1]
+    table = client.user_tables(places)[-1]
     native = registration(client, entry, served, None, deferring=False)
-    return Document(site.path, None, "", {}).put((*site.keys, PROXY), native).text.rstrip()
+    return Document(table.path, None, "", {}).put((*table.keys, PROXY), native).text.rstrip()

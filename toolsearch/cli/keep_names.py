@@ -130,9 +130,9 @@ def _plan_lines(
         yield from (f"  {note}" for note in undo.notes)
     rows = [(wrap.found, _fate(wrap, trial)) for wrap in plan.wraps]
     rows += [(s.found, f"stays  {s.found.name}: {s.reason}.") for s in plan.stays.values()]
-    for path in dict.fromkeys(found.site.path for found, _ in rows):
+    for path in dict.fromkeys(found.table.path for found, _ in rows):
         yield f"{title}, in {path}:"
-        yield from (f"    {line}" for found, line in rows if found.site.path == path)
+        yield from (f"    {line}" for found, line in rows if found.table.path == path)
     if plan.wraps:
         yield "Names, rules and hooks stay as they are. A wrapped server starts on first use."
     if plan.hook:
@@ -148,4 +148,4 @@ def _fate(wrap: Wrap, trial: _Trial) -> str:
 
 
 def _where(key: ServerKey, found: ClientServer) -> dict[str, object]:
-    return {"name": found.name, "scope": "project" if key[0] else "user", "file": found.site.path}
+    return {"name": found.name, "scope": "project" if key[0] else "user", "file": found.table.path}

@@ -48,7 +48,7 @@ def uninstall_command(
     lines = [f"{client.title}: the proxy will be taken out."]
     for part in parts:
         for file in part.client_files:
-            names = [server.name for server in part.returned if server.site.path == file.path]
+            names = [server.name for server in part.returned if server.table.path == file.path]
             lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")
         lines += part.notes
     tell(lines, err=as_json)
@@ -61,7 +61,7 @@ def uninstall_command(
                 if part := stage(client, places, scope):
                     uninstall.apply(part)
                     parts.append(part)
-    returned = [{"name": s.name, "file": str(s.site.path)} for p in parts for s in p.returned]
+    returned = [{"name": s.name, "file": str(s.table.path)} for p in parts for s in p.returned]
     notes = [note for part in parts for note in part.notes]
     conclude(
         ["Nothing was changed." if dry_run else f"Done. Restart {client.title}."],

@@ -16,7 +16,7 @@ from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.inheritance import FILTERING_CLIENTS, private_variables, with_private
 from toolsearch.config.loops import starts_itself
 from toolsearch.config.options import parse_mode, read_settings
-from toolsearch.config.section import Section, is_remark
+from toolsearch.config.reader import ConfigObject, is_remark
 from toolsearch.config.servers import env_file_of, is_disabled, read_server
 from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
 from toolsearch.config.text import parse_jsonc, read_text
@@ -47,13 +47,13 @@ def load_config(
     if mode is None and environ.get("TOOLSEARCH_MODE"):
         mode = parse_mode(environ["TOOLSEARCH_MODE"], "TOOLSEARCH_MODE")
 
-    entries: dict[str, tuple[Section, str, Any]] = {}
+    entries: dict[str, tuple[ConfigObject, str, Any]] = {}
     sections = []
     # Relative paths in a document start from the working folder, as if it were a file there.
     for path in paths or [environment.path("(the config)")]:
         refuse_toml(path)
         data = parse_jsonc(read_text(path), path) if document is None else document
-        root = Section(data, path, "", Expander(environment))
+        root = ConfigObject(data, path, "", Expander(environment))
         for key in ("servers", "mcpServers"):  # The first is VS Code's.
             for name, raw in root.section(key).data.items():
                 if key == "servers" and isinstance(raw, dict):
@@ -69,7 +69,7 @@ def load_config(
     disabled, env_files = [], []
     for name, (root, where, raw) in entries.items():
         try:
-            entry = Section(raw, root.file, where, Expander(environment))
+            entry = ConfigObject(raw, root.file, where, Expander(environment))
             if is_disabled(entry, client):
                 disabled.append(name)
                 continue
@@ -124,7 +124,7 @@ def find_profile(config: Config, name: str | None) -> Profile:
     return config.settings.profiles[name]
 
 
-def _check_root(root: Section) -> None:
+def _check_root(root: ConfigObject) -> None:
     root.reject_misspelt(foreign=("mcp",))
     if "mcpServers" in root.data or "servers" in root.data:
         return

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from toolsearch.config.section import Section, is_remark
+from toolsearch.config.reader import ConfigObject, is_remark
 from toolsearch.config.service import read_service
 from toolsearch.config.settings import EmbeddingSettings, Mode, Profile, ScriptLimits, Settings
 from toolsearch.errors import ConfigError
@@ -26,7 +26,7 @@ def parse_mode(value: object, where: str) -> Mode:
     )
 
 
-def read_settings(sections: list[Section]) -> Settings:
+def read_settings(sections: list[ConfigObject]) -> Settings:
     """Later sections win key by key, and profile by profile."""
     chosen: dict[str, Any] = {}
     profiles: dict[str, Profile] = {}
@@ -46,13 +46,13 @@ def read_settings(sections: list[Section]) -> Settings:
     return replace(settings, resident_budget=settings.context_window * _RESIDENT_PERCENT // 100)
 
 
-def read_hold_changes(section: Section, default: bool) -> bool:
+def read_hold_changes(section: ConfigObject, default: bool) -> bool:
     """`onChange`, which a server's entry may have too."""
     on_change = section.get("onChange", Literal["allow", "hold"])
     return default if on_change is None else bool(on_change == "hold")
 
 
-def _read(section: Section, earlier: dict[str, Any]) -> dict[str, Any]:
+def _read(section: ConfigObject, earlier: dict[str, Any]) -> dict[str, Any]:
     """By field of `Settings`, what this section and the earlier ones say."""
     chosen = earlier | section.read_keys(Settings)
     chosen["hold_changes"] = read_hold_changes(section, chosen.get("hold_changes", False))
@@ -68,7 +68,7 @@ def _read(section: Section, earlier: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _read_scripts(section: Section) -> ScriptLimits | None:
+def _read_scripts(section: ConfigObject) -> ScriptLimits | None:
     if isinstance(value := section.raw("scripts"), bool):
         return ScriptLimits() if value else None
     if not isinstance(value, dict):
@@ -79,7 +79,7 @@ def _read_scripts(section: Section) -> ScriptLimits | None:
     return ScriptLimits(**given)
 
 
-def _read_embedding(section: Section) -> EmbeddingSettings:
+def _read_embedding(section: ConfigObject) -> EmbeddingSettings:
     given = {name: value for name, value in section.read_keys(EmbeddingSettings).items() if value}
     settings = EmbeddingSettings(**given)
     section.reject_unknown()
@@ -93,7 +93,7 @@ def _read_embedding(section: Section) -> EmbeddingSettings:
     return settings
 
 
-def _read_profile(name: str, section: Section) -> Profile:
+def _read_profile(name: str, section: ConfigObject) -> Profile:
     always_load = section.globs("alwaysLoad", or_flag=True)
     profile = Profile(name, always_load=always_load, **section.read_keys(Profile))
     section.reject_unknown()

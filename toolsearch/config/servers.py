@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.options import read_hold_changes
-from toolsearch.config.section import Section
+from toolsearch.config.reader import ConfigObject
 from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
 from toolsearch.config.text import read_text
 from toolsearch.config.tool_filters import read_filters
@@ -44,13 +44,13 @@ _REDIRECT_URI = r"http://(localhost|127\.0\.0\.1|\[::1\]):\d{1,5}(/[^\s{}?#]*)?"
 _HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
 
-def is_disabled(entry: Section, client: str | None) -> bool:
+def is_disabled(entry: ConfigObject, client: str | None) -> bool:
     clients = entry.globs("clients")
     for_others = client is not None and clients is not None and client not in clients
     return any([entry.get("disabled", bool), entry.get("enabled", bool) is False, for_others])
 
 
-def env_file_of(entry: Section) -> Path | None:
+def env_file_of(entry: ConfigObject) -> Path | None:
     """A relative path is looked for beside the config, then in the working folder."""
     named = entry.text("envFile")
     if not named:
@@ -61,7 +61,7 @@ def env_file_of(entry: Section) -> Path | None:
 
 
 def read_server(
-    name: str, entry: Section, defaults: Settings, client: str | None = None
+    name: str, entry: ConfigObject, defaults: Settings, client: str | None = None
 ) -> ServerSettings:
     if entry.data.get("sandboxEnabled"):
         raise entry.error(
@@ -90,7 +90,7 @@ def read_server(
     return server if trusting is None or client in trusting else replace(server, trust_read_only=())
 
 
-def _read_timeout(entry: Section) -> float | None:
+def _read_timeout(entry: ConfigObject) -> float | None:
     timeout: float | None = entry.get("timeout", Amount)
     if not timeout:
         return None
@@ -102,7 +102,7 @@ def _read_timeout(entry: Section) -> float | None:
     return timeout if in_seconds else timeout / 1000
 
 
-def _read_launch(entry: Section) -> dict[str, Any]:
+def _read_launch(entry: ConfigObject) -> dict[str, Any]:
     # The variables of the `envFile` can be used in the entry's other keys, so it comes first.
     from_file = entry.expander.from_file = _read_env_file(entry)
     env = from_file | entry.text_map("env")
@@ -127,7 +127,7 @@ def _read_launch(entry: Section) -> dict[str, Any]:
     return {**launch, "url": urls[0]}
 
 
-def _transport(entry: Section, *, has_command: bool, has_url: bool) -> str:
+def _transport(entry: ConfigObject, *, has_command: bool, has_url: bool) -> str:
     named = entry.text("type") or entry.text("transport")
     transport = named and _TRANSPORTS.get(named.replace("-", "").replace("_", "").lower())
     if named and transport is None:
@@ -142,14 +142,14 @@ def _transport(entry: Section, *, has_command: bool, has_url: bool) -> str:
     return transport
 
 
-def _slip_for(missing: str, entry: Section) -> str:
+def _slip_for(missing: str, entry: ConfigObject) -> str:
     for wanted in (missing, "url"):
         if written := nearest(wanted, (key for key in entry.data if key != missing)):
             return f'. Did you mean "{wanted}" for "{written}"?'
     return ""
 
 
-def _check_url(url: str, entry: Section) -> None:
+def _check_url(url: str, entry: ConfigObject) -> None:
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -159,7 +159,7 @@ def _check_url(url: str, entry: Section) -> None:
         raise entry.error("url", "must be an address such as https://example.com/mcp")
 
 
-def _read_env_file(entry: Section) -> dict[str, str]:
+def _read_env_file(entry: ConfigObject) -> dict[str, str]:
     path = env_file_of(entry)
     if path is None:
         return {}
@@ -175,7 +175,7 @@ def _read_env_file(entry: Section) -> dict[str, str]:
     return {item.key: item.value for item in bindings if item.key and item.value is not None}
 
 
-def _read_oauth(entry: Section) -> OAuthSettings:
+def _read_oauth(entry: ConfigObject) -> OAuthSettings:
     if isinstance(entry.raw("oauth"), bool):
         return OAuthSettings()
     section = entry.section("oauth")

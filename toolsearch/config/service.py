@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from toolsearch.config.section import Section, is_remark
+from toolsearch.config.reader import ConfigObject, is_remark
 from toolsearch.config.settings import OidcSettings, ServiceSettings, TokenSettings
 from toolsearch.errors import ConfigError
 
@@ -23,9 +23,9 @@ class _Unusable(ConfigError):
     """A token or issuer that cannot be used here. A proxy on stdio goes on without it."""
 
 
-def read_service(sections: list[Section], profiles: Collection[str]) -> ServiceSettings:
+def read_service(sections: list[ConfigObject], profiles: Collection[str]) -> ServiceSettings:
     """Later sections win token by token, and key by key of `http`."""
-    entries: dict[str, Section] = {}
+    entries: dict[str, ConfigObject] = {}
     http: dict[str, Any] = {}
     issuer, needs_token = None, False
     for section in sections:
@@ -74,7 +74,7 @@ def is_secure(url: str) -> bool:
     )
 
 
-def _read_http(section: Section) -> dict[str, Any]:
+def _read_http(section: ConfigObject) -> dict[str, Any]:
     found = section.read_keys(ServiceSettings)
     if not all(map(_HOST.fullmatch, found.get("allowed_hosts", ()))):
         raise section.error(
@@ -84,7 +84,7 @@ def _read_http(section: Section) -> dict[str, Any]:
     return found
 
 
-def _read_token(name: str, entry: Section, profiles: Collection[str]) -> TokenSettings:
+def _read_token(name: str, entry: ConfigObject, profiles: Collection[str]) -> TokenSettings:
     profile, given = _profile(entry, "profile", profiles), entry.text("token", expand=False)
     entry.reject_unknown()
     if not name.isprintable() or not 0 < len(name) <= 255:
@@ -97,7 +97,7 @@ def _read_token(name: str, entry: Section, profiles: Collection[str]) -> TokenSe
     return TokenSettings(name, secret, profile or "")
 
 
-def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
+def _read_oidc(section: ConfigObject, profiles: Collection[str]) -> OidcSettings:
     mapping = section.section("profiles")
     by_claim = {value: _profile(mapping, value, profiles) for value in mapping.data}
     default = _profile(section, "profile", profiles)
@@ -129,7 +129,7 @@ def _read_oidc(section: Section, profiles: Collection[str]) -> OidcSettings:
     return replace(settings, issuer=issuer, audience=audience, resource=resource or audience)
 
 
-def _profile(section: Section, key: str, profiles: Collection[str]) -> str | None:
+def _profile(section: ConfigObject, key: str, profiles: Collection[str]) -> str | None:
     """An empty name is refused too: a slip must not hand out the whole catalog."""
     name = section.text(key, expand=False)
     if name is not None and (not name or name not in profiles):
@@ -140,12 +140,12 @@ def _profile(section: Section, key: str, profiles: Collection[str]) -> str | Non
     return name
 
 
-def _expanded(section: Section, key: str) -> str:
+def _expanded(section: ConfigObject, key: str) -> str:
     try:
         return (section.text(key) or "").strip()
     except ConfigError as error:
         raise _Unusable(str(error)) from None
 
 
-def _unusable(section: Section, key: str, cause: str) -> _Unusable:
+def _unusable(section: ConfigObject, key: str, cause: str) -> _Unusable:
     return _Unusable(str(section.error(key, cause)))

@@ -18,7 +18,7 @@ EVERYTHING: Globs = ("*",)
 
 _T = TypeVar("_T")
 Key = Annotated[_T, "key"]
-"""Marks a field that `Section.read_keys` takes from the key of the same name, in camelCase."""
+"""Marks a field that `ConfigObject.read_keys` takes from the key of the same name, in camelCase."""
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 ResultTokens = Annotated[int, Meta(ge=0, le=2**53)]

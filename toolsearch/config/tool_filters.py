@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Any
 
-from toolsearch.config.section import Section
+from toolsearch.config.reader import ConfigObject
 from toolsearch.config.settings import EVERYTHING, Globs
 
 
@@ -20,7 +20,7 @@ _CODEX_MODE = "default_tools_approval_mode"
 _UNASKED = (None, "auto", "approve")
 
 
-def read_filters(entry: Section) -> dict[str, Any]:
+def read_filters(entry: ConfigObject) -> dict[str, Any]:
     """The fields of `ServerSettings`. Every key holds, so a tool must pass them all."""
     allowing = {key: globs for key in ALLOW_KEYS if (globs := _allowed(entry, key)) is not None}
     if sum(map(_has_patterns, {frozenset(globs) for globs in allowing.values()})) > 1:
@@ -41,7 +41,7 @@ def read_filters(entry: Section) -> dict[str, Any]:
     }
 
 
-def _allowed(entry: Section, key: str) -> Globs | None:
+def _allowed(entry: ConfigObject, key: str) -> Globs | None:
     """None where the key restricts nothing. An empty list allows no tool, except in Goose."""
     value = entry.raw(key)
     if key == "tools" and isinstance(value, str):

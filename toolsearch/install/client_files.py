@@ -63,7 +63,7 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Site:
+class ServerTable:
     """One table of servers in one file."""
 
     path: Path
@@ -71,7 +71,7 @@ class Site:
 
 
 def read_settings(path: Path) -> Table:
-    """Empty for a missing file. One that cannot be parsed raises, since it may hold a guard."""
+    """Empty for a missing file. One that cannot be parsed raises, since it may hold a rule."""
     try:
         return Document.read(path).data
     except ConfigError as problem:

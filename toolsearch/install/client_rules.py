@@ -29,7 +29,7 @@ TOOL, TOOL_IN_CLIENT = "\0tool", "\0name"
 
 
 class Effect(Enum):
-    """What a guard does to the tools that it matches."""
+    """What a rule does to the tools that it matches."""
 
     OFF = auto()
     DENY = auto()
@@ -42,7 +42,7 @@ class Effect(Enum):
 
 @dataclass(frozen=True)
 class RuleCopy:
-    """How a guard is written again, for another tool of the proxy's."""
+    """How a rule is written again, for another tool of the proxy's."""
 
     paths: tuple[Path, ...]
     """The files that it can go into, the best first."""
@@ -62,7 +62,7 @@ class RuleCopy:
 
 
 @dataclass(frozen=True)
-class Guard:
+class ClientRule:
     """One rule, hook matcher or switch in a client's settings."""
 
     effect: Effect
@@ -78,7 +78,7 @@ class Guard:
     rank: float = 0
     """Where a grant can overrule a restriction, the higher rank wins."""
     may_be_built_in: bool = False
-    """A bare name, which is carried only to a server that may have such a tool."""
+    """A bare name, which is migrated only to a server that may have such a tool."""
     on_arguments: bool = False
     """It has a pattern over a call's arguments, which `text` does not show."""
     condition: str = field(default="", compare=False)
@@ -89,11 +89,11 @@ class Guard:
         return f"{self.kind} {self.text} in {self.source}"
 
 
-Guards = Iterator[Guard]
+ClientRules = Iterator[ClientRule]
 
 
 @dataclass(frozen=True)
-class GuardedServer:
+class ServerInClient:
     """A server as a client's rules see it."""
 
     name: str
@@ -105,57 +105,55 @@ class GuardedServer:
     def prefix(self) -> str:
         return self.tool_name(self.name, "")
 
-    def is_named_whole(self, guard: Guard) -> bool:
+    def is_named_whole(self, rule: ClientRule) -> bool:
         """`mcp__a__b` is a tool of the server `a`, and also all of a server called `a__b`."""
-        return guard.names.startswith("mcp__") and f"{guard.names}__" == self.prefix
+        return rule.names.startswith("mcp__") and f"{rule.names}__" == self.prefix
 
-    def is_server_of(self, guard: Guard) -> bool:
-        if guard.server is None:
+    def is_server_of(self, rule: ClientRule) -> bool:
+        if rule.server is None:
             return False
-        return (
-            _search(guard.server, self.name) if guard.is_regex else _glob(self.name, guard.server)
-        )
+        return _search(rule.server, self.name) if rule.is_regex else _glob(self.name, rule.server)
 
-    def is_covered(self, guard: Guard, tool: str) -> bool:
-        if guard.server is not None:
-            return self.is_server_of(guard) and _glob(tool, guard.names)
-        if self.is_named_whole(guard):
+    def is_covered(self, rule: ClientRule, tool: str) -> bool:
+        if rule.server is not None:
+            return self.is_server_of(rule) and _glob(tool, rule.names)
+        if self.is_named_whole(rule):
             return True
         shown = self.tool_name(self.name, tool)
-        return _search(guard.names, shown) if guard.is_regex else _glob(shown, guard.names)
+        return _search(rule.names, shown) if rule.is_regex else _glob(shown, rule.names)
 
-    def globs(self, guard: Guard) -> list[str]:
-        """The guard as globs over the server's own names, tools yet to come included."""
-        if self.is_named_whole(guard) or (guard.is_regex and self.is_server_of(guard)):
+    def globs(self, rule: ClientRule) -> list[str]:
+        """The rule as globs over the server's own names, tools yet to come included."""
+        if self.is_named_whole(rule) or (rule.is_regex and self.is_server_of(rule)):
             globs = ["*"]
-        elif guard.is_regex or (guard.may_be_built_in and self.tools is not None):
+        elif rule.is_regex or (rule.may_be_built_in and self.tools is not None):
             globs = []
-        elif guard.server is None:
-            globs = _globs_after(guard.names, self.prefix)
+        elif rule.server is None:
+            globs = _globs_after(rule.names, self.prefix)
         else:
-            globs = [guard.names] if _glob(self.name, guard.server) else []
+            globs = [rule.names] if _glob(self.name, rule.server) else []
         # A client respells `files.delete` as `files_delete`, and its rules follow that spelling.
         respelt = [
             literal(tool)
             for tool in self.tools or ()
-            if self.is_covered(guard, tool) and not any(_glob(tool, glob) for glob in globs)
+            if self.is_covered(rule, tool) and not any(_glob(tool, glob) for glob in globs)
         ]
         return [glob.replace("[", "[[]") for glob in globs] + respelt
 
-    def could_apply(self, guard: Guard) -> bool:
+    def could_apply(self, rule: ClientRule) -> bool:
         """Whether it covers a tool that the server has, or might come to have."""
-        return bool(self.globs(guard)) or (
-            guard.is_regex and guard.server is None and _fits_prefix(guard.names, self.prefix)
+        return bool(self.globs(rule)) or (
+            rule.is_regex and rule.server is None and _fits_prefix(rule.names, self.prefix)
         )
 
-    def applies(self, guard: Guard) -> bool:
+    def applies(self, rule: ClientRule) -> bool:
         """As `could_apply`, but a pattern over all servers must fit a tool that exists."""
-        if self.tools is not None and any(self.is_covered(guard, tool) for tool in self.tools):
+        if self.tools is not None and any(self.is_covered(rule, tool) for tool in self.tools):
             return True
         has_own_prefix = self.prefix != self.tool_name("", "")
-        named = guard.server == self.name or (has_own_prefix and self.prefix[:-1] in guard.names)
-        named = named or (guard.is_regex and self.is_server_of(guard))
-        return (named or self.tools is None) and self.could_apply(guard)
+        named = rule.server == self.name or (has_own_prefix and self.prefix[:-1] in rule.names)
+        named = named or (rule.is_regex and self.is_server_of(rule))
+        return (named or self.tools is None) and self.could_apply(rule)
 
 
 def literal(name: str) -> str:
@@ -206,27 +204,27 @@ def _fits_prefix(regex: str, prefix: str) -> bool:
     return _search(regex, prefix)
 
 
-def hook_guards(
+def hook_rules(
     hooks: Any, source: Path, copies_in: tuple[Path, ...] = (), *, exact_lists: bool = True
-) -> Guards:
+) -> ClientRules:
     """With `exact_lists`, a matcher such as `Edit|Write` is whole names, not an expression."""
     for event, groups in pairs_at(hooks):
         for group in list_at(groups):
             handlers, matcher = list_at(group, "hooks"), str(value_at(group, "matcher") or "*")
-            hook = Guard(Effect.HOLD, f"{event} hook", matcher, source)
+            hook = ClientRule(Effect.HOLD, f"{event} hook", matcher, source)
             names = _NAME_LIST.fullmatch(matcher) and exact_lists and re.findall(r"[\w-]+", matcher)
             for handler in handlers:
                 if value_at(handler, "type") == "mcp_tool":
                     server = str(value_at(handler, "server"))
                     yield replace(hook, text=f"that calls {server}", server=server)
             if _SERVER_EVENTS.fullmatch(event):
-                yield from _server_hook_guards(hook, names or (), handlers)
+                yield from _server_hook_rules(hook, names or (), handlers)
             elif _TOOL_EVENTS.fullmatch(event):
                 copy = RuleCopy(copies_in, ("hooks", event), group)
-                yield from _tool_hook_guards(hook, names or (), handlers, copy)
+                yield from _tool_hook_rules(hook, names or (), handlers, copy)
 
 
-def _server_hook_guards(hook: Guard, names: Sequence[str], handlers: list[Any]) -> Guards:
+def _server_hook_rules(hook: ClientRule, names: Sequence[str], handlers: list[Any]) -> ClientRules:
     if names:
         yield from (replace(hook, text=name, server=name) for name in names)
         return
@@ -237,10 +235,10 @@ def _server_hook_guards(hook: Guard, names: Sequence[str], handlers: list[Any]) 
             yield replace(hook, text=f"that names {word}", server=word)
 
 
-def _tool_hook_guards(
-    hook: Guard, names: Sequence[str], handlers: list[Any], copy: RuleCopy
-) -> Guards:
-    def running(some: list[Any], condition: Any) -> Guard:
+def _tool_hook_rules(
+    hook: ClientRule, names: Sequence[str], handlers: list[Any], copy: RuleCopy
+) -> ClientRules:
+    def running(some: list[Any], condition: Any) -> ClientRule:
         renamed = each_string(some, lambda text: _CALL_TOOL.sub(lambda m: m[1] + TOOL, text))
         group = {**dict(pairs_at(copy.value)), "matcher": TOOL_IN_CLIENT, "hooks": renamed}
         return replace(hook, condition=str(condition), copy=replace(copy, value=group))

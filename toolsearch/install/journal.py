@@ -12,7 +12,7 @@ from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.text import decode
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.client_files import Site
+from toolsearch.install.client_files import ServerTable
 
 VERSION = 1
 
@@ -22,7 +22,7 @@ class MovedServer:
     """A server that left the client: its native entry, and the entry that it became."""
 
     name: str
-    site: Site
+    table: ServerTable
     native: Table = field(repr=False)
     text: str = field(repr=False)
     """The native entry as it was written, comments and all."""
@@ -47,7 +47,7 @@ class CopiedRule:
 class ProxyEntry:
     """Where the proxy is registered, and any hand-written registration that it replaced."""
 
-    site: Site
+    table: ServerTable
     replaced: Table | None = field(default=None, repr=False)
 
 
@@ -75,7 +75,7 @@ class Backup:
 
 @dataclass(frozen=True)
 class Journal:
-    """The record of one client's installs. Its field names are the keys of the stored file."""
+    """One client's installs. The stored keys are the field names, with `site` for `table`."""
 
     client: str
     scopes: tuple[InstalledScope, ...] = ()
@@ -141,7 +141,9 @@ class Journal:
     def save(self) -> None:
         """Once nothing is installed, only the copies of the user's own files are left."""
         if self.scopes or self.wrapped:
-            text = json.dumps({"version": VERSION, **asdict(self)}, indent=2, default=str)
+            text = json.dumps(
+                {"version": VERSION, **asdict(self, dict_factory=_stored)}, indent=2, default=str
+            )
             disk.write(self.path, text.encode(), private=True)
             return
         self.path.unlink(missing_ok=True)
@@ -149,21 +151,25 @@ class Journal:
             (self.backup_folder / backup.after).unlink(missing_ok=True)
 
 
+def _stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {"site" if name == "table" else name: value for name, value in fields}
+
+
 def _installed(data: Any) -> InstalledScope:
     return InstalledScope(
         project=Path(data["project"]) if data["project"] else None,
         configs=tuple(map(Path, data["configs"])),
         index=data["index"],
-        proxies=tuple(ProxyEntry(_site(p), p["replaced"]) for p in data["proxies"]),
+        proxies=tuple(ProxyEntry(_table(p), p["replaced"]) for p in data["proxies"]),
         servers=tuple(map(_moved, data["servers"])),
     )
 
 
 def _moved(data: Any) -> MovedServer:
     rest = (data[key] for key in ("native", "text", "our_name", "entry"))
-    server = MovedServer(data["name"], _site(data), *rest)
+    server = MovedServer(data["name"], _table(data), *rest)
     return replace(server, tracked=data.get("tracked", False))
 
 
-def _site(holder: Any) -> Site:
-    return Site(Path(holder["site"]["path"]), tuple(holder["site"]["keys"]))
+def _table(holder: Any) -> ServerTable:
+    return ServerTable(Path(holder["site"]["path"]), tuple(holder["site"]["keys"]))

@@ -9,9 +9,9 @@ from typing import Any
 
 from toolsearch.config.edit.document import Document
 from toolsearch.config.loops import serve_arguments
-from toolsearch.config.section import is_remark
+from toolsearch.config.reader import is_remark
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.client_files import Places, Site, list_at, value_at
+from toolsearch.install.client_files import Places, ServerTable, list_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
 from toolsearch.install.wrapping import is_ranker, is_wrapped
@@ -19,10 +19,10 @@ from toolsearch.install.wrapping import is_ranker, is_wrapped
 
 @dataclass(frozen=True)
 class Scope:
-    """The sites of one project, or the user's, where `project` is None."""
+    """The tables of one project, or the user's, where `project` is None."""
 
     project: Path | None
-    sites: tuple[Site, ...]
+    tables: tuple[ServerTable, ...]
     """From the lowest precedence to the highest."""
 
 
@@ -31,7 +31,7 @@ class ClientServer:
     """A server in one of the client's files."""
 
     name: str
-    site: Site
+    table: ServerTable
     native: Any = field(repr=False)
 
     @property
@@ -41,27 +41,29 @@ class ClientServer:
 
 
 def user_scope(client: Client, places: Places) -> Scope:
-    return Scope(None, tuple(client.user_sites(places)))
+    return Scope(None, tuple(client.user_tables(places)))
 
 
 def project_scope(client: Client, places: Places, folder: Path) -> Scope:
     """In the home folder, a project's file may be the very one that the user's scope has."""
-    taken = {(os.path.realpath(site.path), site.keys) for site in client.user_sites(places)}
-    sites = client.project_sites(places, folder)
-    return Scope(folder, tuple(s for s in sites if (os.path.realpath(s.path), s.keys) not in taken))
+    taken = {(os.path.realpath(table.path), table.keys) for table in client.user_tables(places)}
+    tables = client.project_tables(places, folder)
+    return Scope(
+        folder, tuple(s for s in tables if (os.path.realpath(s.path), s.keys) not in taken)
+    )
 
 
 def nearest_scope(client: Client, places: Places) -> Scope:
     """The nearest folder of the repository that has servers; failing that, the working folder."""
     scopes = [project_scope(client, places, folder) for folder in places.repo_dirs]
-    return next((scope for scope in scopes if any(servers_in(scope.sites))), scopes[0])
+    return next((scope for scope in scopes if any(servers_in(scope.tables))), scopes[0])
 
 
-def servers_in(sites: Sequence[Site]) -> Iterator[ClientServer]:
-    for site in sites:
-        for name, native in Document.read(site.path).table(site.keys).items():
+def servers_in(tables: Sequence[ServerTable]) -> Iterator[ClientServer]:
+    for table in tables:
+        for name, native in Document.read(table.path).table(table.keys).items():
             if isinstance(native, dict) or not is_remark(name):
-                yield ClientServer(name, site, native)
+                yield ClientServer(name, table, native)
 
 
 def proxy_arguments(native: Any) -> list[str] | None:
@@ -90,12 +92,12 @@ def readable_servers(client: Client, places: Places) -> tuple[list[ClientServer]
     found: list[ClientServer] = []
     problems = []
     with contextlib.suppress(OSError):
-        sites = client.user_sites(places)
+        tables = client.user_tables(places)
         for folder in places.repo_dirs:
-            sites += project_scope(client, places, folder).sites
-        for site in sites:
+            tables += project_scope(client, places, folder).tables
+        for table in tables:
             try:
-                found += servers_in([site])
+                found += servers_in([table])
             except ToolsearchError as problem:
                 problems.append(str(problem))
     return found, list(dict.fromkeys(problems))

@@ -21,9 +21,9 @@ def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iter
         if part.moves or part.stays:
             whose = f"project {part.scope.project}" if part.scope.project else "user"
             yield f"{title}, {whose}:"
-        for path in dict.fromkeys(move.found.site.path for move in part.moves):
+        for path in dict.fromkeys(move.found.table.path for move in part.moves):
             yield f"  From {path} to {part.config.path}:"
-            for move in (move for move in part.moves if move.found.site.path == path):
+            for move in (move for move in part.moves if move.found.table.path == path):
                 renamed = f" as {move.name}" * (move.name != move.found.name)
                 off = " (off)" * bool(move.entry.get("disabled"))
                 yield f"    moves  {move.found.name}{renamed}{off}"
@@ -31,9 +31,9 @@ def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iter
         for stay in part.stays:
             yield f"    stays  {stay.found.name}: {stay.reason}."
     changed = {document.path for document in change.client_files}
-    for site, native in change.registrations:
-        if site.path in changed:
-            yield f"Registered in {site.path}:"
+    for table, native in change.registrations:
+        if table.path in changed:
+            yield f"Registered in {table.path}:"
             yield f"  {command_line(native)}"
     if saved:
         yield from _savings_lines(saved, plan.request.client.name)
@@ -47,7 +47,7 @@ def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None, failed: 
 
     def where(found: Any, project: Any) -> Table:
         scope = "project" if project else "user"
-        return {"name": found.name, "scope": scope, "file": str(found.site.path)}
+        return {"name": found.name, "scope": scope, "file": str(found.table.path)}
 
     return {
         "client": plan.request.client.name,

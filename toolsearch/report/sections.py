@@ -18,7 +18,7 @@ _WIDTH, _MAX_NAME, _MAX_SHOWN = 100, 48, 10
 
 
 @dataclass(frozen=True)
-class Section:
+class TitledTable:
     """A titled table with remarks. All of it is plain text, which may hold a server's words."""
 
     title: str
@@ -27,7 +27,7 @@ class Section:
     remarks: Sequence[str] = ()
 
 
-def sections(report: Report) -> list[Section]:
+def sections(report: Report) -> list[TitledTable]:
     points = [_break_even(report, pair) for pair in report.comparisons]
     found = [_resident(report), _conversation(report), *points, _latency(report)]
     if report.recorded:
@@ -63,7 +63,7 @@ def as_lines(report: Report) -> Iterator[str]:
         yield textwrap.fill(verdict, _WIDTH)
 
 
-def section_lines(section: Section) -> Iterator[str]:
+def section_lines(section: TitledTable) -> Iterator[str]:
     yield section.title
     yield from _aligned(section.table)
     for remark in section.remarks:
@@ -95,7 +95,7 @@ def _difference(report: Report, pair: Comparison, prices: Prices) -> str:
     return f"{amount} {'less' if after < before else 'more'}"
 
 
-def _resident(report: Report) -> Section:
+def _resident(report: Report) -> TitledTable:
     remarks = ["A token is taken as 4 bytes. A deferred tool costs its name, if there is room."]
     if report.client:
         remarks.append(f"{report.client.basis}.")
@@ -110,10 +110,10 @@ def _resident(report: Report) -> Section:
         ["(built-in tools)", "", *_counts(*(r.own for r in each))],
         ["total", *_counts(sum(report.tools.values()), *(r.total for r in each))],
     ]
-    return Section(RESIDENT, table, remarks)
+    return TitledTable(RESIDENT, table, remarks)
 
 
-def _conversation(report: Report) -> Section:
+def _conversation(report: Report) -> TitledTable:
     talk, prices, window = report.conversation, report.prices, report.view.settings.context_window
     answer = report.comparisons[0].deferred.answer
     remarks = [
@@ -141,10 +141,10 @@ def _conversation(report: Report) -> Section:
                 f"Too large for the window of {window:,}: {strategy.name}, whose last request "
                 f"has {total.largest:,.0f} tokens."
             )
-    return Section(CONVERSATION, table, remarks)
+    return TitledTable(CONVERSATION, table, remarks)
 
 
-def _recorded(use: RecordedUse, prices: Prices) -> Section:
+def _recorded(use: RecordedUse, prices: Prices) -> TitledTable:
     table = [["", "requests", "input tokens", "cost, cached", "uncached"]]
     for name, total in (("upfront", use.upfront), ("as it was", use.actual)):
         spent = (_money(total.cost(charged)) for charged in (prices, prices.uncached))
@@ -153,10 +153,10 @@ def _recorded(use: RecordedUse, prices: Prices) -> Section:
         f"{counted(use.conversations, 'conversation')}, with the recorded sizes of definitions, "
         "search answers and results. The user's messages and turns with no call are not recorded."
     )
-    return Section("Your recorded use", table, [remark])
+    return TitledTable("Your recorded use", table, [remark])
 
 
-def _break_even(report: Report, pair: Comparison) -> Section:
+def _break_even(report: Report, pair: Comparison) -> TitledTable:
     def figures(point: BreakEven) -> list[str]:
         most = min(sum(report.tools.values()), HORIZON)
         tools = most if point.tools_used is None else point.tools_used - 1
@@ -170,14 +170,14 @@ def _break_even(report: Report, pair: Comparison) -> Section:
     rows = zip(titles, figures(pair.cached), figures(pair.uncached), strict=True)
     gap = pair.baseline.resident - pair.deferred.resident
     change = f"keeps {gap:,.0f} tokens out of" if gap >= 0 else f"adds {-gap:,.0f} tokens to"
-    return Section(
+    return TitledTable(
         f"Break-even against {pair.baseline.name}",
         [["toolsearch's deferral is cheaper with", "cached", "uncached"], *rows],
         [f"Here it {change} each request. A row changes one thing, and keeps the others."],
     )
 
 
-def _latency(report: Report) -> Section:
+def _latency(report: Report) -> TitledTable:
     def row(title: str, timing: Timing) -> list[str]:
         return [title, duration(timing.median), duration(timing.p95), f"{timing.samples:,}"]
 
@@ -193,10 +193,10 @@ def _latency(report: Report) -> Section:
         "Calls go to a built-in stand-in server; none of your tools was called.",
         "A search also costs one more answer from the model, which is not timed here.",
     ]
-    return Section("Latency", table, remarks)
+    return TitledTable("Latency", table, remarks)
 
 
-def _queries(score: Score) -> Section:
+def _queries(score: Score) -> TitledTable:
     counts = {
         "first (hit@1)": score.first,
         "in the first five (hit@5)": score.in_five,
@@ -210,7 +210,7 @@ def _queries(score: Score) -> Section:
     ]
     missed = [f"Missed, line {q.line}: {one_line(q.text, 80)}" for q, _ in score.misses]
     unknown = [f"No such tool, so it cannot be hit, {label}" for label in score.unknown_labels]
-    return Section("Your queries", table, [*_first_few(missed), *_first_few(unknown)])
+    return TitledTable("Your queries", table, [*_first_few(missed), *_first_few(unknown)])
 
 
 def _first_few(lines: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from toolsearch.history.advice import CAP_TOKENS, Advice
 from toolsearch.history.events import OUTCOMES, PROBLEMS
 from toolsearch.history.stats import SAVING_METHOD, Stats, Use
 from toolsearch.protocol.messages import Json
-from toolsearch.report.sections import Section, duration, section_lines
+from toolsearch.report.sections import TitledTable, duration, section_lines
 
 _MAX_ROWS, _MAX_MISSES, _MAX_NAME = 20, 10, 48
 
@@ -70,7 +70,7 @@ def _use(use: Use) -> Json:
     }
 
 
-def _uses(title: str, uses: Sequence[Use]) -> Section | None:
+def _uses(title: str, uses: Sequence[Use]) -> TitledTable | None:
     table = [["", "calls", "errors", "refused", "failed", "median", "95th", "tokens"]]
     table += [
         [
@@ -82,20 +82,24 @@ def _uses(title: str, uses: Sequence[Use]) -> Section | None:
         ]
         for use in uses[:_MAX_ROWS]
     ]
-    return Section(title, table, _rest(len(uses) - _MAX_ROWS)) if uses else None
+    return TitledTable(title, table, _rest(len(uses) - _MAX_ROWS)) if uses else None
 
 
-def _misses(stats: Stats) -> Section | None:
+def _misses(stats: Stats) -> TitledTable | None:
     table = [["", "times", "why", "led to"]]
     table += [
         [one_line(miss.query, _MAX_NAME), f"{miss.times:,}", miss.why, miss.led_to]
         for miss in stats.misses[:_MAX_MISSES]
     ]
     remark = "`toolsearch history --missed` shows all, and --export-misses saves them."
-    return Section(f"Queries that missed: {stats.missed:,}", table, [remark]) if table[1:] else None
+    return (
+        TitledTable(f"Queries that missed: {stats.missed:,}", table, [remark])
+        if table[1:]
+        else None
+    )
 
 
-def _saving(stats: Stats) -> Section | None:
+def _saving(stats: Stats) -> TitledTable | None:
     if not stats.sent:
         return None
     table = [
@@ -109,7 +113,7 @@ def _saving(stats: Stats) -> Section | None:
         remarks.append(
             f"Besides, {stats.withheld:,} tokens of results were cut or went only to scripts."
         )
-    return Section(
+    return TitledTable(
         f"Tokens for tools in {counted(stats.conversations, 'conversation')}", table, remarks
     )
 

@@ -34,11 +34,11 @@ SCRIPT = {"query": "create entities in the knowledge graph", "arguments": {"enti
 
 def put_servers(home, client, entries, project=False, **native):
     """In the client's own syntax, beside the settings that are there."""
-    site = home.site(client, project)
-    document = Document.read(site.path)
+    table = home.table(client, project)
+    document = Document.read(table.path)
     for name, entry in entries.items():
-        document = document.put((*site.keys, name), CLIENTS[client].render(entry, {}) | native)
-    home.write(site.path, document.text)
+        document = document.put((*table.keys, name), CLIENTS[client].render(entry, {}) | native)
+    home.write(table.path, document.text)
 
 
 def offered(request):
@@ -128,7 +128,7 @@ def test_the_tokens_that_install_shows_are_those_that_the_client_sends(
 def test_a_client_starts_one_proxy_with_the_user_s_servers_and_the_project_s(home, setup):
     session = Session(SETUPS[setup], home)
     if setup == "codex":
-        path = home.site(setup).path
+        path = home.table(setup).path
         trusted = ("projects", str(home.project)), {"trust_level": "trusted"}
         home.write(path, Document.read(path).put(*trusted).text)
     put_servers(home, setup, {"mine": sized_server(home, "mine", 1, 50)})

@@ -186,7 +186,7 @@ def test_gemini_s_unset_variable_in_an_argument_stays_as_written(home):
 )
 def test_a_variable_stays_a_variable_and_is_passed_on(home, monkeypatch, client, key, passed):
     monkeypatch.setenv("FILES_KEY", "the-secret")
-    home.write(home.site(client).path, home.sample(client))
+    home.write(home.table(client).path, home.sample(client))
     result = home.run("install", client, "--yes", *FORCE)
     found = home.servers(client)["toolsearch"][key]
     assert passed <= set(found.items() if isinstance(found, dict) else found)
@@ -213,5 +213,5 @@ def test_a_variable_stays_a_variable_and_is_passed_on(home, monkeypatch, client,
 )
 def test_the_user_s_file_is_found_on_each_system(home, client, platform, environ, expected):
     path = home.write(expected, "")
-    [site] = CLIENTS[client].user_sites(Places(home.path, home.project, environ, platform))
-    assert site.path.resolve() == path.resolve()
+    [table] = CLIENTS[client].user_tables(Places(home.path, home.project, environ, platform))
+    assert table.path.resolve() == path.resolve()

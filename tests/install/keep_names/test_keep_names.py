@@ -123,7 +123,7 @@ def test_the_wrapper_lists_from_the_index_and_starts_the_server_on_first_use(
 
 @BOTH
 def test_a_file_as_its_user_left_it_comes_back_byte_for_byte(home, client):
-    home.write(home.site(client).path, home.sample(client))
+    home.write(home.table(client).path, home.sample(client))
     before = home.files()
     assert install(home, client, "--force", "files").code == 0
     assert is_wrapped(home.servers(client)["files"])
@@ -146,7 +146,7 @@ def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home,
     own, ours = hook_groups(settings)
     assert (own, ours["matcher"]) == (OWN_HOOK, "ToolSearch")
     switch = ("projects", home.project.as_posix(), "disabledMcpServers")
-    edit(home, home.site("claude-code").path, switch, ["off"])
+    edit(home, home.table("claude-code").path, switch, ["off"])
     home.write(home.project / "deeper" / ".mcp.json", "{")
     (home.project / ".git").mkdir()
 
@@ -200,7 +200,7 @@ def test_a_second_run_takes_only_new_servers_and_says_so(home, server, client):
     assert (refused.code, home.files()) == (2, once)
     assert f"toolsearch uninstall {client}" in refused.err
 
-    edit(home, path, (*home.site(client).keys, "two"), server)
+    edit(home, path, (*home.table(client).keys, "two"), server)
     wraps = install(home, client, "--json").json["wraps"]
     assert [(wrap["name"], wrap["new"]) for wrap in wraps] == [("one", False), ("two", True)]
     uninstall(home, client)
@@ -236,7 +236,7 @@ def test_it_is_not_recommended_where_the_client_s_search_is_off(home, server, mo
 def test_edits_made_since_survive_uninstall(home, server, client, journal):
     path = home.give(client, {"one": server})
     install(home, client)
-    keys = (*home.site(client).keys, "one")
+    keys = (*home.table(client).keys, "one")
     entry = home.servers(client)["one"]
     edit(home, path, keys, {**entry, "args": [*entry["args"], "--more"]})
     settings = home.path / ".claude" / "settings.json"

@@ -185,7 +185,7 @@ def test_claude_code_s_search_has_our_hits_or_else_its_own(home, model_at_hand):
     assert selected == own[2] == ["mcp__notes__read"]
     assert take_lines(home.root / "starts") == []
 
-    site = home.site("claude-code")
-    broken = Document.read(site.path).put((*site.keys, "toolsearch-ranker", "command"), "false")
-    home.write(site.path, broken.text)
+    table = home.table("claude-code")
+    broken = Document.read(table.path).put((*table.keys, "toolsearch-ranker", "command"), "false")
+    home.write(table.path, broken.text)
     assert hits() == own

@@ -229,7 +229,7 @@ def test_the_model_is_told_why_a_server_s_entry_is_left_out(shop):
 
 @pytest.mark.parametrize("client", ["gemini", "codex", "opencode"])
 def test_another_client_s_file_as_the_config_names_install(home, client):
-    path = home.write(home.site(client).path, home.sample(client))
+    path = home.write(home.table(client).path, home.sample(client))
     result = home.run("status", "--config", path)
     assert result.code == 2
     assert f"`toolsearch install {client}`" in " ".join((result.out + result.err).split())

@@ -1,4 +1,4 @@
-"""A guard that was added in the config holds again after `uninstall` and `install`."""
+"""A client rule that was added in the config holds again after `uninstall` and `install`."""
 
 import pytest
 

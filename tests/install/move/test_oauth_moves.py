@@ -90,7 +90,7 @@ def test_a_login_that_cannot_finish_leaves_the_server_in_place(home, user, oddit
         assert cause in result.err
         assert "entries.json" not in result.out + result.err
         if opt_in:
-            assert f"oauth.{opt_in} in its entry in {home.site('claude-code').path}" in result.err
+            assert f"oauth.{opt_in} in its entry in {home.table('claude-code').path}" in result.err
             give(home, notes, **{opt_in: True})
             home.run("install", "claude-code", "--yes", "--login")
             assert works(home)

@@ -25,7 +25,7 @@ SAVED_AS = {
 
 
 def with_sample(home, client):
-    return home.write(home.site(client).path, home.sample(client))
+    return home.write(home.table(client).path, home.sample(client))
 
 
 def edit(path, keys, value):
@@ -47,7 +47,7 @@ def test_the_commands_give_back_the_same_bytes(home, client):
 @each_client
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 def test_the_bytes_come_back_in_any_encoding(home, client, saved_as):
-    home.write(home.site(client).path, SAVED_AS[saved_as](home.sample(client)))
+    home.write(home.table(client).path, SAVED_AS[saved_as](home.sample(client)))
     before = home.files()
     home.install(client)
     assert list(home.servers(client)) == ["toolsearch"]
@@ -66,7 +66,7 @@ def test_a_file_that_install_made_is_removed_again(home, client):
 @each_client
 def test_a_file_that_cannot_be_parsed_is_left_with_the_line_and_the_cause(home, client):
     lines = home.sample(client).splitlines()
-    path = home.write(home.site(client).path, "\n".join([*lines[:2], "oops", *lines[2:]]))
+    path = home.write(home.table(client).path, "\n".join([*lines[:2], "oops", *lines[2:]]))
     before = home.files()
     result = home.run("install", client, "--yes")
     assert result.code == 2
@@ -103,8 +103,8 @@ def killed_at(step, action):
 def reachable(home, client):
     """What the client would get now: its own servers, and those of the proxy that wins."""
     known = CLIENTS[client]
-    sites = [*known.user_sites(home.places), *known.project_sites(home.places, home.project)]
-    found = {server.name: server.native for server in servers_in(sites)}
+    tables = [*known.user_tables(home.places), *known.project_tables(home.places, home.project)]
+    found = {server.name: server.native for server in servers_in(tables)}
     if proxy := found.pop("toolsearch", None):
         config = load_config(split_options(proxy)[0]["--config"], client=client)
         return {*found, *config.servers, *config.problems, *config.disabled}
@@ -159,7 +159,7 @@ def test_a_server_added_to_the_client_since_is_kept(home, client):
     path = with_sample(home, client)
     original = home.servers(client)
     home.install(client)
-    edit(path, (*home.site(client).keys, "new"), {"command": "new"})
+    edit(path, (*home.table(client).keys, "new"), {"command": "new"})
     home.uninstall(client)
     assert home.servers(client) == {**original, "new": {"command": "new"}}
 
@@ -258,10 +258,13 @@ def test_what_holds_secrets_is_for_its_owner_alone(home):
 
 def test_a_journal_of_the_first_version_is_read_and_a_newer_one_is_refused(home):
     path = home.give("cursor", {"toolsearch": {"command": "toolsearch", "args": ["serve"]}})
-    site, native = {"path": str(path), "keys": ["mcpServers"]}, {"command": "a"}
-    moved = {"name": "a", "site": site, "native": native, "text": "", "our_name": "a"}
+    table, native = {"path": str(path), "keys": ["mcpServers"]}, {"command": "a"}
+    moved = {"name": "a", "site": table, "native": native, "text": "", "our_name": "a"}
     scope = {"project": None, "configs": [str(home.config)], "index": "i"}
-    scope |= {"proxies": [{"site": site, "replaced": None}], "servers": [moved | {"entry": native}]}
+    scope |= {
+        "proxies": [{"site": table, "replaced": None}],
+        "servers": [moved | {"entry": native}],
+    }
     journal = {"client": "cursor", "scopes": [scope], "backups": []}
     home.write(Journal("cursor").path, {"version": 2, **journal})
     assert "a newer toolsearch wrote it" in home.run("uninstall", "cursor", "--yes").err
@@ -304,7 +307,7 @@ command = "b"
 @pytest.mark.parametrize("client", COMMENTED)
 def test_an_edited_server_comes_back_in_its_place_with_its_comments(home, client, newline):
     text = COMMENTED[client].replace("\n", newline)
-    path = home.write(home.site(client).path, text)
+    path = home.write(home.table(client).path, text)
     home.install(client)
     home.config.write_text(home.config.read_text().replace('"old"', '"new"'))
     home.uninstall(client)
@@ -313,7 +316,7 @@ def test_an_edited_server_comes_back_in_its_place_with_its_comments(home, client
 
 @pytest.mark.parametrize("client", COMMENTED)
 def test_comments_outlast_keys_that_were_added_to_a_server_or_taken_from_it(home, client):
-    path = home.write(home.site(client).path, COMMENTED[client])
+    path = home.write(home.table(client).path, COMMENTED[client])
     home.install(client)
     edited = {"command": "a", "args": ["old"], "cwd": "/srv"}
     edit(home.config, ("mcpServers", "a"), {**edited, "clients": [client]})
@@ -324,7 +327,7 @@ def test_comments_outlast_keys_that_were_added_to_a_server_or_taken_from_it(home
 
 def test_an_edit_deep_in_an_inline_table_keeps_the_comment_beside_it(home):
     text = '[mcp_servers]\na = { command = "a", env = { K = "k", GONE = "g" } } # Why.\n'
-    path = home.write(home.site("codex").path, text)
+    path = home.write(home.table("codex").path, text)
     home.install("codex")
     edit(home.config, ("mcpServers", "a", "env"), {"K": "k"})
     home.uninstall("codex")

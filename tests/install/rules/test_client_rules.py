@@ -1,4 +1,4 @@
-"""No guard is silently lost: it is carried, it keeps its server in place, or it is listed."""
+"""No client rule is silently lost: it is migrated, holds its server in place, or is listed."""
 
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.install.home import reasons
-from toolsearch.install.client_rules import Effect, Guard, GuardedServer
+from toolsearch.install.client_rules import ClientRule, Effect, ServerInClient
 from toolsearch.install.clients.claude_files import managed_dir
 
 SERVERS = {"git": {"command": "git-server"}, "my.db": {"command": "db-server"}}
@@ -27,14 +27,16 @@ def claude(home, user_settings, **options):
     return home.install("claude-code", options.pop("tools", TOOLS), **options)
 
 
-def carried(home, key="denyTools"):
+def migrated(home, key="denyTools"):
     return {name: entry[key] for name, entry in home.entries().items() if key in entry}
 
 
 @given(st.text("ab_*?", max_size=7), st.text("ab_", max_size=3), st.text("ab_", min_size=1))
 @settings(max_examples=400, deadline=None)
 def test_a_carried_pattern_covers_exactly_what_the_rule_did(pattern, server, tool):
-    globs = GuardedServer(server, "{}_{}".format).globs(Guard(Effect.DENY, "", "", Path(), pattern))
+    globs = ServerInClient(server, "{}_{}".format).globs(
+        ClientRule(Effect.DENY, "", "", Path(), pattern)
+    )
     assert any(fnmatchcase(tool, g) for g in globs) == fnmatchcase(f"{server}_{tool}", pattern)
 
 
@@ -52,12 +54,12 @@ def test_a_carried_pattern_covers_exactly_what_the_rule_did(pattern, server, too
 )
 def test_a_deny_rule_becomes_deny_tools(home, rule, expected):
     assert reasons(claude(home, {"permissions": {"deny": [rule]}})) == {}
-    assert carried(home) == expected
+    assert migrated(home) == expected
 
 
 def test_an_ask_rule_becomes_confirm_tools_where_the_client_can_be_asked(home):
     claude(home, {"permissions": {"ask": ["mcp__git__push"]}})
-    assert carried(home, "confirmTools") == {"git": ["push"]}
+    assert migrated(home, "confirmTools") == {"git": ["push"]}
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ def test_subagents_plugins_and_an_administrator_guard_too(home):
     managed = managed_dir(home.places)
     home.write(managed / "managed-settings.json", {"permissions": {"deny": ["mcp__my_db__query"]}})
     claude(home, {})
-    assert carried(home) == {"my.db": ["query"]}
+    assert migrated(home) == {"my.db": ["query"]}
 
 
 def test_the_rules_of_another_project_that_claude_code_knows_count(home):
@@ -149,7 +151,7 @@ def test_the_rules_of_another_project_that_claude_code_knows_count(home):
     projects = {other.as_posix(): {"disabledMcpServers": ["my.db"]}}
     home.give("claude-code", SERVERS, projects=projects)
     assert "turns it off" in reasons(home.install("claude-code", TOOLS))["my.db"]
-    assert carried(home) == {"git": ["push"]}
+    assert migrated(home) == {"git": ["push"]}
 
 
 def test_a_rule_added_after_the_move_is_pointed_out_on_the_next_run(home):
@@ -187,14 +189,14 @@ def test_gemini_s_switches_lists_and_policies(home):
     assert "cannot ask through Gemini CLI" in stays.pop("ask")
     assert "makes an exception" in stays.pop("some")
     assert list(stays) == ["hooked"]
-    assert carried(home, "disabled") == {"Off": True, "out": True}
-    assert carried(home) == {"git": ["push"]}
+    assert migrated(home, "disabled") == {"Off": True, "out": True}
+    assert migrated(home) == {"git": ["push"]}
 
 
 def test_gemini_excludes_a_tool_by_its_bare_name_too(home):
     home.give("gemini", SERVERS, tools={"exclude": ["push", "run_shell_command"]})
     home.install("gemini", TOOLS)
-    assert carried(home) == {"git": ["push"]}
+    assert migrated(home) == {"git": ["push"]}
 
 
 def test_an_allow_list_that_lacks_the_proxy_moves_nothing(home):
@@ -219,7 +221,7 @@ def test_an_allow_list_that_lacks_the_proxy_moves_nothing(home):
 )
 def test_opencode_s_rules_count_in_their_order(home, rules, denied, held):
     home.give("opencode", LOCAL, **rules)
-    assert (set(reasons(home.install("opencode", TOOLS))), carried(home)) == (held, denied)
+    assert (set(reasons(home.install("opencode", TOOLS))), migrated(home)) == (held, denied)
 
 
 def test_codex_s_hooks_and_profiles_hold_their_servers(home):
@@ -240,7 +242,7 @@ def test_cursor_s_and_vs_code_s_rules_are_carried(home):
     )
     home.write(path, f'{{"twice": 1, "twice": 2, {rule}}}')
     home.install("vscode", {"web": ["get", "post", "put"]})
-    assert (carried(home), carried(home, "confirmTools")) == (
+    assert (migrated(home), migrated(home, "confirmTools")) == (
         {"git": ["push"]},
         {"web": ["post", "put"]},
     )
@@ -273,4 +275,4 @@ def test_a_rule_for_a_whole_server_is_carried_even_if_its_name_has_the_separator
     home.give("claude-code", {"team__db": {"command": "db-server"}})
     home.write(".claude/settings.json", {"permissions": {"deny": ["mcp__team__db"]}})
     home.install("claude-code", {"team__db": ["query"]})
-    assert carried(home) == {"team__db": ["*"]}
+    assert migrated(home) == {"team__db": ["*"]}

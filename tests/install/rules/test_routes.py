@@ -144,7 +144,7 @@ def test_status_names_the_rule_install_copies_it_and_uninstall_takes_the_copy_ou
 
     home.uninstall(client)
     assert [path for path, text in home.files().items() if b"destructive" in text] == []
-    if home.path / file != home.site(client).path:
+    if home.path / file != home.table(client).path:
         assert (home.path / file).read_bytes() == before
 
 

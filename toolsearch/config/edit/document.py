@@ -148,7 +148,7 @@ class Document:
 
 
 class Drafts(dict[Path, Document]):
-    """Files with their pending edits. Two sites may be in one file."""
+    """Files with their pending edits. Two tables may be in one file."""
 
     def __missing__(self, path: Path) -> Document:
         self[path] = Document.read(path)

@@ -11,7 +11,7 @@ from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.loops import starts_itself
-from toolsearch.config.section import Section
+from toolsearch.config.reader import ConfigObject
 from toolsearch.config.servers import read_server
 from toolsearch.config.settings import Settings
 from toolsearch.config.variables import Expander, variables_in
@@ -62,7 +62,9 @@ def add_server(path: Path, name: str, entry: Table, *, keep_out_of_git: bool = F
         raise ConfigError("The server's name is empty. Give one, such as github.")
     # The client's environment is not this shell's, so only the entry's own form is checked.
     stand_ins = Expander(Environment(variables=dict.fromkeys(variables_in(entry), "1")))
-    if starts_itself(read_server(name, Section(entry, path, name, stand_ins), Settings()), [path]):
+    if starts_itself(
+        read_server(name, ConfigObject(entry, path, name, stand_ins), Settings()), [path]
+    ):
         raise ConfigError("That command is this proxy, which would start itself without end.")
     with edit_lock():
         config = Document.read(path)

@@ -10,12 +10,12 @@ from toolsearch.catalog.names import name_in_client
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.edit.document import Table
-from toolsearch.config.section import is_remark
+from toolsearch.config.reader import is_remark
 from toolsearch.config.settings import Mode, ServerSettings
 from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS
 from toolsearch.config.variables import variables_in
-from toolsearch.install.client_files import Places, Site, list_at, read_settings
-from toolsearch.install.client_rules import TOOL, Effect, Guard, Guards, RuleCopy, literal
+from toolsearch.install.client_files import Places, ServerTable, list_at, read_settings
+from toolsearch.install.client_rules import TOOL, ClientRule, ClientRules, Effect, RuleCopy, literal
 from toolsearch.install.dialect import PLACES, Dialect, Unmovable
 
 PROXY = "toolsearch"
@@ -65,7 +65,7 @@ class ToolLoading:
 
 
 class Client:
-    """One client: where its files are, how it writes entries and guards, and how it loads tools."""
+    """One client: where its files are, how it writes entries and rules, and how it loads tools."""
 
     name: ClassVar[str]
     title: ClassVar[str]
@@ -89,40 +89,42 @@ class Client:
     project_caveat: ClassVar[str] = ""
     """What to say when one of a project's servers moves."""
 
-    def user_sites(self, places: Places) -> list[Site]:
+    def user_tables(self, places: Places) -> list[ServerTable]:
         """From the lowest precedence to the highest. There is at least one."""
         raise NotImplementedError
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
         return []
 
     def other_projects(self, places: Places) -> list[Path]:
         """The folders that the client remembers, whose rules may name the user's servers."""
         return []
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
         return iter(())
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
         return iter(())
 
-    def registration_guards(self, sites: Sequence[Site]) -> Guards:
-        """The restrictions that stand inside the proxy's own entry, in those sites."""
-        for site in sites:
+    def registration_rules(self, tables: Sequence[ServerTable]) -> ClientRules:
+        """The restrictions that stand inside the proxy's own entry, in those tables."""
+        for table in tables:
             for key in (key for key, meaning in self.fields.items() if meaning == "denyTools"):
-                keys = (*site.keys, PROXY, key)
-                for tool in map(str, list_at(read_settings(site.path), *keys)):
-                    guard = Guard(Effect.DENY, f"{key} entry", tool, site.path, tool, server=PROXY)
-                    yield replace(guard, copy=RuleCopy((site.path,), keys, TOOL))
+                keys = (*table.keys, PROXY, key)
+                for tool in map(str, list_at(read_settings(table.path), *keys)):
+                    rule = ClientRule(
+                        Effect.DENY, f"{key} entry", tool, table.path, tool, server=PROXY
+                    )
+                    yield replace(rule, copy=RuleCopy((table.path,), keys, TOOL))
 
     def trusts_read_only_hint(self, native: Table) -> bool:
         """Whether it runs that server's read-only tools unasked, but for those it has a rule on."""
         return False
 
-    def guards_here(self, places: Places) -> list[Guard]:
-        """The user's guards and this project's."""
-        project = [g for at in places.repo_dirs for g in self.project_guards(places, at, ())]
-        return [*self.user_guards(places, ()), *project]
+    def rules_here(self, places: Places) -> list[ClientRule]:
+        """The user's rules and this project's."""
+        project = [g for at in places.repo_dirs for g in self.project_rules(places, at, ())]
+        return [*self.user_rules(places, ()), *project]
 
     def tool_name(self, server: str, tool: str) -> str:
         """What the client's rules call a tool."""

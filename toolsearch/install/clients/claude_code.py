@@ -1,4 +1,4 @@
-"""Claude Code's entries and guards, and when its own tool search is on."""
+"""Claude Code's entries and rules, and when its own tool search is on."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,14 +11,21 @@ from toolsearch.config.edit.document import Table
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
-from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
+from toolsearch.install.client_files import (
+    Places,
+    ServerTable,
+    list_at,
+    pairs_at,
+    read_settings,
+    value_at,
+)
 from toolsearch.install.client_rules import (
     TOOL_IN_CLIENT,
+    ClientRule,
+    ClientRules,
     Effect,
-    Guard,
-    Guards,
     RuleCopy,
-    hook_guards,
+    hook_rules,
 )
 from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.base import (
@@ -70,36 +77,36 @@ class ClaudeCode(Client):
         "those that move, so go ahead only if you trust them."
     )
 
-    def user_sites(self, places: Places) -> list[Site]:
-        return [Site(claude_files.state_file(places), ("mcpServers",))]
+    def user_tables(self, places: Places) -> list[ServerTable]:
+        return [ServerTable(claude_files.state_file(places), ("mcpServers",))]
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
         local = ("projects", folder.as_posix(), "mcpServers")
         return [
-            Site(folder / ".mcp.json", ("mcpServers",)),
-            Site(claude_files.state_file(places), local),
+            ServerTable(folder / ".mcp.json", ("mcpServers",)),
+            ServerTable(claude_files.state_file(places), local),
         ]
 
     def other_projects(self, places: Places) -> list[Path]:
         return [Path(key) for key, _ in pairs_at(claude_files.state(places), "projects")]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
         home = claude_files.config_dir(places)
         own, managed = home / "settings.json", claude_files.managed_files(places)
         ignores_own = any(read_settings(path).get(key) for path in managed for key in _MANAGED_ONLY)
         for path in (own, *managed):
-            yield from _settings_guards(path, () if ignores_own and path != own else (own,))
-        yield from _page_guards(home)
+            yield from _settings_rules(path, () if ignores_own and path != own else (own,))
+        yield from _page_rules(home)
         for plugin in claude_files.enabled_plugins(places):
-            for guard in _plugin_guards(plugin):
-                copy = guard.copy and replace(guard.copy, by_hand=() if ignores_own else (own,))
-                yield replace(guard, copy=copy)
+            for rule in _plugin_rules(plugin):
+                copy = rule.copy and replace(rule.copy, by_hand=() if ignores_own else (own,))
+                yield replace(rule, copy=copy)
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
         shared, local = claude_files.project_settings(folder)
-        yield from _settings_guards(shared, (shared, local))
-        yield from _settings_guards(local, (local,))
-        yield from _page_guards(folder / ".claude")
+        yield from _settings_rules(shared, (shared, local))
+        yield from _settings_rules(local, (local,))
+        yield from _page_rules(folder / ".claude")
         source = claude_files.state_file(places)
         project = value_at(claude_files.state(places), "projects", folder.as_posix())
         own = {name for name, _ in pairs_at(project, "mcpServers")}
@@ -107,7 +114,9 @@ class ClaudeCode(Client):
         for name in map(str, list_at(project, "disabledMcpServers")):
             # The proxy has no switch for one of the user's servers in one project alone.
             effect = Effect.OFF if name in own and folder in places.repo_dirs else Effect.HOLD
-            yield Guard(effect, "switch", f"that turns it off for {folder}", source, server=name)
+            yield ClientRule(
+                effect, "switch", f"that turns it off for {folder}", source, server=name
+            )
         if folder in places.repo_dirs:
             yield from _rejections(project, source)
 
@@ -173,57 +182,57 @@ def _own_search(environ: Mapping[str, str]) -> tuple[str, Mode]:
     return "Claude Code defers tools by itself, and keeps only names and instructions", ALWAYS
 
 
-def _settings_guards(path: Path, copies_in: tuple[Path, ...]) -> Guards:
+def _settings_rules(path: Path, copies_in: tuple[Path, ...]) -> ClientRules:
     data = read_settings(path)
     for key, effect in _RULES.items():
-        for rule in list_at(data, "permissions", key):
-            guard = _rule(str(rule), effect, f"{key} rule", path)
-            copy = RuleCopy(copies_in, ("permissions", key), TOOL_IN_CLIENT + guard.condition)
-            yield replace(guard, copy=copy)
-    yield from hook_guards(data.get("hooks"), path, copies_in)
+        for written in list_at(data, "permissions", key):
+            rule = _rule(str(written), effect, f"{key} rule", path)
+            copy = RuleCopy(copies_in, ("permissions", key), TOOL_IN_CLIENT + rule.condition)
+            yield replace(rule, copy=copy)
+    yield from hook_rules(data.get("hooks"), path, copies_in)
     yield from _rejections(data, path)
     denied = [value_at(item, "serverName") for item in list_at(data, "deniedMcpServers")]
     for name in filter(None, denied):
-        yield Guard(Effect.OFF, "list", "deniedMcpServers", path, server=str(name))
-    # The proxy would carry any server past a policy on commands and addresses.
+        yield ClientRule(Effect.OFF, "list", "deniedMcpServers", path, server=str(name))
+    # The proxy would let any server past a policy on commands and addresses.
     if "allowedMcpServers" in data or not all(denied):
         key = "allowedMcpServers" if "allowedMcpServers" in data else "deniedMcpServers"
-        yield Guard(Effect.OFF, "policy", key, path, server="*")
+        yield ClientRule(Effect.OFF, "policy", key, path, server="*")
 
 
-def _plugin_guards(plugin: claude_files.Plugin) -> Guards:
+def _plugin_rules(plugin: claude_files.Plugin) -> ClientRules:
     def with_root(text: str) -> str:
         """As the user has to write it, since the variable is set only for a plugin's own hooks."""
         return re.sub(r"\$\{?CLAUDE_PLUGIN_ROOT\}?", lambda _: str(plugin.root), text)
 
     for path, hooks in plugin.configs("hooks", "hooks/hooks.json"):
-        yield from hook_guards(each_string(hooks, with_root), path)
-    yield from _page_guards(plugin.root, editable=False)
+        yield from hook_rules(each_string(hooks, with_root), path)
+    yield from _page_rules(plugin.root, editable=False)
 
 
-def _rejections(data: Any, source: Path) -> Guards:
+def _rejections(data: Any, source: Path) -> ClientRules:
     for name in list_at(data, "disabledMcpjsonServers"):
-        yield Guard(Effect.HOLD, "list", "disabledMcpjsonServers", source, server=str(name))
+        yield ClientRule(Effect.HOLD, "list", "disabledMcpjsonServers", source, server=str(name))
 
 
-def _page_guards(root: Path, *, editable: bool = True) -> Guards:
+def _page_rules(root: Path, *, editable: bool = True) -> ClientRules:
     pages = [*markdown_files(root / "agents"), *markdown_files(root / "commands")]
     for path in (*pages, *sorted(root.glob("skills/*/SKILL.md"))):
         fields, copies_in = read_page(path).fields, (path,) * editable
         for key, effect in _TOOL_LISTS.items():
-            for rule in re.findall(r"mcp__[^\s,]*", " ".join(map(str, list_at(fields, key)))):
-                guard = _rule(rule, effect, f'"{key}" entry', path)
-                copy = RuleCopy(copies_in, (key,), TOOL_IN_CLIENT + guard.condition)
-                yield replace(guard, copy=copy)
+            for written in re.findall(r"mcp__[^\s,]*", " ".join(map(str, list_at(fields, key)))):
+                rule = _rule(written, effect, f'"{key}" entry', path)
+                copy = RuleCopy(copies_in, (key,), TOOL_IN_CLIENT + rule.condition)
+                yield replace(rule, copy=copy)
         for name in list_at(fields, "mcpServers"):
             if isinstance(name, str):
-                yield Guard(Effect.GRANT, '"mcpServers" entry', name, path, server=name)
-        yield from hook_guards(fields.get("hooks"), path, copies_in)
+                yield ClientRule(Effect.GRANT, '"mcpServers" entry', name, path, server=name)
+        yield from hook_rules(fields.get("hooks"), path, copies_in)
 
 
-def _rule(rule: str, effect: Effect, kind: str, source: Path) -> Guard:
+def _rule(rule: str, effect: Effect, kind: str, source: Path) -> ClientRule:
     names, _, condition = rule.strip().partition("(")
     condition = "" if condition in ("", ")", "*)") else f"({condition}"
     if condition and effect is not Effect.GRANT:
         effect = Effect.HOLD
-    return Guard(effect, kind, rule, source, names, condition=condition)
+    return ClientRule(effect, kind, rule, source, names, condition=condition)

@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 from toolsearch.catalog.schema import without_unused_definitions
 from toolsearch.catalog.text import compact, size, tokens
 from toolsearch.config.edit.document import Table
-from toolsearch.install.client_files import Places, Site, pairs_at, read_settings, value_at
+from toolsearch.install.client_files import Places, ServerTable, pairs_at, read_settings, value_at
 from toolsearch.install.client_rules import (
     TOOL,
+    ClientRule,
+    ClientRules,
     Effect,
-    Guard,
-    Guards,
     RuleCopy,
-    hook_guards,
+    hook_rules,
     literal,
 )
 from toolsearch.install.clients.base import (
@@ -81,11 +81,11 @@ class Codex(Client):
     merges_entries = True
     extensions = ("codex/",)
 
-    def user_sites(self, places: Places) -> list[Site]:
-        return [Site(_home(places) / "config.toml", _KEYS)]
+    def user_tables(self, places: Places) -> list[ServerTable]:
+        return [ServerTable(_home(places) / "config.toml", _KEYS)]
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
-        return [Site(folder / ".codex" / "config.toml", _KEYS)]
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
+        return [ServerTable(folder / ".codex" / "config.toml", _KEYS)]
 
     def other_projects(self, places: Places) -> list[Path]:
         return [
@@ -93,31 +93,36 @@ class Codex(Client):
             for key, _ in pairs_at(read_settings(_home(places) / "config.toml"), "projects")
         ]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
         yield from _hooks(_home(places))
         for path in _overlays(_home(places)):
             for name, _ in pairs_at(read_settings(path), *_KEYS):
-                yield Guard(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
+                yield ClientRule(Effect.HOLD, "entry", f"mcp_servers.{name}", path, server=name)
         managed = (
             places.managed("etc/codex", "etc/codex", "ProgramData/OpenAI/Codex")
             / "requirements.toml"
         )
         if "mcp_servers" in read_settings(managed):
-            yield Guard(Effect.OFF, "policy", "mcp_servers", managed, server="*")
+            yield ClientRule(Effect.OFF, "policy", "mcp_servers", managed, server="*")
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
         return _hooks(folder / ".codex")
 
-    def registration_guards(self, sites: Sequence[Site]) -> Guards:
-        sites = [*sites, *(Site(path, _KEYS) for s in sites for path in _overlays(s.path.parent))]
-        yield from super().registration_guards(sites)
-        for site in sites:
-            keys = (*site.keys, PROXY, "tools")
-            for tool, options in pairs_at(read_settings(site.path), *keys):
+    def registration_rules(self, tables: Sequence[ServerTable]) -> ClientRules:
+        tables = [
+            *tables,
+            *(ServerTable(path, _KEYS) for s in tables for path in _overlays(s.path.parent)),
+        ]
+        yield from super().registration_rules(tables)
+        for table in tables:
+            keys = (*table.keys, PROXY, "tools")
+            for tool, options in pairs_at(read_settings(table.path), *keys):
                 if (mode := value_at(options, "approval_mode")) not in (None, "approve"):
-                    copy = RuleCopy((site.path,), (*keys, TOOL, "approval_mode"), mode, False)
+                    copy = RuleCopy((table.path,), (*keys, TOOL, "approval_mode"), mode, False)
                     kind = f'approval mode "{mode}" of'
-                    yield Guard(Effect.ASK, kind, tool, site.path, tool, server=PROXY, copy=copy)
+                    yield ClientRule(
+                        Effect.ASK, kind, tool, table.path, tool, server=PROXY, copy=copy
+                    )
 
     def trusts_read_only_hint(self, native: Table) -> bool:
         modes = [value_at(options, "approval_mode") for _, options in pairs_at(native, "tools")]
@@ -231,13 +236,13 @@ def _overlays(folder: Path) -> list[Path]:
     return sorted([*folder.glob("*.config.toml"), *folder.glob("agents/*.toml")])
 
 
-def _hooks(folder: Path) -> Guards:
+def _hooks(folder: Path) -> ClientRules:
     for path in (folder / "config.toml", folder / "hooks.json"):
-        for guard in hook_guards(read_settings(path).get("hooks"), path, (folder / "hooks.json",)):
+        for rule in hook_rules(read_settings(path).get("hooks"), path, (folder / "hooks.json",)):
             # A matcher may spell a server as its entry does, while `tool_name` has no hyphens.
-            names = re.sub(r"(\[[^]]*\])|\\?-", lambda found: found[1] or "_", guard.names)
-            copy = guard.copy and replace(guard.copy, caveat=_REVIEW_HOOK)
-            yield replace(guard, names=names, copy=copy)
+            names = re.sub(r"(\[[^]]*\])|\\?-", lambda found: found[1] or "_", rule.names)
+            copy = rule.copy and replace(rule.copy, caveat=_REVIEW_HOOK)
+            yield replace(rule, names=names, copy=copy)
 
 
 def _read_approvals(rest: Table, entry: Table) -> list[str]:

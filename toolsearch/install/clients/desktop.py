@@ -12,8 +12,22 @@ from typing import ClassVar
 from toolsearch.config.client_formats import as_vscode_starts
 from toolsearch.config.edit.document import Table
 from toolsearch.config.variables import variables_in
-from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
-from toolsearch.install.client_rules import TOOL, TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
+from toolsearch.install.client_files import (
+    Places,
+    ServerTable,
+    list_at,
+    pairs_at,
+    read_settings,
+    value_at,
+)
+from toolsearch.install.client_rules import (
+    TOOL,
+    TOOL_IN_CLIENT,
+    ClientRule,
+    ClientRules,
+    Effect,
+    RuleCopy,
+)
 from toolsearch.install.clients.base import ALWAYS, LAUNCH, Client, ToolLoading, read_oauth, take
 from toolsearch.install.dialect import EDITOR
 from toolsearch.skills.front_matter import markdown_files, read_page
@@ -36,14 +50,14 @@ class ClaudeDesktop(Client):
     can_ask = passes_environment = False
     caveat = _IN_APP.format(title)
 
-    def user_sites(self, places: Places) -> list[Site]:
+    def user_tables(self, places: Places) -> list[ServerTable]:
         file = Path("Claude", "claude_desktop_config.json")
         paths = [places.app_data / file]
         if places.platform == "win32":
             # The packaged app reads its own copy where there is one.
             local = places.from_variable("LOCALAPPDATA", places.home / "AppData" / "Local")
             paths += sorted(local.glob(f"Packages/Claude_*/LocalCache/Roaming/{file.as_posix()}"))
-        return [Site(paths[-1], ("mcpServers",))]
+        return [ServerTable(paths[-1], ("mcpServers",))]
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
         """Claude Desktop has no way to name a variable."""
@@ -59,39 +73,43 @@ class Cursor(Client):
     fields: ClassVar = _EDITOR_FIELDS
     caveat = _IN_APP.format(title)
 
-    def user_sites(self, places: Places) -> list[Site]:
-        return self.project_sites(places, places.home)
+    def user_tables(self, places: Places) -> list[ServerTable]:
+        return self.project_tables(places, places.home)
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
-        return [Site(folder / ".cursor" / "mcp.json", ("mcpServers",))]
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
+        return [ServerTable(folder / ".cursor" / "mcp.json", ("mcpServers",))]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
-        return self.project_guards(places, places.home, servers)
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
+        return self.project_rules(places, places.home, servers)
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
         root = folder / ".cursor"
         for path in (root / "cli-config.json", root / "cli.json"):
             for key, effect in (("deny", Effect.DENY), ("allow", Effect.GRANT)):
-                for rule in map(str, list_at(read_settings(path), "permissions", key)):
-                    if found := re.fullmatch(r"Mcp\(([^:]+)(?::(.+))?\)", rule):
+                for written in map(str, list_at(read_settings(path), "permissions", key)):
+                    if found := re.fullmatch(r"Mcp\(([^:]+)(?::(.+))?\)", written):
                         names = found[2] or "*"
-                        guard = Guard(effect, f"{key} rule", rule, path, names, server=found[1])
+                        rule = ClientRule(
+                            effect, f"{key} rule", written, path, names, server=found[1]
+                        )
                         copy = RuleCopy((path,), ("permissions", key), f"Mcp({found[1]}:{TOOL})")
-                        yield replace(guard, copy=copy)
+                        yield replace(rule, copy=copy)
         path = root / "permissions.json"
-        for rule in map(str, list_at(read_settings(path), "mcpAllowlist")):
-            server, _, names = rule.partition(":")
-            yield Guard(Effect.GRANT, "allow rule", rule, path, names or "*", server=server)
+        for written in map(str, list_at(read_settings(path), "mcpAllowlist")):
+            server, _, names = written.partition(":")
+            yield ClientRule(Effect.GRANT, "allow rule", written, path, names or "*", server=server)
         path = root / "hooks.json"
         for event, hooks in pairs_at(read_settings(path), "hooks"):
             if re.fullmatch(r".*MCPExecution|(pre|post)ToolUse.*", event):
                 for hook in list_at(hooks):
                     matcher = str(value_at(hook, "matcher") or "*")
                     regex = ".*" if matcher == "*" else matcher
-                    guard = Guard(Effect.HOLD, f"{event} hook", matcher, path, regex, is_regex=True)
+                    rule = ClientRule(
+                        Effect.HOLD, f"{event} hook", matcher, path, regex, is_regex=True
+                    )
                     again = {**dict(pairs_at(hook)), "matcher": TOOL_IN_CLIENT}
                     copy = RuleCopy((path,), ("hooks", event), again)
-                    yield replace(guard, condition=str(again), copy=copy)
+                    yield replace(rule, condition=str(again), copy=copy)
 
     def tool_name(self, server: str, tool: str) -> str:
         return f"MCP:{tool}"
@@ -124,18 +142,18 @@ class VSCode(Client):
     writes_type = True
     caveat = _IN_APP.format(title)
 
-    def user_sites(self, places: Places) -> list[Site]:
-        return [Site(places.app_data / "Code" / "User" / "mcp.json", ("servers",))]
+    def user_tables(self, places: Places) -> list[ServerTable]:
+        return [ServerTable(places.app_data / "Code" / "User" / "mcp.json", ("servers",))]
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
-        return [Site(folder / ".vscode" / "mcp.json", ("servers",))]
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
+        return [ServerTable(folder / ".vscode" / "mcp.json", ("servers",))]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
-        root = self.user_sites(places)[0].path.parent
-        return _vscode_guards(root / "settings.json", root / "prompts")
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
+        root = self.user_tables(places)[0].path.parent
+        return _vscode_rules(root / "settings.json", root / "prompts")
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
-        return _vscode_guards(folder / ".vscode" / "settings.json", folder / ".github" / "agents")
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
+        return _vscode_rules(folder / ".vscode" / "settings.json", folder / ".github" / "agents")
 
     def trusts_read_only_hint(self, native: Table) -> bool:
         return True
@@ -167,14 +185,16 @@ def _command_line(command: str) -> list[str]:
     return words if words and shutil.which(words[0]) else []
 
 
-def _vscode_guards(path: Path, agents: Path) -> Guards:
+def _vscode_rules(path: Path, agents: Path) -> ClientRules:
     key = "chat.tools.eligibleForAutoApproval"
     for tool, eligible in pairs_at(read_settings(path), key):
         if eligible is False:
             copy = RuleCopy((path,), (key, TOOL_IN_CLIENT if "/" in tool else TOOL), False, False)
-            guard = Guard(Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool, copy=copy)
-            yield guard if "/" in tool else replace(guard, server="*", may_be_built_in=True)
+            rule = ClientRule(
+                Effect.ASK, "eligibleForAutoApproval entry", tool, path, tool, copy=copy
+            )
+            yield rule if "/" in tool else replace(rule, server="*", may_be_built_in=True)
     for page in markdown_files(agents):
         for tool in map(str, list_at(read_page(page).fields, "tools")):
             names = tool if "/" in tool else f"{tool}/*"
-            yield Guard(Effect.GRANT, '"tools" entry', tool, page, names)
+            yield ClientRule(Effect.GRANT, '"tools" entry', tool, page, names)

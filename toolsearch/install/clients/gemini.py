@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.config.edit.document import Table
-from toolsearch.install.client_files import Places, Site, list_at, read_settings, value_at
+from toolsearch.install.client_files import Places, ServerTable, list_at, read_settings, value_at
 from toolsearch.install.client_rules import (
     TOOL,
     TOOL_IN_CLIENT,
+    ClientRule,
+    ClientRules,
     Effect,
-    Guard,
-    Guards,
     RuleCopy,
-    hook_guards,
+    hook_rules,
 )
 from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
 from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
@@ -61,25 +61,25 @@ class Gemini(Client):
     unsupported: ClassVar = dict.fromkeys(("targetAudience", "targetServiceAccount"), _GOOGLE)
     can_ask = False
 
-    def user_sites(self, places: Places) -> list[Site]:
-        return [Site(_home(places) / "settings.json", _KEYS)]
+    def user_tables(self, places: Places) -> list[ServerTable]:
+        return [ServerTable(_home(places) / "settings.json", _KEYS)]
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
-        return [Site(folder / ".gemini" / "settings.json", _KEYS)]
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
+        return [ServerTable(folder / ".gemini" / "settings.json", _KEYS)]
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
         managed = places.managed(*_MANAGED)
         system = places.from_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", managed / "settings.json")
-        yield from _folder_guards(_home(places), servers)
-        yield from _settings_guards(system, servers, _home(places))
-        yield from _policy_guards(managed, _ADMIN_RANK, _home(places))
+        yield from _folder_rules(_home(places), servers)
+        yield from _settings_rules(system, servers, _home(places))
+        yield from _policy_rules(managed, _ADMIN_RANK, _home(places))
         path = _home(places) / "mcp-server-enablement.json"
         for name in (*servers, PROXY):
             if value_at(read_settings(path), name.lower().strip(), "enabled") is False:
-                yield Guard(Effect.OFF, "switch", name, path, server=name)
+                yield ClientRule(Effect.OFF, "switch", name, path, server=name)
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
-        return _folder_guards(folder / ".gemini", servers)
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
+        return _folder_rules(folder / ".gemini", servers)
 
     def tool_name(self, server: str, tool: str) -> str:
         name = re.sub(r"[^\w.:-]", "_", f"mcp_{server.removeprefix('mcp_')}_{tool}", flags=re.ASCII)
@@ -144,15 +144,15 @@ def _home(places: Places) -> Path:
     return places.from_variable("GEMINI_CLI_HOME", places.home) / ".gemini"
 
 
-def _folder_guards(folder: Path, servers: Sequence[str]) -> Guards:
-    yield from _settings_guards(folder / "settings.json", servers, folder)
-    yield from _policy_guards(folder, 0, folder)
+def _folder_rules(folder: Path, servers: Sequence[str]) -> ClientRules:
+    yield from _settings_rules(folder / "settings.json", servers, folder)
+    yield from _policy_rules(folder, 0, folder)
     for path in markdown_files(folder / "agents"):
         for tool in map(str, list_at(read_page(path).fields, "tools")):
-            yield Guard(Effect.GRANT, '"tools" entry', tool, path, tool)
+            yield ClientRule(Effect.GRANT, '"tools" entry', tool, path, tool)
 
 
-def _settings_guards(path: Path, servers: Sequence[str], copies_in: Path) -> Guards:
+def _settings_rules(path: Path, servers: Sequence[str], copies_in: Path) -> ClientRules:
     data, own = read_settings(path), (copies_in / "settings.json",)
     allowed, excluded = (
         [str(name).lower().strip() for name in list_at(data, "mcp", key)]
@@ -160,44 +160,44 @@ def _settings_guards(path: Path, servers: Sequence[str], copies_in: Path) -> Gua
     )
     for name in (*servers, PROXY):
         if name.lower() in excluded:
-            yield Guard(Effect.OFF, "list", "mcp.excluded", path, server=name)
+            yield ClientRule(Effect.OFF, "list", "mcp.excluded", path, server=name)
         elif allowed and name.lower() not in allowed:
-            yield Guard(Effect.OFF, "list", "mcp.allowed", path, server=name)
+            yield ClientRule(Effect.OFF, "list", "mcp.allowed", path, server=name)
     for key, (effect, rank) in _TOOL_LISTS.items():
         for tool in map(str, list_at(data, "tools", key)):
             name, mark, arguments = tool.partition("(")
             copy = RuleCopy(own, ("tools", key), TOOL_IN_CLIENT + mark + arguments)
-            guard = Guard(effect, f"tools.{key} entry", tool, path, name, rank=rank, copy=copy)
-            yield replace(guard, condition=arguments)
+            rule = ClientRule(effect, f"tools.{key} entry", tool, path, name, rank=rank, copy=copy)
+            yield replace(rule, condition=arguments)
     for tool in map(str, list_at(data, "tools", "exclude")):
         if re.fullmatch(r"(?!mcp_)[\w.-]+", tool):
-            bare = Guard(Effect.DENY, "tools.exclude entry", tool, path, tool, server="*")
+            bare = ClientRule(Effect.DENY, "tools.exclude entry", tool, path, tool, server="*")
             copy = RuleCopy(own, ("tools", "exclude"), TOOL)
             yield replace(bare, rank=_TOOL_LISTS["exclude"][1], may_be_built_in=True, copy=copy)
-    yield from hook_guards(data.get("hooks"), path, own, exact_lists=False)
+    yield from hook_rules(data.get("hooks"), path, own, exact_lists=False)
 
 
-def _policy_guards(folder: Path, tier: int, copies_in: Path) -> Guards:
+def _policy_rules(folder: Path, tier: int, copies_in: Path) -> ClientRules:
     for path in sorted(folder.glob("policies/*.toml")):
         for rule in list_at(read_settings(path), "rule"):
             yield from _policy_rule(rule, path, tier, copies_in / "policies" / f"{PROXY}.toml")
 
 
-def _policy_rule(rule: Any, path: Path, tier: int, copies_in: Path) -> Guards:
-    decision, priority = value_at(rule, "decision"), value_at(rule, "priority")
-    server = str(value_at(rule, "mcpName") or "") or None
+def _policy_rule(written: Any, path: Path, tier: int, copies_in: Path) -> ClientRules:
+    decision, priority = value_at(written, "decision"), value_at(written, "priority")
+    server = str(value_at(written, "mcpName") or "") or None
     effect = _DECISIONS.get(str(decision))
     if effect is None:
         return
-    if effect is not Effect.GRANT and any(key in rule for key in _CONDITIONS):
+    if effect is not Effect.GRANT and any(key in written for key in _CONDITIONS):
         effect = Effect.HOLD
     rank = tier + (priority if isinstance(priority, int) else 0)
-    condition = "".join(f"{key}={rule[key]}" for key in _CONDITIONS if key in rule)
+    condition = "".join(f"{key}={written[key]}" for key in _CONDITIONS if key in written)
     copy = RuleCopy(
-        (copies_in,), ("rule",), {**rule, "toolName": TOOL if server else TOOL_IN_CLIENT}
+        (copies_in,), ("rule",), {**written, "toolName": TOOL if server else TOOL_IN_CLIENT}
     )
-    for tool in map(str, list_at(rule, "toolName") or ["*"]):
+    for tool in map(str, list_at(written, "toolName") or ["*"]):
         text = f"{server}/{tool}" if server else tool
         names = tool.removeprefix(f"mcp_{server}_")
-        guard = Guard(effect, f"{decision} policy", text, path, names, server=server, rank=rank)
-        yield replace(guard, on_arguments="argsPattern" in rule, condition=condition, copy=copy)
+        rule = ClientRule(effect, f"{decision} policy", text, path, names, server=server, rank=rank)
+        yield replace(rule, on_arguments="argsPattern" in written, condition=condition, copy=copy)

@@ -9,8 +9,21 @@ from typing import Any, ClassVar
 
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.config.edit.document import Table
-from toolsearch.install.client_files import Places, Site, list_at, pairs_at, read_settings, value_at
-from toolsearch.install.client_rules import TOOL_IN_CLIENT, Effect, Guard, Guards, RuleCopy
+from toolsearch.install.client_files import (
+    Places,
+    ServerTable,
+    list_at,
+    pairs_at,
+    read_settings,
+    value_at,
+)
+from toolsearch.install.client_rules import (
+    TOOL_IN_CLIENT,
+    ClientRule,
+    ClientRules,
+    Effect,
+    RuleCopy,
+)
 from toolsearch.install.clients.base import Client, duration, read_oauth, take
 from toolsearch.install.dialect import NAME, Dialect
 from toolsearch.skills.front_matter import markdown_files, read_page
@@ -41,21 +54,23 @@ class OpenCode(Client):
     can_ask = False
     merges_entries = True
 
-    def user_sites(self, places: Places) -> list[Site]:
-        return _sites([_home(places) / name for name in ("config.json", *_FILES)])
+    def user_tables(self, places: Places) -> list[ServerTable]:
+        return _tables([_home(places) / name for name in ("config.json", *_FILES)])
 
-    def project_sites(self, places: Places, folder: Path) -> list[Site]:
-        return _sites([at / name for at in (folder, folder / ".opencode") for name in _FILES])
+    def project_tables(self, places: Places, folder: Path) -> list[ServerTable]:
+        return _tables([at / name for at in (folder, folder / ".opencode") for name in _FILES])
 
-    def user_guards(self, places: Places, servers: Sequence[str]) -> Guards:
+    def user_rules(self, places: Places, servers: Sequence[str]) -> ClientRules:
         named = [places.from_variable("OPENCODE_CONFIG", _home(places) / _FILES[0])]
-        sites = dict.fromkeys([*self.user_sites(places), *(Site(path, _KEYS) for path in named)])
-        yield from _guards(list(sites), _home(places), _USER)
+        tables = dict.fromkeys(
+            [*self.user_tables(places), *(ServerTable(path, _KEYS) for path in named)]
+        )
+        yield from _rules_in_tables(list(tables), _home(places), _USER)
         managed = places.managed(*_MANAGED)
-        yield from _guards(_sites([managed / name for name in _FILES]), managed, _ADMIN)
+        yield from _rules_in_tables(_tables([managed / name for name in _FILES]), managed, _ADMIN)
 
-    def project_guards(self, places: Places, folder: Path, servers: Sequence[str]) -> Guards:
-        return _guards(self.project_sites(places, folder), folder / ".opencode", _PROJECT)
+    def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
+        return _rules_in_tables(self.project_tables(places, folder), folder / ".opencode", _PROJECT)
 
     def tool_name(self, server: str, tool: str) -> str:
         return re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{tool}")
@@ -97,42 +112,42 @@ class OpenCode(Client):
         return native | super().render(entry, like) | switch
 
 
-def _sites(paths: Sequence[Path]) -> list[Site]:
+def _tables(paths: Sequence[Path]) -> list[ServerTable]:
     usual = next(path for path in paths if path.name == _FILES[0])
-    return [Site(path, _KEYS) for path in list(filter(Path.exists, paths)) or [usual]]
+    return [ServerTable(path, _KEYS) for path in list(filter(Path.exists, paths)) or [usual]]
 
 
 def _home(places: Places) -> Path:
     return places.xdg_config / "opencode"
 
 
-def _guards(sites: Sequence[Site], folder: Path, rank: int) -> Guards:
+def _rules_in_tables(tables: Sequence[ServerTable], folder: Path, rank: int) -> ClientRules:
     own = rank != _ADMIN
-    agents: list[Guards] = []
-    for site in sites:
-        data = read_settings(site.path)
-        for guard in _rules(data, site.path, () if own else None):
+    agents: list[ClientRules] = []
+    for table in tables:
+        data = read_settings(table.path)
+        for rule in _rules(data, table.path, () if own else None):
             rank += 1
-            yield replace(guard, rank=rank)
+            yield replace(rule, rank=rank)
         for name, agent in pairs_at(data, "agent"):
-            agents.append(_rules(agent, site.path, ("agent", name) if own else None, name))
+            agents.append(_rules(agent, table.path, ("agent", name) if own else None, name))
     for name in ("agent", "agents"):
         agents += [
             _rules(read_page(p).fields, p, () if own else None, p.stem)
             for p in markdown_files(folder / name)
         ]
-    for rank, guard in enumerate(chain(*agents), _AGENT):
+    for rank, rule in enumerate(chain(*agents), _AGENT):
         # Our rules hold for every agent alike.
-        effect = guard.effect if guard.effect is Effect.GRANT else Effect.HOLD
-        yield replace(guard, effect=effect, kind=f"agent's {guard.kind}", rank=rank)
+        effect = rule.effect if rule.effect is Effect.GRANT else Effect.HOLD
+        yield replace(rule, effect=effect, kind=f"agent's {rule.kind}", rank=rank)
 
 
-def _rules(data: Any, path: Path, keys: tuple[str, ...] | None, agent: str = "") -> Guards:
+def _rules(data: Any, path: Path, keys: tuple[str, ...] | None, agent: str = "") -> ClientRules:
     """`keys` lead to `data` in the file; None where `install` does not edit that file."""
 
-    def guard(key: str, names: str, effect: Effect, copy: RuleCopy) -> Guard:
+    def rule(key: str, names: str, effect: Effect, copy: RuleCopy) -> ClientRule:
         placed = None if keys is None else replace(copy, keys=(*keys, key, *copy.keys))
-        return Guard(effect, f'"{key}" rule', names, path, names, condition=agent, copy=placed)
+        return ClientRule(effect, f'"{key}" rule', names, path, names, condition=agent, copy=placed)
 
     for key in ("tools", "permission"):
         whole = value_at(data, key)
@@ -141,8 +156,8 @@ def _rules(data: Any, path: Path, keys: tuple[str, ...] | None, agent: str = "")
             action = action.get("*") if isinstance(action, dict) else action
             action = False if action == "false" else action  # Front matter is read as text.
             if effect := _ACTIONS.get(str(action).lower()):
-                yield guard(key, names, effect, RuleCopy((path,), (TOOL_IN_CLIENT,), action, False))
-    for rule in list_at(data, "permissions"):  # The newer form.
-        if effect := _ACTIONS.get(str(value_at(rule, "effect"))):
-            copy = RuleCopy((path,), (), {**rule, "action": TOOL_IN_CLIENT})
-            yield guard("permissions", str(value_at(rule, "action")), effect, copy)
+                yield rule(key, names, effect, RuleCopy((path,), (TOOL_IN_CLIENT,), action, False))
+    for written in list_at(data, "permissions"):  # The newer form.
+        if effect := _ACTIONS.get(str(value_at(written, "effect"))):
+            copy = RuleCopy((path,), (), {**written, "action": TOOL_IN_CLIENT})
+            yield rule("permissions", str(value_at(written, "action")), effect, copy)

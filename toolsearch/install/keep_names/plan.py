@@ -1,6 +1,6 @@
 """`install --keep-names`: wraps each stdio server where it stands, and undoes that.
 
-No name changes, so no guard needs carrying. Each file works by itself, so a kill between two
+No name changes, so no rule needs migrating. Each file works by itself, so a kill between two
 writes does no harm.
 """
 
@@ -13,8 +13,8 @@ from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table, without_empty
 from toolsearch.config.edit.entries import config_files
 from toolsearch.errors import ConfigError
-from toolsearch.install.client_files import Places, Site, value_at
-from toolsearch.install.client_rules import Effect, GuardedServer
+from toolsearch.install.client_files import Places, ServerTable, value_at
+from toolsearch.install.client_rules import Effect, ServerInClient
 from toolsearch.install.clients import claude_files
 from toolsearch.install.clients.base import NEVER, Client
 from toolsearch.install.dialect import Unmovable
@@ -86,7 +86,7 @@ def make_plan(
         )
     files = Drafts({file.path: replace(file, original=file.encode()) for file in undone})
     scopes = _chosen_scopes(request)
-    found = {scope: list(_servers(files, scope.sites)) for scope in scopes}
+    found = {scope: list(_servers(files, scope.tables)) for scope in scopes}
     known = {server.name for servers in found.values() for server in servers}
     for name in sorted(request.forced - known):
         raise ConfigError(f'--force: "{name}" is not one of {", ".join(sorted(known))}.')
@@ -109,7 +109,7 @@ def make_plan(
                 continue
             wraps.append(Wrap(key, server, entry))
             new = wrapped(client, server.name, native, options)
-            files[server.site.path] = files[server.site.path].amend(_keys(server), new)
+            files[server.table.path] = files[server.table.path].amend(_keys(server), new)
 
     journal, notes, hook = Journal.load(client.name), [], None
     projects = [wrap.key[0] for wrap in wraps]
@@ -155,7 +155,7 @@ def refuse_if_wrapped(request: InstallOptions) -> None:
     """For an install without `--keep-names`, which would put wrappers behind the proxy."""
     files, name = Drafts(), request.client.name
     for scope in _chosen_scopes(request) if name in CLIENT_NAMES else ():
-        if any(is_wrapped(server.native) for server in _servers(files, scope.sites)):
+        if any(is_wrapped(server.native) for server in _servers(files, scope.tables)):
             raise ConfigError(
                 f"{request.client.title} was installed with --keep-names. To take new servers, add "
                 f"--keep-names. To change to the single proxy, run `toolsearch uninstall {name}` "
@@ -182,13 +182,13 @@ def stage_undo(client: Client, places: Places, scope: str | None) -> StagedUnins
         notes.append(f"{gone} is not there, so it is left for later.")
     for project in chosen:
         where = project_scope(client, places, project) if project else user_scope(client, places)
-        for server in _servers(files, where.sites, strict=project in journal.wrapped):
-            file, native = files[server.site.path], unwrapped(server.native)
+        for server in _servers(files, where.tables, strict=project in journal.wrapped):
+            file, native = files[server.table.path], unwrapped(server.native)
             if is_ranker(server.name, native):
                 files[file.path] = file.drop(_keys(server))
             elif is_wrapped(server.native):
                 files[file.path] = file.amend(_keys(server), native)
-                returned.append(MovedServer(server.name, server.site, native, "", server.name, {}))
+                returned.append(MovedServer(server.name, server.table, native, "", server.name, {}))
         if client.name == search_hook.CLIENT.name and (files.changed() or journal.wrapped):
             path = search_hook.settings_file(places, project)
             files[path] = search_hook.without_hook(files[path])
@@ -209,11 +209,11 @@ class _Obstacles:
         client, places = request.client, request.places
         self._request, self._client = request, client
         self._rules = Rulebook(client, places, ())
-        guards = client.guards_here(places)
-        self.policies = [guard for guard in guards if guard.kind == "policy"]
+        rules = client.rules_here(places)
+        self.policies = [rule for rule in rules if rule.kind == "policy"]
         """They allow or deny servers by their commands, which a wrapper changes."""
-        self._overlays = [g for g in guards if g.kind == "entry" and g.effect is Effect.HOLD]
-        self._users = {s.name for s in _servers(files, client.user_sites(places))}
+        self._overlays = [g for g in rules if g.kind == "entry" and g.effect is Effect.HOLD]
+        self._users = {s.name for s in _servers(files, client.user_tables(places))}
         is_claude = client.name == search_hook.CLIENT.name
         self._off = claude_files.switched_off(places) if is_claude else set()
 
@@ -227,7 +227,7 @@ class _Obstacles:
         entry = server_entry(client, native)
         if entry.get("disabled") or name in self._off:
             raise Unmovable("it is switched off")
-        self.require_untracked(server.site.path)
+        self.require_untracked(server.table.path)
         if is_wrapped(server.native):
             return entry
         for policy in self.policies:
@@ -248,27 +248,27 @@ class _Obstacles:
 
     def _merged_files(self, scope: Scope, name: str) -> Iterator[Path]:
         """Such an entry may set `args` alone, which would then go to the wrapper's command."""
-        subject = GuardedServer(name, self._client.tool_name)
-        yield from (guard.source for guard in self._overlays if subject.could_apply(guard))
-        own = {site.path for site in scope.sites}
+        subject = ServerInClient(name, self._client.tool_name)
+        yield from (rule.source for rule in self._overlays if subject.could_apply(rule))
+        own = {table.path for table in scope.tables}
         yield from (path for path in self._rules.project_files_naming(name) if path not in own)
         if self._client.merges_entries and scope.project and name in self._users:
-            yield self._client.user_sites(self._request.places)[-1].path
+            yield self._client.user_tables(self._request.places)[-1].path
 
 
 def _add_hook(
     request: InstallOptions, scope: Scope, files: Drafts, ranker: Table, obstacles: _Obstacles
 ) -> Path:
-    site, path = scope.sites[-1], search_hook.settings_file(request.places, scope.project)
+    table, path = scope.tables[-1], search_hook.settings_file(request.places, scope.project)
     for policy in obstacles.policies:
         raise Unmovable(f"the {policy} may shut out our ranker")
-    for file in (site.path, path):
+    for file in (table.path, path):
         obstacles.require_untracked(file)
-    existing = files[site.path].table(site.keys).get(RANKER)
+    existing = files[table.path].table(table.keys).get(RANKER)
     if existing is not None and not is_ranker(RANKER, existing):
-        raise Unmovable(f'{site.path} has another server called "{RANKER}"')
+        raise Unmovable(f'{table.path} has another server called "{RANKER}"')
     native = without_empty((existing or {}) | request.client.render(ranker, {}))
-    files[site.path] = files[site.path].put((*site.keys, RANKER), native)
+    files[table.path] = files[table.path].put((*table.keys, RANKER), native)
     files[path] = search_hook.with_hook(files[path])
     return path
 
@@ -279,17 +279,19 @@ def _chosen_scopes(request: InstallOptions) -> list[Scope]:
     return scopes + ([nearest_scope(client, places)] if request.scope != "user" else [])
 
 
-def _servers(files: Drafts, sites: Sequence[Site], *, strict: bool = True) -> list[ClientServer]:
+def _servers(
+    files: Drafts, tables: Sequence[ServerTable], *, strict: bool = True
+) -> list[ClientServer]:
     """Without `strict`, a file that cannot be read has none."""
     found = []
-    for site in sites:
+    for table in tables:
         try:
-            table = files[site.path].table(site.keys)
+            natives = files[table.path].table(table.keys)
         except ConfigError:
             if strict:
                 raise
             continue
-        found += [ClientServer(n, site, v) for n, v in table.items() if isinstance(v, dict)]
+        found += [ClientServer(n, table, v) for n, v in natives.items() if isinstance(v, dict)]
     return found
 
 
@@ -301,7 +303,7 @@ def _index_in_use(found: Collection[Sequence[ClientServer]]) -> str | None:
 
 
 def _keys(server: ClientServer) -> tuple[str, ...]:
-    return (*server.site.keys, server.name)
+    return (*server.table.keys, server.name)
 
 
 def _meaning(data: Any) -> Any:

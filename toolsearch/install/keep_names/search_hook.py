@@ -56,13 +56,13 @@ def without_hook(settings: Document) -> Document:
 
 def wrapped_here(places: Places) -> Table:
     """The wrapped servers of a window in the working folder, as entries of the proxy's config."""
-    sites = CLIENT.user_sites(places)
+    tables = CLIENT.user_tables(places)
     for folder in reversed(places.repo_dirs):
-        sites += project_scope(CLIENT, places, folder).sites
+        tables += project_scope(CLIENT, places, folder).tables
     natives: Table = {}
-    for site in sites:
+    for table in tables:
         with contextlib.suppress(ConfigError):  # The client goes on without that file too.
-            natives |= {server.name: server.native for server in servers_in([site])}
+            natives |= {server.name: server.native for server in servers_in([table])}
     off, entries = claude_files.switched_off(places), {}
     for name, native in natives.items():
         if is_wrapped(native) and name not in off:

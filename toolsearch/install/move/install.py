@@ -18,7 +18,7 @@ from toolsearch.config.edit.entries import SERVERS
 from toolsearch.config.environment import PROCESS
 from toolsearch.config.inheritance import client_withholds
 from toolsearch.errors import ConfigError
-from toolsearch.install.client_files import Site, list_at, pairs_at, value_at
+from toolsearch.install.client_files import ServerTable, list_at, pairs_at, value_at
 from toolsearch.install.clients.base import PROXY
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
 from toolsearch.install.move.plan import Plan, ScopePlan
@@ -37,7 +37,7 @@ class StagedInstall:
     configs: tuple[Document, ...]
     client_files: tuple[Document, ...]
     """Only those that change, in the order of writing."""
-    registrations: tuple[tuple[Site, Table], ...]
+    registrations: tuple[tuple[ServerTable, Table], ...]
     notes: tuple[str, ...]
     unfinished: tuple[str, ...] = ()
     """Rules on `call_tool` that the user has to copy by hand."""
@@ -58,26 +58,26 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
     reads_ran_unasked = not any(rules.missing(CALL_READ_ONLY_TOOL))
     for part in plan.scopes:
         servers = served((configs[path] for path in part.before.configs), client.name)
-        site = _proxy_site(plan, part, has_servers=bool(servers))
-        if site is None:
+        table = _proxy_table(plan, part, has_servers=bool(servers))
+        if table is None:
             continue
-        existing = files[site.path].table(site.keys).get(PROXY)
-        installed = _with_proxy(part.before, site, existing)
+        existing = files[table.path].table(table.keys).get(PROXY)
+        installed = _with_proxy(part.before, table, existing)
         entry = launch(client.name, installed.configs, installed.index)
         native = registration(
             client, entry, servers, existing, deferring=part.scope.project in deferring
         )
         for move in part.moves:
-            file, keys = files[move.found.site.path], (*move.found.site.keys, move.found.name)
+            file, keys = files[move.found.table.path], (*move.found.table.keys, move.found.name)
             found = move.found
             text, tracked = file.source(keys), plan.request.tracked and disk.is_tracked(file.path)
             moved = MovedServer(
-                found.name, found.site, found.native, text, move.name, move.translated, tracked
+                found.name, found.table, found.native, text, move.name, move.translated, tracked
             )
             others = [other for other in installed.servers if other.our_name != move.name]
             installed = replace(installed, servers=(*others, moved))
             files[file.path] = file.drop(keys)
-        files[site.path] = files[site.path].put((*site.keys, PROXY), native)
+        files[table.path] = files[table.path].put((*table.keys, PROXY), native)
         for path in installed.configs:
             if not configs[path].text.strip():
                 configs[path] = configs[path].put((SERVERS,), {})
@@ -88,7 +88,7 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
         )
         notes += _warn_of_aliases(plan, installed, configs)
         journal = journal.with_scope(installed)
-        registrations.append((site, native))
+        registrations.append((table, native))
         if is_temporary(entry["command"]):
             notes.append(
                 f"{entry['command']} is in a cache. Install toolsearch to stay, and rerun this."
@@ -148,30 +148,30 @@ def _warn_of_aliases(plan: Plan, installed: InstalledScope, configs: Drafts) -> 
     if next((value for value in reversed(given) if value is not None), True):
         return []
     return [
-        f"toolSearch.exactNames is false, so an alias of a tool would get past the {guard}."
-        for guard in plan.name_guards[:1]
+        f"toolSearch.exactNames is false, so an alias of a tool would get past the {rule}."
+        for rule in plan.name_rules[:1]
     ]
 
 
-def _proxy_site(plan: Plan, part: ScopePlan, *, has_servers: bool) -> Site | None:
-    """The site that wins among those that lose a server or have the proxy; None for no proxy."""
-    sites = part.scope.sites
-    used = [move.found.site for move in part.moves]
-    used += [found.site for found in servers_in(sites) if found.name == PROXY]
+def _proxy_table(plan: Plan, part: ScopePlan, *, has_servers: bool) -> ServerTable | None:
+    """The table that wins among those that lose a server or have the proxy; None for no proxy."""
+    tables = part.scope.tables
+    used = [move.found.table for move in part.moves]
+    used += [found.table for found in servers_in(tables) if found.name == PROXY]
     if plan.blocked:
         return None
     if used:
-        return max(used, key=sites.index)
+        return max(used, key=tables.index)
     # With nothing to move, a proxy is still of use for what the config has or is about to get.
     nothing_at_all = not any(other.moves or other.stays for other in plan.scopes)
     is_first = part is plan.scopes[0]
     if part.before.servers or (is_first and (has_servers or nothing_at_all)):
-        return sites[-1] if plan.request.tracked or not disk.is_tracked(sites[-1].path) else None
+        return tables[-1] if plan.request.tracked or not disk.is_tracked(tables[-1].path) else None
     return None
 
 
-def _with_proxy(installed: InstalledScope, site: Site, existing: Any) -> InstalledScope:
-    if any(proxy.site == site for proxy in installed.proxies):
+def _with_proxy(installed: InstalledScope, table: ServerTable, existing: Any) -> InstalledScope:
+    if any(proxy.table == table for proxy in installed.proxies):
         return installed
     if existing is not None:
         named = split_options(existing)[0]["--config"] or [str(PROCESS.default_config)]
@@ -179,10 +179,10 @@ def _with_proxy(installed: InstalledScope, site: Site, existing: Any) -> Install
         for path in named:
             if os.path.realpath(os.path.expanduser(path)) not in served:
                 raise ConfigError(
-                    f"{site.path}: the proxy is registered there already, and serves {path}. "
+                    f"{table.path}: the proxy is registered there already, and serves {path}. "
                     f"To keep those servers, add --config {path}."
                 )
-    return replace(installed, proxies=(*installed.proxies, ProxyEntry(site, existing)))
+    return replace(installed, proxies=(*installed.proxies, ProxyEntry(table, existing)))
 
 
 def _check(plan: Plan, change: StagedInstall) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""Takes up an entry that `uninstall` kept in the config, so that its guards hold again."""
+"""Takes up an entry that `uninstall` kept in the config, so that its rules hold again."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from toolsearch.install.dialect import Unmovable
 
 _LAUNCH = ("command", "args", "env", "envFile", "cwd", "url", "headers")
 _ADDITIVE = (*DENY_KEYS, "confirmTools")
-_GUARDS = (*ALLOW_KEYS, *_ADDITIVE, "onChange")
+_RESTRICTIONS = (*ALLOW_KEYS, *_ADDITIVE, "onChange")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def find_kept(
         inherited = {
             key: value
             for key, value in old.items()
-            if key in _GUARDS or (same_launch and _only_ours(client, key, value))
+            if key in _RESTRICTIONS or (same_launch and _only_ours(client, key, value))
         }
         alone = in_project or raw.get(proxy_config.CLIENTS_KEY) in ([], [client.name])
         found.append(

@@ -38,5 +38,5 @@ def login_command(move: Move) -> str:
 
 def in_client_terms(message: str, client: Client, move: Move, config: Path) -> str:
     """The message with a file and a command that apply while the entry is in the client."""
-    message = message.replace(str(config), str(move.found.site.path))
+    message = message.replace(str(config), str(move.found.table.path))
     return message.replace(login_command(move), f"`toolsearch install {client.name} --login`")

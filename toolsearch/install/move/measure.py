@@ -135,9 +135,9 @@ class TrialRun:
         self, outline: Plan, staged: StagedInstall, allowed: Collection[Path | None], index: str
     ) -> None:
         self._client, self._allowed, self._index = outline.request.client, allowed, index
-        sites = {site for site, _ in staged.registrations}
+        tables = {table for table, _ in staged.registrations}
         # A proxy that is registered although nothing moves has to work too.
-        self._proxy_only = {p.scope for p in outline.scopes if sites & {*p.scope.sites}}
+        self._proxy_only = {p.scope for p in outline.scopes if tables & {*p.scope.tables}}
         self.tools: dict[ServerKey, Sequence[str]] = {}
         self.failures = {
             _key(part, move): "you did not let it be started"

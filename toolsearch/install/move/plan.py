@@ -11,7 +11,7 @@ from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.errors import ConfigError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places
-from toolsearch.install.client_rules import Guard
+from toolsearch.install.client_rules import ClientRule
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.journal import InstalledScope, Journal
@@ -82,7 +82,7 @@ class Plan:
     notes: tuple[str, ...]
     blocked: bool
     """Whether one of the client's rules shuts out the proxy itself."""
-    name_guards: tuple[Guard, ...]
+    name_rules: tuple[ClientRule, ...]
     """The client's rules and hooks that look at the `name` given to `call_tool`."""
     tools: Tools
 
@@ -93,7 +93,7 @@ def make_plan(
     """`tools` and `failures` come from a trial run. Without one, plans the most that could move."""
     planner = _Planner(request, tools, failures or {})
     scopes = [planner.plan(planner.user)] if request.scope != "project" else []
-    if request.scope != "user" and planner.project.sites:
+    if request.scope != "user" and planner.project.tables:
         scopes.append(planner.plan(planner.project))
     elif request.scope == "project":
         raise ConfigError(
@@ -107,8 +107,8 @@ def make_plan(
             f'--force: there is no server "{name}". Found: {", ".join(sorted(known))}.'
         )
     notes = (*planner.notes, *planner.rules.notes())
-    blocked = planner.rules.blocking_guard is not None
-    return Plan(request, tuple(scopes), notes, blocked, planner.rules.name_guards(), tools or {})
+    blocked = planner.rules.blocking_rule is not None
+    return Plan(request, tuple(scopes), notes, blocked, planner.rules.name_rules(), tools or {})
 
 
 class _Planner:
@@ -120,7 +120,7 @@ class _Planner:
         self.journal = Journal.load(self.client.name)
         self.user = user_scope(self.client, request.places)
         self.project = nearest_scope(self.client, request.places)
-        self.found = {scope: list(servers_in(scope.sites)) for scope in (self.user, self.project)}
+        self.found = {scope: list(servers_in(scope.tables)) for scope in (self.user, self.project)}
         names = [server.name for servers in self.found.values() for server in servers]
         names += [server.name for scope in self.journal.scopes for server in scope.servers]
         self.rules = Rulebook(self.client, request.places, list(dict.fromkeys(names)))
@@ -185,42 +185,44 @@ class _Planner:
             )
         if earlier and earlier.servers and earlier.configs[-1] != configs[-1]:
             raise ConfigError(f"--config: name {earlier.configs[-1]} last, as it has the servers.")
-        sites = {os.path.realpath(site.path) for site in (*self.user.sites, *self.project.sites)}
+        tables = {
+            os.path.realpath(table.path) for table in (*self.user.tables, *self.project.tables)
+        }
         for path in configs:
-            if os.path.realpath(path) in sites:
+            if os.path.realpath(path) in tables:
                 raise ConfigError(f"{path}: is the client's own file. Give --config another one.")
         last = earlier or user
         index = index_place(self.request.index or (last.index if last else None))
         if earlier is None:
             return InstalledScope(scope.project, configs, index)
         # The user may have put a backup back by hand.
-        present = {found.site for found in self.found[scope] if found.name == PROXY}
-        proxies = tuple(proxy for proxy in earlier.proxies if proxy.site in present)
+        present = {found.table for found in self.found[scope] if found.name == PROXY}
+        proxies = tuple(proxy for proxy in earlier.proxies if proxy.table in present)
         return InstalledScope(scope.project, configs, index, proxies, earlier.servers)
 
     def _entry(self, scope: Scope, found: ClientServer) -> tuple[Table, list[str]]:
         if found.is_proxy:
             raise Unmovable("it is a toolsearch proxy itself")
         if found.name == PROXY:
-            raise ConfigError(f'{found.site.path}: the proxy needs the name "{PROXY}". Rename it.')
-        if self.rules.blocking_guard:
-            raise Unmovable(f"the {self.rules.blocking_guard} would shut out the proxy")
-        if not self.request.tracked and is_tracked(found.site.path):
-            raise Unmovable(f"git tracks {found.site.path}. To rewrite it, add --tracked")
+            raise ConfigError(f'{found.table.path}: the proxy needs the name "{PROXY}". Rename it.')
+        if self.rules.blocking_rule:
+            raise Unmovable(f"the {self.rules.blocking_rule} would shut out the proxy")
+        if not self.request.tracked and is_tracked(found.table.path):
+            raise Unmovable(f"git tracks {found.table.path}. To rewrite it, add --tracked")
         for other in self._nested_with(scope):
             raise Unmovable(f"{other} has a proxy, and one of the two would hide the other")
         self._refuse_name_clashes(scope, found)
         translation = self.client.translate(found.native)
         tools = () if self.tools is None else self.tools.get((scope.project, found.name))
-        carried = self.rules.carry(scope, found.name, tools, translation.entry)
-        holds = [*translation.holds, *carried.holds]
+        migrated = self.rules.migrate(scope, found.name, tools, translation.entry)
+        holds = [*translation.holds, *migrated.holds]
         if cause := self.failures.get((scope.project, found.name)):
             holds.insert(0, f"it was not seen to work behind the proxy: {cause}")
         if holds and found.name not in self.request.forced:
             raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
-        self.rules.reported += carried.reported
+        self.rules.reported += migrated.reported
         forced = [f"forced: {hold}" for hold in holds]
-        return carried.entry, [*translation.notes, *carried.notes, *forced]
+        return migrated.entry, [*translation.notes, *migrated.notes, *forced]
 
     def _nested_with(self, scope: Scope) -> list[Path]:
         """Installed projects of the same repository that hold this one, or that it holds."""

@@ -71,12 +71,12 @@ def stage(
         else:
             uninstaller.undo(installed)
     left = tuple(installed for installed in journal.scopes if installed not in chosen)
-    for rule in () if left else reversed(journal.rules):  # They guard any proxy that is left.
+    for rule in () if left else reversed(journal.rules):  # They restrict any proxy that is left.
         uninstaller.files[rule.path] = without_rule(uninstaller.files[rule.path], rule)
     for path in () if tracked else uninstaller.needing_consent:
         disk.require_untracked(path)
     # The file with the proxy goes last: until then, the proxy has the servers.
-    last = {proxy.site.path for installed in chosen for proxy in installed.proxies}
+    last = {proxy.table.path for installed in chosen for proxy in installed.proxies}
     drafts = sorted(uninstaller.files.changed(), key=lambda document: document.path in last)
     files = tuple(uninstaller.amend(in_original_layout(document, journal)) for document in drafts)
     configs = uninstaller.configs.changed()
@@ -92,7 +92,7 @@ def stage(
         configs,
         frozenset(to_delete),
         tuple(uninstaller.returned),
-        (*uninstaller.notes, *_guards_naming_proxy(client, places, journal)),
+        (*uninstaller.notes, *_rules_naming_proxy(client, places, journal)),
         frozenset(uninstaller.private),
     )
 
@@ -123,14 +123,14 @@ class _Uninstaller:
     def undo(self, installed: InstalledScope) -> None:
         config = self.configs[installed.configs[-1]]
         for proxy in installed.proxies:
-            file, keys = self.files[proxy.site.path], (*proxy.site.keys, PROXY)
-            if proxy_arguments(file.table(proxy.site.keys).get(PROXY)) is not None:
+            file, keys = self.files[proxy.table.path], (*proxy.table.keys, PROXY)
+            if proxy_arguments(file.table(proxy.table.keys).get(PROXY)) is not None:
                 replaced = proxy.replaced
                 self.files[file.path] = file.put(keys, replaced) if replaced else file.drop(keys)
         servers = [*installed.servers, *self._unrecorded(installed, config)]
         for server in servers:
             # Where a name was moved twice, the later server is the one that the user wants.
-            newest = [s for s in servers if (s.name, s.site) == (server.name, server.site)][-1]
+            newest = [s for s in servers if (s.name, s.table) == (server.name, server.table)][-1]
             self._give_back(installed, server, is_newest=server is newest)
         left = entries(self.configs[config.path])
         for_all = [
@@ -142,8 +142,8 @@ class _Uninstaller:
     def amend(self, file: Document) -> Document:
         """Made last, on the entries as the user wrote them, so that layout and comments stay."""
         for server, native in self._edited:
-            if server.site.path == file.path:
-                keys = (*server.site.keys, server.name)
+            if server.table.path == file.path:
+                keys = (*server.table.keys, server.name)
                 try:
                     file = file.amend(keys, native)
                 except ToolsearchError:
@@ -154,7 +154,7 @@ class _Uninstaller:
         """Entries that are this client's though the journal lacks them, as after a renaming."""
         recorded = {server.our_name for server in installed.servers}
         return [
-            MovedServer(name, installed.proxies[-1].site, {}, "", name, {})
+            MovedServer(name, installed.proxies[-1].table, {}, "", name, {})
             for name, entry in entries(config).items()
             if name not in recorded
             and (installed.project or self.client.name in list_at(entry, proxy_config.CLIENTS_KEY))
@@ -163,8 +163,8 @@ class _Uninstaller:
     def _give_back(
         self, installed: InstalledScope, server: MovedServer, *, is_newest: bool
     ) -> None:
-        config, file = self.configs[installed.configs[-1]], self.files[server.site.path]
-        present = file.table(server.site.keys).get(server.name)
+        config, file = self.configs[installed.configs[-1]], self.files[server.table.path]
+        present = file.table(server.table.keys).get(server.name)
         # A config that is gone altogether was lost, not edited.
         current = entries(config).get(server.our_name) if config.original else server.entry
         if current is None:
@@ -177,7 +177,7 @@ class _Uninstaller:
         if not is_newest or present not in (None, native):
             why_kept = f"{self.client.title} has another server of that name now"
         elif present is None and native:
-            keys = (*server.site.keys, server.name)
+            keys = (*server.table.keys, server.name)
             self.files[file.path] = _put(file, keys, server.native or native, server.text)
             self._edited.append((server, native))
             self.returned.append(server)
@@ -197,18 +197,18 @@ class _Uninstaller:
         self.configs[config.path] = config
 
 
-def _guards_naming_proxy(client: Client, places: Places, journal: Journal) -> list[str]:
-    """Guards that were written for the proxy's names, which the servers will not answer to."""
+def _rules_naming_proxy(client: Client, places: Places, journal: Journal) -> list[str]:
+    """Rules that were written for the proxy's names, which the servers will not answer to."""
     try:
-        guards = client.guards_here(places)
+        rules = client.rules_here(places)
     except (ToolsearchError, OSError) as problem:
         return [f"Rules that name the proxy were not looked for: {problem}"]
     copies = (CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL) if journal.rules else ()
     lines = (
-        f"The {guard} names the proxy. Write it again for the server's own name."
-        for guard in guards
-        if PROXY in guard.text and guard.effect not in (Effect.GRANT, Effect.OFF)
-        if not any(route in guard.text for route in copies)
+        f"The {rule} names the proxy. Write it again for the server's own name."
+        for rule in rules
+        if PROXY in rule.text and rule.effect not in (Effect.GRANT, Effect.OFF)
+        if not any(route in rule.text for route in copies)
     )
     return list(dict.fromkeys(lines))
 
@@ -245,8 +245,8 @@ def in_original_layout(
 def _without_journal(client: Client, places: Places) -> Sequence[InstalledScope]:
     """What the registration itself says, where the journal is lost or there never was one."""
     return [
-        InstalledScope(None, config_files([*map(Path, named)]), "", (ProxyEntry(found.site),))
-        for found in servers_in(client.user_sites(places))
+        InstalledScope(None, config_files([*map(Path, named)]), "", (ProxyEntry(found.table),))
+        for found in servers_in(client.user_tables(places))
         if found.name == PROXY and found.is_proxy
         for named in [split_options(found.native)[0]["--config"]]
     ]
@@ -267,7 +267,7 @@ def with_edits(client: Client, native: Table, moved: Table, now: Table) -> tuple
         except Unmovable:
             return None
 
-    # A pattern that was carried from a rule may have no native form.
+    # A pattern that was migrated from a rule may have no native form.
     base = {key: value for key, value in moved.items() if render({key: value}) is not None}
     wanted = {key: value for key, value in base.items() if key in now}
     lost = []

@@ -17,7 +17,7 @@ from toolsearch.config.edit.entries import config_files
 from toolsearch.errors import ToolsearchError
 from toolsearch.install import proxy_config
 from toolsearch.install.client_files import Places, list_at, value_at
-from toolsearch.install.client_rules import Effect, Guard, GuardedServer, RuleCopy
+from toolsearch.install.client_rules import ClientRule, Effect, RuleCopy, ServerInClient
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.journal import CopiedRule, Journal
@@ -30,31 +30,31 @@ _RESTRICTING = (Effect.DENY, Effect.ASK, Effect.HOLD)
 class Gap:
     """A rule that covers `call_tool` and misses `route`."""
 
-    guard: Guard
+    rule: ClientRule
     route: str
     copy: RuleCopy | None
     """None where the rule is in a file that only its author can change."""
 
     def __str__(self) -> str:
-        return f"The {self.guard} does not cover {self.route}"
+        return f"The {self.rule} does not cover {self.route}"
 
 
 class RouteRules:
     """One client's rules, as they bear on the proxy's call tools."""
 
     def __init__(self, client: Client, places: Places, journal: Journal) -> None:
-        self._client, self._proxy = client, GuardedServer(PROXY, client.tool_name)
+        self._client, self._proxy = client, ServerInClient(PROXY, client.tool_name)
         installed = [scope.project for scope in journal.scopes if scope.project]
-        self._guards = [*client.user_guards(places, ())]
-        self._guards += client.registration_guards(client.user_sites(places))
+        self._rules = [*client.user_rules(places, ())]
+        self._rules += client.registration_rules(client.user_tables(places))
         for folder in dict.fromkeys(
             [*places.repo_dirs, *installed, *client.other_projects(places)]
         ):
             # `install` names a project whose files cannot be read.
             with contextlib.suppress(ToolsearchError, OSError):
-                self._guards += client.project_guards(places, folder, ())
-                self._guards += client.registration_guards(
-                    project_scope(client, places, folder).sites
+                self._rules += client.project_rules(places, folder, ())
+                self._rules += client.registration_rules(
+                    project_scope(client, places, folder).tables
                 )
 
     def gaps(self, configs: Iterable[Document]) -> list[Gap]:
@@ -70,43 +70,43 @@ class RouteRules:
             found += self.missing(CALL_READ_ONLY_TOOL)
         elif [] in trusted_by:
             # With trust of their own, users restrict all of `call_tool` to leave only reads open.
-            found += [gap for gap in self.missing(CALL_READ_ONLY_TOOL) if gap.guard.condition]
+            found += [gap for gap in self.missing(CALL_READ_ONLY_TOOL) if gap.rule.condition]
         return found
 
     def missing(self, route: str) -> Iterator[Gap]:
-        for guard in self._guards:
-            if guard.effect not in _RESTRICTING or not self._proxy.is_covered(guard, CALL_TOOL):
+        for rule in self._rules:
+            if rule.effect not in _RESTRICTING or not self._proxy.is_covered(rule, CALL_TOOL):
                 continue
-            if _only_approves(guard):
+            if _only_approves(rule):
                 continue
-            copy = guard.copy and guard.copy.for_tool(route, self._client.tool_name(PROXY, route))
-            if not (self._is_overruled(guard) or self._holds(guard, route, copy)):
-                yield Gap(guard, route, copy)
+            copy = rule.copy and rule.copy.for_tool(route, self._client.tool_name(PROXY, route))
+            if not (self._is_overruled(rule) or self._holds(rule, route, copy)):
+                yield Gap(rule, route, copy)
 
-    def _is_overruled(self, guard: Guard) -> bool:
-        return any(other.rank > guard.rank for other in self._peers(guard, CALL_TOOL, ()))
+    def _is_overruled(self, rule: ClientRule) -> bool:
+        return any(other.rank > rule.rank for other in self._peers(rule, CALL_TOOL, ()))
 
-    def _holds(self, guard: Guard, route: str, copy: RuleCopy | None) -> bool:
+    def _holds(self, rule: ClientRule, route: str, copy: RuleCopy | None) -> bool:
         """Whether the rule itself, a copy of it or one as strict covers that route."""
         paths = (*copy.paths, *copy.by_hand) if copy else ()
-        peers = self._peers(guard, route, paths)
+        peers = self._peers(rule, route, paths)
         top = max((peer.rank for peer in peers), default=0)
         for peer in peers:
-            is_twin = (peer.effect, peer.kind) == (guard.effect, guard.kind)
-            if peer.rank == top and (peer.effect is Effect.DENY or (is_twin and top >= guard.rank)):
+            is_twin = (peer.effect, peer.kind) == (rule.effect, rule.kind)
+            if peer.rank == top and (peer.effect is Effect.DENY or (is_twin and top >= rule.rank)):
                 return True
-        if self._proxy.is_covered(guard, route):
+        if self._proxy.is_covered(rule, route):
             return True
         with contextlib.suppress(ToolsearchError):  # `close_gaps` says what is wrong with the file.
             return copy is not None and any(_has(Document.read(path), copy) for path in paths)
         return False
 
-    def _peers(self, guard: Guard, tool: str, also_in: Sequence[Path]) -> list[Guard]:
+    def _peers(self, rule: ClientRule, tool: str, also_in: Sequence[Path]) -> list[ClientRule]:
         """The rules on that tool that apply whenever this one does."""
         return [
             other
-            for other in self._guards
-            if other.condition == guard.condition and other.source in (guard.source, *also_in)
+            for other in self._rules
+            if other.condition == rule.condition and other.source in (rule.source, *also_in)
             if self._proxy.is_covered(other, tool)
         ]
 
@@ -132,8 +132,8 @@ def close_gaps(
         except ToolsearchError as problem:
             left.append(f"{gap}. {problem}")
             continue
-        where = "" if path == gap.guard.source else f", in {path}"
-        notes.append(f"The {gap.guard} is copied for {gap.route}{where}.{gap.copy.caveat}")
+        where = "" if path == gap.rule.source else f", in {path}"
+        notes.append(f"The {gap.rule} is copied for {gap.route}{where}.{gap.copy.caveat}")
     return copied, notes, list(dict.fromkeys(left))
 
 
@@ -162,12 +162,12 @@ def uncovered_routes(folder: Path) -> dict[str, list[str]]:
     return {name: gaps for name, gaps in found.items() if gaps}
 
 
-def _only_approves(guard: Guard) -> bool:
+def _only_approves(rule: ClientRule) -> bool:
     """A hook that stands in for the user's yes. Without a copy of it, the user is asked."""
-    approves = re.search(r"(?i)decision\W+(allow|approve)", guard.condition)
-    refuses = re.search(r"\b(deny|ask|block|exit\W+2)\b", guard.condition)
-    is_hook = guard.kind.endswith(" hook")
-    return guard.kind == "PermissionRequest hook" or bool(is_hook and approves and not refuses)
+    approves = re.search(r"(?i)decision\W+(allow|approve)", rule.condition)
+    refuses = re.search(r"\b(deny|ask|block|exit\W+2)\b", rule.condition)
+    is_hook = rule.kind.endswith(" hook")
+    return rule.kind == "PermissionRequest hook" or bool(is_hook and approves and not refuses)
 
 
 def _has(file: Document, copy: RuleCopy) -> bool:

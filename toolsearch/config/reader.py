@@ -26,7 +26,7 @@ _TYPE_WORDS: dict[Any, str] = {
 }
 
 
-class Section:
+class ConfigObject:
     """One JSON object of a config file. A missing key and `null` both give the default."""
 
     def __init__(self, data: Any, file: Path, path: str, expander: Expander) -> None:
@@ -42,9 +42,11 @@ class Section:
         self._known.add(key)
         return self.data.get(key)
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str) -> "ConfigObject":
         value = self.raw(key)
-        return Section({} if value is None else value, self.file, self._where(key), self.expander)
+        return ConfigObject(
+            {} if value is None else value, self.file, self._where(key), self.expander
+        )
 
     def get(self, key: str, kind: Any, *, expand: bool = True) -> Any:
         """The key's value as that type, or None. In a string, variables are expanded."""
