@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
-from tests.install.test_real_clients import put_servers
 
 from tests.harness.workshop import Workshop, program_after
+from tests.install.clients.test_real_clients import put_servers
 from tests.install.real_clients import Session, codex
 from tests.install.scripted_model import results
 

@@ -5,9 +5,9 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from tests.install.test_real_clients import put_servers
 
 from tests.harness.workshop import tool
+from tests.install.clients.test_real_clients import put_servers
 from tests.install.inventories import replaying
 from tests.install.real_clients import Session, claude_code, codex
 from tests.install.scripted_model import conversation, objects, results, text_of

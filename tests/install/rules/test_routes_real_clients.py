@@ -5,8 +5,8 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from tests.install.test_real_clients import put_servers
 
+from tests.install.clients.test_real_clients import put_servers
 from tests.install.real_clients import GEMINI, OPENCODE, Session, claude_code, codex, installed
 from tests.install.scripted_model import results
 from toolsearch.config.edit.document import Document
