@@ -1,12 +1,13 @@
 """Files that only save time: any of them can be lost or damaged."""
 
 import hashlib
-import os
 import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from toolsearch.files import write_atomically
 
 # Each project that shares the directory has a catalog, and so files, of its own.
 FILES_KEPT = 8
@@ -39,19 +40,11 @@ def is_intact(path: Path) -> bool:
     return read(path) is not None
 
 
-def note_use(path: Path) -> None:
-    """Keep a file from being the next to be pruned."""
-    with suppress(OSError):
-        os.utime(path)
-
-
 def write(path: Path, *parts: bytes | memoryview) -> None:
     """Save a file atomically, if the folder allows it, and prune the oldest of its kind.
 
     The checksum goes last, where the format's own readers ignore it.
     """
-    from toolsearch.files import write_atomically  # Not needed for the start.
-
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)

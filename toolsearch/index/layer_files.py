@@ -86,7 +86,8 @@ def _read(path: Path) -> tuple[Mapping[str, int], Arrays] | None:
     """The file is copied, not mapped: a mapped file that is cut in place kills the process."""
     if (data := derived.read(path)) is None or (table := _table(io.BytesIO(data))) is None:
         return None
-    derived.note_use(path)
+    with suppress(OSError):
+        os.utime(path)  # The least recently used file is pruned first.
     return table["sections"], {
         name: np.ndarray(shape, kind, data, offset)
         for name, (offset, kind, shape) in table["arrays"].items()

@@ -22,7 +22,8 @@ class ConfigWatch:
         self._config = config
         self._extra: tuple[Path, ...] = ()
         self._seen = self._applied = self._stamps()
-        if may_be_edited(config):
+        # A file's clock may be coarser than ours, so a file that was written lately is read again.
+        if _last_written([*config.files, *config.env_files]) > config.read_at - _CLOCK_SECONDS:
             self._applied = []
 
     def edited(self) -> Config | None:
@@ -49,11 +50,6 @@ class ConfigWatch:
         config = self._config
         files = [*config.files, *config.env_files, *self._extra]
         return list(_stamps([*dict.fromkeys(files), *skill_files(config.settings.skills)]))
-
-
-def may_be_edited(config: Config) -> bool:
-    """Since it was read. A file's clock may be coarser than ours, so a recent file counts too."""
-    return _last_written([*config.files, *config.env_files]) > config.read_at - _CLOCK_SECONDS
 
 
 def _stamps(files: Iterable[Path]) -> Iterable[object]:

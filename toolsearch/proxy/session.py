@@ -16,7 +16,6 @@ from toolsearch.proxy.call import CallState, ToolCall
 from toolsearch.proxy.client_memory import ClientMemory
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.resolving import resolve
-from toolsearch.proxy.saved_opening import Opening
 from toolsearch.proxy.snapshot import Snapshot
 
 Elicit = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
@@ -41,10 +40,6 @@ class Session:
     """The servers whose instructions it got at its opening."""
     loaded: dict[str, bool] = field(default_factory=dict)
     """With `load: "list"`, found tools that have joined its list; true once it has read it."""
-    opening: Opening | None = None
-    """What stands in for its view until the core has started."""
-    misled: bool = False
-    """The list of tools in its `opening` turned out not to be its view's."""
     _memory: ClientMemory = field(default_factory=ClientMemory)
 
     @property
@@ -71,7 +66,7 @@ class Session:
 
     def give_instructions(self) -> str:
         """Returns the proxy's instructions, and notes that searches need not repeat them."""
-        view = self.opening or self.view
+        view = self.view
         self.instructed = frozenset(view.resident_instructions)
         return view.instructions
 
@@ -98,9 +93,7 @@ class Session:
         await core.relisting.for_a_name(servers, self.identity, capability, modern=modern)
 
     def _tools(self) -> list[Json]:
-        if self.opening:
-            return list(self.opening.listed)
-        view, self.loaded, self.misled = self.view, dict.fromkeys(self.loaded, True), False
+        view, self.loaded = self.view, dict.fromkeys(self.loaded, True)
         found = [view.tools[n] for n in self.loaded if n in view.tools and n not in view.upfront]
         return [*view.listed, *(always_loaded(view.definition(tool)) for tool in found)]
 

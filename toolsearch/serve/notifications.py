@@ -43,8 +43,6 @@ class Notifications:
             ]
 
         for client in self.legacy:
-            if client.session.opening:  # It has seen nothing of `old`.
-                continue
             loaded = [_loaded(client, client.session.view_in(snapshot)) for snapshot in (old, new)]
             for kind in dict.fromkeys(
                 [*kinds(client), *(["tools"] if loaded[0] != loaded[1] else [])]
@@ -106,8 +104,6 @@ class Notifications:
             self._streams[request] = announce
             endings.callback(self._streams.pop, request)
             send("notifications/subscriptions/acknowledged", {"notifications": honoured})
-            if request.session.misled:
-                announce("tools")
             await self._ending.wait()
         return {"_meta": tag}
 

@@ -10,7 +10,6 @@ from toolsearch.protocol.eras import CLIENT_KEY, MODERN, VERSION_KEY, bridged
 from toolsearch.protocol.messages import INTERNAL_ERROR, Json, RpcError, object_at
 from toolsearch.protocol.peer import Incoming, Peer
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.saved_opening import OpeningFile
 from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
@@ -33,9 +32,6 @@ class _StdioServer:
         self.peer = Peer(pipes.send, self._on_request, self._on_notification)
         self._client = Client(self.peer, self._session)
         self._opening: asyncio.Task[None] | None = None
-        self._starting: asyncio.Task[None] | None = None
-        self._needed = asyncio.Event()
-        """While a saved opening answers the client, the core's start waits for this."""
         self._indexing = False
 
     async def _on_request(self, incoming: Incoming) -> Json:
@@ -47,9 +43,8 @@ class _StdioServer:
             self._core.sole_caller = Request(self._client, "", between_calls, None)
             self._opening = self._opening or self._core.tasks.start(self._open(request))
         if self._opening is not None and request.method != "ping":
+            # If the start has failed, so does every request: an empty list would hide that.
             await asyncio.shield(self._opening)
-            if not (self._session.opening and request.method in _OF_THE_OPENING):
-                await self._started()
         if request.method in _OF_THE_OPENING and self._core.config.settings.role == "wrapper":
             # The client shows a server that cannot start as failed, and not as one with no tools.
             for fault in self._core.faults("", self._core.snapshot.unlisted).values():
@@ -74,39 +69,13 @@ class _StdioServer:
             request.capabilities if request.modern else object_at(request.params, "capabilities")
         )
         session.audience = session.audience.for_client(None, declared)
-        core.listings.capabilities = bridged(declared)
-        file = await asyncio.to_thread(OpeningFile, core, session.audience)
-        session.opening, self._starting = file.saved, core.tasks.start(self._start(file))
-        if session.opening is None:
-            await self._started()
+        await core.start(bridged(declared), session.audience)
         asyncio.get_running_loop().call_later(_INDEX_AFTER_SECONDS, self._start_indexing)
 
-    async def _start(self, file: OpeningFile) -> None:
-        core, session = self._core, self._session
-        await self._needed.wait()
-        try:
-            await core.start(core.listings.capabilities, session.audience)
-        finally:
-            told, session.opening = session.opening, None
-        session.misled = told is not None and told.listed != session.view.listed
-        if session.misled and self._client.version:  # A modern one is told once it listens.
-            self.peer.notify("notifications/tools/list_changed")
-        core.tasks.start(asyncio.to_thread(file.update, core.snapshot))
-
-    async def _started(self) -> None:
-        """If the start has failed, so does every request: an empty list would hide that."""
-        self._needed.set()
-        if self._starting is not None:
-            await asyncio.shield(self._starting)
-
     def _start_indexing(self) -> None:
-        async def index() -> None:
-            await self._started()
-            self._core.keep_indexed(lambda: [self._session.audience])
-
         if not self._indexing:
             self._indexing = True
-            self._core.tasks.start(index())
+            self._core.keep_indexed(lambda: [self._session.audience])
 
 
 async def serve_stdio(core: ProxyCore, audience: Audience) -> None:

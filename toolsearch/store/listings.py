@@ -74,18 +74,6 @@ class ListingQueries(Queries):
             if row in found
         }
 
-    def listings_digest(self, keys: Sequence[ListingKey]) -> str | None:
-        """A hash of what `listings` would give, with no block read.
-
-        None if a key has no listing from its own folder.
-        """
-        rows = [row for key, row in self._nearest_rows(keys).items() if row.folder == key.folder]
-        with self.database.transaction(write=False) as db:
-            bodies = _bodies(db, rows)
-        if len(bodies) < len(keys):
-            return None
-        return hashlib.sha256(b"".join(bodies[row] for row in rows)).hexdigest()
-
     def all_listings(self, server: str, launch: str) -> list[Listing]:
         """From every folder, and for every set of capabilities; the newest last."""
         rows = self._rows([storable(server)]).get((storable(server), launch), [])
