@@ -17,7 +17,6 @@ from msgspec import Struct
 from toolsearch.catalog.lookup import NameTable
 
 if TYPE_CHECKING:
-    from toolsearch.index.arrays import Floats
     from toolsearch.index.memory import QueryMemory
     from toolsearch.index.ranker import Ranker
 
@@ -83,7 +82,6 @@ def run_query(
     servers: Collection[str] = (),
     positions: Sequence[int] | None = None,
     memory: QueryMemory | None = None,
-    embed: Callable[[], Floats | None] | None = None,
 ) -> Matches:
     """Answer a query of any form over the tools of `names`, or those of them on `servers`.
 
@@ -117,7 +115,6 @@ def run_query(
         among=among,
         memory=memory,
         named=named if only_names else (),
-        embed=embed,
     )
     scores = dict(ranking.hits)
     if positions is not None:

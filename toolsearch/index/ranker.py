@@ -7,7 +7,7 @@ depend on the model are in `weights.py`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -182,17 +182,13 @@ class Ranker:
         """How many tools `with_vectors` had to embed."""
         return self._semantic.embedded if self._semantic else 0
 
-    def embed(self, queries: Sequence[str]) -> list[Floats | None]:
-        """Return each query's vector, unless it is empty, or there is no model, or that fails."""
-        texts = [clean(query, MAX_QUERY_CHARACTERS) for query in queries]
-        some = [text for text in texts if text]
-        vectors = self._semantic.embed(some) if self._semantic and some else None
-        by_text = {} if vectors is None else dict(zip(some, vectors, strict=True))
-        return [by_text.get(text) for text in texts]
+    def _embed(self, query: str) -> Floats | None:
+        """Return a clean query's vector, unless it is empty, or there is no working model."""
+        return self._semantic.embed(query) if self._semantic and query else None
 
     def example(self, query: str, server: str, name: str) -> Example | None:
         """Return what to remember of a search that led to a call, if there is a model."""
-        query, [vector] = clean(query, MAX_QUERY_CHARACTERS), self.embed([query])
+        vector = self._embed(query := clean(query, MAX_QUERY_CHARACTERS))
         return None if vector is None else Example(query, server, name, to_bytes(vector))
 
     def search(
@@ -203,12 +199,10 @@ class Ranker:
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
         named: Sequence[int] | None = None,
-        embed: Callable[[], Floats | None] | None = None,
     ) -> Ranking:
         """Return the best tools for a query, from those in `among` if it is given.
 
         `named` are the tools that the query names, for a caller that knows more names for them.
-        `embed` waits for the query's vector, for a caller that has it made on another thread.
         """
         query, allowed = clean(query, MAX_QUERY_CHARACTERS), self._mask(among)
         tools = int(np.count_nonzero(allowed))
@@ -217,9 +211,7 @@ class Ranker:
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
         semantic, count = self._semantic, max(limit, CANDIDATES)
         only = None if among is None else allowed
-        words = self._words(query, count, only)
-        self._note_traits(words.best)  # Meanwhile the model may be at work.
-        vector = embed() if embed else self.embed([query])[0]
+        words, vector = self._words(query, count, only), self._embed(query)
         found, keyword = words.best, words.scores
 
         if semantic and vector is not None:
@@ -318,15 +310,12 @@ class Ranker:
         positions = sorted(
             {*candidates, *(n for n in replacements if n is not None and allowed[n])}
         )
-        self._note_traits(positions)
-        traits = map(self._traits.__getitem__, positions)
-        return _Pool(np.array(positions, np.int64), *zip(*traits, strict=True))
-
-    def _note_traits(self, positions: Sequence[int]) -> None:
         new = [at for at in positions if at not in self._traits]
         for at, (server, name) in zip(new, self.documents.names_at(new), strict=True):
             product = self._products.words_for(server, name)
             self._traits[at] = (server, job_of(server, name), product)
+        traits = map(self._traits.__getitem__, positions)
+        return _Pool(np.array(positions, np.int64), *zip(*traits, strict=True))
 
     def _order(
         self, words: _Words, pool: _Pool, scores: Floats, named: Sequence[int]

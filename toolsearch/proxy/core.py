@@ -35,7 +35,6 @@ from toolsearch.proxy.listings import Listings
 from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.recorder import Recorder
 from toolsearch.proxy.relisting import Relisting
-from toolsearch.proxy.search_queue import SearchQueue
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
@@ -69,7 +68,6 @@ class ProxyCore:
         self.learning = Learning(self.storage, self.tasks, self.mask)
         self.search_threads = ThreadPoolExecutor(2, "search")
         """Its own, so that a search never queues behind a listing or a log."""
-        self.searches = SearchQueue(self.search_threads)
         self._skills = Library()
         self._host = ProxyCallbacks(
             self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
@@ -238,7 +236,6 @@ class ProxyCore:
             await self._sandbox.close()
         await asyncio.gather(save(), self.pool.close())
         self.indexer.stop()
-        self.searches.close()
         self.search_threads.shutdown(wait=False, cancel_futures=True)
         self.storage.close()
 

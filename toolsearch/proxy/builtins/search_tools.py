@@ -29,7 +29,6 @@ from toolsearch.proxy.builtins.search_arguments import (
 from toolsearch.proxy.call import CallState, Refusal, text_result
 
 if TYPE_CHECKING:
-    from toolsearch.proxy.search_queue import Embed
     from toolsearch.proxy.session import Session
 
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
@@ -162,12 +161,12 @@ async def _find(
 ) -> list[Found]:
     core, snapshot, view = session.core, session.snapshot, session.view
     ranker = memory = None
-    if texts := [query.text for query in queries if query.text]:
+    if any(query.text for query in queries):
         ranker = await core.indexer.build(core.snapshot, session.identity).best()
         if view.settings.learn:
             memory = await core.learning.memory(session.identity, ranker)
 
-    def find(query: Query, embed: Embed | None = None) -> Found:
+    def find(query: Query) -> Found:
         positions = snapshot.positions(view) if ranker else None
         matches = run_query(
             query,
@@ -177,7 +176,6 @@ async def _find(
             servers=servers,
             positions=positions,
             memory=memory,
-            embed=partial(embed, query.text) if embed else None,
         )
         notes = _notes(view, matches, narrowed=bool(servers or query.required))
         if len(queries) > 1 and matches.form == "ranked":
@@ -190,9 +188,6 @@ async def _find(
         scores = [score for _, score in matches.hits]
         return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
-    # An endpoint may be slow with one query or refuse it, which must not be felt by the others.
-    if ranker and ranker.semantic and not view.settings.embedding.url:
-        return await core.searches.run(ranker, texts, lambda e: [find(q, e) for q in queries])
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
 
