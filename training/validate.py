@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from bench.scoring import LIMIT, Answer, ask, false_alarm_rate, hit_rate, weak_rate
 from bench.sets import load_documents, load_queries
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.index.embedders import Embedder, load_embedder, load_untuned
+from toolsearch.index.embedders import DEFAULT_COMMIT, DEFAULT_ONNX_MODEL, Embedder, load_embedder
+from toolsearch.index.embedders.onnx import OnnxEmbedder
 from toolsearch.index.ranker import Ranker
 from training.data import VALIDATION_ROWS, load_validation
 
@@ -29,7 +30,8 @@ def _line(title: str, answers: Sequence[Answer]) -> None:
 
 
 def main() -> None:
-    for embedder in (load_embedder(EmbeddingSettings()), load_untuned()):
+    untuned = OnnxEmbedder(DEFAULT_ONNX_MODEL, commit=DEFAULT_COMMIT)
+    for embedder in (load_embedder(EmbeddingSettings()), untuned):
         print(embedder.id)
         report(embedder)
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.index.catalog import DOCUMENTS
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.index.embedders import DEFAULT_COMMIT, load_embedder, load_untuned
+from toolsearch.index.embedders import DEFAULT_COMMIT, DEFAULT_ONNX_MODEL, load_embedder
+from toolsearch.index.embedders.onnx import OnnxEmbedder
 from toolsearch.index.ranker import Ranker
 
 
@@ -18,7 +19,7 @@ def embedder():
 
 @pytest.fixture(scope="session")
 def untuned():
-    return load_untuned()
+    return OnnxEmbedder(DEFAULT_ONNX_MODEL, commit=DEFAULT_COMMIT)
 
 
 @pytest.fixture(scope="session")

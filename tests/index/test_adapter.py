@@ -10,7 +10,6 @@ from toolsearch.index.embedders import (
     DEFAULT_COMMIT,
     DEFAULT_MODEL,
     DEFAULT_ONNX_MODEL,
-    UNTUNED_ID,
     EmbedderUnavailable,
     adapter,
     hub,
@@ -38,7 +37,8 @@ def loads_as(expected, settings=EmbeddingSettings()):  # noqa: B008
 
 def test_the_adapter_is_small_and_changes_the_model(embedder, untuned):
     assert adapter.ADAPTER.stat().st_size < 3_000_000
-    assert untuned.id == UNTUNED_ID != embedder.id
+    stored_id = f"onnx:{DEFAULT_ONNX_MODEL}/onnx/model_quantized.onnx@{DEFAULT_COMMIT}"
+    assert untuned.id == stored_id != embedder.id
     assert 0.3 < embedder.embed_queries(["a PR"])[0] @ untuned.embed_queries(["a PR"])[0] < 0.95
 
 

@@ -31,8 +31,6 @@ class Named(Protocol):
     @property
     def public(self) -> str: ...
     @property
-    def former(self) -> str: ...
-    @property
     def short_name(self) -> str: ...
 
 
@@ -69,7 +67,7 @@ class NameGroup(LazySequence[_N]):
         names, positions = list(self.names), []
         for position in self.altered:
             tool = self[position]
-            others = {tool.short_name, tool.public, tool.former} - {tool.name}
+            others = {tool.short_name, tool.public} - {tool.name}
             names += others
             positions += [position] * len(others)
         return Aliases(names, positions)
@@ -177,7 +175,7 @@ class NameTable(Generic[_N]):
 
 
 def _public(tool: Named) -> list[str]:
-    return [tool.public, tool.former]
+    return [tool.public]
 
 
 def _qualified(tool: Named) -> list[str]:

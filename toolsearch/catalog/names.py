@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from toolsearch.config.settings import ServerSettings
 
 MAX_NAME = 48
-"""For prompts and log files. The first release allowed it for tools too, and those still answer."""
+"""For prompts and log files. A stored rule may also name a tool by a name of this length."""
 MAX_TOOL_NAME = 47
 """Model APIs allow 64 characters, and clients put `mcp__toolsearch__` in front."""
 SEPARATOR = "__"

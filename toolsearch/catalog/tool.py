@@ -52,7 +52,7 @@ class Tool(Struct, frozen=True, eq=False, dict=True):
     """The server's own name for it."""
     public: str
     former: str
-    """Its public name in the first release, which rules and clients may still hold."""
+    """Its public name in the first release, which a stored rule may still use."""
     read: Callable[[], Json]
     """Unpacks its definition."""
     builtin: bool = False

@@ -47,10 +47,6 @@ class Document:
         return unaltered_name(self.prefix, self.name)
 
     @property
-    def former(self) -> str:
-        return self.public
-
-    @property
     def short_name(self) -> str:
         return self.name
 

@@ -27,8 +27,6 @@ class Build:
         """Why there are no vectors."""
         self.superseded = self._awaited = False
         self.usable, self.finished = asyncio.Event(), asyncio.Event()
-        self.worth_using = asyncio.Event()
-        """Finished, or searching with the vectors of an earlier model meanwhile."""
         self._started, self._wait, self._earlier = time.monotonic(), wait, earlier
         self._loop = asyncio.get_running_loop()
         self._interim: tuple[Ranker, asyncio.Future[Ranker]] | None = None
@@ -49,9 +47,9 @@ class Build:
 
     async def best(self) -> "Ranker":
         self._awaited = True
-        if self.patience and not self.worth_using.is_set():
+        if self.patience and not self.finished.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.worth_using.wait(), self.patience)
+                await asyncio.wait_for(self.finished.wait(), self.patience)
         await self.usable.wait()
         if self.ranker is None:
             raise ToolsearchError(f"Search is unavailable: {self.problem}")
@@ -70,7 +68,7 @@ class Build:
                 self._loop.call_soon_threadsafe(event.set)
 
     def finish(self) -> None:
-        self.tell(self.usable, self.worth_using, self.finished)
+        self.tell(self.usable, self.finished)
 
     def release(self) -> None:
         self.ranker, self._interim, self.problem = None, None, "the proxy has been closed."

@@ -26,8 +26,6 @@ _UPDATE_WAIT_SECONDS = 2.0
 """The same, while most tools have their vectors already."""
 _TURN_SECONDS = 5
 """A build embeds this long before it gives way to a later one, which goes on from the cache."""
-_QUICK_TOOLS = 64
-"""So few are embedded in a moment, and a search may as well wait for the better model."""
 _RETRY_SECONDS = 120
 _STOP_SECONDS = 10
 _log = logging.getLogger(__name__)
@@ -118,7 +116,7 @@ class Indexer:
         ahead = last or self._builds.get("")
         if ahead is None or ahead.settings != snapshot.config.settings.embedding:
             return _VECTOR_WAIT_SECONDS
-        if ahead.problem or not ahead.worth_using.is_set():
+        if ahead.problem or not ahead.finished.is_set():
             return ahead.patience  # No search waits twice for a model that has failed or is slow.
         tools = sum(len(server.tools) for server in snapshot.catalog.values())
         mostly_known = self.complete and 2 * len(self.complete.documents) >= tools
@@ -149,13 +147,12 @@ class Indexer:
                 embedder,
                 self._storage,
                 folder=self._storage.store.database.folder,
-                progress=self._watcher(build, build.ranker, embedder),
+                progress=self._watcher(build),
                 earlier=self.complete,
                 on_top=bool(owner),
             )
             if not owner:
                 self._by_meaning, self._reported = (build.settings, ranker), None
-            build.tell(build.worth_using)
             if time.time() - self._renewed.get((owner, embedder.id), -math.inf) > RENEWAL_SECONDS:
                 self._renewed[owner, embedder.id] = time.time()
                 self._storage.renew_vectors(embedder.id, ranker.vector_keys)
@@ -177,11 +174,8 @@ class Indexer:
                 _log.warning("%s by keyword only. %s", what, build.problem)
             build.finish()
 
-    def _watcher(self, build: Build, ranker: "Ranker", embedder: "Embedder") -> Progress:
-        from toolsearch.index.upgrade import stand_in
-
+    def _watcher(self, build: Build) -> Progress:
         started, turn_ends = time.monotonic(), math.inf
-        folder = self._storage.store.database.folder
 
         def advance(done: int, total: int) -> None:
             nonlocal turn_ends
@@ -190,12 +184,7 @@ class Indexer:
             if done < total and (outdated or gives_way):
                 raise _Superseded
             if self.progress is not None:
-                self.progress(done, total)  # It waits for the end, and has no use for a stand-in.
-            elif not (done or self.complete or build.snapshot.owner):
-                if old := stand_in(ranker, embedder, total, self._storage, folder):
-                    self._by_meaning = (build.settings, old)
-                if old and total > _QUICK_TOOLS:
-                    build.tell(build.worth_using)
+                self.progress(done, total)
             if turn_ends == math.inf:  # A huge catalog takes long to prepare, and each turn does.
                 turn_ends = (now := time.monotonic()) + max(_TURN_SECONDS, now - started)
 

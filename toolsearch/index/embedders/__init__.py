@@ -12,7 +12,6 @@ DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
 # The adapter fits this commit's graph and no other.
 DEFAULT_COMMIT = "751bff37182d3f1213fa05d7196b954e230abad9"
-UNTUNED_ID = f"onnx:{DEFAULT_ONNX_MODEL}/onnx/model_quantized.onnx@{DEFAULT_COMMIT}"
 _DEFAULT_NAMES = (DEFAULT_MODEL, "all-MiniLM-L6-v2")
 # These publish ONNX exports only, which PyTorch cannot load.
 _ONNX_PUBLISHERS = ("Xenova/", "onnx-community/")
@@ -48,13 +47,6 @@ def supersedes(model: str, other: str) -> bool:
     return (
         model != other and model.startswith(TUNED_PREFIX) and f"onnx:{DEFAULT_ONNX_MODEL}/" in other
     )
-
-
-def load_untuned() -> Embedder:
-    """Return the default model without its adapter, whose id is `UNTUNED_ID`."""
-    from toolsearch.index.embedders.onnx import OnnxEmbedder
-
-    return OnnxEmbedder(DEFAULT_ONNX_MODEL, commit=DEFAULT_COMMIT)
 
 
 def _suits_onnx(model: str) -> bool:
