@@ -3,12 +3,11 @@
 import fnmatch
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Generic, Protocol, Self, TypeVar
 
-from toolsearch.catalog.aliases import Aliases, JoinedAliases
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.names import SEPARATOR, unaltered_name
 
@@ -62,15 +61,15 @@ class NameGroup(LazySequence[_N]):
         return len(self.names)
 
     @cached_property
-    def aliases(self) -> Aliases:
-        """Each name that is not simply a prefix and another."""
-        names, positions = list(self.names), []
-        for position in self.altered:
-            tool = self[position]
-            others = {tool.short_name, tool.public} - {tool.name}
-            names += others
-            positions += [position] * len(others)
-        return Aliases(names, positions)
+    def aliases(self) -> Mapping[str, Sequence[int]]:
+        """Maps a name in lower case, less any prefix, to the tools that may answer to it."""
+        pairs = list(enumerate(self.names))
+        for at in self.altered:
+            pairs += (at, self[at].short_name), (at, self[at].public)
+        found: dict[str, tuple[int, ...]] = {}
+        for at, name in pairs:
+            found[name.lower()] = (*found.get(name.lower(), ()), at)
+        return found
 
 
 class ReadyGroup(NameGroup[_N]):
@@ -151,20 +150,21 @@ class NameTable(Generic[_N]):
     def position(self, server: str, name: str) -> int | None:
         """The position of one server's tool, if it is there."""
         for start, group in self.groups:
-            for at in group.aliases.find(name) if group.server == server else ():
+            for at in group.aliases.get(name.lower(), ()) if group.server == server else ():
                 if group.names[at] == name:
                     return start + at
         return None
-
-    @cached_property
-    def _aliases(self) -> JoinedAliases:
-        return JoinedAliases([(start, group.aliases) for start, group in self.groups])
 
     def _candidates(self, name: str) -> list[int]:
         if len(name) > _LONGEST_NAME:
             return []
         ends = [name[split.start() + len(SEPARATOR) :] for split in _SEPARATORS.finditer(name)]
-        return sorted({at for end in (name, *ends[:_MOST_ENDS]) for at in self._aliases.find(end)})
+        found: set[int] = set()
+        for alias in map(str.lower, (name, *ends[:_MOST_ENDS])):
+            for start, group in self.groups:
+                if alias in group.aliases:
+                    found.update(start + at for at in group.aliases[alias])
+        return sorted(found)
 
     def _matching(self, name: str, pool: Sequence[int], fold: Callable[[str], str]) -> list[int]:
         wanted = fold(name)

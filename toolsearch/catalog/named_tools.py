@@ -80,7 +80,7 @@ class NamedTools(NameGroup[Tool]):
         return self._publics | self._given
 
     def has_bare(self, name: str) -> bool:
-        return any(name in (self[at].name, self[at].short_name) for at in self.aliases.find(name))
+        return name in self.names or name in self.short_names
 
     def has_taken(self, public: str) -> bool:
         return public in self._given or (public.startswith(self.lead) and public in self._publics)

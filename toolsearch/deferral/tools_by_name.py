@@ -33,7 +33,7 @@ class ToolsByName(Mapping[str, Tool]):
     def _find(self, public: str) -> Tool:
         for group in (*self._by_family.get(family(public), ()), *self._by_family.get(None, ())):
             for alias in (public[len(group.lead) :], public):
-                for position in group.aliases.find(alias):
+                for position in group.aliases.get(alias.lower(), ()):
                     if group[position].public == public:
                         return self._found.setdefault(public, group[position])
         raise KeyError(public)
