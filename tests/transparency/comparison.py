@@ -162,9 +162,9 @@ class Comparison:
                 raise Mismatch("Part of the error is lost.", error, routed)
             return
         got = dict(routed.get("error", routed))
-        if hinted and got.get("message", "").startswith(error["message"]):
+        if hinted and len(got.get("message", "")) > len(error["message"]):
             self.allow("schema hint")
-            got["message"] = error["message"]
+            got["message"] = got["message"][: len(error["message"])]
         if bridged and method == "resources/read" and error["code"] == -32602:
             # Each era has its own code for a resource that is not found.
             got["code"] = -32602 if got.get("code") == -32002 else got.get("code")
