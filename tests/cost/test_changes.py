@@ -18,8 +18,8 @@ from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from toolsearch.catalog.blocks import Definitions, Packer
 from toolsearch.catalog.repair import repair_entries
-from toolsearch.proxy import indexer
 from toolsearch.proxy.builtins.search_tools import KEYWORD_NOTE, UNEMBEDDED_NOTE
+from toolsearch.proxy.search import indexer
 
 DAY = 24 * 3600
 

@@ -16,8 +16,8 @@ from toolsearch.config.load import load_config
 from toolsearch.deferral import pages
 from toolsearch.deferral.view import Audience
 from toolsearch.protocol import messages
-from toolsearch.proxy import pipeline
-from toolsearch.proxy.call import CallState, ToolCall
+from toolsearch.proxy.calls import pipeline
+from toolsearch.proxy.calls.call import CallState, ToolCall
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import LocalCaller, Session
 

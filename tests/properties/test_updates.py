@@ -18,7 +18,7 @@ from toolsearch.config.settings import Config, EmbeddingSettings, ServerSettings
 from toolsearch.deferral.access import covered, covers
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker
-from toolsearch.proxy.sections import documents_of
+from toolsearch.proxy.search.sections import documents_of
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.skills.library import Library
 

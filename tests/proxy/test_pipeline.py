@@ -6,8 +6,8 @@ from tests.harness.clients import refusal_of, text_of, value_of
 from toolsearch.config.load import load_config
 from toolsearch.deferral.view import Audience
 from toolsearch.proxy.builtins import BUILTINS
-from toolsearch.proxy.builtins.builtin import Builtin
-from toolsearch.proxy.call import text_result
+from toolsearch.proxy.calls.builtin import Builtin
+from toolsearch.proxy.calls.call import text_result
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import LocalCaller, Session
 

@@ -24,7 +24,11 @@ _IMPORTED = (
     *(f"toolsearch.cli.{name}" for name in ("main", "commands", "serve", "wrap")),
     *("toolsearch.serve.stdio", "toolsearch.serve.http.run", "toolsearch.index.ranker"),
     *(f"toolsearch.downstream.{name}" for name in ("connection", "supervisor")),
-    *("toolsearch.proxy.build", "toolsearch.proxy.sections", "toolsearch.index.embedders.hub"),
+    *(
+        "toolsearch.proxy.search.build",
+        "toolsearch.proxy.search.sections",
+        "toolsearch.index.embedders.hub",
+    ),
     *("tests.transparency.python_host", "platformdirs", "rapidfuzz", "uvicorn.lifespan.off"),
 )
 

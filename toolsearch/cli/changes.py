@@ -10,7 +10,7 @@ from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.errors import ConfigError
-from toolsearch.proxy.approvals import Change, approve, changes, note_shown
+from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.survey import survey
 from toolsearch.store.opening import open_store
 

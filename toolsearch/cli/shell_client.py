@@ -13,8 +13,8 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, object_at
+from toolsearch.proxy.calls.recorder import SHELL
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.recorder import SHELL
 from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import list_servers
 

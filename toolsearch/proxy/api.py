@@ -18,7 +18,7 @@ from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import RpcError
 from toolsearch.protocol.numbers import Number, write_number
-from toolsearch.proxy.call import text_result
+from toolsearch.proxy.calls.call import text_result
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import Elicit, LocalCaller, Session
 

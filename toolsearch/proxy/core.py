@@ -25,23 +25,23 @@ from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import StartQueue
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.approvals import Approvals
-from toolsearch.proxy.call import CallRecord
+from toolsearch.proxy.calls.call import CallRecord
+from toolsearch.proxy.calls.links import Links
+from toolsearch.proxy.calls.recorder import Recorder
 from toolsearch.proxy.client_memory import ClientMemory
-from toolsearch.proxy.indexer import Indexer
-from toolsearch.proxy.learning import Learning
-from toolsearch.proxy.links import Links
-from toolsearch.proxy.listings import Listings
 from toolsearch.proxy.maintenance import Maintenance
-from toolsearch.proxy.recorder import Recorder
-from toolsearch.proxy.relisting import Relisting
+from toolsearch.proxy.search.indexer import Indexer
+from toolsearch.proxy.search.learning import Learning
+from toolsearch.proxy.servers.approvals import Approvals
+from toolsearch.proxy.servers.listings import Listings
+from toolsearch.proxy.servers.relisting import Relisting
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.skills.library import Library, read_library
 from toolsearch.store.opening import open_store
 
 if TYPE_CHECKING:
-    from toolsearch.proxy.result_shapes import ResultShapes
+    from toolsearch.proxy.calls.result_shapes import ResultShapes
     from toolsearch.scripts.sandbox import Sandbox
 
 _LAST_SAVE_SECONDS = 3
@@ -141,7 +141,7 @@ class ProxyCore:
 
     @cached_property
     def result_shapes(self) -> "ResultShapes":
-        from toolsearch.proxy.result_shapes import ResultShapes
+        from toolsearch.proxy.calls.result_shapes import ResultShapes
 
         return ResultShapes(self.storage)
 

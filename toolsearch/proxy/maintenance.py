@@ -22,7 +22,7 @@ from toolsearch.store.store import APPROVALS, LEARNED
 if TYPE_CHECKING:
     from toolsearch.downstream.supervisor import Supervisor
     from toolsearch.proxy.core import ProxyCore
-    from toolsearch.proxy.listings import KeyedListing
+    from toolsearch.proxy.servers.listings import KeyedListing
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""

@@ -11,11 +11,11 @@ from toolsearch.catalog.names import SEPARATOR
 from toolsearch.deferral.view import Audience, View, always_loaded
 from toolsearch.protocol.eras import can_answer, result_for, server_request_for
 from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
-from toolsearch.proxy import pipeline
-from toolsearch.proxy.call import CallState, ToolCall
+from toolsearch.proxy.calls import pipeline
+from toolsearch.proxy.calls.call import CallState, ToolCall
+from toolsearch.proxy.calls.resolving import resolve
 from toolsearch.proxy.client_memory import ClientMemory
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.resolving import resolve
 from toolsearch.proxy.snapshot import Snapshot
 
 Elicit = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]

@@ -12,9 +12,9 @@ from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import Config, Profile
 from toolsearch.deferral.view import Audience, View
-from toolsearch.proxy.approvals import INSTRUCTIONS
 from toolsearch.proxy.builtins import BUILTINS
 from toolsearch.proxy.builtins.skills import server_settings
+from toolsearch.proxy.servers.approvals import INSTRUCTIONS
 from toolsearch.skills.library import Library
 
 _NOTHING = Profile(servers=())

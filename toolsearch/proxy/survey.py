@@ -14,9 +14,9 @@ from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.unmatched import unmatched_in_profiles, unmatched_in_server
 from toolsearch.deferral.view import Audience, View
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.approvals import Change, changes
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.indexer import Progress
+from toolsearch.proxy.search.indexer import Progress
+from toolsearch.proxy.servers.approvals import Change, changes
 from toolsearch.store.database import StoreError
 
 _INSTRUCTIONS = "(instructions)"

@@ -24,7 +24,7 @@ from toolsearch.protocol.messages import (
     RpcError,
     object_at,
 )
-from toolsearch.proxy.call import ToolCall
+from toolsearch.proxy.calls.call import ToolCall
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.forwarding import Forwarding

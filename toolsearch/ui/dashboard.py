@@ -16,9 +16,9 @@ from toolsearch.deferral.switches import set_denied, set_enabled, set_pinned
 from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.maintenance import Maintenance
+from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.session import LocalCaller, Session
 from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
 from toolsearch.store.database import StoreError

@@ -10,7 +10,7 @@ from toolsearch.proxy.builtins import (
     search_tools,
     skills,
 )
-from toolsearch.proxy.builtins.builtin import Handler
+from toolsearch.proxy.calls.builtin import Handler
 
 BUILTINS = {
     builtin.name: builtin

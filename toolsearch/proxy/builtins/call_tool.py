@@ -13,8 +13,8 @@ from toolsearch.catalog.names import (
 )
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.protocol.messages import LENIENT, Json
-from toolsearch.proxy.builtins.builtin import Builtin
-from toolsearch.proxy.call import CallState, Refusal
+from toolsearch.proxy.calls.builtin import Builtin
+from toolsearch.proxy.calls.call import CallState, Refusal
 
 _SCHEMA = {
     "type": "object",

@@ -10,9 +10,9 @@ from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, object_at
 from toolsearch.protocol.unparsed import parse_rest
-from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
-from toolsearch.proxy.call import CallState
-from toolsearch.proxy.recorder import SHELL
+from toolsearch.proxy.calls.builtin import LOCAL_READ, Builtin
+from toolsearch.proxy.calls.call import CallState
+from toolsearch.proxy.calls.recorder import SHELL
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import StoredResult
 from toolsearch.store.store import RESULT_SECONDS

@@ -14,9 +14,9 @@ from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.query import parse_query, run_query
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.builtins.builtin import Builtin
 from toolsearch.proxy.builtins.search_arguments import MAX_HITS, MAX_QUERY_CHARACTERS
-from toolsearch.proxy.call import CallState, text_result
+from toolsearch.proxy.calls.builtin import Builtin
+from toolsearch.proxy.calls.call import CallState, text_result
 
 RERANK = "rerank"
 ANSWER_SECONDS = 3

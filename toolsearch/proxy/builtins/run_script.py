@@ -7,9 +7,9 @@ from toolsearch.protocol.eras import refuse_request_state
 from toolsearch.protocol.messages import (
     Json,
 )
-from toolsearch.proxy.builtins.builtin import Builtin
 from toolsearch.proxy.builtins.read_result import shorten
-from toolsearch.proxy.call import CallState, Refusal
+from toolsearch.proxy.calls.builtin import Builtin
+from toolsearch.proxy.calls.call import CallState, Refusal
 
 _DESCRIPTION = """\
 Run Python that calls tools, to move or filter data without reading it. You get only the last \
@@ -32,7 +32,7 @@ async def _run(call: CallState) -> Json:
     refuse_request_state(call.request.params)
     if not isinstance(code := (call.arguments or {}).get("code"), str) or not code.strip():
         raise Refusal(f'{RUN_SCRIPT} needs "code": the Python to run, as a string.')
-    from toolsearch.proxy.script_caller import ScriptCaller  # Not needed for the start.
+    from toolsearch.proxy.calls.script_caller import ScriptCaller  # Not needed for the start.
 
     limits = call.view.settings.scripts or ScriptLimits()
     call.result = await ScriptCaller(call, code, limits).result()

@@ -19,14 +19,14 @@ from toolsearch.deferral.view import View
 from toolsearch.history import events
 from toolsearch.index.query import MAX_NAMES, Matches, Query, run_query
 from toolsearch.protocol.messages import Json, encode
-from toolsearch.proxy.builtins.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.builtins.search_arguments import (
     MAX_HITS,
     MAX_QUERIES,
     read_arguments,
     read_query,
 )
-from toolsearch.proxy.call import CallState, Refusal, text_result
+from toolsearch.proxy.calls.builtin import LOCAL_READ, Builtin
+from toolsearch.proxy.calls.call import CallState, Refusal, text_result
 
 if TYPE_CHECKING:
     from toolsearch.proxy.session import Session

@@ -6,7 +6,7 @@ from toolsearch.config.settings import EVERYTHING, Config, ServerSettings
 from toolsearch.deferral.server_view import SKILLS_TRANSPORT
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.call import CallState, Refusal
+from toolsearch.proxy.calls.call import CallState, Refusal
 
 
 def server_settings(config: Config) -> ServerSettings:

@@ -14,7 +14,7 @@ from prometheus_client import (
 from starlette.responses import Response
 
 from toolsearch.catalog.names import SEARCH_TOOLS
-from toolsearch.proxy.call import CallRecord
+from toolsearch.proxy.calls.call import CallRecord
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.http.limits import OpenRequests
 from toolsearch.serve.process import LogWriter

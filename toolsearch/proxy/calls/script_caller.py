@@ -13,7 +13,7 @@ from toolsearch.protocol.messages import (
     RpcError,
     encode,
 )
-from toolsearch.proxy.call import CallState, Refusal, ToolCall, text_result
+from toolsearch.proxy.calls.call import CallState, Refusal, ToolCall, text_result
 from toolsearch.scripts.calls import ScriptCall, State
 from toolsearch.scripts.run import Run
 from toolsearch.scripts.source import ScriptError

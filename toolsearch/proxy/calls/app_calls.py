@@ -9,7 +9,7 @@ import contextlib
 from toolsearch.catalog.apps import is_open_to_apps
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.catalog.tool import Tool
-from toolsearch.proxy.call import CallState, Refusal
+from toolsearch.proxy.calls.call import CallState, Refusal
 from toolsearch.store.database import StoreError
 
 

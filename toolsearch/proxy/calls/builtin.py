@@ -9,7 +9,7 @@ from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import Settings
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.call import CallState
+from toolsearch.proxy.calls.call import CallState
 
 Handler = Callable[[CallState], Awaitable[Json]]
 LOCAL_READ = {"readOnlyHint": True, "openWorldHint": False}

@@ -7,10 +7,10 @@ from toolsearch.catalog.names import SEARCH_TOOLS, SEPARATOR
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
-from toolsearch.proxy.app_calls import refuse_if_led_astray, tool_of_an_app
 from toolsearch.proxy.builtins import BUILTINS
 from toolsearch.proxy.builtins.call_tool import unwrap
-from toolsearch.proxy.call import CallState, Refusal
+from toolsearch.proxy.calls.app_calls import refuse_if_led_astray, tool_of_an_app
+from toolsearch.proxy.calls.call import CallState, Refusal
 from toolsearch.store.database import StoreError
 
 _MAX_PREFIX = 2000

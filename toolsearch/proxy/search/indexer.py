@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.errors import ToolsearchError
-from toolsearch.proxy.build import Build, BuildQueue
+from toolsearch.proxy.search.build import Build, BuildQueue
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
 from toolsearch.store.vectors import RENEWAL_SECONDS
@@ -125,7 +125,7 @@ class Indexer:
     def _add_keywords(self, build: Build) -> None:
         with self._step(build):
             from toolsearch.index.ranker import Ranker
-            from toolsearch.proxy.sections import documents_of
+            from toolsearch.proxy.search.sections import documents_of
 
             private = bool(build.snapshot.owner)
             build.ranker = Ranker.build(

@@ -14,7 +14,7 @@ from toolsearch.catalog.text import one_line, tokens
 from toolsearch.deferral.view import View
 from toolsearch.history.events import OTHER_TOOL, UNKNOWN_NAME, Event, Query
 from toolsearch.history.tables import append, drop_expired
-from toolsearch.proxy.call import CallDetails, CallRecord
+from toolsearch.proxy.calls.call import CallDetails, CallRecord
 from toolsearch.proxy.storage import Storage
 
 SHELL = "shell"

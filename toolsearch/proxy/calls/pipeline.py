@@ -23,9 +23,9 @@ from toolsearch.protocol.unparsed import parse_rest, unparsed_bytes
 from toolsearch.proxy.builtins import BUILTINS, handler_for
 from toolsearch.proxy.builtins.call_tool import check_route
 from toolsearch.proxy.builtins.read_result import is_sure_to_be_paged, shorten
-from toolsearch.proxy.call import CallDetails, CallRecord, CallState, Refusal, text_result
-from toolsearch.proxy.recorder import SHELL
-from toolsearch.proxy.resolving import refuse_if_held, resolve
+from toolsearch.proxy.calls.call import CallDetails, CallRecord, CallState, Refusal, text_result
+from toolsearch.proxy.calls.recorder import SHELL
+from toolsearch.proxy.calls.resolving import refuse_if_held, resolve
 
 _SHOWN_ARGUMENT_BYTES = 4000
 _MAX_REASON = 500

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.approvals import definitions
-from toolsearch.proxy.folders import folder_of, names_something_in_its_folder
+from toolsearch.proxy.servers.approvals import definitions
+from toolsearch.proxy.servers.folders import folder_of, names_something_in_its_folder
 from toolsearch.proxy.storage import Storage
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import ListingKey, SavedListing

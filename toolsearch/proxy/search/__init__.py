@@ -1,0 +1,1 @@
+"""Searching a snapshot: its index is built in the background, and improved by use."""
