@@ -38,7 +38,7 @@ async def saved_core(index, servers, rules=(), **settings):
         load_config({"mcpServers": entries, "toolSearch": settings}), index
     ) as core:
         for name, tools in servers.items():
-            key = core.listings.key(core.config.servers[name])
+            key = core.registry.listings.key(core.config.servers[name])
             core.storage.store.save_listing(key, listing_of(tools), time.time())
         yield core
 

@@ -33,7 +33,7 @@ def endpoint(shop):
 
 
 async def complete(core, identity=""):
-    build = core.indexer.build(core.snapshot, identity)
+    build = core.searcher.indexer.build(core.snapshot, identity)
     await build.finished.wait()
     assert build.problem is None
     return build.ranker
@@ -52,13 +52,13 @@ def test_one_changed_tool_indexes_its_block_and_embeds_itself(shop, endpoint, mo
 
     async def update():
         async with saved_core(shop.index, servers, embedding=endpoint.settings) as core:
-            await core.load({})
+            await core.registry.load({})
             await complete(core)
             files = {path: path.stat().st_ino for path in shop.index.glob("*-*.*")}
             servers[changed][1] = {**servers[changed][1], "description": "Feed the zebra."}
-            core.listings.take(core.config.servers[changed], listing_of(servers[changed]))
+            core.registry.listings.take(core.config.servers[changed], listing_of(servers[changed]))
             unpacked = count_unpacked(monkeypatch)
-            await core.publish()
+            await core.registry.publish()
             ranker = await complete(core)
             assert len(files) == 2
             assert files == {path: path.stat().st_ino for path in shop.index.glob("*-*.*")}
@@ -126,8 +126,8 @@ def test_a_build_that_is_replaced_while_it_prepares_still_embeds_a_turn(
         async with saved_core(
             shop.index, {"big": made_up(50)}, embedding=endpoint.settings
         ) as core:
-            await core.load({})
-            (build := core.indexer.build(core.snapshot)).superseded = True
+            await core.registry.load({})
+            (build := core.searcher.indexer.build(core.snapshot)).superseded = True
             await build.finished.wait()
 
     monkeypatch.setattr(indexer, "_TURN_SECONDS", 0)
@@ -140,13 +140,13 @@ def test_an_identity_s_own_tool_is_a_small_layer_over_the_shared_index(shop, end
 
     async def add_identity():
         async with saved_core(shop.index, servers, embedding=endpoint.settings) as core:
-            await core.load({})
+            await core.registry.load({})
             await complete(core)
             files, unpacked = set(shop.index.iterdir()), count_unpacked(monkeypatch)
             own = listing_of([tool("ping"), tool("zebra", "Feed the zebra.")])
             tracemalloc.start()
-            core.listings.private["ann", "small"] = own
-            await core.publish()
+            core.registry.listings.private["ann", "small"] = own
+            await core.registry.publish()
             ranker = await complete(core, "ann")
             held, _ = tracemalloc.get_traced_memory()
             tracemalloc.stop()
@@ -190,7 +190,7 @@ def test_vectors_that_nothing_has_used_for_a_month_are_deleted(shop, endpoint):
     async def index(*names):
         servers = {"one": [tool(name) for name in names]}
         async with saved_core(shop.index, servers, embedding=endpoint.settings) as core:
-            await core.load({})
+            await core.registry.load({})
             return (await complete(core)).vector_keys()
 
     def saved_after(days):

@@ -16,10 +16,11 @@ from toolsearch.config.load import load_config
 from toolsearch.deferral import pages
 from toolsearch.deferral.view import Audience
 from toolsearch.protocol import messages
-from toolsearch.proxy.calls import pipeline
 from toolsearch.proxy.calls.call import CallState, ToolCall
+from toolsearch.proxy.calls.local_caller import LocalCaller
+from toolsearch.proxy.calls.paging import page_result
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.session import LocalCaller, Session
+from toolsearch.proxy.session import Session
 
 pytestmark = pytest.mark.anyio
 
@@ -62,19 +63,20 @@ def json_steps(monkeypatch):
 
 
 @pytest.fixture
-async def session(shop):
+async def core(shop):
     shop.server(tools=[tool("work"), tool("ask")], entry={"confirmTools": ["ask"]}, resources=[])
     shop.save(maxResultTokens=1000, scripts=True)
     async with ProxyCore(load_config([shop.config]), shop.index) as core:
         await core.start({}, Audience())
-        yield Session(core)
+        yield core
 
 
-def answered(session, result):
+def answered(core, result):
     """A call whose result has just been read from its server."""
-    request = ToolCall("one__work", {}, LocalCaller(session))
-    call = CallState(session, request, session.view, request.name)
-    call.tool, call.result = session.view.tools[request.name], result
+    session = Session()
+    request = ToolCall("one__work", {}, LocalCaller(core.pipeline, session))
+    call = CallState(session, request, core.snapshot.view(Audience()), request.name)
+    call.tool, call.result = core.snapshot.view(Audience()).tools[request.name], result
     return call
 
 
@@ -104,55 +106,57 @@ def test_slips_are_still_caught_beside_rows_that_use_up_the_bounds():
     ids=["both", "structured", "text"],
 )
 async def test_a_large_result_is_described_and_cut_in_small_steps(
-    session, json_steps, result, monkeypatch
+    core, json_steps, result, monkeypatch
 ):
-    call = answered(session, result)
+    call = answered(core, result)
     threads, whole = [], pages.ResultText.whole
     monkeypatch.setattr(
         pages.ResultText,
         "whole",
         lambda text: threads.append(threading.current_thread()) or whole(text),
     )
-    await pipeline.note_shape(call)
-    await pipeline.cut_result(call)
+    await core.pipeline.shapes.note(call)
+    await page_result(core.storage, call)
     assert max(json_steps, default=0) < ONE_STEP
     assert threads and threading.current_thread() not in threads
 
     hits = {call.tool: {}}
-    await session.core.result_shapes.add_to(hits, "")
+    await core.pipeline.shapes.add_to(hits, "")
     assert hits[call.tool]["returns"] == "{rows: [{id: int, city: str}]}"
     handle = call.result["content"][-1]["text"].split('"')[3]
-    assert json.loads(session.core.storage.store.result(handle, "").body) == ROWS
+    assert json.loads(core.storage.store.result(handle, "").body) == ROWS
 
 
-async def test_a_confirmation_of_large_arguments_is_written_in_small_steps(session, json_steps):
+async def test_a_confirmation_of_large_arguments_is_written_in_small_steps(core, json_steps):
     questions = []
 
     async def decline(question):
         questions.append(question["message"])
         return {"action": "decline"}
 
-    assert "declined" in refusal_of(await LocalCaller(session, decline).call("one__ask", ROWS))
+    assert "declined" in refusal_of(
+        await LocalCaller(core.pipeline, Session(), decline).call("one__ask", ROWS)
+    )
     assert max(json_steps, default=0) < ONE_STEP
     assert '{"rows":[{"id":0,"city":"Town number 0"},' in questions[0]
     assert questions[0].endswith("\u2026")
 
 
-async def test_other_requests_are_served_between_the_links_of_one_result(session):
+async def test_other_requests_are_served_between_the_links_of_one_result(core):
     uris = [f"file:///{n}" for n in range(10_000)]
     result = {"content": [{"type": "resource_link", "uri": uri, "name": "x"} for uri in uris]}
     with counted_calls() as calls:
-        if waiting := pipeline.rewrite_links(answered(session, result)):
+        if waiting := core.pipeline.links.rewrite_result(answered(core, result)):
             await waiting
     assert calls.longest < calls.total / 10
-    assert session.core.links.owners(session.view, "", uris[-1]) == [("one", uris[-1])]
+    assert core.pipeline.links.owners(core.snapshot.view(Audience()), "", uris[-1]) == [
+        ("one", uris[-1])
+    ]
 
 
-async def test_a_stored_result_is_searched_in_steps_on_the_threads_for_searches(
-    session, monkeypatch
-):
-    call = answered(session, {"content": [ROWS_AS_TEXT]})
-    await pipeline.cut_result(call)
+async def test_a_stored_result_is_searched_in_steps_on_the_threads_for_searches(core, monkeypatch):
+    call = answered(core, {"content": [ROWS_AS_TEXT]})
+    await page_result(core.storage, call)
     seen = []
 
     def matches(*arguments, search=pages.matches):
@@ -163,7 +167,7 @@ async def test_a_stored_result_is_searched_in_steps_on_the_threads_for_searches(
 
     monkeypatch.setattr(pages, "matches", matches)
     arguments = {"handle": call.result["content"][-1]["text"].split('"')[3], "query": "R 19999"}
-    found = value_of(await LocalCaller(session).call("read_result", arguments))
+    found = value_of(await LocalCaller(core.pipeline, Session()).call("read_result", arguments))
     assert "Town number 19999" in found["matches"][0]["text"]
     ((thread, steps),) = seen
     assert thread.startswith("search")

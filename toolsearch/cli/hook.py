@@ -36,6 +36,7 @@ def hook_command(files: tuple[Path, ...], index: str | None) -> None:
         role="hook",
         mode=Mode("false"),
         history=False,
+        learn=False,
         embedding=(config_of(files).settings if files else Settings()).embedding,
         profiles={_NO_SERVER.name: _NO_SERVER},
     )
@@ -43,7 +44,7 @@ def hook_command(files: tuple[Path, ...], index: str | None) -> None:
     core = ProxyCore(replace(config, settings=settings), index)
 
     def load_model() -> None:
-        core.indexer.build(core.snapshot)
+        core.searcher.indexer.build(core.snapshot)
 
     async def serve() -> None:
         if search_hook.CLIENT.loading(places).defers != NEVER:

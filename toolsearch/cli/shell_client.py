@@ -13,9 +13,9 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, object_at
-from toolsearch.proxy.calls.recorder import SHELL
+from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.session import LocalCaller, Session
+from toolsearch.proxy.session import SHELL, Session
 from toolsearch.proxy.survey import list_servers
 
 _QUIET_SECONDS = 2
@@ -74,15 +74,15 @@ def call_through_proxy(
 
     async def call() -> Json:
         async with ProxyCore(config, index) as core:
-            await core.load({})
+            await core.registry.load({})
             if needs_listing(core):
                 visible = core.snapshot.view(audience).servers
                 await list_servers(core, [n for n in core.snapshot.unlisted if n in visible])
             if needs_vectors:
-                core.indexer.show_download = True
-                await core.indexer.build(core.snapshot).finished.wait()
-            session = Session(core, audience=audience, client_name=SHELL)
-            caller = LocalCaller(session, partial(_ask_at_the_terminal, yes=yes))
+                core.searcher.indexer.show_download = True
+                await core.searcher.indexer.build(core.snapshot).finished.wait()
+            session = Session(audience=audience, client_name=SHELL)
+            caller = LocalCaller(core.pipeline, session, partial(_ask_at_the_terminal, yes=yes))
             try:
                 result = await caller.call(name, arguments)
             except RpcError as error:

@@ -19,8 +19,10 @@ from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import RpcError
 from toolsearch.protocol.numbers import Number, write_number
 from toolsearch.proxy.calls.call import text_result
+from toolsearch.proxy.calls.local_caller import Elicit, LocalCaller
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.session import Elicit, LocalCaller, Session
+from toolsearch.proxy.servers.registry import Registry
+from toolsearch.proxy.session import Session
 
 _Path = str | os.PathLike[str]
 
@@ -31,8 +33,9 @@ class Proxy:
     What its methods return is yours to change.
     """
 
-    def __init__(self, caller: LocalCaller) -> None:
+    def __init__(self, registry: Registry, caller: LocalCaller) -> None:
         """Use `Proxy.open`."""
+        self._registry = registry
         self._caller: LocalCaller | None = caller
         self._loop = asyncio.get_running_loop()
 
@@ -75,11 +78,12 @@ class Proxy:
         refuse_to_nest(loaded)
         audience = Audience(find_profile(loaded, profile).name)
         async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
-            session = Session(core, audience=audience, client_name="python")
-            core.sole_caller = caller = LocalCaller(session, elicit and _as_over_a_wire(elicit))
+            session = Session(audience=audience, client_name="python")
+            caller = LocalCaller(core.pipeline, session, elicit and _as_over_a_wire(elicit))
+            core.registry.only_client = caller
             await core.start(caller.capabilities, audience)
-            core.keep_indexed(lambda: [audience])
-            proxy = cls(caller)
+            core.searcher.keep_indexed(lambda: [audience])
+            proxy = cls(core.registry, caller)
             try:
                 yield proxy
             finally:
@@ -88,13 +92,14 @@ class Proxy:
     @property
     def instructions(self) -> str:
         """What a client would add to its system prompt."""
-        return self._open().client.give_instructions()
+        session = self._open().client
+        return session.give_instructions(self._registry.view_of(session))
 
     async def list_tools(self) -> list[dict[str, Any]]:
         """The definitions that a client would be shown."""
         session = self._open().client
-        await session.core.relisting.running(session.identity, "tools")
-        tools = session.list_tools()
+        await self._registry.relisting.running(session.identity, "tools")
+        tools = session.list_tools(self._registry.view_of(session))
         return [_plain(tool_for(LocalCaller.modern, tool)) for tool in tools]
 
     async def search(

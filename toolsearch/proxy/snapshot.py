@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from toolsearch.catalog.catalog import Catalog, build_catalog
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import Tool
-from toolsearch.config.settings import Config, Profile
-from toolsearch.deferral.view import Audience, View
-from toolsearch.proxy.builtins import BUILTINS
-from toolsearch.proxy.builtins.skills import server_settings
-from toolsearch.proxy.servers.approvals import INSTRUCTIONS
+from toolsearch.config.settings import EVERYTHING, Config, Profile, ServerSettings
+from toolsearch.deferral.server_view import SKILLS_TRANSPORT
+from toolsearch.deferral.view import Audience, BuiltinTool, View
+from toolsearch.proxy.session import Session
 from toolsearch.skills.library import Library
 
+INSTRUCTIONS = ""
+"""Stands for a server's instructions among its tools' names. They reach the model too."""
 _NOTHING = Profile(servers=())
 """For a profile that an edit has removed while its clients are still connected."""
 
@@ -29,6 +30,7 @@ class Snapshot:
         config: Config,
         listings: Mapping[str, Listing],
         skills: Library,
+        builtins: Iterable[BuiltinTool],
         held: frozenset[tuple[str, str]],
         audiences: Iterable[Audience] = (),
         owner: str = "",
@@ -36,7 +38,7 @@ class Snapshot:
     ) -> None:
         """The views of `audiences` are made ready here.
 
-        It shares with a snapshot that it is `like` all that is the same of each server.
+        A server that is unchanged since the snapshot `like` keeps its names and views from there.
         """
         self.config, self.skills, self.held, self.owner = config, skills, held, owner
         self._listings = listings
@@ -48,10 +50,10 @@ class Snapshot:
             if tool == INSTRUCTIONS:
                 listings[server] = replace(listings[server], instructions="")
         if config.settings.skills:
-            entry = server_settings(config)
+            entry = _skills_entry(config)
             servers[entry.name], listings[entry.name] = entry, skills.listing
         wraps = config.settings.role == "wrapper"
-        self._builtins = [b for b in BUILTINS.values() if b.enabled(config.settings) and not wraps]
+        self._builtins = [b for b in builtins if b.enabled(config.settings) and not wraps]
         taken = [builtin.name for builtin in self._builtins]
         earlier = like.catalog if like and like.config.settings.role == config.settings.role else {}
         self.catalog: Catalog = build_catalog(
@@ -80,6 +82,14 @@ class Snapshot:
             alike = (v for a, v in list(self.views.items()) if a.profile == audience.profile)
             self.views[audience] = self._view(audience, next(alike, None))
         return self.views[audience]
+
+    def view_of(self, session: Session) -> View:
+        return self.of(session.identity).view(session.audience)
+
+    @property
+    def absent(self) -> list[str]:
+        """The configured servers whose tools are unknown: not listed yet, faulty or disabled."""
+        return [*self.unlisted, *self.config.problems, *self.config.disabled]
 
     @cached_property
     def indexed(self) -> View:
@@ -118,3 +128,17 @@ class Snapshot:
         return View(
             self.catalog, settings, profile, audience.limits, self.held, self._builtins, earlier
         )
+
+
+def _skills_entry(config: Config) -> ServerSettings:
+    """Skills stand in the catalog as one more server, which the proxy answers for."""
+    name = "skills"
+    while name in config.servers:
+        name = f"local-{name}"
+    return ServerSettings(
+        name,
+        transport=SKILLS_TRANSPORT,
+        description="call one to read its instructions",
+        trust_read_only=EVERYTHING,
+        max_result_tokens=config.settings.max_result_tokens,
+    )

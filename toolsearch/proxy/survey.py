@@ -97,7 +97,7 @@ def survey(
 
     async def look() -> Survey:
         async with ProxyCore(config, index) as core:
-            await core.load(capabilities or {})
+            await core.registry.load(capabilities or {})
             visible = [n for n in config.servers if n in core.snapshot.view(audience).servers]
             names = {
                 "all": visible,
@@ -105,8 +105,8 @@ def survey(
             }
             started = [n for n in names.get(start, []) if only is None or n in only]
             await list_servers(core, started, on_listed)
-            core.indexer.progress = on_embedded or (lambda done, total: None)
-            core.indexer.show_download = show_download
+            core.searcher.indexer.progress = on_embedded or (lambda done, total: None)
+            core.searcher.indexer.show_download = show_download
             search = await _embed(core) if embed else None
             await core.storage.flush()
             database, problem = core.storage.store.database, core.storage.problem
@@ -127,7 +127,7 @@ async def list_servers(
     core: ProxyCore, names: list[str], on_listed: Callable[[int, int], None] | None = None
 ) -> None:
     """Waits for each for as long as its `startSeconds` allow."""
-    tasks = [core.tasks.start(core.list_server(name, keep=False)) for name in names]
+    tasks = [core.tasks.start(core.registry.list_server(name, keep=False)) for name in names]
     for done, task in enumerate(asyncio.as_completed(tasks)):
         if on_listed is not None:
             on_listed(done, len(tasks))
@@ -137,7 +137,7 @@ async def list_servers(
 
 
 async def _embed(core: ProxyCore) -> SearchReport:
-    build = core.indexer.build(core.snapshot)
+    build = core.searcher.indexer.build(core.snapshot)
     await build.finished.wait()
     ranker = await build.best()
     return SearchReport(ranker.semantic, ranker.model, ranker.embedded, build.problem)

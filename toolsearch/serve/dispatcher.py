@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from cachetools import LRUCache
+
 from toolsearch.protocol.eras import (
     APPS,
     CAPABILITIES_KEY,
@@ -26,6 +28,7 @@ from toolsearch.protocol.messages import (
 )
 from toolsearch.proxy.calls.call import ToolCall
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.session import ClientMemory, Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.forwarding import Forwarding
 from toolsearch.serve.notifications import Notifications
@@ -39,6 +42,7 @@ _CAPABILITIES = {
     "logging": {},
 }
 _MAX_CLIENT_NAME = 100
+_MAX_CLIENTS = 10_000
 _Handler = Callable[[Request], Awaitable[Json]]
 _Asking = Callable[[Request, Request | Parkable], Coroutine[Any, Any, Json]]
 
@@ -48,10 +52,11 @@ class Dispatcher:
 
     def __init__(self, core: ProxyCore) -> None:
         self.core = core
-        forwarding = Forwarding(core)
+        forwarding = Forwarding(core.registry, core.pipeline.links)
         self.notifications = Notifications(forwarding)
         self.parking = Parking()
-        core.on_snapshot.append(self.notifications.changed)
+        self._memories: LRUCache[tuple[str, str], ClientMemory] = LRUCache(_MAX_CLIENTS)
+        core.registry.on_snapshot.append(self.notifications.changed)
         both: dict[str, _Handler] = {
             "tools/list": forwarding.list_tools,
             "tools/call": self._may_ask(self._call_tool),
@@ -82,7 +87,7 @@ class Dispatcher:
             ):
                 check_envelope(request.meta)
             if request.modern:
-                request.session.client_name = _name_in(object_at(request.meta, CLIENT_KEY))
+                self._recognize(request.session, _name_in(object_at(request.meta, CLIENT_KEY)))
             handler = (self._modern if request.modern else self._legacy).get(request.method)
             if handler is None:
                 raise RpcError(METHOD_NOT_FOUND, "Method not found", request.method)
@@ -108,6 +113,20 @@ class Dispatcher:
                 if supervisor.session is not None:
                     supervisor.session.roots_changed()
 
+    def _recognize(self, session: Session, name: str) -> None:
+        """A client with no session is known only by its identity and the name that it gives."""
+        session.client_name = name
+        if not session.lasting:
+            session.memory = self._memories.setdefault((session.identity, name), session.memory)
+
+    def _introduction(self, session: Session) -> Json:
+        view = self.core.registry.view_of(session)
+        offered = {name: how for name, how in _CAPABILITIES.items() if view.offers(name)}
+        return {
+            "capabilities": offered | ({"extensions": {APPS: {}}} if view.limits.apps else {}),
+            "instructions": session.give_instructions(view),
+        }
+
     def _may_ask(self, handler: _Asking) -> _Handler:
         return lambda r: self.parking.run(r, handler) if r.modern else handler(r, r)
 
@@ -117,26 +136,20 @@ class Dispatcher:
         request.session.capabilities = object_at(request.params, "capabilities")
         request.session.client_name = _name_in(object_at(request.params, "clientInfo"))
         self.notifications.legacy.add(client)
-        return {
-            "protocolVersion": client.version,
-            "capabilities": _capabilities(request),
-            "serverInfo": OURSELVES,
-            "instructions": request.session.give_instructions(),
-        }
+        ours = {"protocolVersion": client.version, "serverInfo": OURSELVES}
+        return ours | self._introduction(request.session)
 
     async def _discover(self, request: Request) -> Json:
-        return {
-            "supportedVersions": [MODERN],
-            "capabilities": _capabilities(request),
-            "instructions": request.session.give_instructions(),
-        }
+        return {"supportedVersions": [MODERN], **self._introduction(request.session)}
 
     async def _ping(self, request: Request) -> Json:
         return {}
 
     async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:
         name, arguments = request.text("name"), request.params.get("arguments")
-        return await request.session.call(ToolCall(name, arguments, caller, request.params))
+        return await self.core.pipeline.run(
+            request.session, ToolCall(name, arguments, caller, request.params)
+        )
 
     async def _set_level(self, request: Request) -> Json:
         level = request.text("level")
@@ -147,12 +160,6 @@ class Dispatcher:
             if supervisor.session is not None:
                 supervisor.tasks.start(supervisor.session.ask_for_logs(level))
         return {}
-
-
-def _capabilities(request: Request) -> Json:
-    view = request.session.view
-    offered = {name: how for name, how in _CAPABILITIES.items() if view.offers(name)}
-    return offered | ({"extensions": {APPS: {}}} if view.limits.apps else {})
 
 
 def _name_in(client_info: Json) -> str:

@@ -1,15 +1,13 @@
 """Answers lists from the snapshot, and passes on prompts, resources and completion."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING
 
 from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.text import one_line
 from toolsearch.deferral.view import View
+from toolsearch.downstream.connection import Connection
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
@@ -19,12 +17,10 @@ from toolsearch.protocol.messages import (
     RpcError,
     object_at,
 )
-from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.calls.links import Links
+from toolsearch.proxy.servers.registry import Registry
 from toolsearch.serve.client import Request
 from toolsearch.serve.parking import Parkable
-
-if TYPE_CHECKING:
-    from toolsearch.downstream.connection import Connection
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server whose last start failed or was late."""
@@ -34,8 +30,8 @@ _MAX_GUESSES = 4
 class Forwarding:
     """Answers requests about prompts and resources, by sending each to the server that has it."""
 
-    def __init__(self, core: ProxyCore) -> None:
-        self._core, self._links = core, core.links
+    def __init__(self, registry: Registry, links: Links) -> None:
+        self._registry, self._links = registry, links
         self.asking: list[tuple[Hashable, str]] = []
         """The clients that are waiting for a list, each with its capability."""
         self._listed_for_apps: dict[str, asyncio.Task[None]] = {}
@@ -45,13 +41,14 @@ class Forwarding:
     async def list_tools(self, request: Request) -> Json:
         with self._asking(request, "tools"):
             await self._list_for_apps(request)
-            await self._core.relisting.running(request.identity, "tools")
-        return {"tools": [tool_for(request.modern, tool) for tool in request.session.list_tools()]}
+            await self._registry.relisting.running(request.identity, "tools")
+        tools = request.session.list_tools(self._view(request))
+        return {"tools": [tool_for(request.modern, tool) for tool in tools]}
 
     async def list_prompts(self, request: Request) -> Json:
         with self._asking(request, "prompts"):
-            await self._core.relisting.running(request.identity, "prompts")
-        prompts = request.session.view.prompts
+            await self._registry.relisting.running(request.identity, "prompts")
+        prompts = self._view(request).prompts
         return {"prompts": [{**prompt, "name": name} for name, (_, prompt) in prompts.items()]}
 
     async def list_resources(self, request: Request) -> Json:
@@ -61,18 +58,18 @@ class Forwarding:
         return {"resourceTemplates": await self._list(request, "templates")}
 
     async def get_prompt(self, request: Request, caller: Request | Parkable) -> Json:
-        server, name = await _prompt(request, request.text("name"))
+        server, name = await self._prompt(request, request.text("name"))
         params = {**request.params, "name": name}
         result = await self._connection(request, server).request(request.method, params, caller)
-        self._links.note_mentions(request.session.view, request.identity, server, result)
-        self._links.rewrite(request.session.view, request.identity, server, result)
+        self._links.note_mentions(self._view(request), request.identity, server, result)
+        self._links.rewrite(self._view(request), request.identity, server, result)
         return result
 
     async def read_resource(self, request: Request, caller: Request | Parkable) -> Json:
         """Of a template's servers the first that has it answers. Of guesses, only one may."""
         uri, found, missing = request.text("uri"), {}, []
         places = await self._places(request, uri)
-        known = self._links.owners(request.session.view, request.identity, uri)
+        known = self._links.owners(self._view(request), request.identity, uri)
         if len(places) > 1:
             caller.passes_input_required = False  # A retry must come back to the server that asked.
         for server, own in places:
@@ -85,7 +82,7 @@ class Forwarding:
             if found and known:
                 break
         if len(found) > 1:
-            raise _ambiguous(request.session.view, uri, [*found])
+            raise _ambiguous(self._view(request), uri, [*found])
         if not found:
             raise missing[-1]
         return found.popitem()[1]
@@ -93,7 +90,7 @@ class Forwarding:
     async def complete(self, request: Request) -> Json:
         reference = object_at(request.params, "ref")
         if reference.get("type") == "ref/prompt":
-            server, own = await _prompt(request, str(reference.get("name")))
+            server, own = await self._prompt(request, str(reference.get("name")))
             reference = {**reference, "name": own}
         elif reference.get("type") == "ref/resource":
             server, own = (await self._places(request, str(reference.get("uri"))))[0]
@@ -117,7 +114,7 @@ class Forwarding:
         connection, qualifier = self._connection(request, server), uri.removesuffix(own)
 
         def updated(params: Json) -> None:
-            if server in request.session.view.servers:
+            if server in self._view(request).servers:
                 deliver({**params, "uri": f"{qualifier}{params.get('uri')}"})
 
         await connection.subscribe(own, request.modern, updated)
@@ -129,23 +126,27 @@ class Forwarding:
         So a listing that was saved for another kind of client is made again, once. A server that
         failed at its last start is left until it is used, or it would delay every opening.
         """
-        core, view, tasks = self._core, request.session.view, self._listed_for_apps
+        registry, view, tasks = self._registry, self._view(request), self._listed_for_apps
         for name, entry in view.servers.items():
             if (view.limits.apps or entry.listing.tools.has_an_app) and name not in tasks:
-                saved = core.listings.of(entry.settings) if name in core.config.servers else None
+                saved = (
+                    registry.listings.of(entry.settings)
+                    if name in registry.config.servers
+                    else None
+                )
                 if (
                     saved
                     and saved.other_capabilities
-                    and not core.listings.was_slow(entry.settings)
+                    and not registry.listings.was_slow(entry.settings)
                 ):
-                    tasks[name] = core.tasks.start(core.list_server(name, keep=False))
+                    tasks[name] = registry.tasks.start(registry.list_server(name, keep=False))
         if waiting := [task for task in tasks.values() if not task.done()]:
             await asyncio.wait(waiting, timeout=view.settings.opening_wait_seconds)
 
     async def _read(
         self, request: Request, caller: Request | Parkable, server: str, own: str
     ) -> Json:
-        view, params = request.session.view, {**request.params, "uri": own}
+        view, params = self._view(request), {**request.params, "uri": own}
         result = await self._connection(request, server).request(request.method, params, caller)
         self._links.note_mentions(view, request.identity, server, result, own)
         contents = result.get("contents")
@@ -157,9 +158,9 @@ class Forwarding:
 
     async def _places(self, request: Request, uri: str) -> list[tuple[str, str]]:
         """Where to look. A URI may come from a result's text, so likely servers are tried too."""
-        if not self._links.owners(request.session.view, request.identity, uri):
+        if not self._links.owners(self._view(request), request.identity, uri):
             await self._ask_for_resources(request)
-        view = request.session.view
+        view = self._view(request)
         if owners := self._links.owners(view, request.identity, uri):
             if rivals := self._links.rivals(view, request.identity, uri, owners[0][0]):
                 raise _ambiguous(view, uri, [owners[0][0], *rivals])
@@ -167,7 +168,7 @@ class Forwarding:
         servers, scheme = view.resources.servers, uri.partition(":")[0] + ":"
         live = {
             s.server.name
-            for s in self._core.pool.supervisors(None, request.session.identity)
+            for s in self._registry.pool.supervisors(None, request.session.identity)
             if s.session
         }
         if len(servers) > 1:
@@ -180,7 +181,7 @@ class Forwarding:
     async def _list(self, request: Request, kind: str) -> list[Json]:
         with self._asking(request, "resources"):
             absent = await self._ask_for_resources(request)
-        view, key = request.session.view, ENTRY_KEYS[kind]
+        view, key = self._view(request), ENTRY_KEYS[kind]
         return [
             {**entry, key: self._links.public(view, request.identity, server, entry[key])}
             for server, entry in view.resources.entries(kind)
@@ -189,14 +190,14 @@ class Forwarding:
 
     async def _ask_for_resources(self, request: Request) -> set[str]:
         """Resources are data, so an old list is never given. Returns who has not answered."""
-        core, view, identity = self._core, request.session.view, request.identity
+        registry, view, identity = self._registry, self._view(request), request.identity
         asked = {
-            name: core.relisting.resources(name, identity, modern=request.modern)
+            name: registry.relisting.resources(name, identity, modern=request.modern)
             for name in view.resources.offering
         }
 
         async def wait_for(name: str, answer: asyncio.Task[bool]) -> None:
-            slow = core.listings.was_slow(view.servers[name].settings)
+            slow = registry.listings.was_slow(view.servers[name].settings)
             seconds = _SLOW_SERVER_SECONDS if slow else view.settings.opening_wait_seconds
             await asyncio.wait([answer], timeout=seconds)
 
@@ -204,13 +205,27 @@ class Forwarding:
             if not answer.cancelled() and answer.result():
                 self.on_late_resources(identity)
 
-        others = core.relisting.running(identity, "resources", but=asked)
+        others = registry.relisting.running(identity, "resources", but=asked)
         await asyncio.gather(others, *(wait_for(*each) for each in asked.items()))
         for name, answer in asked.items():
             if not answer.done():
-                core.relisting.note_late(name, identity)
+                registry.relisting.note_late(name, identity)
                 answer.add_done_callback(came_late)
         return {name for name, answer in asked.items() if not (answer.done() and answer.result())}
+
+    async def _prompt(self, request: Request, name: str) -> tuple[str, str]:
+        if name not in self._view(request).prompts:
+            await self._registry.ask_again_for(
+                request.session, [name], "prompts", modern=request.modern
+            )
+        view = self._view(request)
+        if name not in view.prompts:
+            raise RpcError(INVALID_PARAMS, f'There is no prompt "{one_line(name)}".')
+        server, prompt = view.prompts[name]
+        return server, prompt["name"]
+
+    def _view(self, request: Request) -> View:
+        return self._registry.view_of(request.session)
 
     @contextlib.contextmanager
     def _asking(self, request: Request, capability: str) -> Iterator[None]:
@@ -221,23 +236,13 @@ class Forwarding:
             self.asking.remove(entry)
 
     def _connection(self, request: Request, server: str) -> Connection:
-        return self._core.pool.connection(server, request.session.identity, request.modern)
+        return self._registry.pool.connection(server, request.session.identity, request.modern)
 
 
 def _ambiguous(view: View, uri: str, servers: list[str]) -> RpcError:
     uris = [view.resources.qualified(server, uri) for server in servers]
     said = f"Several servers have the resource {one_line(uri)}. Ask for one of: {', '.join(uris)}"
     return RpcError(INVALID_PARAMS, said, {"uri": uri, "uris": uris})
-
-
-async def _prompt(request: Request, name: str) -> tuple[str, str]:
-    if name not in request.session.view.prompts:
-        await request.session.ask_again_for([name], "prompts", modern=request.modern)
-    view = request.session.view
-    if name not in view.prompts:
-        raise RpcError(INVALID_PARAMS, f'There is no prompt "{one_line(name)}".')
-    server, prompt = view.prompts[name]
-    return server, prompt["name"]
 
 
 def _uses_scheme(view: View, server: str, scheme: str) -> bool:

@@ -38,12 +38,12 @@ class Notifications:
             # with a server whose list differs every time.
             return [
                 kind
-                for kind in differing(session.view_in(old), session.view_in(new))
+                for kind in differing(old.view_of(session), new.view_of(session))
                 if (session.key, kind) not in self._forwarding.asking
             ]
 
         for client in self.legacy:
-            loaded = [_loaded(client, client.session.view_in(snapshot)) for snapshot in (old, new)]
+            loaded = [_loaded(client, snapshot.view_of(client.session)) for snapshot in (old, new)]
             for kind in dict.fromkeys(
                 [*kinds(client), *(["tools"] if loaded[0] != loaded[1] else [])]
             ):

@@ -27,7 +27,7 @@ class _StdioServer:
     """Opens the proxy when its client first speaks, and hands it that client's messages."""
 
     def __init__(self, core: ProxyCore, audience: Audience, pipes: Pipes) -> None:
-        self._core, self._session = core, Session(core, audience=audience)
+        self._core, self._session = core, Session(audience=audience)
         self.dispatcher = Dispatcher(core)
         self.peer = Peer(pipes.send, self._on_request, self._on_notification)
         self._client = Client(self.peer, self._session)
@@ -40,14 +40,14 @@ class _StdioServer:
         if opens and (self._opening is None or request.method == "initialize"):
             # A client whose probe timed out opens a second time, in the legacy era.
             between_calls = {"_meta": request.meta} if request.modern else {}
-            self._core.sole_caller = Request(self._client, "", between_calls, None)
+            self._core.registry.only_client = Request(self._client, "", between_calls, None)
             self._opening = self._opening or self._core.tasks.start(self._open(request))
         if self._opening is not None and request.method != "ping":
             # If the start has failed, so does every request: an empty list would hide that.
             await asyncio.shield(self._opening)
         if request.method in _OF_THE_OPENING and self._core.config.settings.role == "wrapper":
             # The client shows a server that cannot start as failed, and not as one with no tools.
-            for fault in self._core.faults("", self._core.snapshot.unlisted).values():
+            for fault in self._core.registry.faults("", self._core.snapshot.unlisted).values():
                 raise RpcError(INTERNAL_ERROR, fault)
         result = await self.dispatcher.handle(request)
         if request.method == "tools/list":
@@ -75,7 +75,7 @@ class _StdioServer:
     def _start_indexing(self) -> None:
         if not self._indexing:
             self._indexing = True
-            self._core.keep_indexed(lambda: [self._session.audience])
+            self._core.searcher.keep_indexed(lambda: [self._session.audience])
 
 
 async def serve_stdio(core: ProxyCore, audience: Audience) -> None:

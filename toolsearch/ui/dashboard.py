@@ -16,10 +16,10 @@ from toolsearch.deferral.switches import set_denied, set_enabled, set_pinned
 from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.messages import Json
+from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.maintenance import Maintenance
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
-from toolsearch.proxy.session import LocalCaller, Session
+from toolsearch.proxy.session import Session
 from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
@@ -40,7 +40,7 @@ class Dashboard:
 
     def __init__(self, core: ProxyCore) -> None:
         self.core = core
-        core.recorders.clear()  # The record is of what models did.
+        core.pipeline.recorders.clear()  # The record is of what models did.
         self.changes: dict[str, list[Change]] = {}
         self.config_error = ""
         self._checked: dict[str, tuple[object, ...]] = {}
@@ -55,9 +55,9 @@ class Dashboard:
 
     async def begin(self) -> None:
         core = self.core
-        await core.load({})
-        core.tasks.start(Maintenance(core, Audience(), keep_started=False).begin())
-        core.keep_indexed(lambda: [Audience()])
+        await core.registry.load({})  # The page shows what is saved while servers are listed.
+        core.tasks.start(core.start({}, Audience(), keep=False))
+        core.searcher.keep_indexed(lambda: [Audience()])
 
     async def refresh(self) -> None:
         """Takes in edits at once, where a proxy would wait for them to come to rest."""
@@ -68,7 +68,7 @@ class Dashboard:
             except ConfigError as error:
                 config, self.config_error = core.config, str(error)
             if config != core.config:
-                await core.apply(config)
+                await core.registry.apply(config)
         if self._comparing is None or self._comparing.done():
             self._comparing = core.tasks.start(self._compare())
         await asyncio.wait([self._comparing], timeout=_COMPARE_SECONDS)
@@ -93,7 +93,8 @@ class Dashboard:
     def servers(self) -> list[ServerReport]:
         core = self.core
         ok = {n for n, s in core.config.servers.items() if self._checked.get(n) == s.launch}
-        faults = core.faults("", core.config.servers)  # With those that other proxies have met.
+        # These include the faults that other proxies have met.
+        faults = core.registry.faults("", core.config.servers)
         return [
             replace(report, state="failed", error=faults[report.name])
             if report.name in faults
@@ -103,8 +104,7 @@ class Dashboard:
 
     async def search(self, query: str) -> Json:
         """A search teaches only through the call that follows it, and this session makes none."""
-        session = Session(self.core, audience=Audience())
-        return await LocalCaller(session).call(SEARCH_TOOLS, {"query": query})
+        return await LocalCaller(self.core.pipeline, Session()).call(SEARCH_TOOLS, {"query": query})
 
     # What the buttons do. Each returns lines for the user, or raises `ToolsearchError`.
 
@@ -119,12 +119,12 @@ class Dashboard:
 
     async def check(self, name: str) -> list[str]:
         core, server = self.core, self._server(name)
-        await core.list_server(name, keep=False)
+        await core.registry.list_server(name, keep=False)
         await core.storage.flush()
         if fault := core.pool.faults().get(name):
             raise ToolsearchError(fault.partition("\n")[0])
         self._checked[name] = server.launch
-        listing = core.listings.listing_of(server)
+        listing = core.registry.listings.listing_of(server)
         return [f"{name} works, and lists {counted(len(listing.tools) if listing else 0, 'tool')}."]
 
     async def approve(self, name: str, shown: str) -> list[str]:
@@ -138,11 +138,11 @@ class Dashboard:
                 )
             note_shown(store, name, found)
             accepted = approve(store, server)
-            self.core.approvals.reload()
+            self.core.registry.approvals.reload()
             return accepted
 
         accepted = await self.read(accept)
-        await self.core.publish()
+        await self.core.registry.publish()
         return [f"Approved {counted(len(accepted), 'change')} of {name}."]
 
     async def _switch(self, edit: Callable[..., list[str]], name: str, on: bool) -> list[str]:

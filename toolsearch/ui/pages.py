@@ -73,7 +73,9 @@ async def servers(dashboard: Dashboard, asked: Asked) -> Shown:
     return {
         "all": reports,
         "page": Paged.of([server for server in reports if word in server.name.lower()], asked),
-        "listed_at": {name: known.saved.saved_at for name, known in core.listings.known.items()},
+        "listed_at": {
+            name: known.saved.saved_at for name, known in core.registry.listings.known.items()
+        },
         "uses": {use.server: use for use in stats.servers} if stats else {},
         "slips": unmatched_in_config(core),
     }

@@ -16,8 +16,8 @@ LINE = 'GET "/orders" 200\n'
 HALF = 500_000 // len(LINE)
 # The model's steps are written beforehand, so they must know the handle.
 FIXED_HANDLE = """
-import types, toolsearch.proxy.builtins.read_result as reader
-reader.secrets = types.SimpleNamespace(token_hex=lambda _: "handle")
+import types, toolsearch.proxy.calls.paging as paging
+paging.secrets = types.SimpleNamespace(token_hex=lambda _: "handle")
 """
 
 

@@ -6,17 +6,20 @@ text of the result, and `{}` leaves the client's own hits as they are.
 
 import asyncio
 import json
+from functools import partial
 from typing import Any
 
 from toolsearch.catalog.names import name_in_client
 from toolsearch.catalog.text import compact
 from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ToolsearchError
-from toolsearch.index.query import parse_query, run_query
+from toolsearch.index.query import parse_query
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.search_arguments import MAX_HITS, MAX_QUERY_CHARACTERS
 from toolsearch.proxy.calls.builtin import Builtin
 from toolsearch.proxy.calls.call import CallState, text_result
+from toolsearch.proxy.search.searcher import Searcher
+from toolsearch.proxy.servers.registry import Registry
 
 RERANK = "rerank"
 ANSWER_SECONDS = 3
@@ -24,12 +27,13 @@ _DEFAULT_HITS = 5
 """As in Claude Code."""
 
 
-async def _rerank(call: CallState) -> Json:
+async def _rerank(registry: Registry, searcher: Searcher, call: CallState) -> Json:
     arguments = call.arguments or {}
     response = _read_response(arguments.get("response"))
+    view, limit = registry.snapshot.view(Audience()), _read_limit(arguments.get("limit"))
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            matches = await _matches(call, response, _read_limit(arguments.get("limit")))
+            matches = await _matches(searcher, view, response, limit)
     except TimeoutError:
         matches = None
     if matches is None:
@@ -38,19 +42,15 @@ async def _rerank(call: CallState) -> Json:
     return text_result(compact({"hookSpecificOutput": output}))
 
 
-async def _matches(call: CallState, response: Json, limit: int) -> list[str] | None:
+async def _matches(searcher: Searcher, view: View, response: Json, limit: int) -> list[str] | None:
     """Our hits, then those of the client's that we could not judge. None keeps the client's."""
-    core, snapshot = call.session.core, call.session.snapshot
-    view, own = snapshot.view(Audience()), response["matches"]
+    own = response["matches"]
     query = parse_query(response["query"][:MAX_QUERY_CHARACTERS])
     # The client is right about its own names. A `select:` query has no text.
     by_name = "mcp__" in query.text or query.text.lower() in map(str.lower, own)
     if by_name or not (query.text and view.tools):
         return None
-    ranker = await core.indexer.build(core.snapshot, call.session.identity).best()
-    found = await asyncio.get_running_loop().run_in_executor(
-        core.search_threads, run_query, query, view.lookup, ranker, limit
-    )
+    [found] = await searcher.find("", view, [query], limit)
     if not found.hits:
         return None
     hits = [
@@ -89,11 +89,12 @@ def _read_limit(given: Any) -> int:
     return min(int(text), MAX_HITS) if is_number and int(text) else _DEFAULT_HITS
 
 
-BUILTIN = Builtin(
-    RERANK,
-    lambda view: None,
-    _rerank,
-    read_only=True,
-    via_call_tool=False,
-    enabled=lambda settings: settings.role == "hook",
-)
+def builtin(registry: Registry, searcher: Searcher) -> Builtin:
+    return Builtin(
+        RERANK,
+        lambda view: None,
+        partial(_rerank, registry, searcher),
+        read_only=True,
+        via_call_tool=False,
+        enabled=lambda settings: settings.role == "hook",
+    )

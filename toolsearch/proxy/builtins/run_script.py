@@ -1,15 +1,19 @@
 """`run_script`: runs a model's Python, so that data moves between tools without it."""
 
+from typing import TYPE_CHECKING
+
 from toolsearch.catalog.names import RUN_SCRIPT
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.deferral.view import View
+from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import refuse_request_state
-from toolsearch.protocol.messages import (
-    Json,
-)
-from toolsearch.proxy.builtins.read_result import shorten
+from toolsearch.protocol.messages import Json
 from toolsearch.proxy.calls.builtin import Builtin
 from toolsearch.proxy.calls.call import CallState, Refusal
+from toolsearch.proxy.calls.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from toolsearch.scripts.sandbox import Sandbox
 
 _DESCRIPTION = """\
 Run Python that calls tools, to move or filter data without reading it. You get only the last \
@@ -28,15 +32,38 @@ yield, @property, Exception subclasses, urllib or zoneinfo."""
 _SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
-async def _run(call: CallState) -> Json:
-    refuse_request_state(call.request.params)
-    if not isinstance(code := (call.arguments or {}).get("code"), str) or not code.strip():
-        raise Refusal(f'{RUN_SCRIPT} needs "code": the Python to run, as a string.')
-    from toolsearch.proxy.calls.script_caller import ScriptCaller  # Not needed for the start.
+class RunScript:
+    """Owns the sandbox, which is imported and started for the first script."""
 
-    limits = call.view.settings.scripts or ScriptLimits()
-    call.result = await ScriptCaller(call, code, limits).result()
-    return await shorten(call)
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._sandbox: Sandbox | None = None
+        self.builtin = Builtin(
+            RUN_SCRIPT,
+            _describe,
+            self._run,
+            via_call_tool=False,
+            enabled=lambda settings: settings.scripts is not None,
+        )
+
+    async def close(self) -> None:
+        if self._sandbox is not None:
+            await self._sandbox.close()
+
+    async def _run(self, call: CallState) -> Json:
+        refuse_request_state(call.request.params)
+        if not isinstance(code := (call.arguments or {}).get("code"), str) or not code.strip():
+            raise Refusal(f'{RUN_SCRIPT} needs "code": the Python to run, as a string.')
+        try:
+            from toolsearch.proxy.calls.script_caller import ScriptCaller
+            from toolsearch.scripts.sandbox import Sandbox
+        except ImportError as error:
+            raise ToolsearchError(
+                f"Scripts need pydantic-monty, which has no build for some platforms: {error}."
+            ) from None
+        self._sandbox = self._sandbox or Sandbox()
+        limits = call.view.settings.scripts or ScriptLimits()
+        return await ScriptCaller(self._pipeline, call, code, limits).result(self._sandbox)
 
 
 def _describe(view: View) -> Json:
@@ -47,12 +74,3 @@ def _describe(view: View) -> Json:
         "inputSchema": _SCHEMA,
         "annotations": {"readOnlyHint": reads, "destructiveHint": not reads, "openWorldHint": True},
     }
-
-
-BUILTIN = Builtin(
-    RUN_SCRIPT,
-    _describe,
-    _run,
-    via_call_tool=False,
-    enabled=lambda settings: settings.scripts is not None,
-)

@@ -1,12 +1,9 @@
 """`search_tools`: finds tools for a query, and lays out the answer."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,7 +14,7 @@ from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.history import events
-from toolsearch.index.query import MAX_NAMES, Matches, Query, run_query
+from toolsearch.index.query import MAX_NAMES, Matches, Query
 from toolsearch.protocol.messages import Json, encode
 from toolsearch.proxy.builtins.search_arguments import (
     MAX_HITS,
@@ -27,15 +24,17 @@ from toolsearch.proxy.builtins.search_arguments import (
 )
 from toolsearch.proxy.calls.builtin import LOCAL_READ, Builtin
 from toolsearch.proxy.calls.call import CallState, Refusal, text_result
-
-if TYPE_CHECKING:
-    from toolsearch.proxy.session import Session
+from toolsearch.proxy.calls.result_shapes import ResultShapes
+from toolsearch.proxy.search.searcher import Searcher
+from toolsearch.proxy.servers.registry import Registry
+from toolsearch.proxy.session import Session
 
 KEYWORD_NOTE = "Searched by keyword only, as the embedding model is not available or not ready."
 UNEMBEDDED_NOTE = (
     "New and changed tools were searched by keyword only, as they are not embedded yet."
 )
 WEAK_NOTE = "Weak match: no tool fits this well. These are the nearest; try other words, or a name."
+_NONE, _NONE_IN_SCOPE = "No tool matches. Try other words.", "No tool's name and server match that."
 _ASK_SECONDS = 5
 """The wait for a server that may have gained a tool which a query names."""
 _MAX_SUGGESTED = 3
@@ -84,42 +83,56 @@ def _describe(view: View) -> Json | None:
     }
 
 
-async def _search(call: CallState) -> Json:
-    session = call.session
+async def _search(
+    registry: Registry, searcher: Searcher, shapes: ResultShapes, call: CallState
+) -> Json:
+    session, caller = call.session, call.request.caller
+
+    # Read the queries. A server may have gained a tool that one of them names.
     texts, limit, server = read_arguments(call.arguments or {})
     queries = [read_query(text) for text in texts]
-    if unknown := _unknown_names(session.view, queries):
-        asking = session.ask_again_for(unknown, "tools", modern=call.request.caller.modern)
-        await asyncio.wait([session.core.tasks.start(asking)], timeout=_ASK_SECONDS)
-    view = session.view
-    servers = _servers_named(session, view, server) if server else []
+    if unknown := _unknown_names(registry.view_of(session), queries):
+        asking = registry.ask_again_for(session, unknown, "tools", modern=caller.modern)
+        await asyncio.wait([registry.tasks.start(asking)], timeout=_ASK_SECONDS)
+    view = registry.view_of(session)
+    servers = _servers_named(registry, view, server) if server else []
     if not servers and not any(query.text or query.selected for query in queries):
         note = f"Give a query, or a server to list. {_server_list(view)}"
         return text_result(compact({"tools": [], "more": [], "note": note}))
 
-    absent = [] if servers else _not_searched(session, view)
-    results = await _find(session, queries, limit, servers)
+    # Rank, and say what was not found or not searched.
+    absent = [] if servers else _not_searched(registry, session, view)
+    matches = await searcher.find(session.identity, view, queries, limit or MAX_HITS, servers)
+    results = [
+        await _with_notes(
+            searcher, view, query, each, narrowed=bool(servers), alone=len(texts) == 1
+        )
+        for query, each in zip(queries, matches, strict=True)
+    ]
     if absent and any(found.form == "ranked" for found in results):
         notes = [*results[-1].notes, "Not searched:", *absent[:_MAX_ABSENT_NAMED]]
         results[-1] = replace(results[-1], notes=notes)
-    answer = _answer_for(session, view).lay_out(results, servers, limited=bool(limit))
+
+    # Lay out the answer.
+    answer = _answer_for(registry, session, view).lay_out(results, servers, limited=bool(limit))
     if view.settings.scripts:
         hits_whole = {view.tools[hit["name"]]: hit for hit in answer["tools"]}
-        await session.core.result_shapes.add_to(hits_whole, session.identity)
+        await shapes.add_to(hits_whole, session.identity)
 
+    # Note what the client was shown: for the history, for learning, and for its list of tools.
     shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
     for text, query, found in zip(texts, queries, results, strict=True):
         publics = (tool.public for tool in found.hits)
         hits = tuple(islice(filter(shown.__contains__, publics), len(shown)))
         call.queries += (events.Query(text, hits, found.miss),)
         if view.settings.learn and not call.request.from_script and found.form == "ranked":
-            session.core.learning.searched(session.key, query.text, hits)
+            searcher.learning.searched(session.key, query.text, hits)
     # The modern era forbids a list that changes as a side effect of a request.
-    if view.settings.load == "list" and not call.request.caller.modern:
+    if view.settings.load == "list" and not caller.modern:
         names = [hit["name"] for hit in answer["tools"]]
         if fresh := [n for n in names if n not in session.loaded and n not in view.upfront]:
             session.loaded.update(dict.fromkeys(fresh, False))
-            call.request.caller.notify("notifications/tools/list_changed", {})
+            caller.notify("notifications/tools/list_changed", {})
     return text_result(encode(answer).decode())
 
 
@@ -130,85 +143,61 @@ def _unknown_names(view: View, queries: Sequence[Query]) -> list[str]:
     return [word for word in words if is_valid_name(word) and not view.lookup.find(word)]
 
 
-def _servers_named(session: Session, view: View, name: str) -> list[str]:
+def _servers_named(registry: Registry, view: View, name: str) -> list[str]:
     if servers := view.servers_named(name):
         return [server.name for server in servers]
-    causes = session.core.left_out(view, name) or [f'There is no server "{one_line(name)}".']
+    causes = registry.left_out(view, name) or [f'There is no server "{one_line(name)}".']
     said = " ".join([*causes, _server_list(view)])
     raise Refusal(said, recorded='Its "server" is not one that can be searched.')
 
 
-def _not_searched(session: Session, view: View) -> list[str]:
+def _not_searched(registry: Registry, session: Session, view: View) -> list[str]:
     """Why each server of the config that has no tools in the view has none."""
-    unlisted = [name for name in session.snapshot.unlisted if name in view.servers]
-    faults = session.core.faults(session.identity, unlisted) if unlisted else {}
+    unlisted = [
+        name for name in registry.snapshot.of(session.identity).unlisted if name in view.servers
+    ]
+    faults = registry.faults(session.identity, unlisted) if unlisted else {}
     said = (faults.get(n, f'Server "{n}" has not listed its tools yet.') for n in unlisted)
-    return [*map(one_line, said), *session.core.left_out(view)]
+    return [*map(one_line, said), *registry.left_out(view)]
 
 
-def _answer_for(session: Session, view: View) -> Answer:
+def _answer_for(registry: Registry, session: Session, view: View) -> Answer:
     instructed = view.resident_instructions if session.instructed is None else session.instructed
     # A client that searches though nothing is deferred holds an old list, without these tools.
     listed = {
         *(view.upfront if view.searchable else ()),
         *(name for name, read in session.loaded.items() if read),
     }
-    return Answer(view, partial(session.core.faults, session.identity), instructed, listed)
+    return Answer(view, partial(registry.faults, session.identity), instructed, listed)
 
 
-async def _find(
-    session: Session, queries: Sequence[Query], limit: int | None, servers: Sequence[str]
-) -> list[Found]:
-    core, snapshot, view = session.core, session.snapshot, session.view
-    ranker = memory = None
-    if any(query.text for query in queries):
-        ranker = await core.indexer.build(core.snapshot, session.identity).best()
-        if view.settings.learn:
-            memory = await core.learning.memory(session.identity, ranker)
-
-    def find(query: Query) -> Found:
-        positions = snapshot.positions(view) if ranker else None
-        matches = run_query(
-            query,
-            view.lookup,
-            ranker,
-            limit or MAX_HITS,
-            servers=servers,
-            positions=positions,
-            memory=memory,
+async def _with_notes(
+    searcher: Searcher, view: View, query: Query, matches: Matches, *, narrowed: bool, alone: bool
+) -> Found:
+    notes = [WEAK_NOTE] if matches.weak else []
+    for name in matches.missing:
+        near = (
+            await searcher.on_thread(view.near_names, name) if len(notes) < _MAX_SUGGESTED else []
         )
-        notes = _notes(view, matches, narrowed=bool(servers or query.required))
-        if len(queries) > 1 and matches.form == "ranked":
-            notes = [f'"{one_line(query.text, 60)}": {note}' for note in notes]
-        if matches.by_keyword:
-            notes.append(KEYWORD_NOTE)
-        elif matches.unembedded:
-            notes.append(UNEMBEDDED_NOTE)
-        hits = Picked(view.ordered, [position for position, _ in matches.hits])
-        scores = [score for _, score in matches.hits]
-        return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
-
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(core.search_threads, lambda: [find(q) for q in queries])
+        hint = f" Near: {', '.join(near)}." if near else ""
+        notes.append(f'No tool "{one_line(name)}".{hint}')
+    if matches.form == "ranked" and not matches.hits:
+        notes = [_NONE_IN_SCOPE if narrowed or query.required else _NONE]
+    if matches.form == "ranked" and not alone:
+        notes = [f'"{one_line(query.text, 60)}": {note}' for note in notes]
+    if matches.by_keyword:
+        notes.append(KEYWORD_NOTE)
+    elif matches.unembedded:
+        notes.append(UNEMBEDDED_NOTE)
+    hits = Picked(view.ordered, [position for position, _ in matches.hits])
+    scores = [score for _, score in matches.hits]
+    return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
 
 
 def _miss(matches: Matches) -> str:
     if matches.missing:
         return events.UNKNOWN_NAME
     return events.NO_HITS if not matches.hits else events.WEAK if matches.weak else ""
-
-
-def _notes(view: View, matches: Matches, *, narrowed: bool) -> list[str]:
-    if matches.form == "ranked" and not matches.hits:
-        if narrowed:
-            return ["No tool's name and server match that."]
-        return ["No tool matches. Try other words."]
-    notes = [WEAK_NOTE] if matches.weak else []
-    for name in matches.missing:
-        near = view.near_names(name) if len(notes) < _MAX_SUGGESTED else []
-        hint = f" Near: {', '.join(near)}." if near else ""
-        notes.append(f'No tool "{one_line(name)}".{hint}')
-    return notes
 
 
 def _server_list(view: View) -> str:
@@ -222,4 +211,6 @@ def _paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-BUILTIN = Builtin(SEARCH_TOOLS, _describe, _search, read_only=True)
+def builtin(registry: Registry, searcher: Searcher, shapes: ResultShapes) -> Builtin:
+    run = partial(_search, registry, searcher, shapes)
+    return Builtin(SEARCH_TOOLS, _describe, run, read_only=True)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
 from toolsearch.downstream.interfaces import Caller, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import Query
-from toolsearch.protocol.messages import Json
-
-if TYPE_CHECKING:
-    from toolsearch.proxy.session import Session
+from toolsearch.protocol.messages import Json, object_at
+from toolsearch.proxy.session import Session
 
 
 class Refusal(ToolsearchError):
@@ -46,6 +44,10 @@ class ToolCall:
     """The ID of the script that made it. No model reads its result, and no search led to it."""
     on_end: Callable[[CallState], None] | None = None
     """Given the call when it has ended, even by cancellation."""
+
+    @property
+    def meta(self) -> Json:
+        return object_at(self.params, "_meta")
 
 
 @dataclass
@@ -81,40 +83,12 @@ class CallState:
         """It runs on a client's approval of a call tool. A script has an approval of its own."""
         return self.via is not None and not self.request.from_script
 
-
-class CallRecord(NamedTuple):
-    """A finished call, for the record, logs and metrics. It holds neither arguments nor results."""
-
-    identity: str
-    server: str
-    tool: str
-    """Empty if the name was no tool's."""
-    outcome: str
-    """`ok`, `error` (the tool's own), `refused`, `failed`, `input_required` or `cancelled`."""
-    seconds: float
-    details: CallDetails | None
-    """None while `toolSearch.history` is off."""
-
-
-@dataclass(slots=True)
-class CallDetails:
-    """What only the record needs of a call. It is taken in haste, and worked out later."""
-
-    at: float
-    session: Session
-    view: View
-    tool: Tool | None
-    name: str
-    """If it was no tool's: as the client wrote it, less any arguments that follow it."""
-    keys: tuple[str, ...]
-    """The names of its arguments."""
-    reason: str
-    tokens: int
-    uncut_tokens: int
-    queries: Sequence[Query]
-    script: str
-    from_script: str
-    loaded: tuple[str, ...]
+    @property
+    def outcome(self) -> str:
+        """What the result says: `ok`, `error` or `input_required`."""
+        if self.result.get("resultType") == "input_required":
+            return "input_required"
+        return "error" if self.result.get("isError") else "ok"
 
 
 def text_result(text: str, *, is_error: bool = False) -> Json:

@@ -1,15 +1,19 @@
 """Knows which server a resource URI belongs to, and keeps the links in results readable."""
 
+import asyncio
 import json
+from functools import partial
 
 from cachetools import LRUCache
 
 from toolsearch.catalog.apps import with_interfaces
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json, encode, list_at, object_at
+from toolsearch.proxy.calls.call import CallState
 
 _MAX_REMEMBERED = 20_000
 _MAX_URI = 2048
+_BLOCKS_AT_ONCE = 500
 
 
 class Links:
@@ -64,10 +68,19 @@ class Links:
             if named := {uri for uri in contested if any(s in text for s in _spellings(uri))}:
                 self._mentioned.setdefault((identity, server), set()).update(named)
 
-    def rewrite_interface(self, view: View, server: str, result: Json) -> Json:
-        if not view.limits.apps or server not in view.resources.servers:
-            return result
-        return with_interfaces(result, lambda uri: view.resources.interface(server, uri))
+    async def rewrite_result(self, call: CallState) -> None:
+        """Gives the links of a tool's result the URIs by which this client can read them."""
+        view, identity, server = call.view, call.session.identity, call.tool.server
+        blocks = list_at(call.result, "content")
+        self.note_mentions(view, identity, server, call.result)
+        for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            if start:
+                await asyncio.sleep(0)  # Other requests get their turn.
+            self.rewrite(
+                view, identity, server, {"content": blocks[start : start + _BLOCKS_AT_ONCE]}
+            )
+        if view.limits.apps and server in view.resources.servers:
+            call.result = with_interfaces(call.result, partial(view.resources.interface, server))
 
     def rewrite(self, view: View, identity: str, server: str, result: Json) -> None:
         """Changes the links of a tool's or a prompt's result, in place."""

@@ -14,11 +14,10 @@ from toolsearch.catalog.text import one_line, tokens
 from toolsearch.deferral.view import View
 from toolsearch.history.events import OTHER_TOOL, UNKNOWN_NAME, Event, Query
 from toolsearch.history.tables import append, drop_expired
-from toolsearch.proxy.calls.call import CallDetails, CallRecord
+from toolsearch.proxy.calls.record import CallDetails, CallRecord
+from toolsearch.proxy.session import SHELL
 from toolsearch.proxy.storage import Storage
 
-SHELL = "shell"
-"""The client of the command line, behind which there is no model."""
 PAUSE_SECONDS = 1800
 """A longer pause ends a conversation, since clients do not say when one begins."""
 _MAX_UNSAVED = 10_000

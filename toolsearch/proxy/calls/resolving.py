@@ -1,49 +1,51 @@
 """Finds the one tool that a call's name stands for, or says why there is none."""
 
-import asyncio
-from typing import NoReturn
+from typing import Any
 
-from toolsearch.catalog.names import SEARCH_TOOLS, SEPARATOR
+from toolsearch.catalog.names import CALL_TOOLS, SEARCH_TOOLS, SEPARATOR
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View
-from toolsearch.proxy.builtins import BUILTINS
-from toolsearch.proxy.builtins.call_tool import unwrap
+from toolsearch.protocol.messages import LENIENT, Json
 from toolsearch.proxy.calls.app_calls import refuse_if_led_astray, tool_of_an_app
 from toolsearch.proxy.calls.call import CallState, Refusal
-from toolsearch.store.database import StoreError
+from toolsearch.proxy.search.searcher import Searcher
+from toolsearch.proxy.servers.registry import Registry
 
 _MAX_PREFIX = 2000
 
 
-async def resolve(call: CallState) -> None:
+async def resolve(registry: Registry, searcher: Searcher, call: CallState) -> None:
     """Looks only among the tools that this session may use."""
-    unwrap(call)
+    _unwrap(call)
     session = call.session
-    if await _resolve_for_an_app(call):  # First, since an App may poll, and needs no new listing.
+    # First, since an App may poll, and needs no new listing.
+    if await _resolve_for_an_app(registry, call):
         return
     if call.name == SEARCH_TOOLS or not call.view.candidates(call.name):
-        await session.core.pool.refresh(session.identity, "tools")
-        call.view = session.view
-    builtin = BUILTINS.get(call.name)
-    if builtin and not builtin.deferred and builtin.name in call.view.builtins:
-        call.tool = builtin.tool
+        await registry.pool.refresh(session.identity, "tools")
+        call.view = registry.view_of(session)
+    if (builtin := call.view.builtins.get(call.name)) and not builtin.deferred:
+        call.tool = Tool.of_the_proxy(builtin.name, {})
         return
     if not call.view.candidates(call.name):
-        await session.ask_again_for([call.name], "tools", modern=call.request.caller.modern)
-        call.view = session.view
-        if await _resolve_for_an_app(call):
+        await registry.ask_again_for(
+            session, [call.name], "tools", modern=call.request.caller.modern
+        )
+        call.view = registry.view_of(session)
+        if await _resolve_for_an_app(registry, call):
             return
     if len(found := call.view.candidates(call.name)) == 1:
         if call.name != found[0].public and call.name in (found[0].name, found[0].short_name):
-            refuse_if_led_astray(call, found[0])
-            await _check_bare_name(call, found[0])
+            refuse_if_led_astray(registry, call, found[0])
+            await _check_bare_name(registry, call, found[0])
         call.tool = found[0]
     elif found:
         names = ", ".join(tool.public for tool in found[:10])
         raise Refusal(f'Several servers have a tool "{one_line(call.name)}". Use one of: {names}.')
     else:
-        await _refuse_unknown(call)
+        refuse_if_held(call.view, call.name)
+        raise _unknown(registry, call, await searcher.on_thread(call.view.near_names, call.name))
 
 
 def refuse_if_held(view: View, name: str) -> None:
@@ -55,44 +57,65 @@ def refuse_if_held(view: View, name: str) -> None:
             )
 
 
-async def _resolve_for_an_app(call: CallState) -> bool:
-    if tool := await tool_of_an_app(call):
+def _unwrap(call: CallState) -> None:
+    """Reads a call's arguments. A call to a call tool becomes the call that is inside it."""
+    call.arguments = _as_object(call.request.arguments)
+    if call.name not in CALL_TOOLS or call.name not in call.view.builtins:
+        return
+    given = call.arguments or {}
+    if not isinstance(name := given.get("name"), str):
+        raise Refusal(f'{call.name} needs "name": the name of the tool to run.')
+    # Gemini CLI adds a key of its own to every tool's schema.
+    if stray := [key for key in given if key not in ("name", "arguments", "wait_for_previous")]:
+        said = 'Not run. The tool\'s own arguments go inside "arguments", not beside it: {}.'
+        keys, names = (one_line(", ".join(each)) for each in (stray, map(name_alone, stray[:20])))
+        raise Refusal(said.format(keys), recorded=said.format(names))
+    call.via, call.name = call.name, name if call.view.settings.exact_names else name.strip()
+    call.arguments = _as_object(given.get("arguments")) or {}
+
+
+def _as_object(arguments: Any) -> Json | None:
+    if isinstance(arguments, str):
+        try:
+            arguments = LENIENT.decode(arguments or "{}")
+        except (ValueError, RecursionError) as error:
+            raise Refusal(
+                f'"arguments" must be a JSON object, and is not valid JSON: {error}.'
+            ) from None
+    if arguments is None or isinstance(arguments, dict):
+        return arguments
+    raise Refusal('"arguments" must be a JSON object.')
+
+
+async def _resolve_for_an_app(registry: Registry, call: CallState) -> bool:
+    if tool := await tool_of_an_app(registry, call):
         refuse_if_held(call.view, tool.public)
         call.tool = tool
     return tool is not None
 
 
-async def _check_bare_name(call: CallState, tool: Tool) -> None:
+async def _check_bare_name(registry: Registry, call: CallState, tool: Tool) -> None:
     """The caller may mean a server that is denied, down or switched off, and not this one."""
-    snapshot, storage, name = call.session.snapshot, call.session.core.storage, call.name
-    others = (entry for server, entry in snapshot.catalog.items() if server != tool.server)
-    unique = not any(entry.tools.has_bare(name) for entry in others)
-    absent = [*snapshot.unlisted, *snapshot.config.problems, *snapshot.config.disabled]
-    if unique and absent:
-        try:
-            saved = await storage.run(lambda: storage.store.saved_tool_names(absent))
-        except StoreError:
-            saved = {}
-        unique = all(server in saved and name not in saved[server] for server in absent)
-    if not unique:
+    catalog, name = registry.snapshot.of(call.session.identity).catalog, call.name
+    others = (entry for server, entry in catalog.items() if server != tool.server)
+    shared = any(entry.tools.has_bare(name) for entry in others)
+    if shared or await registry.absent_server_may_have(name, if_never_listed=True):
         raise Refusal(
             f'Not run: another configured server may have a tool "{one_line(name)}" too, though '
             f"it cannot be used now. If you mean {tool.public}, write that name."
         )
 
 
-async def _refuse_unknown(call: CallState) -> NoReturn:
+def _unknown(registry: Registry, call: CallState, near: list[str]) -> Refusal:
     view, session = call.view, call.session
-    refuse_if_held(view, call.name)
     lines = [f'There is no tool "{one_line(call.name)}".']
-    loop, threads = asyncio.get_running_loop(), session.core.search_threads
-    if near := await loop.run_in_executor(threads, view.near_names, call.name):
+    if near:
         lines.append(f"Did you mean: {', '.join(near)}?")
     recorded = [f'There is no tool "{name_alone(call.name)}".', *lines[1:]]
     if view.searchable:
         lines.append(f"Use {SEARCH_TOOLS} to find a tool and get its schema.")
-    faults = session.core.pool.faults(session.identity)
+    faults = registry.pool.faults(session.identity)
     causes = [faults[server] for server in view.servers_for(call.name) if server in faults]
-    causes += session.core.left_out(view, call.name[:_MAX_PREFIX].partition(SEPARATOR)[0])
+    causes += registry.left_out(view, call.name[:_MAX_PREFIX].partition(SEPARATOR)[0])
     recorded += [f"{cause.partition(': ')[0]}." for cause in causes]
-    raise Refusal(" ".join([*lines, *causes]), recorded=" ".join(recorded))
+    return Refusal(" ".join([*lines, *causes]), recorded=" ".join(recorded))

@@ -12,6 +12,8 @@ from toolsearch.catalog.text import compact
 from toolsearch.catalog.tool import Tool, fingerprint
 from toolsearch.protocol.large import PIECE_BYTES, sample
 from toolsearch.protocol.messages import Json
+from toolsearch.protocol.unparsed import unparsed_bytes
+from toolsearch.proxy.calls.call import CallState
 from toolsearch.proxy.storage import Storage
 from toolsearch.scripts.shapes import Shape, declared_shape, described, merged, shape_of
 from toolsearch.scripts.values import text_in, value_of
@@ -40,7 +42,16 @@ class ResultShapes:
         self._storage, self._store = storage, storage.store
         self._seen: LRUCache[tuple[str, str, str], tuple[Json, _Seen]] = LRUCache(_MAX_TOOLS)
 
-    async def note(self, identity: str, tool: Tool, result: Json) -> None:
+    async def note(self, call: CallState) -> None:
+        """While scripts are on, remembers the keys and types of a successful result."""
+        identity, tool, result = call.session.identity, call.tool, call.result
+        if (
+            not call.view.settings.scripts
+            or tool.builtin
+            or call.outcome != "ok"
+            or unparsed_bytes(result)
+        ):
+            return
         seen = self._of(identity, tool)
         if seen.results >= _RESULTS_A_TOOL:
             return

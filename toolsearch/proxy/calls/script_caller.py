@@ -14,8 +14,10 @@ from toolsearch.protocol.messages import (
     encode,
 )
 from toolsearch.proxy.calls.call import CallState, Refusal, ToolCall, text_result
+from toolsearch.proxy.calls.pipeline import Pipeline
 from toolsearch.scripts.calls import ScriptCall, State
 from toolsearch.scripts.run import Run
+from toolsearch.scripts.sandbox import Sandbox
 from toolsearch.scripts.source import ScriptError
 
 
@@ -25,8 +27,10 @@ class ScriptCaller:
     passes_input_required = False
     """A retry by the client must come back to the script, not to one of its calls."""
 
-    def __init__(self, call: CallState, code: str, limits: ScriptLimits) -> None:
-        self._session, self._caller = call.session, call.request.caller
+    def __init__(
+        self, pipeline: Pipeline, call: CallState, code: str, limits: ScriptLimits
+    ) -> None:
+        self._pipeline, self._session, self._caller = pipeline, call.session, call.request.caller
         self.client, self.modern = self._caller.client, self._caller.modern
         self.identity = self._caller.identity
         self._id = call.script = secrets.token_hex(4)
@@ -56,11 +60,11 @@ class ScriptCaller:
         with self._run.waiting_for_the_user():
             return await self._caller.ask(method, params)
 
-    async def result(self) -> Json:
-        """Runs the script, and gives the result of `run_script`, not yet cut."""
+    async def result(self, sandbox: Sandbox) -> Json:
+        """Runs the script, and gives the result of `run_script`, not yet paged."""
         try:
             await self._check()
-            answer = await self._session.core.sandbox.run(self._run, self._session.identity)
+            answer = await sandbox.run(self._run, self._session.identity)
         except ScriptError as error:
             return text_result(self._run.report(error), is_error=True)
         return text_result(encode(answer).decode())
@@ -71,7 +75,7 @@ class ScriptCaller:
         for name, line in source.tool_names.items():
             try:
                 request = ToolCall(CALL_TOOL, {"name": name}, self, from_script=self._id)
-                await self._session.check_name(request)
+                await self._pipeline.check_name(self._session, request)
             except Refusal as refusal:
                 raise ScriptError(str(refusal), line) from None
         if mistake := source.mistake:
@@ -86,8 +90,9 @@ class ScriptCaller:
 
         wrapped = {"name": call.name, "arguments": arguments}
         try:
-            result = await self._session.call(
-                ToolCall(CALL_TOOL, wrapped, self, from_script=self._id, on_end=ended)
+            result = await self._pipeline.run(
+                self._session,
+                ToolCall(CALL_TOOL, wrapped, self, from_script=self._id, on_end=ended),
             )
         except RpcError as error:
             if call.state is State.UNKNOWN:

@@ -59,10 +59,6 @@ class Indexer:
         self.show_download = False
 
     @property
-    def started(self) -> bool:
-        return bool(self._builds)
-
-    @property
     def complete(self) -> "Ranker | None":
         """The last shared ranker that has all its vectors, unless the model has been changed."""
         known, latest = self._by_meaning, self._builds.get("")
@@ -75,6 +71,8 @@ class Indexer:
 
     def follow(self, snapshot: Snapshot) -> None:
         """Starts on a new shared snapshot. An identity's own is left until it searches."""
+        if not self._builds:  # Nobody has wanted an index yet.
+            return
         for owner, build in list(self._builds.items()):
             if owner and build.snapshot is not snapshot.private.get(owner):
                 self._builds.pop(owner).superseded = True

@@ -12,12 +12,10 @@ from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.errors import ToolsearchError
+from toolsearch.proxy.snapshot import INSTRUCTIONS
 from toolsearch.store.database import StoreError
 from toolsearch.store.sqlite import SqliteDatabase
 from toolsearch.store.store import Store
-
-INSTRUCTIONS = ""
-"""Stands for a server's instructions among its tools' names. They reach the model too."""
 
 
 class Change(Struct, frozen=True):

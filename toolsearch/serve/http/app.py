@@ -62,8 +62,8 @@ class App:
         self._rates, self._metrics = RateLimiter(), Metrics(dispatcher.core, self.requests, log)
         self._principals: dict[tuple[str, Audience], Principal] = {}
         """Who has been here, and so may have sessions and processes to end if its token goes."""
-        dispatcher.core.recorders += [log_call, self._metrics.count_call]
-        dispatcher.core.on_snapshot.append(self._reconfigure)
+        dispatcher.core.pipeline.recorders += [log_call, self._metrics.count_call]
+        dispatcher.core.registry.on_snapshot.append(self._reconfigure)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].rstrip("/")

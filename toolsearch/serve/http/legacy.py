@@ -204,7 +204,7 @@ class LegacySessions:
                 object_at(hello, "clientInfo").get("name"),
                 object_at(hello, "capabilities"),
             )
-            session = Session(self._dispatcher.core, identity, audience.for_client(name, declared))
+            session = Session(identity, audience.for_client(name, declared))
             found = _HttpSession(
                 self._dispatcher, session, (identity, audience), lambda k: self._sessions.pop(k, 0)
             )

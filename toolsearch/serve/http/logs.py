@@ -4,7 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from toolsearch.proxy.calls.call import CallRecord
+from toolsearch.proxy.calls.record import CallRecord
 from toolsearch.serve.http.replies import Denial
 
 _log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from prometheus_client import (
 from starlette.responses import Response
 
 from toolsearch.catalog.names import SEARCH_TOOLS
-from toolsearch.proxy.calls.call import CallRecord
+from toolsearch.proxy.calls.record import CallRecord
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.http.limits import OpenRequests
 from toolsearch.serve.process import LogWriter
@@ -43,7 +43,7 @@ class Metrics:
         )
 
         def is_semantic() -> bool:
-            return core.indexer.complete is not None
+            return core.searcher.indexer.complete is not None
 
         def failing() -> int:
             return len({s.server.name for s in core.pool.supervisors() if s.fault})

@@ -7,7 +7,7 @@ from mcp.shared import inbound
 from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import Audience, View
 from toolsearch.protocol.eras import CAPABILITIES_KEY, CLIENT_KEY, MODERN, check_envelope
 from toolsearch.protocol.messages import (
     HEADER_MISMATCH,
@@ -63,10 +63,10 @@ async def serve_modern(
     meta = object_at(params, "_meta")
     name = object_at(meta, CLIENT_KEY).get("name")
     audience = audience.for_client(name, object_at(meta, CAPABILITIES_KEY))
-    client = Client(response, Session(dispatcher.core, identity, audience, lasting=False))
+    client = Client(response, Session(identity, audience, lasting=False))
     request = Request(client, message["method"], params, message["id"])
     try:
-        _check_headers(http, message, request)
+        _check_headers(http, message, request, dispatcher.core.registry.view_of(client.session))
     except RpcError as error:
         return await reply(send, 400, error.answer(request.id))
 
@@ -91,14 +91,14 @@ async def serve_modern(
         answering.cancel()  # Closing the response is how a modern client cancels.
 
 
-def _check_headers(http: HttpRequest, message: Json, request: Request) -> None:
+def _check_headers(http: HttpRequest, message: Json, request: Request, view: View) -> None:
     if repeated := inbound.find_duplicated_routing_header(http.headers.items()):
         raise RpcError(HEADER_MISMATCH, f"The {repeated} header appears more than once.")
     verdict = inbound.classify_inbound_request(message, headers=http.headers)
     rejection = verdict if isinstance(verdict, inbound.InboundLadderRejection) else None
     if rejection is None and request.method == "tools/call":
         # Only for a listed tool: of any other, the client has no schema to mirror from.
-        tool = request.session.view.upfront.get(str(request.params.get("name")))
+        tool = view.upfront.get(str(request.params.get("name")))
         if tool is not None:
             arguments = object_at(request.params, "arguments")
             rejection = inbound.validate_mcp_param_headers(tool.schema, arguments, http.headers)

@@ -69,7 +69,7 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address, no_a
 
     async def begin() -> None:
         await core.start(DECLARED, audience, keep=not app.auth.settings.needs_token)
-        core.keep_indexed(lambda: app.auth.audiences)
+        core.searcher.keep_indexed(lambda: app.auth.audiences)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
         _log.info("Serving at %s %s authentication.", url, "without" if no_auth else "with")

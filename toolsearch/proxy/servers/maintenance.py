@@ -1,28 +1,23 @@
 """What a serving proxy does at its opening and between requests."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.downstream.interfaces import ServerFailure
+from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
 from toolsearch.history.tables import drop_expired
-from toolsearch.proxy.config_watch import ConfigWatch
+from toolsearch.proxy.servers.config_watch import ConfigWatch
+from toolsearch.proxy.servers.listings import KeyedListing
+from toolsearch.proxy.servers.registry import Registry
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
 from toolsearch.store.store import APPROVALS, LEARNED
-
-if TYPE_CHECKING:
-    from toolsearch.downstream.supervisor import Supervisor
-    from toolsearch.proxy.core import ProxyCore
-    from toolsearch.proxy.servers.listings import KeyedListing
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""
@@ -39,9 +34,18 @@ _log = logging.getLogger(__name__)
 class Maintenance:
     """Lists servers that are unknown or stale, applies edits, and syncs with the store."""
 
-    def __init__(self, core: ProxyCore, audience: Audience, *, keep_started: bool) -> None:
-        self._core, self._audience, self._keep = core, audience, keep_started
-        self._watch = ConfigWatch(core.config)
+    def __init__(
+        self,
+        registry: Registry,
+        audience: Audience,
+        reload_learned: Callable[[str], Awaitable[None]],
+        *,
+        keep_started: bool,
+    ) -> None:
+        """`reload_learned` is given an identity whose learned queries have changed in the store."""
+        self._reload_learned = reload_learned
+        self._registry, self._audience, self._keep = registry, audience, keep_started
+        self._watch = ConfigWatch(registry.config)
         self._revisions: dict[str, int] = {}
         self._retries: dict[str, tuple[float, float]] = {}
         """By server, when it may be listed again, and the pause that led there."""
@@ -49,39 +53,43 @@ class Maintenance:
 
     async def begin(self) -> None:
         """Returns when a client can be told what there is."""
-        core = self._core
+        registry = self._registry
         # A client may start the proxy long before it speaks.
-        if (edited := await asyncio.to_thread(self._watch.edited)) and edited != core.config:
-            await core.apply(edited)
+        if (edited := await asyncio.to_thread(self._watch.edited)) and edited != registry.config:
+            await registry.apply(edited)
         for line in filter(
-            None, [core.storage.store.database.notice, *core.config.problems.values()]
+            None, [registry.storage.store.database.notice, *registry.config.problems.values()]
         ):
             _log.warning("%s", line)
         unknown = self._unlisted()
         if unknown:
             await self._list_at_opening(unknown)
-        faults = core.pool.faults()
+        faults = registry.pool.faults()
         for name in unknown:
             self._tried(name)
             if name in faults:
                 _log.warning("%s", faults[name])
         self._start_pinned()
-        core.tasks.start(self._every(_TICK_SECONDS, self._tick))
-        core.tasks.start(self._every(_SYNC_SECONDS, self._sync))
-        core.tasks.start(self._every(_REFRESH_SECONDS, self._refresh))
+        registry.tasks.start(self._every(_TICK_SECONDS, self._tick))
+        registry.tasks.start(self._every(_SYNC_SECONDS, self._sync))
+        registry.tasks.start(self._every(_REFRESH_SECONDS, self._refresh))
 
     async def _list_at_opening(self, names: list[str]) -> None:
         """Starts servers that have no saved listing, and waits a bounded time for them.
 
         Those that are late join afterwards, and are not waited for at the next opening.
         """
-        core, keep = self._core, self._keep and len(names) <= MAX_STARTS_AT_ONCE
-        servers = [core.config.servers[name] for name in names]
-        alone = core.config.settings.role == "wrapper"  # Its client would wait for it anyway.
-        slow = {server.name for server in servers if core.listings.was_slow(server) and not alone}
+        registry, keep = self._registry, self._keep and len(names) <= MAX_STARTS_AT_ONCE
+        servers = [registry.config.servers[name] for name in names]
+        alone = registry.config.settings.role == "wrapper"  # Its client would wait for it anyway.
+        slow = {
+            server.name for server in servers if registry.listings.was_slow(server) and not alone
+        }
         names = sorted(names, key=slow.__contains__)
-        tasks = {name: core.tasks.start(core.list_server(name, keep=keep)) for name in names}
-        wait, start = core.config.settings.opening_wait_seconds, time.monotonic()
+        tasks = {
+            name: registry.tasks.start(registry.list_server(name, keep=keep)) for name in names
+        }
+        wait, start = registry.config.settings.opening_wait_seconds, time.monotonic()
         deadline = start + wait
         pending = {task for name, task in tasks.items() if name not in slow}
         while pending and (left := deadline - time.monotonic()) > 0:
@@ -92,22 +100,22 @@ class Maintenance:
         left = start + min(_SLOW_SERVER_SECONDS, wait) - time.monotonic()
         await asyncio.wait(tasks.values(), timeout=left)
         for server in servers:
-            if core.listings.of(server) is None:
-                core.listings.note_slow(server)
-        core.tasks.start(core.storage.flush())
+            if registry.listings.of(server) is None:
+                registry.listings.note_slow(server)
+        registry.tasks.start(registry.storage.flush())
 
     async def _drop_private_listings(self) -> None:
         """Drops those whose connection has ended, since the state that they showed has too."""
-        core, private = self._core, self._core.listings.private
+        registry, private = self._registry, self._registry.listings.private
         gone = [
             (identity, name)
             for identity, name in private
-            if not any(s.running for s in core.pool.supervisors(name, identity) if s.identity)
+            if not any(s.running for s in registry.pool.supervisors(name, identity) if s.identity)
         ]
         for key in gone:
             del private[key]
         if gone:
-            await core.publish()
+            await registry.publish()
 
     async def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -120,15 +128,15 @@ class Maintenance:
                 _log.exception("Maintenance failed unexpectedly, and will be tried again.")
 
     async def _tick(self) -> None:
-        self._core.pool.reap_idle()
+        self._registry.pool.reap_idle()
         await self._drop_private_listings()
         if config := await asyncio.to_thread(self._watch.edited):
             await self._apply(config)
 
     async def _apply(self, config: Config) -> None:
-        core, old = self._core, self._core.config.servers
-        running = {s.server.name for s in core.pool.supervisors() if s.running}
-        await core.apply(config)
+        registry, old = self._registry, self._registry.config.servers
+        running = {s.server.name for s in registry.pool.supervisors() if s.running}
+        await registry.apply(config)
         _log.info("The edited config was applied.")
         unlisted = self._unlisted()
         for name, server in config.servers.items():
@@ -136,26 +144,28 @@ class Maintenance:
             if changed and (name in unlisted or name in running):
                 self._retries.pop(name, None)
                 self._tried(name)
-                core.tasks.start(core.list_server(name, keep=self._keep and name in running))
+                registry.tasks.start(
+                    registry.list_server(name, keep=self._keep and name in running)
+                )
         self._start_pinned()
 
     async def _sync(self) -> None:
         """Saves what is unsaved, and takes in what other processes have saved."""
-        core, storage = self._core, self._core.storage
+        registry, storage = self._registry, self._registry.storage
         revisions = await storage.run(storage.store.revisions)
         if await storage.flush():
             storage.recovered()
-        if core.approvals.unread:
-            await core.publish()
+        if registry.approvals.unread:
+            await registry.publish()
         for topic, number in revisions.items():
             if self._revisions.get(topic) == number:
                 continue
             if topic == LISTINGS:
                 await self._adopt_listings()
-            elif topic == APPROVALS and await storage.run(core.approvals.reload):
-                await core.publish()
+            elif topic == APPROVALS and await storage.run(registry.approvals.reload):
+                await registry.publish()
             elif topic.startswith(LEARNED):
-                await core.learning.reload(topic.removeprefix(LEARNED))
+                await self._reload_learned(topic.removeprefix(LEARNED))
             self._revisions[topic] = number
         if time.monotonic() - self._swept > 60:
             self._swept = time.monotonic()
@@ -163,45 +173,47 @@ class Maintenance:
             await storage.run(lambda: drop_expired(storage.store))
 
     async def _adopt_listings(self) -> None:
-        core, changed = self._core, False
-        await core.listings.read_slow_starts()
-        for known in await core.listings.newer(core.config.servers.values()):
-            server = core.config.servers.get(known.key.server)
-            if server is None or core.listings.key(server) != known.key:
+        registry, changed = self._registry, False
+        await registry.listings.read_slow_starts()
+        for known in await registry.listings.newer(registry.config.servers.values()):
+            server = registry.config.servers.get(known.key.server)
+            if server is None or registry.listings.key(server) != known.key:
                 continue
-            own = core.listings.of(server)
+            own = registry.listings.of(server)
             if own is not None and own.saved_at >= known.saved.saved_at:
                 continue
             # Another proxy's process may be in another state than ours, so ours has the last word.
-            if live := [s for s in core.pool.supervisors(server.name, "") if s.session]:
-                core.tasks.start(self._check(live[0], known))
+            if live := [s for s in registry.pool.supervisors(server.name, "") if s.session]:
+                registry.tasks.start(self._check(live[0], known))
             else:
-                changed |= core.listings.adopt(known)
+                changed |= registry.listings.adopt(known)
         if changed:
-            await core.publish()
+            await registry.publish()
 
     async def _check(self, supervisor: Supervisor, other: KeyedListing) -> None:
         # One that is under way was asked for by the server, and is saved as any other.
         if busy := supervisor.listing:
             await asyncio.wait(busy, timeout=_REFRESH_SECONDS)
-        with self._core.listings.checking(other):
+        with self._registry.listings.checking(other):
             await asyncio.wait([supervisor.relist()])
 
     async def _refresh(self) -> None:
         """One server at a time: those with a listing a day old, or with none."""
-        core = self._core
+        registry = self._registry
         for name in self._visible():
-            server = core.config.servers.get(name)
-            if not server or (core.listings.of(server) and not core.listings.is_stale(name)):
+            server = registry.config.servers.get(name)
+            if not server or (
+                registry.listings.of(server) and not registry.listings.is_stale(name)
+            ):
                 self._retries.pop(name, None)
                 continue
-            supervisors = core.pool.supervisors(name)
+            supervisors = registry.pool.supervisors(name)
             if any(supervisor.starting for supervisor in supervisors):
                 continue
             if time.monotonic() >= self._retries.get(name, (0, 0))[0] or any(
                 supervisor.logged_in_since() for supervisor in supervisors
             ):
-                await core.list_server(name, keep=False)
+                await registry.list_server(name, keep=False)
                 self._tried(name)
 
     def _tried(self, name: str) -> None:
@@ -211,18 +223,20 @@ class Maintenance:
         self._retries[name] = (time.monotonic() + pause, pause)
 
     def _visible(self) -> list[str]:
-        visible = self._core.snapshot.view(self._audience).servers
-        return [name for name in self._core.config.servers if name in visible]
+        visible = self._registry.snapshot.view(self._audience).servers
+        return [name for name in self._registry.config.servers if name in visible]
 
     def _unlisted(self) -> list[str]:
-        servers, listings = self._core.config.servers, self._core.listings
+        servers, listings = self._registry.config.servers, self._registry.listings
         return [name for name in self._visible() if listings.of(servers[name]) is None]
 
     def _start_pinned(self) -> None:
-        core = self._core
-        for name in {tool.server for tool in core.snapshot.view(self._audience).pinned}:
-            server = core.config.servers.get(name)
+        registry = self._registry
+        for name in {tool.server for tool in registry.snapshot.view(self._audience).pinned}:
+            server = registry.config.servers.get(name)
             if server is not None and (self._keep or server.shared):
                 with contextlib.suppress(ServerFailure):
-                    supervisor = core.pool.connection(name, modern=core.prefers_modern).supervisor
-                    core.tasks.start(supervisor.ready(core.prefers_modern))
+                    supervisor = registry.pool.connection(
+                        name, modern=registry.prefers_modern
+                    ).supervisor
+                    registry.tasks.start(supervisor.ready(registry.prefers_modern))

@@ -1,0 +1,87 @@
+"""Runs searches on the current snapshot, for `search_tools` and for Claude Code's hook."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from toolsearch.catalog.tool import Tool
+from toolsearch.deferral.view import Audience, View
+from toolsearch.index.query import Matches, Query, run_query
+from toolsearch.proxy.search.indexer import Indexer
+from toolsearch.proxy.search.learning import Learning
+from toolsearch.proxy.servers.registry import Registry
+from toolsearch.proxy.session import Session
+from toolsearch.proxy.snapshot import Snapshot
+
+_T = TypeVar("_T")
+
+
+class Searcher:
+    """The index, what has been learned, and the threads on which searches run."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self.indexer = Indexer(registry.storage)
+        self.learning = Learning(registry.storage, registry.tasks, registry.mask)
+        self._threads = ThreadPoolExecutor(2, "search")
+        registry.on_snapshot.append(lambda _, new: self.indexer.follow(new))
+
+    async def find(
+        self,
+        identity: str,
+        view: View,
+        queries: Sequence[Query],
+        limit: int,
+        servers: Sequence[str] = (),
+    ) -> list[Matches]:
+        """Answers each query among the tools of `view`, which is of the current snapshot."""
+        snapshot, ranker, memory = self._registry.snapshot, None, None
+        if any(query.text for query in queries):  # A name or a listing needs no index.
+            ranker = await self.indexer.build(snapshot, identity).best()
+            if view.settings.learn:
+                memory = await self.learning.memory(identity, ranker)
+
+        def rank() -> list[Matches]:
+            positions = snapshot.of(identity).positions(view) if ranker else None
+            return [
+                run_query(
+                    query,
+                    view.lookup,
+                    ranker,
+                    limit,
+                    servers=servers,
+                    positions=positions,
+                    memory=memory,
+                )
+                for query in queries
+            ]
+
+        return await self.on_thread(rank)
+
+    async def on_thread(self, work: Callable[..., _T], *arguments: object) -> _T:
+        """Searches have threads of their own, so that none queues behind a listing or a log."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def learn_from_call(self, session: Session, view: View, tool: Tool) -> None:
+        """Pairs a successful call with the search that led to it."""
+        if self._registry.config.settings.learn and (ranker := self.indexer.complete):
+            was_deferred = session.lasting and tool.public not in view.upfront
+            self.learning.called(
+                session.key, session.identity, ranker, tool, even_if_missed=was_deferred
+            )
+
+    def keep_indexed(self, audiences: Callable[[], Iterable[Audience]]) -> None:
+        """Builds the index ahead of searches. While no audience can search, no model is loaded."""
+
+        def build(*_: Snapshot) -> None:
+            snapshot = self._registry.snapshot
+            if any(snapshot.view(audience).searchable for audience in audiences()):
+                self.indexer.build(snapshot)
+
+        self._registry.on_snapshot.append(build)
+        build()
+
+    def close(self) -> None:
+        self.indexer.stop()
+        self._threads.shutdown(wait=False, cancel_futures=True)
