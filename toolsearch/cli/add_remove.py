@@ -55,7 +55,8 @@ def add_command(
 ) -> None:
     """Add a server to the config, and try it.
 
-    Write '${VARIABLE}' in single quotes, and the config holds the name in place of the secret.
+    The entry stays even if the server fails. Write '${VARIABLE}' in single quotes, and the config
+    holds the name in place of the secret.
     """
     entry = _entry(words, env, header)
     path = config_files(files)[-1]

@@ -24,7 +24,10 @@ from toolsearch.store.records import LearnedPair
 def forget_command(
     ids: tuple[str, ...], listing: bool, yes: bool, index: str | None, as_json: bool
 ) -> None:
-    """Clear what search has learned and the record of its use, or only the pairs of these IDs."""
+    """Clear what search has learned and the record of its use, or only the pairs of these IDs.
+
+    With no ID it asks first, and then clears every project in the index, shapes of results too.
+    """
     with contextlib.closing(open_store(index, must_write=True)) as store:
         known = {pair.id: pair for pair in store.learned_pairs()}
         if unknown := [name for name in ids if name not in known]:

@@ -53,7 +53,10 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 
 
 _since_option = click.option(
-    "--since", metavar="TIME", callback=_moment, help="Such as 30m, 2h, 7d or 2026-05-01T09:00."
+    "--since",
+    metavar="TIME",
+    callback=_moment,
+    help="From then on: 30m, 2h, 7d or 2026-05-01T09:00.",
 )
 _server_option = click.option("--server", metavar="NAME", help="Only calls to this server.")
 _tool_option = click.option("--tool", metavar="NAME", help="Only this tool, such as git__git_log.")
@@ -65,11 +68,15 @@ _identity_option = click.option("--identity", metavar="NAME", help="Only this us
 @options.last_option("--limit", 50)
 @options.follow_option
 @_since_option
-@click.option("--kind", type=click.Choice(["search", "call"]), help="Only searches, or calls.")
+@click.option("--kind", type=click.Choice(["search", "call"]), help="Only searches, or only calls.")
 @_server_option
 @_tool_option
 @click.option(
-    "--outcome", "outcomes", type=click.Choice(OUTCOMES), multiple=True, help="It can be repeated."
+    "--outcome",
+    "outcomes",
+    type=click.Choice(OUTCOMES),
+    multiple=True,
+    help="Only this outcome. Repeatable.",
 )
 @click.option("--errors", is_flag=True, help="Only errors, refusals and failures.")
 @click.option("--missed", is_flag=True, help="Only searches that missed.")

@@ -37,7 +37,10 @@ def serve_command(
     profile: str | None,
     client: str | None,
 ) -> None:
-    """Run the proxy."""
+    """Run the proxy, on stdio or over HTTP.
+
+    On stdio, nothing but protocol goes to stdout. Over HTTP, clients need a token.
+    """
     if no_auth and http is None:
         raise click.UsageError("--no-auth needs --http.")
     log_to_stderr(logging.INFO)

@@ -41,6 +41,7 @@ def status_command(
 ) -> None:
     """Show each server's health, tools and tokens; the mode, and why.
 
+    It starts every server, and names rules that match nothing and definitions that changed.
     With SERVER, only that one is started, and its tools are listed.
     """
     config = config_of(files, mode, client)

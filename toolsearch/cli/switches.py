@@ -23,7 +23,7 @@ from toolsearch.proxy.survey import survey
 @options.config_option
 @options.index_option
 def pin_command(name: str, files: tuple[Path, ...], index: str | None) -> None:
-    """Always load a server's tools, or one tool."""
+    """Always load a server's tools, or one tool. This sets `alwaysLoad`."""
     _pin(name, files, index, on=True)
 
 

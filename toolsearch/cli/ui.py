@@ -12,7 +12,11 @@ from toolsearch.ui.run import serve_page
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: a free one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port. Default: a free one.",
 )
 @options.config_option
 @options.index_option

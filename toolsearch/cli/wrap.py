@@ -32,7 +32,9 @@ _STATE = "TOOLSEARCH_STATE"
     help="A variable that configures the server. With a new value, it is listed anew. Repeatable.",
 )
 @click.option("--cwd", is_flag=True, help="The working folder configures the server too.")
-@click.option("--state", type=click.Path(path_type=Path), metavar="DIR", help="For its log.")
+@click.option(
+    "--state", type=click.Path(path_type=Path), metavar="DIR", help="The state folder, for the log."
+)
 @options.index_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def wrap_command(
@@ -43,7 +45,10 @@ def wrap_command(
     index: str | None,
     words: tuple[str, ...],
 ) -> None:
-    """Stand in for one stdio server under its own names, and start it on first use."""
+    """Stand in for one stdio server under its own names, and start it on first use.
+
+    `install --keep-names` registers this.
+    """
     log_to_stderr()
     added = {_STATE: str(state)} if state else {}
     server = ServerSettings(

@@ -57,7 +57,7 @@ class ConfigObject:
 
     def read_keys(self, settings: Any) -> dict[str, Any]:
         """By field, what this object gives for the `Key` fields of a class of settings."""
-        keys = _keys_of(settings)
+        keys = key_fields(settings)
         self._known.update(keys)
         return {
             keys[key][0]: self.get(key, keys[key][1])
@@ -134,7 +134,7 @@ class ConfigObject:
 
 
 @cache
-def _keys_of(settings: Any) -> dict[str, tuple[str, Any]]:
+def key_fields(settings: Any) -> dict[str, tuple[str, Any]]:
     """By key, the name and the type of each `Key` field of a class of settings."""
     return {
         re.sub("_(.)", lambda letter: letter[1].upper(), name): (name, kind)

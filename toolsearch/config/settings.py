@@ -1,4 +1,9 @@
-"""The frozen settings that everything else reads. `docs/reference/configuration.md` lists them."""
+"""The frozen settings that everything else reads.
+
+`docs/reference/generate.py` makes the reference of keys from the docstrings here. A `Key` field has
+the name and type of its key. For any other key, a line begins with "`key` (type):". A last sentence
+that begins with "Default:" stands in for the field's default.
+"""
 
 import dataclasses
 import time
@@ -21,7 +26,6 @@ Key = Annotated[_T, "key"]
 """Marks a field that `ConfigObject.read_keys` takes from the key of the same name, in camelCase."""
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
-ResultTokens = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=0.001, le=2**53)]
 
@@ -32,51 +36,87 @@ class OAuthSettings(Record, frozen=True):
     secret_fields = ("client_secret",)
 
     client_id: Key[str | None] = None
+    """A client that you registered yourself. Default: toolsearch registers itself."""
     client_secret: Key[str | None] = None
+    """The secret of that client."""
     scopes: tuple[str, ...] = ()
+    """`scopes` (list or string): The scopes to ask for. Default: those that the server suggests."""
     callback_port: Key[Positive | None] = None
+    """The port of the redirect URI, `http://localhost:PORT/callback`. Default: any free port."""
     redirect_uri: Key[str | None] = None
+    """The whole redirect URI, for another path. It must be `http`, on loopback, with a port."""
     assume_pkce_support: Key[bool] = False
+    """Log in although the authorization server lists no PKCE method. It must support S256."""
     skip_issuer_metadata_validation: Key[bool] = False
+    """Log in although the metadata names another issuer. Set it only if you trust both."""
     grant: Key[Literal["authorization_code", "client_credentials"]] = "authorization_code"
+    """`client_credentials` is for a service account, and needs `clientId` and `clientSecret`."""
 
 
 class ServerSettings(Record, frozen=True):
-    """One entry of `mcpServers`, with its variables expanded."""
+    """One entry of `mcpServers`, with its variables expanded.
+
+    `disabled` (boolean): Leaves the server out, as `"enabled": false` does. Default: `false`.
+    `clients` (list): Under `--client`, only these clients get the server. Default: all.
+    """
 
     secret_fields = ("args", "env", "url", "headers", "substituted")
 
     name: str
     source: Path = Path()
     transport: str = "stdio"
-    """`stdio`, `http` (which falls back to SSE) or `sse`."""
+    """`type` (`stdio`, `http` or `sse`): `http` falls back to SSE. Default: by the other keys."""
     command: str = ""
+    """`command` (string): A program that speaks MCP on stdio. No shell is involved."""
     args: tuple[str, ...] = ()
+    """`args` (list): The program's arguments."""
     env: Mapping[str, str] = field(default_factory=dict)
+    """`env` (object): Variables for the program. `null` unsets one.
+    `envFile` (path): A `.env` file, for the program and for this entry's `${VAR}`."""
     cwd: str | None = None
+    """`cwd` (path): The program's working folder. Default: the proxy's."""
     url: str = ""
+    """`url` (string): The address of a remote server. `httpUrl` and `serverUrl` mean the same."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    """`headers` (object): HTTP headers for a remote server."""
     oauth: OAuthSettings = OAuthSettings()
+    """`oauth` (object): How to log in to a remote server."""
     protocol: Key[Literal["auto", "legacy", "modern"]] = "auto"
+    """`legacy` or `modern` forces that era of the protocol."""
 
     prefix: str | None = None
+    """`prefix` (string): The start of its tools' public names; `""` for none. Default: its name."""
     description: str = ""
+    """`description` (string): A line about the server, for the name list and the index."""
     always_load: Globs = ()
+    """`alwaysLoad` (boolean, patterns or `"requested"`): The tools that are never deferred."""
     always_load_requested: bool = False
     allow_tools: Globs = EVERYTHING
+    """`allowTools` (patterns): Only these tools are offered."""
     deny_tools: Globs = ()
+    """`denyTools` (patterns): These tools are hidden and refused, even if `allowTools` has them."""
     trust_read_only: Globs = ()
+    """`trustReadOnly` (boolean or patterns): The tools whose `readOnlyHint` is believed.
+    `trustedBy` (list): `trustReadOnly` holds only if `--client` is one of these. Default: all."""
     confirm_tools: Globs = ()
+    """`confirmTools` (boolean or patterns): The tools whose every call the user must confirm."""
     hold_changes: bool = False
-    max_result_tokens: Key[ResultTokens | None] = None
+    """`onChange` (`allow` or `hold`): For this server alone. Default: as in `toolSearch`."""
+    max_result_tokens: Key[Count | None] = None
+    """The limit for this server's results. Default: as in `toolSearch`."""
     shared: Key[bool] = False
+    """One process serves all identities of the HTTP service."""
 
     timeout_seconds: float | None = None
+    """`timeout` (number): Milliseconds for a whole call, once the server has started."""
     start_seconds: Key[Seconds] = 60
+    """The time for the server to start, and as much again to list its tools."""
     lazy_start_seconds: float | None = None
     """For a wrapper's start after its handshake, which the client's own limit does not cover."""
     stall_seconds: Key[Seconds] = 300
+    """The time for a call that shows no progress. Waiting for the user does not count."""
     stop_after_idle_seconds: Key[Seconds | None] = None
+    """The time unused before the server is stopped. Default: never, since servers hold state."""
 
     environment: Environment = PROCESS
     unset: frozenset[str] = frozenset()
@@ -117,9 +157,13 @@ class EmbeddingSettings:
     """`toolSearch.embedding`: the model that search uses, and where it runs."""
 
     model: Key[str | None] = None
+    """A name on the hub, or a folder. With `url`, the model to ask for. Default: MiniLM."""
     url: Key[str | None] = None
+    """An OpenAI-compatible API: its base, or its `/embeddings` address."""
     api_key: Key[str | None] = dataclasses.field(default=None, repr=False)
+    """Sent to `url` as a bearer token."""
     backend: Key[Literal["auto", "onnx", "sentence-transformers"]] = "auto"
+    """The library that runs a local model."""
 
 
 class Mode(Record, frozen=True):
@@ -139,11 +183,15 @@ class Profile(Record, frozen=True):
 
     name: str = ""
     servers: Key[Globs] = EVERYTHING
+    """Patterns over server names. Other servers are not started, and nothing of theirs is shown."""
     allow_tools: Key[Globs] = EVERYTHING
+    """Patterns. Only these tools are offered."""
     deny_tools: Key[Globs] = ()
+    """Patterns. These tools are hidden and refused."""
     always_load: Globs | None = None
-    """Replaces the servers' own `alwaysLoad` choices, unless it is None."""
+    """`alwaysLoad` (boolean or patterns): Replaces the servers' own choices. Default: theirs."""
     read_only: Key[bool] = False
+    """Only the tools that `call_read_only_tool` would run, so it needs `trustReadOnly`."""
 
 
 class TokenSettings(Record, frozen=True):
@@ -153,22 +201,28 @@ class TokenSettings(Record, frozen=True):
 
     name: str
     secret: str
+    """`token` (string): The bearer token, best written as `${VAR}`. Default: required."""
     profile: str = ""
+    """`profile` (string): The profile that the token sees. Default: the whole catalog."""
 
 
 class OidcSettings(Record, frozen=True):
     """`toolSearch.oidc`: the issuer whose JWTs are accepted."""
 
     issuer: str = ""
+    """`issuer` (URL): Must equal a token's `iss`, and leads to the keys. Default: required."""
     audience: str = ""
+    """`audience` (string): Must be in a token's `aud`. Default: required."""
     resource: str = ""
-    """The URL that clients connect to."""
+    """`resource` (URL): The URL that clients connect to. Default: `audience`."""
     profile_claim: str = "groups"
+    """`profileClaim` (string): The claim that chooses the profile. `a.b` is a nested one."""
     profiles: tuple[tuple[str, str], ...] = ()
-    """Values of that claim, each with its profile. The first that a token holds decides."""
+    """`profiles` (object): A profile for each value of that claim. The first match decides."""
     profile: str | None = ""
-    """For a token that holds none of them. None refuses it."""
+    """`profile` (string): For all others. Default: 403, or the whole catalog with no `profiles`."""
     request_scopes: tuple[str, ...] = ()
+    """`requestScopes` (list): Scopes that clients are told to ask for. They are not checked."""
 
 
 class ServiceSettings(Record, frozen=True):
@@ -181,49 +235,86 @@ class ServiceSettings(Record, frozen=True):
     problems: tuple[str, ...] = ()
     """Why a token or the issuer was left out, such as a variable that is not set."""
     allowed_hosts: Key[tuple[str, ...]] = ()
+    """Names, beside loopback, that a request's `Host` and `Origin` may have."""
     requests_per_minute: Key[Positive] = 60_000
+    """For each identity, even in one burst. Past it, a request gets 429."""
     max_request_bytes: Key[Annotated[int, Meta(ge=1024)] | None] = None
+    """A larger request gets 413. Default: 8 MiB; for one user 64 MiB, which is also the most."""
     drain_seconds: Key[Amount] = 25
+    """The time that calls under way have to finish, once the service is told to stop."""
 
 
 class ScriptLimits(Record, frozen=True):
     """What one script may use."""
 
     timeout_seconds: Key[Seconds] = 120
+    """Wall time. The clock stops while the client is asked a question."""
     cpu_seconds: Key[Seconds] = 10
+    """The worker's CPU time. Outside Linux, its wall time between calls."""
     memory_megabytes: Key[Positive] = 256
+    """The interpreter's heap, and as much again for the arguments of unfinished calls."""
     max_calls: Key[Positive] = 1000
+    """Calls in one script."""
     max_concurrent_calls: Key[Positive] = 16
+    """Calls at once. Others wait."""
     max_concurrent_scripts: Key[Positive] = 4
+    """Scripts at once for each identity, with those that wait for an answer. More are refused."""
     max_code_bytes: Key[Positive] = 100_000
+    """The script's code."""
     max_argument_bytes: Key[Positive] = 10_000_000
+    """One call's arguments, as JSON."""
     max_result_bytes: Key[Positive] = 4_000_000
+    """The script's result, as JSON."""
     max_printed_bytes: Key[Positive] = 100_000
+    """All that the script prints."""
 
 
 class Settings(Record, frozen=True):
     """The `toolSearch` section."""
 
     mode: Mode = Mode()
+    """`mode` (`auto`, `auto:N` or boolean): When tools are deferred: past 10% of the window, past
+    N%, always or never. Default: `auto`."""
     context_window: Key[Positive] = 200_000
+    """The model's context window, in tokens."""
     max_upfront_tokens: Key[Count | None] = None
+    """In `auto`, also defer past this many tokens."""
     resident_budget: Key[Count] = 6_000
+    """Tokens for the resident names, then the servers' instructions. Default: 3% of the window."""
     result_budget: Key[Count | None] = None
+    """Tokens for one search answer, which is then filled with whole schemas."""
     load: Key[Literal["call", "list"]] = "call"
+    """`list` also adds the tools that a search finds to the tool list."""
     embedding: EmbeddingSettings = EmbeddingSettings()
+    """`embedding` (object): The model that search uses. Default: MiniLM."""
     learn: Key[bool] = True
+    """Search learns which tools a query led to."""
     history: Key[bool] = True
+    """Keep a record of searches and calls. Default: as `learn`."""
     exact_names: Key[bool] = True
+    """The call tools take public names only. With `false` they also take aliases."""
     opening_wait_seconds: Key[Amount] = 8
+    """How long the handshake waits for servers that have no saved listing."""
     hold_changes: bool = False
-    max_result_tokens: Key[ResultTokens | None] = None
+    """`onChange` (`allow` or `hold`): `hold` hides new and changed tools until they are approved.
+    Default: `allow`."""
+    max_result_tokens: Key[Count | None] = None
+    """Larger results are paged, and `0` is never. Default: by the client."""
     max_upfront_tools: Key[Count | None] = None
+    """In `auto`, also defer past this many tools, always-loaded ones included. The one known limit
+    is VS Code's 128, which counts its own tools too. Default: the client's limit."""
     max_processes: Key[Positive] = 256
+    """How many stdio servers may run at once. A call that needs one more is refused."""
     skills: tuple[Path, ...] = ()
+    """`skills` (list of paths): Folders of skills, which become tools that search finds."""
     scripts: ScriptLimits | None = None
-    """None while scripts are off."""
+    """`scripts` (boolean, or an object of limits): Adds `run_script`. Default: `false`."""
     profiles: Mapping[str, Profile] = field(default_factory=dict)
+    """`profiles` (object): Parts of the catalog, by name."""
     service: ServiceSettings = ServiceSettings()
+    """`tokens` (object): The bearer tokens of `serve --http`, by the name of their identity.
+    `oidc` (object): The issuer whose JWTs `serve --http` accepts.
+    `http` (object): The limits of `serve --http`."""
     role: Literal["gateway", "wrapper", "hook"] = "gateway"
     """Set by the command, never by a file. A `wrapper` shows its one server as that server would
     show itself. A `hook` only ranks for a client's own search."""
