@@ -11,8 +11,8 @@ from bench.scoring import ROWS, Answer, RememberingEmbedder, ask, hit_rate
 from bench.sets import ToolKey, data_folder, has_set, load_documents, load_queries
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import load_embedder
-from toolsearch.index.memory import QueryMemory
 from toolsearch.index.ranker import Ranker
+from toolsearch.index.signals.memory import QueryMemory
 
 SET = "metatool"
 NEVER_USED_SHARE = 0.25

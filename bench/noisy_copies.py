@@ -10,12 +10,12 @@ import numpy as np
 
 from bench.stage import Stage
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.index import dense
 from toolsearch.index.arrays import Floats, unit
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker
-from toolsearch.index.vectors import from_bytes, to_bytes, vector_key, views
+from toolsearch.index.vector import dense
+from toolsearch.index.vector.embedding import embedding_texts, from_bytes, to_bytes, vector_key
 from toolsearch.index.weights import TUNED
 from toolsearch.store.opening import open_store
 from toolsearch.store.store import Store
@@ -87,4 +87,4 @@ def _documents(stage: Stage) -> list[list[Document]]:
 
 
 def _keys(documents: Sequence[Document]) -> list[str]:
-    return [vector_key(views(document, TUNED)) for document in documents]
+    return [vector_key(embedding_texts(document, TUNED)) for document in documents]

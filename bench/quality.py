@@ -28,8 +28,8 @@ from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import DEFAULT_MODEL, Embedder, EmbedderUnavailable, load_embedder
 from toolsearch.index.ranker import Ranker
-from toolsearch.index.sections import Documents
-from toolsearch.index.semantic import SemanticIndex
+from toolsearch.index.segments.sections import Documents
+from toolsearch.index.vector.semantic import SemanticIndex
 
 # FAISS files are saved here, so that a second run embeds no tools.
 INDEXES = ROOT / "indexes" / "quality"

@@ -9,8 +9,8 @@ import numpy as np
 from bench.sets import Labelled, ToolKey
 from toolsearch.index.arrays import Floats
 from toolsearch.index.embedders import Embedder
-from toolsearch.index.memory import QueryMemory
 from toolsearch.index.ranker import Ranker
+from toolsearch.index.signals.memory import QueryMemory
 
 LIMIT = 5
 # Weights are chosen on the even rows, so the odd ones show whether they carry over.

@@ -18,7 +18,7 @@ from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import DEFAULT_COMMIT, DEFAULT_ONNX_MODEL
 from toolsearch.index.embedders.adapter import ADAPTER
 from toolsearch.index.embedders.onnx import load_tokenizer
-from toolsearch.index.vectors import first_sentence
+from toolsearch.index.vector.embedding import first_sentence
 from toolsearch.index.words import spell_out
 from training.batches import Batcher
 from training.data import Lesson, load_lessons

@@ -135,7 +135,9 @@ def test_a_build_that_is_replaced_while_it_prepares_still_embeds_a_turn(
     assert any(text.endswith(made_up(1)[0]["description"]) for text in endpoint.texts)
 
 
-def test_an_identity_s_own_tool_is_a_small_layer_over_the_shared_index(shop, endpoint, monkeypatch):
+def test_an_identity_s_own_tool_is_a_small_segment_over_the_shared_index(
+    shop, endpoint, monkeypatch
+):
     servers = {"big": made_up(1500), "small": [tool("ping")]}
 
     async def add_identity():

@@ -1,12 +1,12 @@
-"""A large layer is searched by short codes first. Here a small one is taken for large."""
+"""A large segment is searched by short codes first. Here a small one is taken for large."""
 
 import pytest
 
 from tests.cost.catalogs import NOUNS, VERBS, made_up
 from tests.index.catalog import DictCache
-from toolsearch.index import dense
 from toolsearch.index.documents import Document
 from toolsearch.index.ranker import Ranker
+from toolsearch.index.vector import dense
 
 pytestmark = pytest.mark.slow
 QUERIES = [f"{verb} some {noun}" for verb in VERBS for noun in NOUNS]
@@ -21,8 +21,8 @@ def test_codes_keep_the_first_hits_also_from_a_file_with_dead_rows_and_a_filter(
     monkeypatch.setattr(dense, "APPROXIMATE_FROM", 1000)
     Ranker.build(documents).with_vectors(embedder, cache, folder=tmp_path)
     coded = Ranker.build(later).with_vectors(embedder, folder=tmp_path)
-    [layer] = coded._semantic.dense.stack.layers
-    assert layer.is_saved and "codes" in layer.arrays and layer.size == len(documents)
+    [segment] = coded._semantic.dense.stack.segments
+    assert segment.is_saved and "codes" in segment.arrays and segment.size == len(documents)
 
     # The last filter leaves out nearly all that the codes put forward for most queries.
     sends = [at for at, each in enumerate(later) if each.name.startswith(("send", "export"))]

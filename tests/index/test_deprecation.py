@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from tests.index.catalog import DOCUMENTS, names, tool
-from toolsearch.index.deprecation import Deprecations, read_notice
-from toolsearch.index.sections import Documents
+from toolsearch.index.keyword.notices import read_notice
+from toolsearch.index.segments.sections import Documents
+from toolsearch.index.signals.deprecation import Deprecations
 
 
 def deprecated(*documents):

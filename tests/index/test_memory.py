@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 from tests.index.catalog import DOCUMENTS, names
-from toolsearch.index.memory import QueryMemory
 from toolsearch.index.ranker import Ranker
+from toolsearch.index.signals.memory import QueryMemory
 
 QUERY = "what did we ship last week"
 

@@ -7,10 +7,10 @@ import pytest
 
 from tests.index.catalog import DOCUMENTS, PARAPHRASES, names, tool
 from toolsearch.index.documents import Document
-from toolsearch.index.lexical import K1, B, LexicalIndex
+from toolsearch.index.keyword.lexical import K1, B, LexicalIndex
 from toolsearch.index.ranker import Ranker
-from toolsearch.index.sections import Documents
-from toolsearch.index.steps import split_steps
+from toolsearch.index.segments.sections import Documents
+from toolsearch.index.signals.steps import split_steps
 from toolsearch.index.words import terms
 
 

@@ -7,9 +7,9 @@ import faiss
 import pytest
 
 from tests.index.catalog import DOCUMENTS, DictCache, tool
-from toolsearch.index.derived import FILES_KEPT
 from toolsearch.index.ranker import Ranker
-from toolsearch.index.vectors import BATCH_TOOLS
+from toolsearch.index.segments.derived import FILES_KEPT
+from toolsearch.index.vector.embedding import BATCH_TOOLS
 
 MANY = [tool("many", f"tool_{n}") for n in range(2 * BATCH_TOOLS + 5)]
 

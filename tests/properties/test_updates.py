@@ -89,7 +89,7 @@ def test_an_index_updated_step_by_step_ranks_as_one_built_whole(tmp_path, seed, 
     chance, cache, settings = random.Random(seed), DictCache(), {}
     servers = {"big": made_up(8 * steps, seed), "invoice-desk": made_up(12, 99)}
     snapshot = stepwise = None
-    layers = set()
+    segments = set()
     for step in range(steps):
         edit(servers, settings, chance, step)
         entries = {name: ServerSettings(name, **settings.get(name, {})) for name in servers}
@@ -105,7 +105,7 @@ def test_an_index_updated_step_by_step_ranks_as_one_built_whole(tmp_path, seed, 
         updated = Ranker.build(documents, **options).with_vectors(model(), cache, **options)
         whole = Ranker.build(list(documents)).with_vectors(model(), cache)
         stepwise = stepwise if on_top else updated
-        layers.add(len(updated._lexical.stack.layers))
+        segments.add(len(updated._lexical.stack.segments))
 
         assert [(d.server, d.name) for d in documents] == [
             (each.server, each.name) for each in snapshot.indexed.ordered
@@ -120,4 +120,4 @@ def test_an_index_updated_step_by_step_ranks_as_one_built_whole(tmp_path, seed, 
                 assert updated.search(query, 20, among=among) == whole.search(
                     query, 20, among=among
                 )
-    assert 1 < max(layers) < 8
+    assert 1 < max(segments) < 8

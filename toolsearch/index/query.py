@@ -17,8 +17,8 @@ from msgspec import Struct
 from toolsearch.catalog.lookup import NameTable
 
 if TYPE_CHECKING:
-    from toolsearch.index.memory import QueryMemory
     from toolsearch.index.ranker import Ranker
+    from toolsearch.index.signals.memory import QueryMemory
 
 MAX_NAMES = 100
 """In one query."""

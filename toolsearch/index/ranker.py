@@ -17,24 +17,24 @@ import numpy as np
 
 from toolsearch.catalog.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
-from toolsearch.index.copies import job_of, spread
-from toolsearch.index.deprecation import Deprecations
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder
 from toolsearch.index.heap import release_freed_memory
-from toolsearch.index.lexical import LexicalIndex
-from toolsearch.index.memory import Example, QueryMemory, Support
-from toolsearch.index.products import Products, certainties
-from toolsearch.index.sections import Documents
-from toolsearch.index.steps import score_steps, server_gaps, step_bonus
-from toolsearch.index.term_layer import notices_in
-from toolsearch.index.vectors import Progress, VectorCache, to_bytes
-from toolsearch.index.weak import weak_by_keyword, weak_by_meaning
+from toolsearch.index.keyword.lexical import LexicalIndex
+from toolsearch.index.keyword.term_segment import notices_in
+from toolsearch.index.segments.sections import Documents
+from toolsearch.index.signals.copies import job_of, spread
+from toolsearch.index.signals.deprecation import Deprecations
+from toolsearch.index.signals.memory import Example, QueryMemory, Support
+from toolsearch.index.signals.products import Products, certainties
+from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
+from toolsearch.index.signals.weak import weak_by_keyword, weak_by_meaning
+from toolsearch.index.vector.embedding import Progress, VectorCache, to_bytes
 from toolsearch.index.weights import UNTUNED
 from toolsearch.index.words import non_latin_share, terms
 
 if TYPE_CHECKING:
-    from toolsearch.index.semantic import SemanticIndex
+    from toolsearch.index.vector.semantic import SemanticIndex
 
 MAX_QUERY_CHARACTERS = 2000
 # Candidates that each of BM25 and FAISS puts forward. Both then score all of them.
@@ -122,7 +122,7 @@ class Ranker:
         """Return a ranker that knows keywords only. `folder` is the index directory.
 
         Only the sections that an `earlier` ranker lacks are read. With `on_top` they get a small
-        layer of their own over that ranker's, as one identity's tools do over everybody's.
+        segment of their own over that ranker's, as one identity's tools do over everybody's.
         """
         if not isinstance(documents, Documents):
             documents = Documents.of(documents)
@@ -145,7 +145,7 @@ class Ranker:
 
         `progress(done, total)` counts the tools that need embedding, and may raise to stop.
         """
-        from toolsearch.index.semantic import SemanticIndex  # Keyword search needs no FAISS.
+        from toolsearch.index.vector.semantic import SemanticIndex  # Keyword search needs no FAISS.
 
         semantic, known = (
             None,

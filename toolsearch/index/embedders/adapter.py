@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toolsearch.index import derived
+from toolsearch.index.segments import derived
 
 ADAPTER = Path(__file__).with_name("adapter.npz")
 # As in the hub's graph. With all 8 bits, sums overflow on x86 CPUs that lack VNNI.

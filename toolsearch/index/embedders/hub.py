@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from toolsearch.index.derived import digest
 from toolsearch.index.embedders.base import EmbedderUnavailable, first_line
+from toolsearch.index.segments.derived import digest
 
 T = TypeVar("T")
 

@@ -21,8 +21,8 @@ from toolsearch.store.database import StoreError
 from toolsearch.store.records import LearnedQuery
 
 if TYPE_CHECKING:
-    from toolsearch.index.memory import QueryMemory
     from toolsearch.index.ranker import Ranker
+    from toolsearch.index.signals.memory import QueryMemory
 
 _FOLLOW_SECONDS = 600
 _SEARCHES_A_CLIENT = 16
@@ -145,7 +145,7 @@ class Learning:
 
     async def _load(self, identity: str, model: str) -> None:
         def read() -> "QueryMemory":
-            from toolsearch.index.memory import Example, QueryMemory
+            from toolsearch.index.signals.memory import Example, QueryMemory
 
             return QueryMemory(
                 [Example(*row) for row in self._storage.store.learned(identity, model)]

@@ -8,9 +8,9 @@ from toolsearch.catalog.blocks import Block
 from toolsearch.catalog.tool import title_of
 from toolsearch.deferral.server_view import ServerView
 from toolsearch.deferral.view import View
-from toolsearch.index.derived import digest
 from toolsearch.index.documents import Document
-from toolsearch.index.sections import Documents, Section
+from toolsearch.index.segments.derived import digest
+from toolsearch.index.segments.sections import Documents, Section
 from toolsearch.protocol.messages import object_at
 
 _made: WeakKeyDictionary[ServerView, list[Section]] = WeakKeyDictionary()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolsearch.index.arrays import Floats, Positions
-from toolsearch.index.lexical import LexicalIndex
+from toolsearch.index.keyword.lexical import LexicalIndex
 from toolsearch.index.words import terms
 
 MAX_STEPS = 12

@@ -10,24 +10,24 @@ from typing import Self
 import numpy as np
 
 from toolsearch.index.arrays import Floats
-from toolsearch.index.dense import DenseIndex, index_vectors, merge_vectors
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import Embedder, EmbedderUnavailable
-from toolsearch.index.layer_files import Arrays, LayerFiles
-from toolsearch.index.layers import Stack, Stacker, sizes_of
-from toolsearch.index.sections import Documents, Section
-from toolsearch.index.vector_layer import FORMAT, VectorLayer
-from toolsearch.index.vectors import (
+from toolsearch.index.segments.files import Arrays, SegmentFiles
+from toolsearch.index.segments.sections import Documents, Section
+from toolsearch.index.segments.stack import SegmentMerger, Stack, sizes_of
+from toolsearch.index.vector.dense import DenseIndex, index_vectors, merge_vectors
+from toolsearch.index.vector.embedding import (
     PROBES,
     Progress,
     VectorCache,
-    Views,
+    WeightedTexts,
     check_lengths,
     embed_tools,
+    embedding_texts,
     unrelated_cosine,
     vector_key,
-    views,
 )
+from toolsearch.index.vector.vector_segment import FORMAT, VectorSegment
 from toolsearch.index.weights import Weights, weights_for
 from toolsearch.index.words import spell_out
 
@@ -61,13 +61,13 @@ class SemanticIndex:
         """Index one or more documents.
 
         A vector comes from an earlier index of the same model, else a saved file, else the cache,
-        else the model. With `on_top`, new ones get a layer of their own, and no file is written.
+        else the model. With `on_top`, new ones get a segment of their own, and no file is written.
         """
         weights, embedded = weights_for(embedder.id), 0
 
         def index(sections: Sequence[Section]) -> Arrays:
             nonlocal embedded
-            keys, tools = _views(sections, weights)
+            keys, tools = _texts_by_key(sections, weights)
             known = earlier._left_behind(documents, keys) if earlier else {}
             new = {key: tool for key, tool in tools.items() if key not in known}
             fresh, embedded = embed_tools(new, embedder, cache, progress)
@@ -75,29 +75,31 @@ class SemanticIndex:
             check_lengths(map(len, known.values()), embedder)
             return index_vectors(keys, [known[key] for key in keys])
 
-        recipe = (FORMAT, embedder.id, views(_SPECIMEN, weights))
-        files = LayerFiles(folder, recipe, ".faiss") if folder else None
-        stacker = Stacker(VectorLayer, index, merge_vectors, files)
-        stack = stacker.build(documents.sections, earlier.dense.stack if earlier else None, on_top)
-        check_lengths((layer.dimensions for layer in stack.layers), embedder)
+        recipe = (FORMAT, embedder.id, embedding_texts(_SPECIMEN, weights))
+        files = SegmentFiles(folder, recipe, ".faiss") if folder else None
+        merger = SegmentMerger(VectorSegment, index, merge_vectors, files)
+        stack = merger.build(documents.sections, earlier.dense.stack if earlier else None, on_top)
+        check_lengths((segment.dimensions for segment in stack.segments), embedder)
         unrelated = earlier._unrelated if earlier else unrelated_cosine(embedder, cache)
         return cls(DenseIndex(stack), embedded, weights, embedder, unrelated)
 
     def stretched_to(self, documents: Documents) -> Self | None:
         """Return these vectors as an index of a later catalog, if they cover half of it."""
-        before, layers = self.dense.stack.sections, self.dense.stack.layers
-        stack, now = Stack(documents.sections, layers), {s.key for s in documents.sections}
+        before, segments = self.dense.stack.sections, self.dense.stack.segments
+        stack, now = Stack(documents.sections, segments), {s.key for s in documents.sections}
         changed = {section.server for section in before if section.key not in now}
         # Most tools of a section that has changed are as they were.
         if sections := [section for section in stack.missing if section.server in changed]:
-            keys, _ = _views(sections, self.weights)
+            keys, _ = _texts_by_key(sections, self.weights)
             known, zero = self._left_behind(documents, keys), bytes(2 * self.dense.dimensions)
             arrays = index_vectors(
                 [key if key in known else "" for key in keys],
                 [known.get(key, zero) for key in keys],
             )
-            stack = Stack(documents.sections, [*layers, VectorLayer(sizes_of(sections), arrays)])
-        if not stack.layers or 2 * (dense := DenseIndex(stack)).unembedded > len(documents):
+            stack = Stack(
+                documents.sections, [*segments, VectorSegment(sizes_of(sections), arrays)]
+            )
+        if not stack.segments or 2 * (dense := DenseIndex(stack)).unembedded > len(documents):
             return None
         return replace(self, dense=dense, embedded=0)
 
@@ -135,18 +137,22 @@ class SemanticIndex:
         """Return those of the vectors that are in sections which a later catalog does not have."""
         now, wanted = {section.key for section in documents.sections}, np.array(keys, "S32")
         found: dict[str, bytes] = {}
-        for layer in self.dense.stack.layers:
-            gone = [(layer.first_rows[key], layer.sizes[key]) for key in layer.sizes.keys() - now]
+        for segment in self.dense.stack.segments:
+            gone = [
+                (segment.first_rows[key], segment.sizes[key]) for key in segment.sizes.keys() - now
+            ]
             rows = np.array([row + at for row, count in gone for at in range(count)], np.int64)
-            rows = rows[np.isin(layer.keys[rows], wanted)]
+            rows = rows[np.isin(segment.keys[rows], wanted)]
             found.update(
-                zip(layer.keys[rows].astype(str).tolist(), layer.stored(rows), strict=True)
+                zip(segment.keys[rows].astype(str).tolist(), segment.stored(rows), strict=True)
             )
         return found
 
 
-def _views(sections: Sequence[Section], weights: Weights) -> tuple[list[str], dict[str, Views]]:
+def _texts_by_key(
+    sections: Sequence[Section], weights: Weights
+) -> tuple[list[str], dict[str, WeightedTexts]]:
     """Return each tool's key, and the texts of each key."""
-    tools = [views(document, weights) for document in chain.from_iterable(sections)]
+    tools = [embedding_texts(document, weights) for document in chain.from_iterable(sections)]
     keys = [vector_key(tool) for tool in tools]
     return keys, dict(zip(keys, tools, strict=True))

@@ -1,4 +1,4 @@
-"""A layer of the tools' vectors, in FAISS."""
+"""A segment of the tools' vectors, in FAISS."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toolsearch.index.arrays import Floats, Mask, Positions
-from toolsearch.index.layer_files import Arrays
-from toolsearch.index.layers import Layer
-from toolsearch.index.vectors import from_bytes
+from toolsearch.index.segments.files import Arrays
+from toolsearch.index.segments.stack import Segment
+from toolsearch.index.vector.embedding import from_bytes
 
 # Raise it when the arrays change.
 FORMAT = 3
@@ -24,8 +24,8 @@ _CODE_DIMENSIONS, _CODE_BITS, _TRAINING_ROWS, _TRAINING_ROUNDS = 4, 4, 4096, 10
 _ADD_ROWS = 4096
 
 
-class VectorLayer(Layer):
-    """Unit vectors as 16-bit floats, and in a large layer, short codes that are searched first."""
+class VectorSegment(Segment):
+    """Unit vectors as 16-bit floats. A large segment also has short codes, searched first."""
 
     def __init__(self, sizes: Mapping[str, int], arrays: Arrays) -> None:
         super().__init__(sizes, arrays)
@@ -40,7 +40,7 @@ class VectorLayer(Layer):
         self._rows = arrays["exact"][-self.size * size :].reshape(self.size, size)
 
     def candidates(self, query: Floats, count: int, among: Mask | None) -> Positions:
-        """Return rows among which are the `count` nearest; in a large layer, nearly always."""
+        """Return rows among which are the `count` nearest; in a large segment, nearly always."""
         faiss.omp_set_num_threads(1)  # It holds for this thread. Waking others costs more.
         share = 1 if among is None else np.count_nonzero(among) / self.size
         if self._codes is not None and share > _SMALL_SHARE:

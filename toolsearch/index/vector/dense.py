@@ -1,4 +1,4 @@
-"""Search by vector, over the layers of one catalog."""
+"""Search by vector, over the segments of one catalog."""
 
 import math
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from toolsearch.index.arrays import Floats, Mask, Positions, dot, highest, unit
-from toolsearch.index.layer_files import Arrays
-from toolsearch.index.layers import Stack
-from toolsearch.index.vector_layer import VectorLayer, vector_arrays
+from toolsearch.index.segments.files import Arrays
+from toolsearch.index.segments.stack import Stack
+from toolsearch.index.vector.vector_segment import VectorSegment, vector_arrays
 
 # From so many vectors on, searching short codes first saves a quarter of a millisecond or more.
 APPROXIMATE_FROM = 5_000
@@ -23,35 +23,35 @@ CENTRING = 0.75
 class DenseIndex:
     """Inner-product search over unit vectors. Some tools may have none yet, but not all."""
 
-    def __init__(self, stack: Stack[VectorLayer]) -> None:
+    def __init__(self, stack: Stack[VectorSegment]) -> None:
         self.stack = stack
-        self.dimensions = stack.layers[0].dimensions
-        self._layer_of, self._row_of = (
+        self.dimensions = stack.segments[0].dimensions
+        self._segment_of, self._row_of = (
             np.full(stack.size, -1, np.int8),
             np.zeros(stack.size, np.int32),
         )
         self._usable: list[Mask | None] = []
-        """For each layer, the rows to search, unless that is all."""
-        for number, (layer, positions) in enumerate(
-            zip(stack.layers, stack.positions, strict=True)
+        """For each segment, the rows to search, unless that is all."""
+        for number, (segment, positions) in enumerate(
+            zip(stack.segments, stack.positions, strict=True)
         ):
             usable = positions >= 0
-            if not layer.is_saved:
-                usable &= layer.keys != b""
+            if not segment.is_saved:
+                usable &= segment.keys != b""
             self._usable.append(None if usable.all() else usable)
             rows = np.flatnonzero(usable)
-            self._layer_of[positions[rows]], self._row_of[positions[rows]] = number, rows
-        self.unembedded = int(np.count_nonzero(self._layer_of < 0))
+            self._segment_of[positions[rows]], self._row_of[positions[rows]] = number, rows
+        self.unembedded = int(np.count_nonzero(self._segment_of < 0))
 
     def nearest(self, query: Floats, count: int, among: Mask | None) -> Positions:
         """Return the positions of the tools that are nearest to a query, the nearest first."""
         found = []
-        for layer, positions, usable in zip(
-            self.stack.layers, self.stack.positions, self._usable, strict=True
+        for segment, positions, usable in zip(
+            self.stack.segments, self.stack.positions, self._usable, strict=True
         ):
             if among is not None:
                 usable = among.take(positions) & (True if usable is None else usable)
-            found.append(positions[layer.candidates(query, count, usable)])
+            found.append(positions[segment.candidates(query, count, usable)])
         if len(found) == 1 and len(found[0]) <= count:  # An exact search, which has ordered them.
             return found[0].astype(np.int64)
         pool = np.sort(np.concatenate(found)).astype(np.int64)
@@ -73,33 +73,35 @@ class DenseIndex:
 
     def lacks(self, positions: Positions) -> Mask:
         """Tell which of these tools have no vector yet."""
-        return np.asarray(self._layer_of[positions] < 0)
+        return np.asarray(self._segment_of[positions] < 0)
 
     def keys(self) -> set[str]:
         """Return the keys of the catalog's vectors."""
-        layers = enumerate(self.stack.layers)
-        keys = (layer.keys[self.stack.live_rows(number)[0]].tolist() for number, layer in layers)
+        segments = enumerate(self.stack.segments)
+        keys = (
+            segment.keys[self.stack.live_rows(number)[0]].tolist() for number, segment in segments
+        )
         return {key.decode() for own in keys for key in own}
 
     @cached_property
     def _background(self) -> tuple[Floats, Floats]:
-        embedded = np.flatnonzero(self._layer_of >= 0)
+        embedded = np.flatnonzero(self._segment_of >= 0)
         count = min(len(embedded), SAMPLE_SIZE)
         sample = self._vectors(embedded[np.arange(count) * len(embedded) // count])
         centre = CENTRING * sample.mean(axis=0)
         return centre, unit(sample - centre)
 
     def _vectors(self, positions: Positions) -> Floats:
-        layers, rows = self.stack.layers, self._row_of[positions]
-        if len(layers) == 1 and not self.unembedded:
-            return layers[0].vectors(rows)
-        vectors, layer_of = (
+        segments, rows = self.stack.segments, self._row_of[positions]
+        if len(segments) == 1 and not self.unembedded:
+            return segments[0].vectors(rows)
+        vectors, segment_of = (
             np.zeros((len(rows), self.dimensions), np.float32),
-            self._layer_of[positions],
+            self._segment_of[positions],
         )
-        for number, layer in enumerate(layers):
-            if len(own := np.flatnonzero(layer_of == number)):
-                vectors[own] = layer.vectors(rows[own])
+        for number, segment in enumerate(segments):
+            if len(own := np.flatnonzero(segment_of == number)):
+                vectors[own] = segment.vectors(rows[own])
         return vectors
 
 
@@ -107,12 +109,12 @@ def index_vectors(keys: Sequence[str | bytes], stored: Sequence[bytes]) -> Array
     return vector_arrays(keys, stored, approximate=len(stored) >= APPROXIMATE_FROM)
 
 
-def merge_vectors(stack: Stack[VectorLayer]) -> Arrays:
+def merge_vectors(stack: Stack[VectorSegment]) -> Arrays:
     keys, stored = [b""] * stack.size, [b""] * stack.size
-    for number, layer in enumerate(stack.layers):
+    for number, segment in enumerate(stack.segments):
         rows, positions = stack.live_rows(number)
         for position, key, vector in zip(
-            positions.tolist(), layer.keys[rows].tolist(), layer.stored(rows), strict=True
+            positions.tolist(), segment.keys[rows].tolist(), segment.stored(rows), strict=True
         ):
             keys[position], stored[position] = key, vector
     return index_vectors(keys, stored)

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Self
 
 from toolsearch.catalog.chain import Chain, LazySequence
-from toolsearch.index.derived import digest
 from toolsearch.index.documents import Document, parameter_text
+from toolsearch.index.segments.derived import digest
 
 
 @dataclass(frozen=True, eq=False)

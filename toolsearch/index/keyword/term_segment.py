@@ -1,4 +1,4 @@
-"""A layer of the keyword index: which tool has which term how often, in each field.
+"""A segment of the keyword index: which tool has which term how often, in each field.
 
 It holds counts and no scores, since a score depends on the whole catalog.
 """
@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from toolsearch.index.deprecation import read_notice
 from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean, parameter_text
-from toolsearch.index.layer_files import Arrays
-from toolsearch.index.layers import Layer, Stack
-from toolsearch.index.sections import Section
+from toolsearch.index.keyword.notices import read_notice
+from toolsearch.index.segments.files import Arrays
+from toolsearch.index.segments.sections import Section
+from toolsearch.index.segments.stack import Segment, Stack
 from toolsearch.index.words import STEMMER_VERSION, terms
 
 # Raise the number when the terms of a text, the notices or the arrays change.
@@ -26,7 +26,7 @@ FIELDS = 5
 _MOST_REPEATS = 255
 
 
-class TermLayer(Layer):
+class TermSegment(Segment):
     """Postings, term by term. A term is known by its hash, so no vocabulary need be loaded."""
 
     def __init__(self, sizes: Mapping[str, int], arrays: Arrays) -> None:
@@ -82,24 +82,26 @@ def index_terms(sections: Sequence[Section]) -> Arrays:
     return _arrays(hashes_of([*ids])[term_ids], rows, counts, by_row, notices)
 
 
-def merge_terms(stack: Stack[TermLayer]) -> Arrays:
+def merge_terms(stack: Stack[TermSegment]) -> Arrays:
     parts, lengths = [], np.zeros((stack.size, FIELDS), np.int32)
-    for number, (layer, positions) in enumerate(zip(stack.layers, stack.positions, strict=True)):
-        owners, hashes = positions[layer.rows], np.repeat(layer.terms, np.diff(layer.starts))
+    for number, (segment, positions) in enumerate(
+        zip(stack.segments, stack.positions, strict=True)
+    ):
+        owners, hashes = positions[segment.rows], np.repeat(segment.terms, np.diff(segment.starts))
         live = owners >= 0
-        parts.append((hashes[live], owners[live], layer.counts(live)))
+        parts.append((hashes[live], owners[live], segment.counts(live)))
         rows, places = stack.live_rows(number)
-        lengths[places] = layer.lengths[rows]
+        lengths[places] = segment.lengths[rows]
     hashes, owners, counts = map(np.concatenate, zip(*parts, strict=True))
     return _arrays(hashes, owners, counts, lengths, sorted(notices_in(stack).items()))
 
 
-def notices_in(stack: Stack[TermLayer]) -> dict[int, list[str]]:
+def notices_in(stack: Stack[TermSegment]) -> dict[int, list[str]]:
     """Return the notices of the tools that are in the catalog, by position."""
     return {
         int(positions[row]): words
-        for layer, positions in zip(stack.layers, stack.positions, strict=True)
-        for row, words in layer.notices
+        for segment, positions in zip(stack.segments, stack.positions, strict=True)
+        for row, words in segment.notices
         if positions[row] >= 0
     }
 

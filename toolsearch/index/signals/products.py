@@ -13,8 +13,8 @@ import numpy as np
 
 from toolsearch.index.arrays import Floats
 from toolsearch.index.documents import clean
-from toolsearch.index.lexical import LexicalIndex
-from toolsearch.index.sections import Documents, Section
+from toolsearch.index.keyword.lexical import LexicalIndex
+from toolsearch.index.segments.sections import Documents, Section
 from toolsearch.index.words import terms
 
 _FIRST_WORD = re.compile(r"[A-Za-z][a-z0-9]*")

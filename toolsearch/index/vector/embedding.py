@@ -8,19 +8,19 @@ from typing import Protocol
 import numpy as np
 
 from toolsearch.index.arrays import Floats, unit
-from toolsearch.index.derived import digest
 from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean
 from toolsearch.index.embedders import Embedder, EmbedderUnavailable
+from toolsearch.index.segments.derived import digest
 from toolsearch.index.weights import Weights
 from toolsearch.index.words import spell_out
 
 Progress = Callable[[int, int], None]
-Views = tuple[tuple[str, float], ...]
+WeightedTexts = tuple[tuple[str, float], ...]
 
 # What a kill can lose, and how long another process waits for the lock: about half a second.
 BATCH_TOOLS = 32
 # The opening of a description says what a tool is for; the rest is mostly how to call it.
-MAX_VIEW_CHARACTERS = 1000
+MAX_DESCRIPTION_CHARACTERS = 1000
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s")
 
 # They have nothing in common, so their cosines show what a model gives to unrelated texts.
@@ -60,10 +60,10 @@ class _NoCache:
         return nullcontext()
 
 
-def views(document: Document, weights: Weights) -> Views:
+def embedding_texts(document: Document, weights: Weights) -> WeightedTexts:
     """Return the texts whose weighted sum is a tool's vector."""
     name = f"{spell_out(clean(document.server))}: {spell_out(clean(document.name))}"
-    description = clean(document.description, MAX_VIEW_CHARACTERS) or clean(document.title)
+    description = clean(document.description, MAX_DESCRIPTION_CHARACTERS) or clean(document.title)
     weighted = (
         (f"{name}. {description}", weights.whole),
         (name, weights.name),
@@ -79,12 +79,12 @@ def first_sentence(text: str) -> str:
     return _SENTENCE_END.split(text, maxsplit=1)[0]
 
 
-def vector_key(tool: Views) -> str:
+def vector_key(tool: WeightedTexts) -> str:
     """Return the hash under which a tool's vector is kept."""
     return digest(f"{weight} {text}" for text, weight in tool)
 
 
-PROBES: Mapping[str, Views] = {vector_key(((t, 1.0),)): ((t, 1.0),) for t in _UNRELATED}
+PROBES: Mapping[str, WeightedTexts] = {vector_key(((t, 1.0),)): ((t, 1.0),) for t in _UNRELATED}
 
 
 def to_bytes(vector: Floats) -> bytes:
@@ -98,7 +98,7 @@ def from_bytes(stored: Sequence[bytes]) -> Floats:
 
 
 def embed_tools(
-    tools: Mapping[str, Views],
+    tools: Mapping[str, WeightedTexts],
     embedder: Embedder,
     cache: VectorCache | None,
     progress: Progress | None,
@@ -143,7 +143,7 @@ def unrelated_cosine(embedder: Embedder, cache: VectorCache | None) -> float:
     return float(np.clip(cosines.mean(), 0.0, 0.95))
 
 
-def _embed(tools: Sequence[Views], embedder: Embedder) -> Floats:
+def _embed(tools: Sequence[WeightedTexts], embedder: Embedder) -> Floats:
     texts = list(dict.fromkeys(text for tool in tools for text, _ in tool))
     vectors = dict(zip(texts, embedder.embed_documents(texts), strict=True))
     return unit([sum(weight * vectors[text] for text, weight in tool) for tool in tools])

@@ -1,7 +1,7 @@
 """BM25F: keyword scores over a tool's name, server, description and parameters.
 
 A term's scores are worked out when a query first has it, from the counts of the whole catalog.
-So they are the same whichever layers those counts are in.
+So they are the same whichever segments those counts are in.
 """
 
 import threading
@@ -14,10 +14,16 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from toolsearch.index.arrays import Floats
-from toolsearch.index.layer_files import LayerFiles
-from toolsearch.index.layers import Stack, Stacker
-from toolsearch.index.sections import Documents
-from toolsearch.index.term_layer import RECIPE, TermLayer, hashes_of, index_terms, merge_terms
+from toolsearch.index.keyword.term_segment import (
+    RECIPE,
+    TermSegment,
+    hashes_of,
+    index_terms,
+    merge_terms,
+)
+from toolsearch.index.segments.files import SegmentFiles
+from toolsearch.index.segments.sections import Documents
+from toolsearch.index.segments.stack import SegmentMerger, Stack
 
 K1 = 1.2
 B = 0.5
@@ -46,7 +52,7 @@ class _Term(NamedTuple):
 class LexicalIndex:
     """Scores the tools of one catalog. Safe to share between threads."""
 
-    def __init__(self, stack: Stack[TermLayer]) -> None:
+    def __init__(self, stack: Stack[TermSegment]) -> None:
         self.stack, self.size = stack, stack.size
         room = max(self.size * _KEPT_A_TOOL, _KEPT_AT_LEAST)
         self._terms: LRUCache[str, _Term] = LRUCache(room, lambda t: len(t[0]) + _TERM_OVERHEAD)
@@ -64,12 +70,12 @@ class LexicalIndex:
     ) -> Self:
         """Index what an earlier index, or else a file in `folder`, does not have.
 
-        With `on_top`, that goes in a layer of its own, and nothing is merged or saved.
+        With `on_top`, that goes in a segment of its own, and nothing is merged or saved.
         """
         worth_saving = folder is not None and len(documents) >= _WORTH_SAVING
-        files = LayerFiles(folder, RECIPE, ".terms") if folder and worth_saving else None
-        stacker = Stacker(TermLayer, index_terms, merge_terms, files)
-        return cls(stacker.build(documents.sections, earlier.stack if earlier else None, on_top))
+        files = SegmentFiles(folder, RECIPE, ".terms") if folder and worth_saving else None
+        merger = SegmentMerger(TermSegment, index_terms, merge_terms, files)
+        return cls(merger.build(documents.sections, earlier.stack if earlier else None, on_top))
 
     def scores(self, query_terms: Iterable[str]) -> Floats:
         """Return every tool's score, which is zero if it has none of the terms."""
@@ -103,8 +109,10 @@ class LexicalIndex:
 
     def _score(self, words: Sequence[str]) -> Iterable[_Term]:
         hashes, stack = hashes_of(words), self.stack
-        for places in zip(*(layer.places(hashes).tolist() for layer in stack.layers), strict=True):
-            parts = [self._postings(layer, place) for layer, place in enumerate(places)]
+        for places in zip(
+            *(segment.places(hashes).tolist() for segment in stack.segments), strict=True
+        ):
+            parts = [self._postings(segment, place) for segment, place in enumerate(places)]
             positions, counts = map(np.concatenate, zip(*parts, strict=True))
             idf = _idf(len(positions), self.size)
             frequency = np.einsum("nf,nf->n", counts, self._field_weights.take(positions, axis=0))
@@ -113,44 +121,47 @@ class LexicalIndex:
             yield _Term(positions, scores, named, idf / self._name_totals.take(named))
 
     def _postings(self, number: int, place: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-        layer = self.stack.layers[number]
-        span = slice(*layer.starts[place : place + 2].tolist()) if place >= 0 else slice(0)
-        positions, counts = self.stack.positions[number].take(layer.rows[span]), layer.counts(span)
-        if self.stack.live[number] == layer.size:
+        segment = self.stack.segments[number]
+        span = slice(*segment.starts[place : place + 2].tolist()) if place >= 0 else slice(0)
+        positions, counts = (
+            self.stack.positions[number].take(segment.rows[span]),
+            segment.counts(span),
+        )
+        if self.stack.live[number] == segment.size:
             return positions, counts
         return positions[positions >= 0], counts.compress(positions >= 0, axis=0)
 
     def _weigh_fields(self) -> Floats:
         """What one occurrence counts in each field of each tool: less where that is long."""
         lengths = np.zeros((self.size, len(FIELD_WEIGHTS)), np.int32)
-        for number, layer in enumerate(self.stack.layers):
+        for number, segment in enumerate(self.stack.segments):
             rows, positions = self.stack.live_rows(number)
-            lengths[positions] = layer.lengths[rows]
+            lengths[positions] = segment.lengths[rows]
         usual = lengths.sum(axis=0) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
         return np.asarray(FIELD_WEIGHTS / (1 - B + B * lengths / np.maximum(usual, 1)), np.float32)
 
     def _sum_names(self) -> Floats:
         """For each tool, the sum of the IDFs of its name's terms."""
         stack, totals = self.stack, np.zeros(self.size, np.float32)
-        counts = [self._tools_by_term(number) for number in range(len(stack.layers))]
-        for number, layer in enumerate(stack.layers):
+        counts = [self._tools_by_term(number) for number in range(len(stack.segments))]
+        for number, segment in enumerate(stack.segments):
             tools = counts[number].copy()
-            for other, own in zip(stack.layers, counts, strict=True):
-                if other is not layer:
-                    places = other.places(layer.terms)
+            for other, own in zip(stack.segments, counts, strict=True):
+                if other is not segment:
+                    places = other.places(segment.terms)
                     tools[places >= 0] += own[places[places >= 0]]
-            idf = _idf(tools, self.size)[layer.name_terms]
+            idf = _idf(tools, self.size)[segment.name_terms]
             rows, positions = stack.live_rows(number)
-            totals[positions] = np.bincount(layer.name_rows, idf, layer.size)[rows]
+            totals[positions] = np.bincount(segment.name_rows, idf, segment.size)[rows]
         return totals
 
     def _tools_by_term(self, number: int) -> NDArray[np.int64]:
-        layer, positions = self.stack.layers[number], self.stack.positions[number]
-        counts = np.diff(layer.starts)
-        if self.stack.live[number] < layer.size:
-            dead = np.flatnonzero((positions < 0).take(layer.rows))
+        segment, positions = self.stack.segments[number], self.stack.positions[number]
+        counts = np.diff(segment.starts)
+        if self.stack.live[number] < segment.size:
+            tombstones = np.flatnonzero((positions < 0).take(segment.rows))
             counts -= np.bincount(
-                layer.starts.searchsorted(dead, "right") - 1, minlength=len(counts)
+                segment.starts.searchsorted(tombstones, "right") - 1, minlength=len(counts)
             )
         return counts
 

@@ -1,4 +1,4 @@
-"""A layer's file, which saves the next start from building that layer.
+"""A segment's file, which saves the next start from building that segment.
 
 It holds the arrays one after another, a JSON table of contents, that table's length and a checksum.
 """
@@ -14,24 +14,24 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from toolsearch.index import derived
+from toolsearch.index.segments import derived
 
 Arrays = Mapping[str, NDArray[Any]]
 _ALIGNMENT = 64
 _LENGTH_BYTES = 8
-_DEAD_ROW_COST = 1 / 8
+_TOMBSTONE_COST = 1 / 8
 """Of a row that need not be indexed again."""
 
 
-class LayerFiles:
-    """The files of one kind of layer. Only those with the same `recipe` can be used together."""
+class SegmentFiles:
+    """The files of one kind of segment. Only those with the same `recipe` can be used together."""
 
     def __init__(self, folder: Path, recipe: object, suffix: str) -> None:
         self._folder, self._suffix = folder, suffix
         self._prefix = f"{derived.digest([repr(recipe)])[:12]}-"
 
     def save(self, sizes: Mapping[str, int], arrays: Arrays) -> None:
-        """Write a layer's file, if the folder allows it."""
+        """Write a segment's file, if the folder allows it."""
         parts: list[bytes | memoryview] = []
         places, offset = {}, 0
         for name, array in arrays.items():
@@ -48,7 +48,7 @@ class LayerFiles:
         def worth(path: Path) -> float:
             saved = tables[path]["sections"]
             live = sum(count for key, count in saved.items() if key in sizes)
-            return float(live - _DEAD_ROW_COST * (sum(saved.values()) - live))
+            return float(live - _TOMBSTONE_COST * (sum(saved.values()) - live))
 
         with suppress(OSError):
             paths = [self._path(sizes)]
@@ -56,8 +56,8 @@ class LayerFiles:
                 paths = list(self._folder.glob(f"{self._prefix}*{self._suffix}"))
             tables = {path: table for path in paths if (table := _peek(path))}
             for path in sorted(tables, key=worth, reverse=True):
-                if worth(path) > 0 and (layer := _read(path)):
-                    return layer
+                if worth(path) > 0 and (segment := _read(path)):
+                    return segment
         return None
 
     def _path(self, sizes: Mapping[str, int]) -> Path:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolsearch.index.arrays import Floats, dot
-from toolsearch.index.vectors import from_bytes
+from toolsearch.index.vector.embedding import from_bytes
 
 
 @dataclass(frozen=True)

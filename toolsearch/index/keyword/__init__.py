@@ -1,0 +1,1 @@
+"""Search by keyword: BM25F over segments of term counts."""

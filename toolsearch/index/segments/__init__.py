@@ -1,0 +1,1 @@
+"""How both indexes are updated in pieces, and saved."""

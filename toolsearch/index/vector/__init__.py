@@ -1,0 +1,1 @@
+"""Search by meaning: the tools' embeddings, in FAISS."""
