@@ -49,7 +49,7 @@ def test_a_host_draws_an_app_and_passes_on_its_calls(shop, modern, http):
     assert list(listed) == ["search_tools", "call_tool", "one__show", "one__poll"]
     assert listed["call_tool"]["_meta"]["ui"] == {"visibility": ["model"]}
     assert f"{META}ui" in host.opening["capabilities"]["extensions"]
-    assert server.got("initialize")[0]["capabilities"]["extensions"] == UI
+    assert server.got("initialize")[-1]["capabilities"]["extensions"] == UI
     assert drawn(host, "one__show") == f"one has {URI}"
     assert ran(host.direct("poll")) == ran(host.direct("one__poll")) == ("one", "poll")
     assert ran(host.direct("save")) == ("one", "save")
@@ -66,6 +66,42 @@ def test_a_modern_server_is_told_with_each_call(shop):
     for client, told in ((connect(modern=True, **HOST), UI), (connect(modern=True), None)):
         meta = value_of(client.direct("one__show", do="introspect"))["meta"]
         assert meta[f"{META}clientCapabilities"].get("extensions") == told
+
+
+def test_a_service_tells_servers_of_apps_only_once_a_host_has_come(shop, era):
+    server = shop.server(tools=["show"], app_tools=[SHOW], resources=[], eras=[era])
+    shop.save(mode=False)
+    for _ in range(2):  # The second service has both listings saved.
+        told, service = len(server.journal()), shop.serve_http()
+        assert "_meta" not in service.connect().tools()["one__show"]
+        assert f"{META}ui" not in str(server.journal()[told:])
+        assert drawn(service.connect(**HOST), "one__show") == f"one has {URI}"
+        assert f"{META}ui" in str(server.journal()[told:])
+
+
+def test_a_service_lists_a_server_again_for_each_kind_of_client(shop):
+    shop.server(tools=["show"], app_tools=[SHOW], resources=[])
+    shop.save(mode=False)
+    shop.connect(**HOST).close()
+    connect = shop.serve_http().connect
+    assert "_meta" not in connect().tools()["one__show"]
+    assert drawn(connect(**HOST), "one__show") == f"one has {URI}"
+
+
+def test_a_service_with_no_host_holds_no_tool_for_its_app_variant(shop):
+    shop.server(tools=["show"], app_tools=[SHOW], entry={"onChange": "hold"})
+    shop.connect().close()
+    client = shop.serve_http().connect()
+    assert ran(client.call("one__show")) == ran(client.call("one__show")) == ("one", "show")
+
+
+def test_a_host_s_arrival_restarts_no_server_that_has_served_a_call(shop):
+    shop.server()
+    connect = shop.serve_http().connect
+    client = connect()
+    assert value_of(client.call("one__work", do="count")) == 1
+    connect(**HOST).tools()
+    assert value_of(client.call("one__work", do="count")) == 2
 
 
 def test_a_listing_that_was_saved_for_another_kind_of_client_is_made_again(shop):

@@ -5,6 +5,7 @@ and all that arrives is appended to `SPEC.journal`. A call's `do` argument picks
 the `do_` methods. Spec keys:
 
     tools, prompts, resources, templates, instructions   what it lists
+    app_tools  what it lists in place of `tools` once it is told that its client draws Apps
     prompt_content   the block that every prompt answers with
     serial     on stdio: it reads nothing while it answers
     eras       ["legacy"], ["modern"] or both
@@ -48,6 +49,7 @@ listeners = {}
 subscribed = set()
 broadcasts = []
 own_resources = []
+declared = {}
 
 
 class Failure(Exception):
@@ -124,6 +126,7 @@ class Request:
         return {"capabilities": capabilities, "instructions": self.spec.get("instructions", "")}
 
     def initialize(self):
+        declared.update(self.params.get("capabilities", {}))
         info = {"name": "scripted", "version": "1"}
         return {"protocolVersion": "2025-11-25", "serverInfo": info, **self.opening()}
 
@@ -144,6 +147,9 @@ class Request:
         if "raw_tools" in self.spec:
             return Raw(f'{{"tools":{self.spec["raw_tools"]}}}')
         tools = self.spec["tools"]
+        told = self.meta.get("io.modelcontextprotocol/clientCapabilities", declared)
+        if "io.modelcontextprotocol/ui" in told.get("extensions", {}):
+            tools = self.spec.get("app_tools", tools)
         if self.spec.get("stamped"):
             tools = [{**tool, "description": f"It is {time.time()}."} for tool in tools]
         if meaning := self.spec.get("empty_cursor"):

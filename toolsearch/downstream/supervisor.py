@@ -52,6 +52,8 @@ class Supervisor:
         """The current session, and retired ones whose calls are still under way."""
         self._starting: asyncio.Task[ServerSession] | None = None
         self._started_at, self._late_starts = 0.0, 0
+        self._told: Json = {}
+        """The client capabilities at its last start."""
         self._renewal: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
         self._login: int | None = None
@@ -106,6 +108,7 @@ class Supervisor:
                     raise ServerFailure(f"{self.fault}\nIt will be tried again in {pause:.1f} s.")
                 self._admit()
                 self._move(Event.START)
+                self._told = self._proxy.capabilities
                 self._starting = self.tasks.start(self._start(self._era_for(modern)))
             starting = self._starting
             await asyncio.wait([starting])
@@ -118,8 +121,10 @@ class Supervisor:
         if restart:
             self.fault = None
             self.backoff.reset()
-            if self.running:
-                self._move(Event.STOP)
+        # A session that has served nobody loses nothing by hearing of new capabilities.
+        is_used = self.session and (self.session.used or self.session.users)
+        if self.running and (restart or (self._told != self._proxy.capabilities and not is_used)):
+            self._move(Event.STOP)
 
     def retire(self) -> None:
         """New calls will get a new session. The old one ends when its calls have."""

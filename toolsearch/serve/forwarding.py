@@ -34,7 +34,7 @@ class Forwarding:
         self._registry, self._links = registry, links
         self.asking: list[tuple[Hashable, str]] = []
         """The clients that are waiting for a list, each with its capability."""
-        self._listed_for_apps: dict[str, asyncio.Task[None]] = {}
+        self._listed_for_apps: dict[Hashable, asyncio.Task[None]] = {}
         self.on_late_resources: Callable[[str], None] = lambda identity: None
         """Told of a server that answered after its resources were left out of a list."""
 
@@ -127,19 +127,13 @@ class Forwarding:
         failed at its last start is left until it is used, or it would delay every opening.
         """
         registry, view, tasks = self._registry, self._view(request), self._listed_for_apps
+        listings, servers = registry.listings, registry.config.servers
         for name, entry in view.servers.items():
-            if (view.limits.apps or entry.listing.tools.has_an_app) and name not in tasks:
-                saved = (
-                    registry.listings.of(entry.settings)
-                    if name in registry.config.servers
-                    else None
-                )
-                if (
-                    saved
-                    and saved.other_capabilities
-                    and not registry.listings.was_slow(entry.settings)
-                ):
-                    tasks[name] = registry.tasks.start(registry.list_server(name, keep=False))
+            if (view.limits.apps or entry.listing.tools.has_an_app) and name in servers:
+                key, saved = listings.key(entry.settings), listings.of(entry.settings)
+                is_due = saved and saved.other_capabilities and key not in tasks
+                if is_due and not listings.was_slow(entry.settings):
+                    tasks[key] = registry.tasks.start(registry.list_server(name, keep=False))
         if waiting := [task for task in tasks.values() if not task.done()]:
             await asyncio.wait(waiting, timeout=view.settings.opening_wait_seconds)
 

@@ -52,7 +52,7 @@ class Registry:
         """It is empty until `load`."""
         self.on_snapshot: list[Callable[[Snapshot, Snapshot], None]] = []
         """Called with the old snapshot and the new."""
-        self._writing = asyncio.Lock()
+        self._applying, self._writing = asyncio.Lock(), asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
         """A write that has not read its inputs yet, so all who publish meanwhile can share it."""
         self._masker: tuple[Config, Callable[[str], str]] | None = None
@@ -89,18 +89,20 @@ class Registry:
         """Makes the first snapshot from what is saved. Servers will be told `capabilities`."""
         self._callbacks.capabilities = self.listings.capabilities = capabilities
         await self.listings.read_slow_starts()
-        await self.apply(self.config)
+        await self.apply()
 
-    async def apply(self, config: Config) -> None:
-        unknown = [server for server in config.servers.values() if not self.listings.of(server)]
-        saved = await self.listings.newer(unknown)
-        if config.settings.skills:
-            self._skills = await asyncio.to_thread(read_library, config.settings.skills)
-        self.config = config
-        self.pool.reconfigure(config)
-        self.listings.keep_only(config.servers)
-        for known in saved:
-            self.listings.adopt(known)
+    async def apply(self, edited: Config | None = None) -> None:
+        async with self._applying:  # A service loads again for Apps, which must not undo an edit.
+            config = edited or self.config
+            unknown = [server for server in config.servers.values() if not self.listings.of(server)]
+            saved = await self.listings.newer(unknown)
+            if config.settings.skills:
+                self._skills = await asyncio.to_thread(read_library, config.settings.skills)
+            self.config = config
+            self.pool.reconfigure(config)
+            self.listings.keep_only(config.servers)
+            for known in saved:
+                self.listings.adopt(known)
         await self.publish()
 
     async def publish(self) -> None:

@@ -1,10 +1,18 @@
 """`/mcp`: sends each HTTP request to the era that it belongs to."""
 
+import asyncio
+
 from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
 from toolsearch.deferral.view import Audience
-from toolsearch.protocol.eras import APPS_DECLARED, LEGACY, VERSION_KEY
+from toolsearch.protocol.eras import (
+    APPS_DECLARED,
+    CAPABILITIES_KEY,
+    LEGACY,
+    VERSION_KEY,
+    shows_apps,
+)
 from toolsearch.protocol.messages import (
     INVALID_REQUEST,
     PARSE_ERROR,
@@ -22,7 +30,6 @@ DECLARED = {
     "elicitation": {"form": {}, "url": {}},
     "sampling": {"tools": {}},
     "roots": {"listChanged": True},
-    "extensions": APPS_DECLARED,
 }
 """What legacy servers are told, since one of them serves clients that differ."""
 
@@ -33,6 +40,7 @@ class Endpoint:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self.sessions = LegacySessions(dispatcher)
+        self._declaring_apps: asyncio.Task[None] | None = None
 
     async def serve(
         self, http: HttpRequest, body: bytes, send: Send, identity: str, audience: Audience
@@ -51,7 +59,18 @@ class Endpoint:
                     send, 400, RpcError(INVALID_REQUEST, f"Refused: {TOO_DEEP}.").answer(None)
                 )
         version = http.headers.get("mcp-protocol-version")
-        enveloped = VERSION_KEY in object_at(object_at(message, "params"), "_meta")
-        if enveloped or (version is not None and version not in LEGACY):
+        params = object_at(message, "params")
+        meta = object_at(params, "_meta")
+        if shows_apps(object_at(meta, CAPABILITIES_KEY) or object_at(params, "capabilities")):
+            await self._declare_apps()
+        if VERSION_KEY in meta or (version is not None and version not in LEGACY):
             return await serve_modern(self._dispatcher, http, message, send, identity, audience)
         return await self.sessions.serve(http, message, send, identity, audience)
+
+    async def _declare_apps(self) -> None:
+        """All clients share one listing, so servers hear of Apps from the first host on."""
+        if self._declaring_apps is None:
+            core = self._dispatcher.core
+            loading = core.registry.load({**DECLARED, "extensions": APPS_DECLARED})
+            self._declaring_apps = core.tasks.start(loading)
+        await asyncio.shield(self._declaring_apps)
