@@ -23,21 +23,61 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips",
         action="store_true",
-        help="Run the slow tests too, and fail a test that is skipped, unless it needs the public "
-        "sets and they are absent.",
+        help="Run the slow and heavy tests too, and fail a test that is skipped.",
     )
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--no-skips"):
-        pytest.skip("It is slow. Run it with --no-skips.")
+def pytest_configure():
+    if os.environ.get("TOOLSEARCH_DATA") and not DATA.is_dir():
+        raise pytest.UsageError(f"TOOLSEARCH_DATA names {DATA}, which is not a folder.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Deselects what is not meant to run, so that a skip always means that something is amiss."""
+    runs = {item: _is_named(item) or _belongs_to_the_set(item) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not runs[item]])
+    items[:] = [item for item in items if runs[item]]
+
+
+def _is_named(item):
+    """By `FILE::TEST` or `-k`. With `-k "not ..."`, one names only the tests to leave out."""
+    config = item.config
+    if config.option.keyword and not config.option.keyword.startswith("not "):
+        return True
+    files = (argument.partition("::")[0] for argument in config.args if "::" in argument)
+    return any((config.invocation_params.dir / file).samefile(item.path) for file in files)
+
+
+def _belongs_to_the_set(item):
+    option = item.config.option
+    if item.get_closest_marker("data") and not DATA.is_dir():
+        return False
+    if option.no_skips:
+        return True
+    if any(mark.args[0] for mark in item.iter_markers("skipif")):
+        return False
+    if item.get_closest_marker("heavy") and "heavy" not in option.markexpr:
+        return False
+    if (slow := item.get_closest_marker("slow")) and "slow" not in option.markexpr:
+        return item.name.endswith(f"[{slow.kwargs.get('but')}]")
+    return True
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not config.option.no_skips:
+        terminalreporter.line("Slow and heavy tests run when they are named, or with --no-skips.")
+    elif not DATA.is_dir():
+        terminalreporter.section("THE TESTS ON THE PUBLIC SETS DID NOT RUN", red=True, bold=True)
+        terminalreporter.line(
+            f"There is no folder {DATA}, so ranking was gated only on the demo's tools. To fill "
+            "it, run `python -m bench.fetch_sets`. With TOOLSEARCH_DATA set, its absence fails."
+        )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    excused = item.get_closest_marker("data") and not DATA.is_dir()
-    if report.skipped and item.config.getoption("--no-skips") and not excused:
+    if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
     return report
 

@@ -31,7 +31,7 @@ def text(words, **fields):
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
-@pytest.mark.slow
+@pytest.mark.slow(but="legacy-client-stdio")
 def test_each_outcome_is_recorded_with_no_argument_and_no_result(shop, modern, http):
     server = shop.server(tools=["work", LOG])
     options = {"modern": modern, "name": "ed\0itor"}
@@ -55,7 +55,7 @@ def test_each_outcome_is_recorded_with_no_argument_and_no_result(shop, modern, h
     assert [event.undeclared for event in events if event.undeclared] == [extra.undeclared]
     assert extra.undeclared == "limit" and server.got("tools/call")[2]["arguments"]["limit"] == 2
     assert slip.reason == 'one__log was not run: "paths" is not an argument; it is "path".'
-    assert (unknown.server, unknown.tool) == ("", "one__wrok")
+    assert (unknown.server, unknown.tool) == ("", "one__wrok\u2026")
     assert "Did you mean: one__work" in unknown.reason
     assert failed.reason == "The server answered error -32602."
     assert 'Server "one"' in died.reason

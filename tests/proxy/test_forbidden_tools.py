@@ -111,6 +111,19 @@ def rig(tmp_path_factory):
 )
 @pytest.mark.slow
 def test_no_route_shows_or_runs_a_forbidden_tool(rig, rules, profile, mode, load, modern, scripts):
+    try_every_route(rig, rules, profile, mode, load, modern, scripts)
+
+
+def test_no_route_gets_past_one_rule_of_each_kind(rig):
+    rules = {
+        "mail": {"denyTools": ["wipe_*"], "trustReadOnly": ["read_*"], "alwaysLoad": ["*_inbox"]},
+        "disk": {"allowTools": ["read_*", "peek_block"]},
+    }
+    profile = {"denyTools": ["disk__read_inode"]}
+    try_every_route(rig, rules, profile, "true", "list", modern=False, scripts=True)
+
+
+def try_every_route(rig, rules, profile, mode, load, modern, scripts):
     shop, servers = rig
     shop.entries = {name: {**server.entry, **rules[name]} for name, server in servers.items()}
     shop.save(mode=mode, load=load, exactNames=False, profiles={"p": profile}, scripts=scripts)

@@ -21,7 +21,7 @@ def ask(client):
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio-server", "http-server"])
-@pytest.mark.slow
+@pytest.mark.slow(but="legacy-client-stdio-server")
 def test_a_question_is_refused_where_its_owner_cannot_be_told(shop, modern, http):
     server = shop.server(http=http)
     proxy = shop.serve_http()

@@ -7,7 +7,7 @@ from tests.harness.waiting import is_running, until
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
-@pytest.mark.slow
+@pytest.mark.slow(but="None")
 def test_no_process_is_left_behind(shop, ending):
     servers = [
         shop.server("stubborn", at_start="stubborn"),

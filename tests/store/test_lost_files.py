@@ -139,7 +139,7 @@ def test_proxies_save_into_the_new_folder_and_a_held_tool_stays_held(shop, endpo
 
 @pytest.mark.parametrize("content", [b"", b"not a database" * 1000], ids=["cut", "overwritten"])
 @pytest.mark.parametrize("pattern", ["index.sqlite", "index.sqlite*"])
-@pytest.mark.slow
+@pytest.mark.slow(but="index.sqlite-overwritten")
 def test_a_held_tool_stays_held_after_the_database_is_ruined_in_place(
     shop, endpoint, opened, pattern, content
 ):

@@ -40,6 +40,10 @@ def _definition(name: str, function: Callable[..., Any]) -> Json:
     }
 
 
+def definitions(server: str) -> list[Json]:
+    return [_definition(*item) for item in functions_of(server).items()]
+
+
 def _call(function: Callable[..., Any], arguments: Json) -> str:
     by_name = dict(arguments)
     in_order = [
@@ -63,7 +67,7 @@ def _answer(server: str, method: str, params: Json) -> Json:
     if method == "ping":
         return {}
     if method == "tools/list":
-        return {"tools": [_definition(*item) for item in functions_of(server).items()]}
+        return {"tools": definitions(server)}
     if method != "tools/call":
         raise RpcError(METHOD_NOT_FOUND, "Method not found")
     arguments = params.get("arguments") or {}

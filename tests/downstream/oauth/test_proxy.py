@@ -22,7 +22,7 @@ async def refusal(client, name="notes__scopes", arguments=None):
 
 
 @either_era
-@pytest.mark.slow
+@pytest.mark.slow(but="asyncio-legacy")
 async def test_a_first_login_brings_the_tools_into_a_running_proxy(user, notes, era):
     user.add(notes)
     async with user.proxy(era) as client:

@@ -120,7 +120,7 @@ def kept_files(home):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @each_client
 @pytest.mark.parametrize("during", ["install", "uninstall"])
-@pytest.mark.slow
+@pytest.mark.slow(but="install-cursor")
 def test_a_kill_at_any_point_loses_no_server(home, client, during):
     with_sample(home, client)
     servers = {"files", "web"}

@@ -62,7 +62,7 @@ def test_a_refusal_leads_to_the_metadata_and_that_to_the_issuer(team, issuer):
     ],
     ids=["list", "nested", "scope"],
 )
-@pytest.mark.slow
+@pytest.mark.slow(but="list")
 def test_a_claim_chooses_the_profile_and_without_one_there_is_none(team, issuer, claim, holding):
     profiles = {"accounts": "finance", "staff": "office"}
     service = team.serve(oidc=issuer.settings(profileClaim=claim, profiles=profiles))

@@ -30,7 +30,7 @@ def test_a_missing_or_wrong_token_gets_401_whatever_the_request(team):
     assert right[:-1] not in service.log()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(but="legacy-client")
 def test_no_profile_sees_or_runs_the_tools_of_another(team, modern):
     with embedding_endpoint() as model:
         service = team.serve(mode="true", embedding={"url": model.url})
@@ -151,7 +151,6 @@ def test_an_edit_adds_a_token_and_changes_a_profile(team):
     assert "NOT_SET_ANYWHERE is not set" in service.log()
 
 
-@pytest.mark.slow
 def test_an_edit_can_close_a_service_but_never_open_it(team):
     service = team.serve("--no-auth", tokens=None)
     assert post(service.url).status_code == 200
