@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import Audience
 from toolsearch.downstream.interfaces import ServerFailure
 from toolsearch.downstream.supervisor import Supervisor
-from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
+from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE, Backoff
 from toolsearch.history.tables import drop_expired
 from toolsearch.proxy.servers.config_watch import ConfigWatch
 from toolsearch.proxy.servers.listings import KeyedListing
@@ -27,7 +28,6 @@ _LONGEST_OPENING = 3
 _TICK_SECONDS = 0.4
 _SYNC_SECONDS = 1
 _REFRESH_SECONDS = 2
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 10, 3600
 _log = logging.getLogger(__name__)
 
 
@@ -47,8 +47,8 @@ class Maintenance:
         self._registry, self._audience, self._keep = registry, audience, keep_started
         self._watch = ConfigWatch(registry.config)
         self._revisions: dict[str, int] = {}
-        self._retries: dict[str, tuple[float, float]] = {}
-        """By server, when it may be listed again, and the pause that led there."""
+        self._retries: dict[str, Backoff] = defaultdict(lambda: Backoff(first=10, longest=3600))
+        """By server, the pause before it may be listed again."""
         self._swept = 0.0
 
     async def begin(self) -> None:
@@ -66,7 +66,7 @@ class Maintenance:
             await self._list_at_opening(unknown)
         faults = registry.pool.faults()
         for name in unknown:
-            self._tried(name)
+            self._retries[name].failed()
             if name in faults:
                 _log.warning("%s", faults[name])
         self._start_pinned()
@@ -143,7 +143,7 @@ class Maintenance:
             changed = name not in old or old[name].launch != server.launch
             if changed and (name in unlisted or name in running):
                 self._retries.pop(name, None)
-                self._tried(name)
+                self._retries[name].failed()
                 registry.tasks.start(
                     registry.list_server(name, keep=self._keep and name in running)
                 )
@@ -210,17 +210,11 @@ class Maintenance:
             supervisors = registry.pool.supervisors(name)
             if any(supervisor.starting for supervisor in supervisors):
                 continue
-            if time.monotonic() >= self._retries.get(name, (0, 0))[0] or any(
+            if not self._retries[name].remaining or any(
                 supervisor.logged_in_since() for supervisor in supervisors
             ):
                 await registry.list_server(name, keep=False)
-                self._tried(name)
-
-    def _tried(self, name: str) -> None:
-        pause = min(
-            self._retries.get(name, (0, 0))[1] * 2 or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS
-        )
-        self._retries[name] = (time.monotonic() + pause, pause)
+                self._retries[name].failed()
 
     def _visible(self) -> list[str]:
         visible = self._registry.snapshot.view(self._audience).servers
