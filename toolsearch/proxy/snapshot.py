@@ -41,7 +41,7 @@ class Snapshot:
         A server that is unchanged since the snapshot `like` keeps its names and views from there.
         """
         self.config, self.skills, self.held, self.owner = config, skills, held, owner
-        self._listings = listings
+        self._made_of = (config, listings, skills, [*builtins], held, owner)
         self.private: dict[str, Snapshot] = {}
         """For identities whose own connections list something else than everybody sees."""
         self.unlisted = [name for name in config.servers if name not in listings]
@@ -67,7 +67,7 @@ class Snapshot:
 
     def is_made_of(self, *inputs: object) -> bool:
         """Whether it can be reused, as when only another identity's listing has changed."""
-        return inputs == (self.config, self._listings, self.skills, self.held, self.owner)
+        return inputs == self._made_of
 
     def without_private(self) -> "Snapshot":
         twin = copy.copy(self)

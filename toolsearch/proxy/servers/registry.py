@@ -223,7 +223,7 @@ class Registry:
             listings: dict[str, Listing], before: Snapshot, like: Snapshot, owner: str
         ) -> Snapshot:
             held = self.approvals.held(config, listings)
-            if before.is_made_of(config, listings, skills, held, owner):
+            if before.is_made_of(config, listings, skills, [*self._builtins], held, owner):
                 return before if owner else before.without_private()
             return Snapshot(
                 config, listings, skills, self._builtins, held, [*before.views], owner, like
