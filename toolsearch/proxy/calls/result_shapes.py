@@ -15,8 +15,6 @@ from toolsearch.protocol.messages import Json
 from toolsearch.protocol.unparsed import unparsed_bytes
 from toolsearch.proxy.calls.call import CallState
 from toolsearch.proxy.storage import Storage
-from toolsearch.scripts.shapes import Shape, declared_shape, described, merged, shape_of
-from toolsearch.scripts.values import text_in, value_of
 from toolsearch.store.database import StoreError
 
 _RESULTS_A_TOOL = 8
@@ -32,7 +30,7 @@ class _Seen:
     """What this process has seen of one tool's results."""
 
     results: int = 0
-    shape: Shape = field(default_factory=dict)
+    shape: Json = field(default_factory=dict)
 
 
 class ResultShapes:
@@ -56,6 +54,8 @@ class ResultShapes:
         if seen.results >= _RESULTS_A_TOOL:
             return
         seen.results += 1
+        from toolsearch.scripts.shapes import merged, shape_of  # Only with scripts on.
+
         words = f"{tool.name} {tool.description} {compact(tool.raw.get('outputSchema'))}"
         new = await asyncio.to_thread(lambda: shape_of(_sample_of(result), words))
         if (shape := merged(seen.shape, new)) != seen.shape:
@@ -66,7 +66,9 @@ class ResultShapes:
 
     async def add_to(self, hits: Mapping[Tool, Json], identity: str) -> None:
         """Gives each search hit `returns`: what a script would get from it, if that is known."""
-        saved: dict[Tool, Shape] = {}
+        from toolsearch.scripts.shapes import declared_shape, described, merged
+
+        saved: dict[Tool, Json] = {}
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_LOAD_SECONDS):
                 saved = await self._storage.run(
@@ -89,6 +91,8 @@ class ResultShapes:
 
 def _sample_of(result: Json) -> Any:
     """What a script would get, or of a long JSON text as much as shows its shape."""
+    from toolsearch.scripts.values import text_in, value_of
+
     text = text_in(result) if result.get("structuredContent") is None else None
     if text is not None and len(text) > PIECE_BYTES:
         with contextlib.suppress(ValueError, RecursionError):
