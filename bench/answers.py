@@ -9,10 +9,18 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from bench.catalogs import catalogs_of, right_names
-from bench.sets import INVENTORIES, TASKS, Labelled, keys_of, load_queries, load_tools, read_rows
-from bench.stage import INDEXES, Stage, run
-from bench.tables import print_table
+from bench.data.sets import (
+    INVENTORIES,
+    TASKS,
+    Labelled,
+    keys_of,
+    load_queries,
+    load_tools,
+    read_rows,
+)
+from bench.harness.catalogs import catalogs_of, right_names
+from bench.harness.stage import INDEXES, Stage, run
+from bench.harness.tables import print_table
 from toolsearch.catalog.names import SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import EmbeddingSettings

@@ -22,14 +22,14 @@ from statistics import median
 
 import psutil
 
-from bench import contenders
-from bench.contenders import SERVER, search, wait_until_idle
-from bench.sets import load_tools
+from bench.data.sets import load_tools
+from bench.harness import contenders
+from bench.harness.contenders import SERVER, search, wait_until_idle
+from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
+from bench.harness.tables import hardware, print_table
+from bench.harness.targets import OTHER, OURS, Target, print_verdicts
+from bench.harness.timing import WARM_UP_QUERY, Medians
 from bench.speed import LARGE, plain_tool, stage_of
-from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
-from bench.tables import hardware, print_table
-from bench.targets import OTHER, OURS, Target, print_verdicts
-from bench.timing import WARM_UP_QUERY, Medians
 from toolsearch.errors import ToolsearchError
 from toolsearch.report.probe import Probe
 from toolsearch.report.sections import duration

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import httpx
 
-from bench import inventories, set_formats
-from bench.set_formats import Documents, Files, Read
-from bench.sets import INVENTORIES, data_folder
+from bench.data import inventories, set_formats
+from bench.data.set_formats import Documents, Files, Read
+from bench.data.sets import INVENTORIES, data_folder
 from toolsearch.errors import ToolsearchError
 
 DOWNLOAD_SECONDS = 120

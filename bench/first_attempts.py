@@ -18,10 +18,10 @@ import zoneinfo
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench.script_workspace import Workspace
+from bench.harness.script_workspace import Workspace
+from bench.harness.stage import add_checkout_option, run
+from bench.harness.tables import print_table
 from bench.scripts import published_servers, serve
-from bench.stage import add_checkout_option, run
-from bench.tables import print_table
 from toolsearch.catalog.text import one_line
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Reply

@@ -14,8 +14,8 @@ from statistics import fmean, median
 
 import psutil
 
-from bench.stage import Stage, run
-from bench.tables import hardware, megabytes, print_table
+from bench.harness.stage import Stage, run
+from bench.harness.tables import hardware, megabytes, print_table
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import OTHER_TOOL, Event, Query
 from toolsearch.history.stats import read_stats

@@ -20,8 +20,8 @@ from typing import Any
 import psutil
 from huggingface_hub.constants import HF_HOME
 
-from bench.sets import INVENTORIES, TASKS, data_folder, read_rows
-from bench.tables import hardware, megabytes, print_table
+from bench.data.sets import INVENTORIES, TASKS, data_folder, read_rows
+from bench.harness.tables import hardware, megabytes, print_table
 from tests.harness.clients import StdioClient
 from tests.install.home import Home
 from tests.install.inventories import replaying

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from bench.scoring import ROWS, Answer, RememberingEmbedder, ask, hit_rate
-from bench.sets import ToolKey, data_folder, has_set, load_documents, load_queries
+from bench.data.sets import ToolKey, data_folder, has_set, load_documents, load_queries
+from bench.harness.scoring import ROWS, Answer, RememberingEmbedder, ask, hit_rate
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker

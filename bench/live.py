@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median
 
-from bench.catalogs import Catalog, catalogs_of, right_names
-from bench.chat import Chat, Rejected, ToolCall
-from bench.sets import INVENTORIES, Labelled
-from bench.stage import INDEXES, SMITHERY, Stage, run
-from bench.tables import print_table
+from bench.data.sets import INVENTORIES, Labelled
+from bench.harness.catalogs import Catalog, catalogs_of, right_names
+from bench.harness.chat import Chat, Rejected, ToolCall
+from bench.harness.stage import INDEXES, SMITHERY, Stage, run
+from bench.harness.tables import print_table
 from bench.tokens import DEFERRED, SIZES, UPFRONT
 from toolsearch.catalog.names import CALL_TOOLS, SEARCH_TOOLS
 from toolsearch.catalog.text import one_line

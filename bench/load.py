@@ -20,10 +20,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from bench.load_client import FAULTS, PATIENCE_SECONDS, Client, Crossed
-from bench.load_service import Catalog, Service, write_config
-from bench.sets import ROOT, load_tools
-from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
+from bench.data.sets import ROOT, load_tools
+from bench.harness.load_client import FAULTS, PATIENCE_SECONDS, Client, Crossed
+from bench.harness.load_service import Catalog, Service, write_config
+from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
 from toolsearch.protocol.messages import Json
 
 QUERIES = 200

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from bench.scoring import (
+from bench.data.sets import ROOT, Labelled, data_folder, has_set, load_documents, load_queries
+from bench.harness.scoring import (
     LIMIT,
     ROWS,
     Answer,
@@ -23,7 +24,6 @@ from bench.scoring import (
     recall,
     weak_rate,
 )
-from bench.sets import ROOT, Labelled, data_folder, has_set, load_documents, load_queries
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import DEFAULT_MODEL, Embedder, EmbedderUnavailable, load_embedder
@@ -105,7 +105,7 @@ def fastmcp_search(python: Path) -> Search:
         request = {"tools": tools, "queries": [query.query for query in queries], "limit": LIMIT}
         with tempfile.TemporaryDirectory() as home:
             output = subprocess.run(
-                [python, "-I", Path(__file__).with_name("fastmcp_ranker.py")],
+                [python, "-I", Path(__file__).with_name("peers") / "fastmcp_ranker.py"],
                 input=json.dumps(request).encode(),
                 stdout=subprocess.PIPE,
                 check=True,

@@ -9,15 +9,15 @@ import subprocess
 import sys
 from dataclasses import replace
 
-from bench import contenders
-from bench.contenders import SERVER
-from bench.noisy_copies import plant_vectors, share_kept
-from bench.sets import INVENTORIES, load_queries
+from bench.data.sets import INVENTORIES, load_queries
+from bench.harness import contenders
+from bench.harness.contenders import SERVER
+from bench.harness.noisy_copies import plant_vectors, share_kept
+from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
+from bench.harness.tables import hardware, print_table
+from bench.harness.targets import OTHER, OURS, Target, print_verdicts, sized
+from bench.harness.timing import FIRST_LIST, MEMORY, SEARCH, time_requests, time_starts
 from bench.speed import COLUMNS, QUERIES, SMALL, USUAL, figures, plain_tool, stage_of
-from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
-from bench.tables import hardware, print_table
-from bench.targets import OTHER, OURS, Target, print_verdicts, sized
-from bench.timing import FIRST_LIST, MEMORY, SEARCH, time_requests, time_starts
 from toolsearch.errors import ToolsearchError
 
 MIN_KEPT = 0.99

@@ -13,10 +13,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench.script_jobs import JOBS, Job, make_data
-from bench.sets import ROOT
-from bench.stage import Stage, clean_environment, run
-from bench.tables import hardware, print_table
+from bench.data.script_jobs import JOBS, Job, make_data
+from bench.data.sets import ROOT
+from bench.harness.stage import Stage, clean_environment, run
+from bench.harness.tables import hardware, print_table
 from toolsearch.catalog.text import compact, counted
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json

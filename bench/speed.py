@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import contenders
-from bench.contenders import BARE, SERVER, Contender
-from bench.sets import load_queries
-from bench.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
-from bench.tables import hardware, megabytes, print_table
-from bench.targets import OTHER, OURS, Target, print_verdicts, sized
-from bench.timing import (
+from bench.data.sets import load_queries
+from bench.harness import contenders
+from bench.harness.contenders import BARE, SERVER, Contender
+from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
+from bench.harness.tables import hardware, megabytes, print_table
+from bench.harness.targets import OTHER, OURS, Target, print_verdicts, sized
+from bench.harness.timing import (
     CALL,
     EMBEDDING,
     FIRST_LIST,

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from bench.catalogs import Catalog, catalogs_of, right_names
-from bench.chart import draw
-from bench.sets import INVENTORIES
-from bench.stage import INDEXES, SMITHERY, Stage, run
-from bench.tables import print_table
+from bench.data.sets import INVENTORIES
+from bench.harness.catalogs import Catalog, catalogs_of, right_names
+from bench.harness.chart import draw
+from bench.harness.stage import INDEXES, SMITHERY, Stage, run
+from bench.harness.tables import print_table
 from toolsearch.catalog.text import compact, tokens
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from bench.sets import INVENTORIES, Labelled, ToolKey, load_documents, load_queries, read_rows
+from bench.data.sets import INVENTORIES, Labelled, ToolKey, load_documents, load_queries, read_rows
 from toolsearch.index.documents import Document
 
 QUERIES = Path(__file__).with_name("queries.jsonl")

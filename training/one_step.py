@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.sets import read_rows
+from bench.data.sets import read_rows
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders.adapter import ADAPTER
 from training.batches import GROUP_TOOLS

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bench.scoring import LIMIT, Answer, ask, false_alarm_rate, hit_rate, weak_rate
-from bench.sets import load_documents, load_queries
+from bench.data.sets import load_documents, load_queries
+from bench.harness.scoring import LIMIT, Answer, ask, false_alarm_rate, hit_rate, weak_rate
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.embedders import DEFAULT_COMMIT, DEFAULT_ONNX_MODEL, Embedder, load_embedder
 from toolsearch.index.embedders.onnx import OnnxEmbedder

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import inventories, sets
+from bench.data import inventories, sets
 from bench.fetch_sets import Folder, documents
 from tests.harness.workshop import SERVERS, tool
 from toolsearch.errors import ToolsearchError

@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from bench.catalogs import Catalog
-from bench.chat import Chat
+from bench.data.sets import Labelled
+from bench.harness.catalogs import Catalog
+from bench.harness.chat import Chat
 from bench.live import MAX_REQUESTS, attempts, summary
-from bench.sets import Labelled
 from tests.harness.workshop import tool
 from toolsearch.errors import ToolsearchError
 

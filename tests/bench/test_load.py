@@ -6,8 +6,8 @@ from argparse import Namespace
 import pytest
 
 from bench import load
-from bench.load_client import Client, Crossed
-from bench.load_service import Service, write_config
+from bench.harness.load_client import Client, Crossed
+from bench.harness.load_service import Service, write_config
 from tests.harness.workshop import tool
 
 pytestmark = pytest.mark.slow

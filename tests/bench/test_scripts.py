@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bench import first_attempts, scripts
-from bench.script_jobs import JOBS
+from bench.data.script_jobs import JOBS
 from tests.published.installed import TOOLS, required
 from toolsearch.catalog.text import tokens
 from toolsearch.errors import ToolsearchError

@@ -6,14 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench import contenders
 from bench.change import CPU, WRITTEN, serving, time_changes
-from bench.noisy_copies import noisy
+from bench.harness import contenders
+from bench.harness.noisy_copies import noisy
+from bench.harness.stage import Stage, one_server
+from bench.harness.targets import OTHER, OURS, sized, verdicts
+from bench.harness.timing import (
+    CALL,
+    EMBEDDING,
+    FIRST_LIST,
+    FIRST_SEARCH,
+    MEMORY,
+    SEARCH,
+    time_requests,
+)
 from bench.scale import plant_in_checkout
 from bench.speed import TARGETS, against_checkout, indexing
-from bench.stage import Stage, one_server
-from bench.targets import OTHER, OURS, sized, verdicts
-from bench.timing import CALL, EMBEDDING, FIRST_LIST, FIRST_SEARCH, MEMORY, SEARCH, time_requests
 from tests.harness.workshop import tool
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.arrays import unit

@@ -3,9 +3,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench.catalogs import Catalog, catalogs_of
-from bench.chart import draw
-from bench.sets import INVENTORIES, Labelled, load_queries
+from bench.data.sets import INVENTORIES, Labelled, load_queries
+from bench.harness.catalogs import Catalog, catalogs_of
+from bench.harness.chart import draw
 from bench.tokens import found_rate, resident_tokens, try_catalog
 from tests.harness.workshop import tool
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.sets import load_tools
+from bench.data.sets import load_tools
 from toolsearch.catalog.arguments import check
 from toolsearch.catalog.signature import signature
 

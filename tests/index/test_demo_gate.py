@@ -3,8 +3,8 @@
 The requests are model-written and model-labelled. The larger gate is `test_quality_gate.py`.
 """
 
-from bench.scoring import ask, hit_rate
-from bench.sets import Labelled
+from bench.data.sets import Labelled
+from bench.harness.scoring import ask, hit_rate
 from toolsearch.demo.functions import SERVERS
 from toolsearch.demo.stdlib_server import definitions
 from toolsearch.index.documents import Document

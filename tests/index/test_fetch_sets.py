@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from bench import sets
+from bench.data import sets
 from bench.fetch_sets import SOURCES
 
 

@@ -5,8 +5,8 @@ from statistics import fmean
 
 import pytest
 
-from bench.learning import trial
-from bench.scoring import (
+from bench.data.sets import has_set, load_documents, load_queries
+from bench.harness.scoring import (
     ROWS,
     RememberingEmbedder,
     ask,
@@ -15,7 +15,7 @@ from bench.scoring import (
     recall,
     weak_rate,
 )
-from bench.sets import has_set, load_documents, load_queries
+from bench.learning import trial
 from tests.index.catalog import names
 from toolsearch.index.ranker import Ranker
 

@@ -16,7 +16,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from bench.sets import ROOT, data_folder, has_set, read_rows
+from bench.data.sets import ROOT, data_folder, has_set, read_rows
 from toolsearch.config.load import load_config
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError

@@ -8,7 +8,7 @@ from typing import Any
 
 from toolsearch.index.documents import Document
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 TASKS = ROOT / "bench" / "tasks" / "inventories.jsonl"
 INVENTORIES = "inventories"
 

@@ -1,4 +1,4 @@
-"""Converts each public set from its authors' format to the rows that `bench.sets` reads."""
+"""Converts each public set from its authors' format to the rows that `bench.data.sets` reads."""
 
 import csv
 import io

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.tables import print_table
-from bench.timing import Medians
+from bench.harness.tables import print_table
+from bench.harness.timing import Medians
 
 OURS, OTHER = "toolsearch", "the other checkout"
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.load_client import PATIENCE_SECONDS
-from bench.sets import ROOT
-from bench.stage import PROGRAM, REPLAY, our_environment
+from bench.data.sets import ROOT
+from bench.harness.load_client import PATIENCE_SECONDS
+from bench.harness.stage import PROGRAM, REPLAY, our_environment
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 

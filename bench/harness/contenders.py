@@ -7,14 +7,14 @@ from pathlib import Path
 
 import psutil
 
-from bench.stage import REPLAY, Stage, clean_environment
+from bench.harness.stage import REPLAY, Stage, clean_environment
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe, Reply
 
 SERVER = "catalog"
 BARE = "bare Python server of one tool"
-_PEERS = Path(__file__).with_name("peers")
+_PEERS = Path(__file__).parent.with_name("peers")
 _IDLE_CHECKS, _IDLE_SECONDS, _IDLE_PERCENT = 240, 0.5, 5
 
 # From a tool's own name, the name and the arguments of the request that runs it.

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from bench.sets import Labelled, ToolKey
+from bench.data.sets import Labelled, ToolKey
 from toolsearch.index.arrays import Floats
 from toolsearch.index.embedders import Embedder
 from toolsearch.index.ranker import Ranker

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
-from bench.contenders import Contender, call, resident_bytes, search, wait_until_idle
-from bench.stage import clean_environment
+from bench.harness.contenders import Contender, call, resident_bytes, search, wait_until_idle
+from bench.harness.stage import clean_environment
 from toolsearch.report.probe import Probe
 
 FIRST_LIST, FIRST_SEARCH, IMPORT = "first list", "first search", "import mcp"

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from bench.sets import ROOT
+from bench.data.sets import ROOT
 from toolsearch.protocol.messages import Json
 
 ORDERS, COMMITS, CONTACTS = 2000, 300, 1000

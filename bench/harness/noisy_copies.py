@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bench.stage import Stage
+from bench.harness.stage import Stage
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.index.arrays import Floats, unit
 from toolsearch.index.documents import Document

@@ -6,8 +6,8 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from bench.sets import INVENTORIES, Labelled, ToolKey, data_folder, load_queries, load_tools
-from bench.stage import SMITHERY
+from bench.data.sets import INVENTORIES, Labelled, ToolKey, data_folder, load_queries, load_tools
+from bench.harness.stage import SMITHERY
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
 
