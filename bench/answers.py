@@ -21,7 +21,7 @@ from bench.data.sets import (
 from bench.harness.catalogs import catalogs_of, right_names
 from bench.harness.stage import INDEXES, Stage, run
 from bench.harness.tables import print_table
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.deferral.answer import ONE_QUERY

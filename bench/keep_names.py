@@ -27,7 +27,7 @@ from tests.install.home import Home
 from tests.install.inventories import replaying
 from tests.install.real_clients import Session, claude_code
 from tests.install.scripted_model import objects
-from toolsearch.catalog.names import name_in_client
+from toolsearch.catalog.names.public import name_in_client
 from toolsearch.install.wrapping import RANKER
 
 Row = dict[str, Any]

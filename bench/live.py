@@ -19,7 +19,7 @@ from bench.harness.chat import Chat, Rejected, ToolCall
 from bench.harness.stage import INDEXES, SMITHERY, Stage, run
 from bench.harness.tables import print_table
 from bench.tokens import DEFERRED, SIZES, UPFRONT
-from toolsearch.catalog.names import CALL_TOOLS, SEARCH_TOOLS
+from toolsearch.catalog.names.public import CALL_TOOLS, SEARCH_TOOLS
 from toolsearch.catalog.text import one_line
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json

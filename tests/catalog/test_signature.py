@@ -3,8 +3,8 @@
 import pytest
 
 from bench.data.sets import load_tools
-from toolsearch.catalog.arguments import check
-from toolsearch.catalog.signature import signature
+from toolsearch.catalog.schema.arguments import check
+from toolsearch.catalog.schema.signature import signature
 
 TEXT = {"type": "string"}
 

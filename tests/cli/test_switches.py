@@ -10,8 +10,8 @@ from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.catalog import build_catalog
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.load import load_config
-from toolsearch.deferral.switches import set_denied, set_enabled, set_pinned, set_server_pinned
 from toolsearch.errors import ToolsearchError
+from toolsearch.proxy.switches import set_denied, set_enabled, set_pinned, set_server_pinned
 
 ASKING = tool("put", _meta={"anthropic/alwaysLoad": True})
 TOOLS = (tool("get_a"), tool("get_b"), ASKING, tool("*"))

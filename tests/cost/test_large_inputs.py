@@ -11,7 +11,7 @@ import pytest
 from tests.harness.clients import refusal_of, value_of
 from tests.harness.steps import counted_calls
 from tests.harness.workshop import tool
-from toolsearch.catalog.arguments import check
+from toolsearch.catalog.schema.arguments import check
 from toolsearch.config.load import load_config
 from toolsearch.deferral import pages
 from toolsearch.deferral.view import Audience

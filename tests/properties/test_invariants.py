@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.harness.catalogs import size, tokens_of
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.names import RESERVED, public_name, valid_prefix
+from toolsearch.catalog.names.public import RESERVED, public_name, valid_prefix
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings

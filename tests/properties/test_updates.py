@@ -13,7 +13,7 @@ from tests.harness.workshop import tool
 from tests.index.catalog import DictCache
 from tests.properties.test_invariants import inventories, names
 from toolsearch.catalog.catalog import build_catalog
-from toolsearch.catalog.names import RESERVED, NameAllocator, prefixes
+from toolsearch.catalog.names.public import RESERVED, NameAllocator, prefixes
 from toolsearch.config.settings import Config, EmbeddingSettings, ServerSettings, Settings
 from toolsearch.deferral.access import covered, covers
 from toolsearch.index.embedders import load_embedder

@@ -12,7 +12,7 @@ from tests.harness.catalogs import add_smithery
 from tests.harness.clients import value_of
 from tests.harness.workshop import PROGRAM, tool
 from tests.published.installed import MODULES, clean_environment, node, required
-from toolsearch.catalog.patterns import is_portable_pattern
+from toolsearch.catalog.schema.patterns import is_portable_pattern
 
 pytestmark = pytest.mark.heavy
 

@@ -18,7 +18,7 @@ from msgspec import Raw, json, msgpack
 from toolsearch.catalog.apps import interfaces_of
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.hints import claims_read_only, is_destructive
-from toolsearch.catalog.names import is_valid_name
+from toolsearch.catalog.names.public import is_valid_name
 from toolsearch.catalog.text import BYTES_PER_TOKEN
 from toolsearch.catalog.tool import (
     asks_to_be_loaded,

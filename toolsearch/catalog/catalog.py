@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.named_tools import NamedTools, name_tools, verbatim_tools
-from toolsearch.catalog.names import NameAllocator, family, prefixes, unaltered_name
+from toolsearch.catalog.names.public import NameAllocator, family, prefixes, unaltered_name
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 from toolsearch.catalog.blocks import INVALID_NAME, Definitions
-from toolsearch.catalog.lookup import NameGroup
-from toolsearch.catalog.names import MAX_TOOL_NAME, NameAllocator, unaltered_name
+from toolsearch.catalog.names.lookup import NameGroup
+from toolsearch.catalog.names.public import MAX_TOOL_NAME, NameAllocator, unaltered_name
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, size
 from toolsearch.catalog.tool import Tool
 

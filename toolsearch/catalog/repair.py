@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from toolsearch.catalog.listing import ENTRY_KEYS
-from toolsearch.catalog.strict import compiles, sound_icons
+from toolsearch.catalog.schema.strict import compiles, sound_icons
 from toolsearch.catalog.text import one_line
 from toolsearch.protocol.messages import Json, decode, encode
 from toolsearch.protocol.numbers import Number

@@ -10,8 +10,8 @@ from typing import Any, Self
 from msgspec import Struct
 
 from toolsearch.catalog.hints import claims_read_only, is_destructive, needs_user
-from toolsearch.catalog.names import RESERVED, SEPARATOR, public_name, unaltered_name
-from toolsearch.catalog.signature import signature
+from toolsearch.catalog.names.public import RESERVED, SEPARATOR, public_name, unaltered_name
+from toolsearch.catalog.schema.signature import signature
 from toolsearch.catalog.text import compact, summary, tokens
 from toolsearch.protocol.messages import Json, object_at
 

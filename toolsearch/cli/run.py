@@ -10,7 +10,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from toolsearch.catalog.names import RUN_SCRIPT
+from toolsearch.catalog.names.public import RUN_SCRIPT
 from toolsearch.cli import options
 from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json
 from toolsearch.cli.shell_client import call_through_proxy

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import summary
 from toolsearch.cli import options
 from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import click
 
-from toolsearch.catalog.lookup import NameTable
-from toolsearch.catalog.names import SEPARATOR, prefixes
+from toolsearch.catalog.names.lookup import NameTable
+from toolsearch.catalog.names.public import SEPARATOR, prefixes
 from toolsearch.catalog.tool import Tool
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
 from toolsearch.config.edit.entries import config_files
 from toolsearch.config.settings import Config
-from toolsearch.deferral.switches import set_enabled, set_pinned, set_server_pinned
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError, UnknownServerError
 from toolsearch.proxy.survey import survey
+from toolsearch.proxy.switches import set_enabled, set_pinned, set_server_pinned
 
 
 @click.command()

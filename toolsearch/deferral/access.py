@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase, translate
 
 from toolsearch.catalog.blocks import ASKS_TO_BE_LOADED, READ_ONLY
 from toolsearch.catalog.named_tools import NamedTools
-from toolsearch.catalog.names import SEPARATOR, unaltered_name
+from toolsearch.catalog.names.public import SEPARATOR, unaltered_name
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import EVERYTHING, Globs, Profile, ServerSettings
 

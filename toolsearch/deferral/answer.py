@@ -9,8 +9,8 @@ from itertools import chain, zip_longest
 
 from msgspec import Struct
 
-from toolsearch.catalog.names import CALL_TOOL
-from toolsearch.catalog.schema import without_unused_definitions
+from toolsearch.catalog.names.public import CALL_TOOL
+from toolsearch.catalog.schema.references import without_unused_definitions
 from toolsearch.catalog.text import compact, cut, one_line, printable, tokens
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View

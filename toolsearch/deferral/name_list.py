@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, valid_prefix
+from toolsearch.catalog.names.public import CALL_DESTRUCTIVE_TOOL, valid_prefix
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, one_line, tokens
 
 _ALL = "Deferred tools by server. Full name: server__tool."

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from toolsearch.catalog.names import READ_RESULT
+from toolsearch.catalog.names.public import READ_RESULT
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, size
 from toolsearch.deferral.result_limits import Limit
 from toolsearch.protocol.large import PIECE_BYTES, json_equals, outline, utf8_pieces

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
 from itertools import chain
 
-from toolsearch.catalog.lookup import NameGroup
-from toolsearch.catalog.names import family
+from toolsearch.catalog.names.lookup import NameGroup
+from toolsearch.catalog.names.public import family
 from toolsearch.catalog.tool import Tool
 
 

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from toolsearch.catalog.apps import for_the_model_alone, interfaces_of, with_interfaces
 from toolsearch.catalog.catalog import Catalog, ServerTools
-from toolsearch.catalog.lookup import NameTable, ReadyGroup
-from toolsearch.catalog.names import (
+from toolsearch.catalog.names.lookup import NameTable, ReadyGroup
+from toolsearch.catalog.names.near import near_names
+from toolsearch.catalog.names.public import (
     CALL_DESTRUCTIVE_TOOL,
     CALL_READ_ONLY_TOOL,
     CALL_TOOL,
     SEPARATOR,
     valid_prefix,
 )
-from toolsearch.catalog.near import near_names
-from toolsearch.catalog.strict import for_strict_clients
+from toolsearch.catalog.schema.strict import for_strict_clients
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import ALWAYS_LOAD_KEY, Tool, definition_tokens
 from toolsearch.config.settings import Profile, Settings

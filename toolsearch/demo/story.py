@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolsearch.catalog.names import CALL_TOOL, RUN_SCRIPT, SEARCH_TOOLS
+from toolsearch.catalog.names.public import CALL_TOOL, RUN_SCRIPT, SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.environment import PROCESS

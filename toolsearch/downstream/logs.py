@@ -7,7 +7,7 @@ import threading
 import time
 from pathlib import Path
 
-from toolsearch.catalog.names import hashed_name, valid_prefix
+from toolsearch.catalog.names.public import hashed_name, valid_prefix
 from toolsearch.catalog.text import cut, printable
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.settings import ServerSettings

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import counted
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.server_view import SKILLS_TRANSPORT

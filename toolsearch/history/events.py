@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 
 OUTCOMES = ("ok", "error", "refused", "failed", "cancelled", "input_required")
 PROBLEMS = ("error", "refused", "failed")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.history.events import EVERY_EVENT, OUTCOMES, PROBLEMS, Filter
 from toolsearch.history.tables import MAX_EVENTS, condition
 from toolsearch.store.store import Store

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import one_line
 from toolsearch.history.events import EVERY_EVENT, Event, Filter, Query
 from toolsearch.store.database import Transaction

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from toolsearch.catalog.names import unaltered_name, valid_prefix
+from toolsearch.catalog.names.public import unaltered_name, valid_prefix
 
 # Past these a text adds indexing time and noise, and no longer says what the tool is for.
 MAX_TEXT_CHARACTERS = 4000

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from toolsearch.catalog.lookup import NameTable
+from toolsearch.catalog.names.lookup import NameTable
 
 if TYPE_CHECKING:
     from toolsearch.index.ranker import Ranker

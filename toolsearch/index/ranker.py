@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from toolsearch.catalog.lookup import NameTable
+from toolsearch.catalog.names.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder

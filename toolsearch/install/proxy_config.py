@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from toolsearch.catalog.names import valid_prefix
+from toolsearch.catalog.names.public import valid_prefix
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.edit.entries import SERVERS, entries, keys_of
 from toolsearch.downstream.masking import secrets_in

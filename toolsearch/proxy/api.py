@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Self
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.load import find_profile, load_config
 from toolsearch.config.loops import refuse_to_nest

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.config.settings import Config
 from toolsearch.report.probe import Probe
 from toolsearch.report.queries import WARM_UP_QUERY, Answer, Query, search

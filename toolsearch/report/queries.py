@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from toolsearch.catalog.names import SEARCH_TOOLS, unaltered_name
+from toolsearch.catalog.names.public import SEARCH_TOOLS, unaltered_name
 from toolsearch.catalog.text import one_line, summary
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.text import blank_comments, read_text

@@ -4,7 +4,7 @@ import ast
 import builtins
 from collections.abc import Iterator
 
-from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.scripts.names import Names
 
 _AWAITABLE = ("asyncio.gather", "asyncio.sleep", "asyncio.wait")

@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.scripts.names import MODULES, Names
 
 BRIDGE, STDLIB, RESULT = "_script_bridge", "_script_stdlib", "_script_result"

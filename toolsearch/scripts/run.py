@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, NamedTuple
 
-from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.catalog.text import counted, cut, one_line, size
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.protocol.messages import Json, encode

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import pydantic_monty as monty
 
-from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.catalog.text import counted, cut
 from toolsearch.protocol.messages import Json
 from toolsearch.scripts.names import ADDED_MODULES, MODULES

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import chain, count, islice
 from typing import Any
 
-from toolsearch.catalog.schema import resolve
+from toolsearch.catalog.schema.references import resolve
 from toolsearch.protocol.messages import Json, object_at
 from toolsearch.scripts.guest.reprs import literal_eval
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import counted
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.load import reload_config
 from toolsearch.config.settings import ServerSettings
-from toolsearch.deferral.switches import set_denied, set_enabled, set_pinned
 from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.messages import Json
@@ -21,6 +20,7 @@ from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.session import Session
 from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
+from toolsearch.proxy.switches import set_denied, set_enabled, set_pinned
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
 from toolsearch.store.store import APPROVALS, Store

@@ -11,7 +11,6 @@ from typing import Any, Generic, Self, TypeVar
 from markupsafe import Markup
 
 from toolsearch.catalog.text import tokens
-from toolsearch.deferral.switches import wider_denial
 from toolsearch.downstream.logs import log_path, read_log
 from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ToolsearchError
@@ -20,6 +19,7 @@ from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
 from toolsearch.history.stats import SAVING_METHOD, Stats, read_stats
 from toolsearch.history.tables import read_events
 from toolsearch.proxy.survey import unmatched_in_config
+from toolsearch.proxy.switches import wider_denial
 from toolsearch.report.charts import Axis, bar_chart, line_chart
 from toolsearch.ui.dashboard import Dashboard, digest
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from toolsearch.catalog.names import name_in_client
+from toolsearch.catalog.names.public import name_in_client
 from toolsearch.catalog.text import tokens
 from toolsearch.catalog.tool import definition_tokens
 from toolsearch.config.edit.document import Table

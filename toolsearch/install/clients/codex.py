@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from toolsearch.catalog.schema import without_unused_definitions
+from toolsearch.catalog.schema.references import without_unused_definitions
 from toolsearch.catalog.text import compact, size, tokens
 from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, ServerTable, pairs_at, read_settings, value_at

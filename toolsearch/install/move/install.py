@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from toolsearch.catalog.names import CALL_READ_ONLY_TOOL
+from toolsearch.catalog.names.public import CALL_READ_ONLY_TOOL
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table
 from toolsearch.config.edit.entries import SERVERS

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL
+from toolsearch.catalog.names.public import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table, revert, without_empty
 from toolsearch.config.edit.entries import config_files, entries, keys_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from toolsearch.catalog.names import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS
+from toolsearch.catalog.names.public import CALL_READ_ONLY_TOOL, CALL_TOOL, SEARCH_TOOLS
 from toolsearch.catalog.text import compact
 from toolsearch.config.edit.document import Table
 from toolsearch.errors import ToolsearchError

@@ -3,7 +3,7 @@
 A client approves a tool by its name, so there is one for each degree of risk.
 """
 
-from toolsearch.catalog.names import (
+from toolsearch.catalog.names.public import (
     CALL_DESTRUCTIVE_TOOL,
     CALL_READ_ONLY_TOOL,
     CALL_TOOL,

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from toolsearch.catalog.names import READ_RESULT, RUN_SCRIPT
+from toolsearch.catalog.names.public import READ_RESULT, RUN_SCRIPT
 from toolsearch.deferral import pages, result_limits
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError

@@ -9,7 +9,7 @@ import json
 from functools import partial
 from typing import Any
 
-from toolsearch.catalog.names import name_in_client
+from toolsearch.catalog.names.public import name_in_client
 from toolsearch.catalog.text import compact
 from toolsearch.deferral.view import Audience, View
 from toolsearch.errors import ToolsearchError

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from toolsearch.catalog.names import RUN_SCRIPT
+from toolsearch.catalog.names.public import RUN_SCRIPT
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError

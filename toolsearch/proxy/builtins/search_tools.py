@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from toolsearch.catalog.chain import Picked
-from toolsearch.catalog.names import SEARCH_TOOLS, SEPARATOR, is_valid_name
+from toolsearch.catalog.names.public import SEARCH_TOOLS, SEPARATOR, is_valid_name
 from toolsearch.catalog.text import compact, one_line
 from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names

@@ -1,8 +1,8 @@
 """The stages that may refuse a call whose tool is known: its route, arguments and confirmation."""
 
-from toolsearch.catalog.arguments import check
 from toolsearch.catalog.hints import assurances
-from toolsearch.catalog.names import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL, CALL_TOOL
+from toolsearch.catalog.names.public import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL, CALL_TOOL
+from toolsearch.catalog.schema.arguments import check
 from toolsearch.catalog.text import cut, printable
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.access import needs_confirmation

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 
-from toolsearch.catalog.names import READ_RESULT, RUN_SCRIPT
+from toolsearch.catalog.names.public import READ_RESULT, RUN_SCRIPT
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral import pages, result_limits
 from toolsearch.deferral.result_limits import Limit

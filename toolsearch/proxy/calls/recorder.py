@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
-from toolsearch.catalog.arguments import undeclared_keys
-from toolsearch.catalog.names import READ_RESULT, SEARCH_TOOLS
+from toolsearch.catalog.names.public import READ_RESULT, SEARCH_TOOLS
+from toolsearch.catalog.schema.arguments import undeclared_keys
 from toolsearch.catalog.text import one_line, tokens
 from toolsearch.deferral.view import View
 from toolsearch.history.events import OTHER_TOOL, UNKNOWN_NAME, Event, Query

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolsearch.catalog.names import CALL_TOOLS, SEARCH_TOOLS, SEPARATOR
+from toolsearch.catalog.names.public import CALL_TOOLS, SEARCH_TOOLS, SEPARATOR
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View

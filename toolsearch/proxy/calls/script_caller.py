@@ -2,7 +2,7 @@
 
 import secrets
 
-from toolsearch.catalog.names import CALL_TOOL
+from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.catalog.text import compact, one_line
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.protocol.eras import can_answer

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.names import SEPARATOR, valid_prefix
+from toolsearch.catalog.names.public import SEPARATOR, valid_prefix
 from toolsearch.catalog.text import one_line
 from toolsearch.config.loops import ancestors_with
 from toolsearch.config.settings import Config, ServerSettings

@@ -13,7 +13,7 @@ from prometheus_client import (
 )
 from starlette.responses import Response
 
-from toolsearch.catalog.names import SEARCH_TOOLS
+from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.proxy.calls.record import CallRecord
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.http.limits import OpenRequests

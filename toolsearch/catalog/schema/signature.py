@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from toolsearch.catalog.schema import resolve
+from toolsearch.catalog.schema.references import resolve
 from toolsearch.catalog.text import ELLIPSIS, compact, one_line, size
 from toolsearch.protocol.messages import Json, list_at, object_at
 

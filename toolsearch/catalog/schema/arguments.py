@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from toolsearch.catalog.schema import definitions_of, resolve, without_unused_definitions
-from toolsearch.catalog.signature import signature
+from toolsearch.catalog.schema.references import definitions_of, resolve, without_unused_definitions
+from toolsearch.catalog.schema.signature import signature
 from toolsearch.catalog.text import compact, cut, name_alone, one_line, size
 from toolsearch.protocol.messages import Json, list_at, object_at
 from toolsearch.spelling import closest

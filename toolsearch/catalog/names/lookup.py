@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Generic, Protocol, Self, TypeVar
 
 from toolsearch.catalog.chain import Chain, LazySequence
-from toolsearch.catalog.names import SEPARATOR, unaltered_name
+from toolsearch.catalog.names.public import SEPARATOR, unaltered_name
 
 _SEPARATORS = re.compile(f"(?={SEPARATOR})")
 _QUOTES = "`'\""

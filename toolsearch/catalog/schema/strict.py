@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
-from toolsearch.catalog.patterns import is_portable_pattern
-from toolsearch.catalog.schema import resolve
+from toolsearch.catalog.schema.patterns import is_portable_pattern
+from toolsearch.catalog.schema.references import resolve
 from toolsearch.protocol.messages import Json, object_at
 
 _ONE = (

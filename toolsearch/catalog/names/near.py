@@ -1,16 +1,16 @@
 """The tools that a mistyped name may have meant."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from toolsearch.catalog.lookup import NameGroup
-from toolsearch.catalog.names import SEPARATOR
-from toolsearch.catalog.tool import Tool
+from toolsearch.catalog.names.lookup import NameGroup
+from toolsearch.catalog.names.public import SEPARATOR
 from toolsearch.spelling import closest
 
 _SUGGESTIONS = 5
 
 
-def near_names(name: str, groups: Sequence[NameGroup[Tool]]) -> list[str]:
+def near_names(name: str, groups: Sequence[NameGroup[Any]]) -> list[str]:
     """Public names, the likeliest first."""
     name = name[:200]
     publics = [public for group in groups for public in group.public_names()]
