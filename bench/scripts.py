@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import random
 import tempfile
 from collections import defaultdict
@@ -14,15 +13,13 @@ from statistics import median
 from typing import Any
 
 from bench.data.script_jobs import JOBS, Job, make_data
-from bench.data.sets import ROOT
-from bench.harness.stage import Stage, clean_environment, run
+from bench.harness.stage import TOOLS, Stage, clean_environment, run
 from bench.harness.tables import hardware, print_table
 from toolsearch.catalog.text import compact, counted
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe
 
-TOOLS = Path(os.environ.get("TOOLSEARCH_TOOLS") or ROOT / ".tools").expanduser().absolute()
 PLAIN, INSIDE = "a plain call", "a call inside a script"
 ONE, CODE_MODE = "a script of one call", "the same in FastMCP's `CodeMode`"
 _CALLS_A_SCRIPT = 40

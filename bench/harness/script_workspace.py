@@ -14,8 +14,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from bench.harness.stage import clean_environment
-from bench.scripts import TOOLS
+from bench.harness.stage import TOOLS, clean_environment
 
 _CITIES = ("Oslo", "Lima", "Kyoto", "São Paulo", "Perth", "St. John's")
 _FIRST = ("Ana", "Bjørn", "Chen", "Dara", "Émile", "Femi", "Gita", "Hugo")

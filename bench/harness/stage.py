@@ -21,10 +21,12 @@ from toolsearch.config.load import load_config
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 from toolsearch.report.probe import Probe
 
 SMITHERY = "catalog-smithery"
+TOOLS = Path(os.environ.get("TOOLSEARCH_TOOLS") or ROOT / ".tools").expanduser().absolute()
+"""Where `.ci/install-servers` puts the published servers."""
 INDEXES = ROOT / "indexes"
 REPLAY = ROOT / "tests" / "servers" / "replay.py"
 PROGRAM = (sys.executable, "-P", "-m", "toolsearch")
@@ -127,7 +129,7 @@ class Stage:
 
     def view(self, start: str = "none") -> View:
         """Return the catalog under its public names. `start="all"` lists the servers first."""
-        return survey(load_config([self.config]), self.index, start=start, embed=False).view
+        return collect_status(load_config([self.config]), self.index, start=start, embed=False).view
 
     def serve(self, mode: str) -> Probe:
         return Probe("toolsearch", self.command("serve", "--mode", mode), self.environment)

@@ -10,7 +10,7 @@ from tests.cost.catalogs import count_unpacked, made_up, saved_core
 from tests.harness.clients import refusal_of
 from tests.harness.embeddings import embedding_endpoint
 from tests.harness.steps import lines_run
-from toolsearch.deferral.view import Audience, View
+from toolsearch.deferral.view import View, ViewKey
 from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.servers.maintenance import Maintenance
 from toolsearch.proxy.session import Session
@@ -24,7 +24,7 @@ def test_an_opening_unpacks_only_the_tools_that_it_lists(tmp_path, monkeypatch, 
         async with saved_core(tmp_path, {"big": made_up(size)}, rules) as core:
             unpacked = count_unpacked(monkeypatch)
             await core.registry.load({})
-            session, view = Session(), core.snapshot.view(Audience())
+            session, view = Session(), core.snapshot.view(ViewKey())
             assert "search_tools" in json.dumps(session.list_tools(view))
             assert "Gateway to" in session.give_instructions(view)
             assert view.upfront_tokens > 50 * size
@@ -56,7 +56,7 @@ def test_a_mistyped_name_is_compared_with_the_catalog_outside_python(tmp_path):
     async def miss():
         async with saved_core(tmp_path, {"big": (tools := made_up(3000))}) as core:
             await core.registry.load({})
-            view, meant = core.snapshot.view(Audience()), f"big__{tools[1234]['name']}"
+            view, meant = core.snapshot.view(ViewKey()), f"big__{tools[1234]['name']}"
             assert view.near_names(meant.replace("_", "", 3))[0] == meant
             return lines_run(lambda: view.near_names("big__serch_invoices"))
 
@@ -79,7 +79,7 @@ def test_a_pass_over_listed_servers_hashes_and_starts_nothing(tmp_path, monkeypa
     async def refresh():
         async with saved_core(tmp_path, {f"s{n}": made_up(1, n) for n in range(300)}) as core:
             await core.registry.load({})
-            maintenance = Maintenance(core.registry, Audience(), None, keep_started=True)
+            maintenance = Maintenance(core.registry, ViewKey(), None, keep_started=True)
             await maintenance._refresh()
             monkeypatch.setattr(core.storage.store, "digest", None)
             await maintenance._refresh()

@@ -14,7 +14,7 @@ from tests.harness.workshop import tool
 from toolsearch.catalog.schema.arguments import check
 from toolsearch.config.load import load_config
 from toolsearch.deferral import pages
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol import messages
 from toolsearch.proxy.calls.call import CallState, ToolCall
 from toolsearch.proxy.calls.local_caller import LocalCaller
@@ -67,7 +67,7 @@ async def core(shop):
     shop.server(tools=[tool("work"), tool("ask")], entry={"confirmTools": ["ask"]}, resources=[])
     shop.save(maxResultTokens=1000, scripts=True)
     async with ProxyCore(load_config([shop.config]), shop.index) as core:
-        await core.start({}, Audience())
+        await core.start({}, ViewKey())
         yield core
 
 
@@ -75,8 +75,8 @@ def answered(core, result):
     """A call whose result has just been read from its server."""
     session = Session()
     request = ToolCall("one__work", {}, LocalCaller(core.pipeline, session))
-    call = CallState(session, request, core.snapshot.view(Audience()), request.name)
-    call.tool, call.result = core.snapshot.view(Audience()).tools[request.name], result
+    call = CallState(session, request, core.snapshot.view(ViewKey()), request.name)
+    call.tool, call.result = core.snapshot.view(ViewKey()).tools[request.name], result
     return call
 
 
@@ -149,7 +149,7 @@ async def test_other_requests_are_served_between_the_links_of_one_result(core):
         if waiting := core.pipeline.links.rewrite_result(answered(core, result)):
             await waiting
     assert calls.longest < calls.total / 10
-    assert core.pipeline.links.owners(core.snapshot.view(Audience()), "", uris[-1]) == [
+    assert core.pipeline.links.owners(core.snapshot.view(ViewKey()), "", uris[-1]) == [
         ("one", uris[-1])
     ]
 

@@ -42,8 +42,8 @@ def test_70_abandoned_questions_block_neither_calls_nor_the_next_question(shop):
     shop.server()
     proxy = shop.serve_http()
     leaver = proxy.connect(modern=True, capabilities=ALL_CAPABILITIES)
-    parked = [leaver.call("one__work", **ASK) for _ in range(70)]
-    assert {result["resultType"] for result in parked} == {"input_required"}
+    suspended = [leaver.call("one__work", **ASK) for _ in range(70)]
+    assert {result["resultType"] for result in suspended} == {"input_required"}
     for modern in (False, True):
         stayer = proxy.connect(modern=modern, answer=accept)
         assert value_of(stayer.call("one__work", **ASK)) == {"result": ACCEPTED}

@@ -15,7 +15,7 @@ from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
 from toolsearch.config.text import parse_jsonc
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.skills.library import Library
@@ -53,7 +53,7 @@ def view_of(inventory, settings, instructions="", **server):
         )
         for name, tools in inventory.items()
     }
-    return Snapshot(Config(servers, settings), listings, Library(), frozenset()).view(Audience())
+    return Snapshot(Config(servers, settings), listings, Library(), frozenset()).view(ViewKey())
 
 
 @given(names, names)

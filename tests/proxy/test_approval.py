@@ -69,11 +69,11 @@ def test_a_confirmation_cannot_be_supplied_unasked_or_moved_to_other_arguments(s
     accept = {"question-1": {"action": "accept"}}
     with pytest.raises(RemoteError, match="requestState"):
         client.request("tools/call", name="one__drop", requestState="x", inputResponses=accept)
-    parked = client.request(
+    suspended = client.request(
         "tools/call", name="one__drop", arguments={"table": "a"}, inputResponses=accept
     )
     assert not guarded.got("tools/call")
-    retry = {"requestState": parked["requestState"], "inputResponses": accept}
+    retry = {"requestState": suspended["requestState"], "inputResponses": accept}
     with pytest.raises(RemoteError, match="not this call's"):
         client.request("tools/call", name="one__drop", arguments={"table": "b"}, **retry)
     done = client.request("tools/call", name="one__drop", arguments={"table": "a"}, **retry)

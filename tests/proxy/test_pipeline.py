@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.clients import refusal_of, text_of, value_of
 from toolsearch.config.load import load_config
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.proxy.calls.builtin import Builtin
 from toolsearch.proxy.calls.call import text_result
 from toolsearch.proxy.calls.local_caller import LocalCaller
@@ -22,7 +22,7 @@ async def test_one_entry_in_the_core_lists_routes_and_reserves_a_tool(shop):
     shop.server(tools=["greet"], entry={"prefix": ""})
     async with ProxyCore(load_config([shop.config]), shop.index) as core:
         core.builtins["greet"] = Builtin("greet", lambda view: definition, run)
-        await core.start({}, Audience())
+        await core.start({}, ViewKey())
         session = Session()
         ours, theirs = (tool["name"] for tool in session.list_tools(core.registry.view_of(session)))
         call, wrapped = (
@@ -38,7 +38,7 @@ async def test_one_entry_in_the_core_lists_routes_and_reserves_a_tool(shop):
 async def test_a_recorder_that_fails_costs_neither_the_result_nor_other_recorders(shop):
     shop.server()
     async with ProxyCore(load_config([shop.config]), shop.index) as core:
-        await core.start({}, Audience())
+        await core.start({}, ViewKey())
         records = []
         core.pipeline.recorders += [lambda record: 1 / 0, records.append]
         call = LocalCaller(core.pipeline, Session()).call

@@ -176,20 +176,20 @@ def test_a_legacy_client_hears_that_a_url_question_is_complete(shop):
     assert client.heard("elicitation/complete") == [{"elicitationId": "e1"}]
 
 
-def test_a_parked_call_resumes_once_and_only_with_its_own_state(shop):
+def test_a_suspended_call_resumes_once_and_only_with_its_own_state(shop):
     server = shop.server()
     client = shop.connect(modern=True, capabilities={"elicitation": {}})
     call = {
         "name": "one__work",
         "arguments": {"do": "ask", "method": "elicitation/create", "params": FORM},
     }
-    parked = client.request("tools/call", **call)
-    unanswered = client.request("tools/call", **call, requestState=parked["requestState"])
-    assert unanswered["inputRequests"] == parked["inputRequests"]
+    suspended = client.request("tools/call", **call)
+    unanswered = client.request("tools/call", **call, requestState=suspended["requestState"])
+    assert unanswered["inputRequests"] == suspended["inputRequests"]
 
-    responses = dict.fromkeys(parked["inputRequests"], ANSWERS["elicitation/create"])
+    responses = dict.fromkeys(suspended["inputRequests"], ANSWERS["elicitation/create"])
     state = unanswered["requestState"]
-    for wrong in (parked["requestState"], state + "x", "made-up"):
+    for wrong in (suspended["requestState"], state + "x", "made-up"):
         with pytest.raises(RemoteError, match="requestState"):
             client.request("tools/call", **call, requestState=wrong, inputResponses=responses)
     done = client.request("tools/call", **call, requestState=state, inputResponses=responses)

@@ -1,7 +1,7 @@
 """A server's tool definitions, compressed in blocks.
 
 A block is the unit of change: it is saved, compared and indexed as one. Its outline says all that
-an opening needs to know of its tools, so a definition is unpacked only when it is asked for.
+a handshake needs to know of its tools, so a definition is unpacked only when it is asked for.
 """
 
 import hashlib

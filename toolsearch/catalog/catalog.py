@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.named_tools import NamedTools, name_tools, verbatim_tools
-from toolsearch.catalog.names.public import NameAllocator, family, prefixes, unaltered_name
+from toolsearch.catalog.names.public import NameAllocator, prefix_group, prefixes, unaltered_name
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
 
@@ -23,7 +23,7 @@ class ServerTools(Struct, frozen=True, eq=False):
     tools: NamedTools
     prompts: Mapping[str, Json]
     """By public name."""
-    rivals: tuple[NamedTools, ...] = ()
+    colliding: tuple[NamedTools, ...] = ()
     """The tools of earlier servers that its names could have clashed with."""
 
     @property
@@ -49,33 +49,33 @@ def build_catalog(
     Tools that are the same in an `earlier` catalog are taken from it.
     """
     prefix_of, prompt_names = prefixes(servers.values()), NameAllocator()
-    by_family: defaultdict[str, list[NamedTools]] = defaultdict(list)
+    by_prefix_group: defaultdict[str, list[NamedTools]] = defaultdict(list)
 
     def is_taken(public: str) -> bool:
-        rivals = by_family.get(family(public), ())
-        return public in builtins or any(rival.has_taken(public) for rival in rivals)
+        colliding = by_prefix_group.get(prefix_group(public), ())
+        return public in builtins or any(other.has_taken(public) for other in colliding)
 
     catalog = {}
     for name in sorted(servers):
         prefix, listing = prefix_of[name], listings.get(name, _UNLISTED)
         lead, old = unaltered_name(prefix, ""), earlier.get(name) if earlier else None
-        rivals = tuple(by_family[family(lead)]) if prefix else ()
+        colliding = tuple(by_prefix_group[prefix_group(lead)]) if prefix else ()
         if old and (old.prefix, old.listing.tools) != (prefix, listing.tools):
             old = None
         if verbatim:
             tools = verbatim_tools(name, prefix, listing.tools)
-        elif old and prefix and old.rivals == rivals:
+        elif old and prefix and old.colliding == colliding:
             tools = old.tools
         else:
-            contested = not prefix or any(rival.competes_for(lead) for rival in rivals)
-            tools = name_tools(name, prefix, listing.tools, is_taken, contested=contested)
+            may_collide = not prefix or any(other.competes_for(lead) for other in colliding)
+            tools = name_tools(name, prefix, listing.tools, is_taken, may_collide=may_collide)
         if old and old.tools is not tools and old.tools.renamed == tools.renamed:
             tools = old.tools
-        for each in {family(lead)} if prefix else set(map(family, tools.every_name())):
-            by_family[each].append(tools)
+        for each in {prefix_group(lead)} if prefix else set(map(prefix_group, tools.every_name())):
+            by_prefix_group[each].append(tools)
         prompts = {
             raw["name"] if verbatim else prompt_names.claim(name, prefix, raw["name"]): raw
             for raw in listing.prompts
         }
-        catalog[name] = ServerTools(servers[name], prefix, listing, tools, prompts, rivals)
+        catalog[name] = ServerTools(servers[name], prefix, listing, tools, prompts, colliding)
     return catalog

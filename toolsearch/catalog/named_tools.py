@@ -125,14 +125,14 @@ def name_tools(
     definitions: Definitions,
     is_taken: Callable[[str], bool],
     *,
-    contested: bool,
+    may_collide: bool,
 ) -> NamedTools:
-    """Unless its names are `contested`, only those that are too long or invalid are looked at."""
+    """Unless its names `may_collide`, only those that are too long or invalid are looked at."""
     names, lead = definitions.names(), unaltered_name(prefix, "")
     room = MAX_TOOL_NAME - len(lead)
     plain: set[str] = set()
     doubtful: Sequence[int] = range(len(names))
-    if not contested:
+    if not may_collide:
         too_long = set()
         if max(map(len, names), default=0) > room:
             too_long = {at for at, name in enumerate(names) if len(name) > room}

@@ -17,7 +17,7 @@ from toolsearch.config.edit.entries import add_server, config_files, remove_serv
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.hints import notes_on_added
 from toolsearch.install.proxy_config import normalized, possible_secrets
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
@@ -73,7 +73,7 @@ def add_command(
 def _tried(name: str, files: tuple[Path, ...], index: str | None) -> list[str]:
     """The entry stays even if it fails, since the client's environment may have what it lacks."""
     try:
-        found = survey(config_of(files), index, only=[name], embed=False)
+        found = collect_status(config_of(files), index, only=[name], embed=False)
     except ToolsearchError as error:
         return [f"It was not tried. {error}"]
     [report] = (server for server in found.servers if server.name == name)

@@ -21,7 +21,7 @@ from toolsearch.history.tables import read_events
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.costs import ToolSet, costs, saving_in_words
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 from toolsearch.report.costs import Conversation, Prices
 from toolsearch.report.html_output import as_page
 from toolsearch.report.json_output import as_document
@@ -109,7 +109,7 @@ def bench_command(
     queries = read_queries(query_file) if query_file else []
     events = _model_events(index) if recorded else []
 
-    found = survey(config, index, embed=False, profile=profile, client=client)
+    found = collect_status(config, index, embed=False, profile=profile, client=client)
     notices = [server.error for server in found.servers if server.error] + found.notices
     if found.tools:
         search = index_with_progress(config, index, start="none").search

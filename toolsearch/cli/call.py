@@ -8,7 +8,7 @@ import msgspec
 
 from toolsearch.catalog.text import one_line, printable
 from toolsearch.cli import options
-from toolsearch.cli.common import audience_of, config_of, log_to_stderr
+from toolsearch.cli.common import config_of, log_to_stderr, view_key_of
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.config.text import decode, parse_jsonc
 from toolsearch.errors import ConfigError
@@ -42,15 +42,15 @@ def call_command(
     if not isinstance(parsed, dict):
         raise ConfigError('The arguments must be a JSON object, such as {"path": "a.txt"}.')
     config = config_of(files)
-    audience = audience_of(config, profile)
+    view_key = view_key_of(config, profile)
     result = call_through_proxy(
         config,
         index,
-        audience,
+        view_key,
         name,
         parsed,
         yes=yes,
-        needs_listing=lambda core: name not in core.snapshot.view(audience).tools,
+        needs_listing=lambda core: name not in core.snapshot.view(view_key).tools,
     )
     (_show_json if as_json else _show)(result)
     sys.exit(1 if result.get("isError") else 0)

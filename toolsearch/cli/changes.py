@@ -11,7 +11,7 @@ from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 from toolsearch.store.opening import open_store
 
 
@@ -22,7 +22,7 @@ from toolsearch.store.opening import open_store
 def changes_command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     """List every server, and show the definitions that changed since they were approved."""
     config = config_of(files)
-    for server in survey(config, index, embed=False).servers:
+    for server in collect_status(config, index, embed=False).servers:
         if server.error:
             say(server.error, err=True)
     with contextlib.closing(open_store(index)) as store:

@@ -14,7 +14,7 @@ from toolsearch.config.load import find_profile, load_config
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.store.opening import open_store
 from toolsearch.store.store import Store
 
@@ -27,8 +27,8 @@ def config_of(
     )
 
 
-def audience_of(config: Config, profile: str | None, client: str | None = None) -> Audience:
-    return Audience(find_profile(config, profile).name, limits_of(client))
+def view_key_of(config: Config, profile: str | None, client: str | None = None) -> ViewKey:
+    return ViewKey(find_profile(config, profile).name, limits_of(client))
 
 
 @contextlib.contextmanager

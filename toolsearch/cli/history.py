@@ -23,7 +23,7 @@ from toolsearch.history.events import EVERY_EVENT, OUTCOMES, PROBLEMS, Event, Fi
 from toolsearch.history.stats import Stats, read_stats
 from toolsearch.history.tables import MAX_EVENTS, read_events
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 from toolsearch.report.sections import duration
 from toolsearch.report.usage import stats_document, stats_lines
 from toolsearch.store.database import StoreError
@@ -206,7 +206,7 @@ def stats_command(
     advice = []
     # Narrowed to one server or tool, the record would make all others look unused.
     if config is not None and wanted.server is None and wanted.tool is None:
-        view = survey(config, index, start="none", embed=False, profile=profile).view
+        view = collect_status(config, index, start="none", embed=False, profile=profile).view
         advice = advise(stats, view)
     if as_json:
         say_json(stats_document(stats, advice))

@@ -11,7 +11,7 @@ from toolsearch.cli.common import config_of, log_to_stderr
 from toolsearch.cli.serve import run_and_exit
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Mode, Profile, Settings
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients.base import NEVER
 from toolsearch.install.keep_names import search_hook
@@ -21,7 +21,7 @@ from toolsearch.serve.stdio import serve_stdio
 _NO_SERVER = Profile("hook", servers=())
 """The client's profile. With it, this process lists, starts and calls no server."""
 _LOAD_AFTER_SECONDS = 1
-"""Loading the model would compete with the opening of the window's servers."""
+"""Loading the model would compete with the start of the window's servers."""
 
 
 @click.command()
@@ -49,6 +49,6 @@ def hook_command(files: tuple[Path, ...], index: str | None) -> None:
     async def serve() -> None:
         if search_hook.CLIENT.loading(places).defers != NEVER:
             asyncio.get_running_loop().call_later(_LOAD_AFTER_SECONDS, load_model)
-        await serve_stdio(core, Audience(_NO_SERVER.name))
+        await serve_stdio(core, ViewKey(_NO_SERVER.name))
 
     run_and_exit(serve())

@@ -13,12 +13,12 @@ from rich.progress import (
 )
 
 from toolsearch.config.settings import Config
-from toolsearch.proxy.survey import Survey, survey
+from toolsearch.proxy.status import Status, collect_status
 
 
-def index_with_progress(config: Config, index: str | None, start: str = "all") -> Survey:
+def index_with_progress(config: Config, index: str | None, start: str = "all") -> Status:
     with _bar("Listing servers") as listed, _bar("Embedding tools") as embedded:
-        return survey(
+        return collect_status(
             config, index, start=start, on_listed=listed, on_embedded=embedded, show_download=True
         )
 

@@ -1,14 +1,14 @@
-"""A survey as JSON and as lines, for `status` and `index`."""
+"""The status as JSON and as lines, for `status` and `index`."""
 
 from toolsearch.catalog.text import one_line
 from toolsearch.downstream.logs import log_path
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.survey import ServerReport, Survey
+from toolsearch.proxy.status import ServerReport, Status
 
 _MAX_NAMED = 10
 
 
-def as_document(found: Survey) -> Json:
+def as_document(found: Status) -> Json:
     search = found.search
     return {
         "mode": str(found.view.settings.mode),

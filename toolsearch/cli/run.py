@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from toolsearch.catalog.names.public import RUN_SCRIPT
 from toolsearch.cli import options
-from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json
+from toolsearch.cli.common import config_of, log_to_stderr, say, say_json, view_key_of
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.config.text import decode
@@ -42,8 +42,8 @@ def run_command(
     limits = config.settings.scripts or ScriptLimits()
     settings = replace(config.settings, scripts=limits, max_result_tokens=sys.maxsize)
     config = replace(config, settings=settings)
-    audience = audience_of(config, profile)
-    result = call_through_proxy(config, index, audience, RUN_SCRIPT, {"code": code}, yes=yes)
+    view_key = view_key_of(config, profile)
+    result = call_through_proxy(config, index, view_key, RUN_SCRIPT, {"code": code}, yes=yes)
     text = result["content"][0]["text"]
     if result.get("isError"):
         say_json({"error": text}) if as_json else say(text, err=True)

@@ -8,7 +8,7 @@ import click
 from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import summary
 from toolsearch.cli import options
-from toolsearch.cli.common import audience_of, config_of, log_to_stderr, say, say_json
+from toolsearch.cli.common import config_of, log_to_stderr, say, say_json, view_key_of
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.errors import ConfigError
 from toolsearch.index.query import parse_query
@@ -42,7 +42,7 @@ def search_command(
     result = call_through_proxy(
         config,
         index,
-        audience_of(config, profile),
+        view_key_of(config, profile),
         SEARCH_TOOLS,
         {"query": query, "limit": limit, "server": server},
         needs_vectors=bool(parse_query(query).text),

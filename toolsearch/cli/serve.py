@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from toolsearch.cli import options
-from toolsearch.cli.common import audience_of, config_of, log_to_stderr
+from toolsearch.cli.common import config_of, log_to_stderr, view_key_of
 from toolsearch.config.loops import refuse_to_nest
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.stdio import serve_stdio
@@ -46,16 +46,16 @@ def serve_command(
     log_to_stderr(logging.INFO)
     config = config_of(files, mode, client)
     refuse_to_nest(config)
-    audience = audience_of(config, profile, client)
+    view_key = view_key_of(config, profile, client)
     if http is None:
-        run_and_exit(serve_stdio(ProxyCore(config, index), audience))
+        run_and_exit(serve_stdio(ProxyCore(config, index), view_key))
     else:
         # A client on stdio does not wait for uvicorn and Starlette to load.
         from toolsearch.serve.http.address import Address
         from toolsearch.serve.http.run import serve_http
 
         address = Address.parse(http)
-        run_and_exit(serve_http(ProxyCore(config, index), audience, address, no_auth))
+        run_and_exit(serve_http(ProxyCore(config, index), view_key, address, no_auth))
 
 
 def run_and_exit(serving: Awaitable[None]) -> None:

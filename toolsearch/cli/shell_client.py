@@ -10,13 +10,13 @@ import click
 
 from toolsearch.cli.common import say
 from toolsearch.config.settings import Config
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, object_at
 from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import SHELL, Session
-from toolsearch.proxy.survey import list_servers
+from toolsearch.proxy.status import list_servers
 
 _QUIET_SECONDS = 2
 
@@ -62,7 +62,7 @@ async def _let_servers_finish(core: ProxyCore) -> None:
 def call_through_proxy(
     config: Config,
     index: str | None,
-    audience: Audience,
+    view_key: ViewKey,
     name: str,
     arguments: Json,
     *,
@@ -76,12 +76,12 @@ def call_through_proxy(
         async with ProxyCore(config, index) as core:
             await core.registry.load({})
             if needs_listing(core):
-                visible = core.snapshot.view(audience).servers
+                visible = core.snapshot.view(view_key).servers
                 await list_servers(core, [n for n in core.snapshot.unlisted if n in visible])
             if needs_vectors:
                 core.searcher.indexer.show_download = True
                 await core.searcher.indexer.build(core.snapshot).finished.wait()
-            session = Session(audience=audience, client_name=SHELL)
+            session = Session(view_key=view_key, client_name=SHELL)
             caller = LocalCaller(core.pipeline, session, partial(_ask_at_the_terminal, yes=yes))
             try:
                 result = await caller.call(name, arguments)

@@ -15,7 +15,7 @@ from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.hints import hint_if_elsewhere
 from toolsearch.install.rules.routes import uncovered_routes
 from toolsearch.install.scopes import servers_outside
-from toolsearch.proxy.survey import ServerReport, Survey, survey
+from toolsearch.proxy.status import ServerReport, Status, collect_status
 
 _QUICK_TO_EMBED = 50
 
@@ -46,7 +46,7 @@ def status_command(
     """
     config = config_of(files, mode, client)
     start = "none" if saved else "all"
-    look = partial(survey, config, index, start=start, profile=profile, client=client)
+    look = partial(collect_status, config, index, start=start, profile=profile, client=client)
     if server is not None:
         known = [*config.servers, *config.problems, *config.disabled]
         if server not in known:
@@ -78,7 +78,7 @@ def _few(done: int, total: int) -> None:
         )
 
 
-def _show_one(found: Survey, name: str, as_json: bool) -> None:
+def _show_one(found: Status, name: str, as_json: bool) -> None:
     view, reports = found.view, [report for report in found.servers if report.name == name]
     if not reports:
         raise ConfigError(f'Server "{name}" is not in the profile "{view.profile.name}".')
@@ -108,7 +108,7 @@ def _show_table(servers: list[ServerReport]) -> None:
         say(f"{name:<{width}}  {state:<8} {tools:>6} {tokens:>9}  {pinned}".rstrip())
 
 
-def _show(found: Survey) -> None:
+def _show(found: Status) -> None:
     _show_table(found.servers)
     view = found.view
     loading = "deferred" if view.deferred else "upfront"

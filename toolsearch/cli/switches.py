@@ -14,7 +14,7 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError, UnknownServerError
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 from toolsearch.proxy.switches import set_enabled, set_pinned, set_server_pinned
 
 
@@ -52,7 +52,7 @@ def _find(name: str, config: Config, index: str | None) -> tuple[View, Tool]:
         raise ToolsearchError(config.problems[prefix])
     named = [n for n, own in prefixes(config.servers.values()).items() if prefix in (n, own)]
     for start in ("unlisted", "all") if named else ("unlisted",):
-        found = survey(config, index, start=start, only=named or None, embed=False)
+        found = collect_status(config, index, start=start, only=named or None, embed=False)
         tools = [tool for server in found.view.servers.values() for tool in server.tools]
         hits = [tools[position] for position in NameTable.of(tools).exact(name)]
         if len(hits) == 1:

@@ -11,7 +11,7 @@ from toolsearch.cli.common import log_to_stderr
 from toolsearch.cli.serve import run_and_exit
 from toolsearch.config.environment import Environment
 from toolsearch.config.settings import Config, Mode, ServerSettings, Settings
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.stdio import serve_stdio
 
@@ -68,7 +68,7 @@ def wrap_command(
     settings = Settings(
         role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK, history=False
     )
-    run_and_exit(serve_stdio(ProxyCore(Config({name: server}, settings), index), Audience()))
+    run_and_exit(serve_stdio(ProxyCore(Config({name: server}, settings), index), ViewKey()))
 
 
 def _start_seconds() -> float:

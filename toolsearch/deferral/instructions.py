@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from toolsearch.catalog.text import counted, cut, printable
 from toolsearch.deferral.name_list import text_tokens
 
-OPENING_CHARACTERS = 250
+INTRODUCTION_CHARACTERS = 250
 """All that Codex shows of a server before its own tool search has loaded it."""
 
 
-def opening(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
+def introduction(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
     count = counted(tools, "tool")
     how = " Find one with search_tools, run it with call_tool." if searchable else ""
 
@@ -19,8 +19,8 @@ def opening(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
             named.append(f"{len(servers) - shown} {'more' if shown else 'servers'}")
         return f"Gateway to {count} of: {', '.join(named) or 'no server yet'}.{how}"
 
-    candidates = map(naming, range(min(len(servers), OPENING_CHARACTERS // 3), -1, -1))
-    return next(text for text in candidates if len(text) <= OPENING_CHARACTERS)
+    candidates = map(naming, range(min(len(servers), INTRODUCTION_CHARACTERS // 3), -1, -1))
+    return next(text for text in candidates if len(text) <= INTRODUCTION_CHARACTERS)
 
 
 def section(label: str, text: str, *, whole: bool) -> str:

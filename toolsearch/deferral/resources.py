@@ -83,7 +83,7 @@ class Resources:
         )
 
     @cached_property
-    def contested(self) -> Mapping[str, list[str]]:
+    def colliding(self) -> Mapping[str, list[str]]:
         """By server, its URIs and the starts of its templates that may lead to another server."""
         found: dict[str, list[str]] = {}
         for server, entry in self.entries("resources"):
@@ -97,11 +97,11 @@ class Resources:
         return found
 
     def described(self, server: str) -> list[str]:
-        """Those of `contested` that the server's instructions, tools or prompts name."""
+        """Those of `colliding` that the server's instructions, tools or prompts name."""
         if server not in self._described:
             listing = self._listings[server]
             text = compact([listing.instructions, *listing.tools, *listing.prompts])
-            self._described[server] = [start for start in self.contested[server] if start in text]
+            self._described[server] = [start for start in self.colliding[server] if start in text]
         return self._described[server]
 
     @cached_property

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 from toolsearch.catalog.names.lookup import NameGroup
-from toolsearch.catalog.names.public import family
+from toolsearch.catalog.names.public import prefix_group
 from toolsearch.catalog.tool import Tool
 
 
@@ -31,7 +31,10 @@ class ToolsByName(Mapping[str, Tool]):
         return _Values(self)
 
     def _find(self, public: str) -> Tool:
-        for group in (*self._by_family.get(family(public), ()), *self._by_family.get(None, ())):
+        for group in (
+            *self._by_prefix_group.get(prefix_group(public), ()),
+            *self._by_prefix_group.get(None, ()),
+        ):
             for alias in (public[len(group.lead) :], public):
                 for position in group.aliases.get(alias.lower(), ()):
                     if group[position].public == public:
@@ -39,11 +42,11 @@ class ToolsByName(Mapping[str, Tool]):
         raise KeyError(public)
 
     @cached_property
-    def _by_family(self) -> Mapping[str | None, list[NameGroup[Tool]]]:
+    def _by_prefix_group(self) -> Mapping[str | None, list[NameGroup[Tool]]]:
         """Under None are the groups whose names may begin with anything."""
         found = defaultdict(list)
         for group in self.groups:
-            found[family(group.lead) if group.lead else None].append(group)
+            found[prefix_group(group.lead) if group.lead else None].append(group)
         return found
 
 

@@ -35,13 +35,13 @@ from toolsearch.protocol.eras import shows_apps
 from toolsearch.protocol.messages import Json, object_at
 
 
-class Audience(Struct, frozen=True):
+class ViewKey(Struct, frozen=True):
     """All that makes one client's view differ from another's."""
 
     profile: str = ""
     limits: ClientLimits = NO_LIMITS
 
-    def for_client(self, name: object, capabilities: Json) -> "Audience":
+    def for_client(self, name: object, capabilities: Json) -> "ViewKey":
         """With what one client has declared, where the user has said nothing."""
         given, own = self.limits, limits_for_self_declared(name)
         limits = replace(
@@ -76,7 +76,7 @@ def always_loaded(definition: Json) -> Json:
 
 
 class View:
-    """The tools, prompts and resources of one audience, and which of them are listed upfront.
+    """The tools, prompts and resources of one view key, and which of them are listed upfront.
 
     Immutable. What only some requests need is worked out on first use.
     """
@@ -198,8 +198,10 @@ class View:
             return "".join(entry.listing.instructions for entry in self.servers.values())
         served = {name: len(part.tools) for name, part in self.parts.items() if part.tools}
         labels = list(dict.fromkeys(map(self.label, served)))
-        opening = instructions.opening(labels, sum(served.values()), searchable=self.searchable)
-        return "\n\n".join([opening, *self.resident_instructions.values()])
+        introduction = instructions.introduction(
+            labels, sum(served.values()), searchable=self.searchable
+        )
+        return "\n\n".join([introduction, *self.resident_instructions.values()])
 
     @cached_property
     def resident_instructions(self) -> Mapping[str, str]:
@@ -214,11 +216,11 @@ class View:
             if entry.listing.instructions.strip()
         }
         budget = math.inf if whole else self.settings.resident_budget - text_tokens(self.names)
-        characters = (self.limits.instructions or math.inf) - instructions.OPENING_CHARACTERS
+        characters = (self.limits.instructions or math.inf) - instructions.INTRODUCTION_CHARACTERS
         return instructions.fitting(sections, budget, characters)
 
     def offers(self, capability: str) -> bool:
-        """A gateway offers everything, since a server with prompts may join after the opening."""
+        """A gateway offers everything, since a server with prompts may join after the handshake."""
         declared = (entry.listing.capabilities for entry in self.servers.values())
         always = self.settings.role == "gateway" or capability == "tools"
         return always or any(capability in own for own in declared)

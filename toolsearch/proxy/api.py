@@ -13,7 +13,7 @@ from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.load import find_profile, load_config
 from toolsearch.config.loops import refuse_to_nest
 from toolsearch.config.options import parse_mode
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import RpcError
@@ -76,13 +76,13 @@ class Proxy:
             environment=environment,
         )
         refuse_to_nest(loaded)
-        audience = Audience(find_profile(loaded, profile).name)
+        view_key = ViewKey(find_profile(loaded, profile).name)
         async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
-            session = Session(audience=audience, client_name="python")
+            session = Session(view_key=view_key, client_name="python")
             caller = LocalCaller(core.pipeline, session, elicit and _as_over_a_wire(elicit))
             core.registry.only_client = caller
-            await core.start(caller.capabilities, audience)
-            core.searcher.keep_indexed(lambda: [audience])
+            await core.start(caller.capabilities, view_key)
+            core.searcher.keep_indexed(lambda: [view_key])
             proxy = cls(core.registry, caller)
             try:
                 yield proxy

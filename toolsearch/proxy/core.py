@@ -6,7 +6,7 @@ import os
 from typing import Self
 
 from toolsearch.config.settings import Config
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins import call_tool, read_result, rerank, search_tools
@@ -67,15 +67,15 @@ class ProxyCore:
     def snapshot(self) -> Snapshot:
         return self.registry.snapshot
 
-    async def start(self, capabilities: Json, audience: Audience, *, keep: bool = True) -> None:
+    async def start(self, capabilities: Json, view_key: ViewKey, *, keep: bool = True) -> None:
         """Returns when clients can be served, and from then on keeps the snapshot current.
 
-        It starts only servers that `audience` can see. Without `keep`, which is for clients that
+        It starts only servers that `view_key` can see. Without `keep`, which is for clients that
         have processes of their own, it stops each again once it is listed.
         """
         await self.registry.load(capabilities)
         reload_learned = self.searcher.learning.reload
-        await Maintenance(self.registry, audience, reload_learned, keep_started=keep).begin()
+        await Maintenance(self.registry, view_key, reload_learned, keep_started=keep).begin()
 
     async def close(self) -> None:
         """Stops the servers, and saves what is unsaved."""

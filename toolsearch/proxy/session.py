@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from toolsearch.deferral.view import Audience, View, always_loaded
+from toolsearch.deferral.view import View, ViewKey, always_loaded
 from toolsearch.downstream.interfaces import ServerRun
 from toolsearch.protocol.messages import Json
 
@@ -42,8 +42,8 @@ class Session:
     """Who a client is, what it may see, and what it has been shown."""
 
     identity: str = ""
-    audience: Audience = field(default_factory=Audience)
-    lasting: bool = True
+    view_key: ViewKey = field(default_factory=ViewKey)
+    stateful: bool = True
     """False where the next request cannot be told to come from the same client."""
     capabilities: Json = field(default_factory=dict)
     """Those that the client declared for all of its requests."""
@@ -58,7 +58,7 @@ class Session:
     @property
     def key(self) -> Hashable:
         """A search and a call with the same key are taken to be from one conversation."""
-        return self if self.lasting else self.identity
+        return self if self.stateful else self.identity
 
     def give_instructions(self, view: View) -> str:
         """Returns the proxy's instructions, and notes that searches need not repeat them."""

@@ -12,7 +12,7 @@ from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import EVERYTHING, Config, Profile, ServerSettings
 from toolsearch.deferral.server_view import SKILLS_TRANSPORT
-from toolsearch.deferral.view import Audience, BuiltinTool, View
+from toolsearch.deferral.view import BuiltinTool, View, ViewKey
 from toolsearch.proxy.session import Session
 from toolsearch.skills.library import Library
 
@@ -23,7 +23,7 @@ _NOTHING = Profile(servers=())
 
 
 class Snapshot:
-    """A config, the catalog of its servers, and each audience's view of that. Immutable."""
+    """A config, the catalog of its servers, and each view key's view of that. Immutable."""
 
     def __init__(
         self,
@@ -32,11 +32,11 @@ class Snapshot:
         skills: Library,
         builtins: Iterable[BuiltinTool],
         held: frozenset[tuple[str, str]],
-        audiences: Iterable[Audience] = (),
+        view_keys: Iterable[ViewKey] = (),
         owner: str = "",
         like: "Snapshot | None" = None,
     ) -> None:
-        """The views of `audiences` are made ready here.
+        """The views of `view_keys` are made ready here.
 
         A server that is unchanged since the snapshot `like` keeps its names and views from there.
         """
@@ -59,11 +59,11 @@ class Snapshot:
         self.catalog: Catalog = build_catalog(
             servers, listings, taken, verbatim=wraps, earlier=earlier
         )
-        self.views: dict[Audience, View] = {}
+        self.views: dict[ViewKey, View] = {}
         self._positions: dict[str, Sequence[int]] = {}
-        for audience in audiences:
-            self.views[audience] = self._view(audience, like.views.get(audience) if like else None)
-            _ = self.views[audience].listed
+        for view_key in view_keys:
+            self.views[view_key] = self._view(view_key, like.views.get(view_key) if like else None)
+            _ = self.views[view_key].listed
 
     def is_made_of(self, *inputs: object) -> bool:
         """Whether it can be reused, as when only another identity's listing has changed."""
@@ -77,14 +77,14 @@ class Snapshot:
     def of(self, identity: str) -> "Snapshot":
         return self.private.get(identity, self)
 
-    def view(self, audience: Audience) -> View:
-        if audience not in self.views:
-            alike = (v for a, v in list(self.views.items()) if a.profile == audience.profile)
-            self.views[audience] = self._view(audience, next(alike, None))
-        return self.views[audience]
+    def view(self, view_key: ViewKey) -> View:
+        if view_key not in self.views:
+            alike = (v for a, v in list(self.views.items()) if a.profile == view_key.profile)
+            self.views[view_key] = self._view(view_key, next(alike, None))
+        return self.views[view_key]
 
     def view_of(self, session: Session) -> View:
-        return self.of(session.identity).view(session.audience)
+        return self.of(session.identity).view(session.view_key)
 
     @property
     def absent(self) -> list[str]:
@@ -95,7 +95,7 @@ class Snapshot:
     def indexed(self) -> View:
         """What the index ranks: every tool that some profile could see."""
         whole = next((v for a, v in list(self.views.items()) if not a.profile), None)
-        return whole or self.view(Audience())
+        return whole or self.view(ViewKey())
 
     @cached_property
     def tools_of_apps(self) -> Mapping[str, list[Tool]]:
@@ -122,11 +122,11 @@ class Snapshot:
             self._positions[name] = positions
         return self._positions[name]
 
-    def _view(self, audience: Audience, earlier: View | None) -> View:
-        settings, name = self.config.settings, audience.profile
+    def _view(self, view_key: ViewKey, earlier: View | None) -> View:
+        settings, name = self.config.settings, view_key.profile
         profile = settings.profiles.get(name, _NOTHING) if name else Profile()
         return View(
-            self.catalog, settings, profile, audience.limits, self.held, self._builtins, earlier
+            self.catalog, settings, profile, view_key.limits, self.held, self._builtins, earlier
         )
 
 

@@ -57,7 +57,7 @@ class Client:
 
 
 class Request:
-    """One request of a client. It is the `Caller` that servers see, unless the call may park."""
+    """One request of a client. Servers see it as their `Caller`, unless it can be suspended."""
 
     passes_input_required = False
 

@@ -32,7 +32,7 @@ from toolsearch.proxy.session import ClientMemory, Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.forwarding import Forwarding
 from toolsearch.serve.notifications import Notifications
-from toolsearch.serve.parking import Parkable, Parking
+from toolsearch.serve.suspended_calls import SuspendableCall, SuspendedCalls
 
 _CAPABILITIES = {
     "tools": {"listChanged": True},
@@ -44,7 +44,7 @@ _CAPABILITIES = {
 _MAX_CLIENT_NAME = 100
 _MAX_CLIENTS = 10_000
 _Handler = Callable[[Request], Awaitable[Json]]
-_Asking = Callable[[Request, Request | Parkable], Coroutine[Any, Any, Json]]
+_Asking = Callable[[Request, Request | SuspendableCall], Coroutine[Any, Any, Json]]
 
 
 class Dispatcher:
@@ -54,7 +54,7 @@ class Dispatcher:
         self.core = core
         forwarding = Forwarding(core.registry, core.pipeline.links)
         self.notifications = Notifications(forwarding)
-        self.parking = Parking()
+        self.suspended = SuspendedCalls()
         self._memories: LRUCache[tuple[str, str], ClientMemory] = LRUCache(_MAX_CLIENTS)
         core.registry.on_snapshot.append(self.notifications.changed)
         both: dict[str, _Handler] = {
@@ -116,7 +116,7 @@ class Dispatcher:
     def _recognize(self, session: Session, name: str) -> None:
         """A client with no session is known only by its identity and the name that it gives."""
         session.client_name = name
-        if not session.lasting:
+        if not session.stateful:
             session.memory = self._memories.setdefault((session.identity, name), session.memory)
 
     def _introduction(self, session: Session) -> Json:
@@ -128,7 +128,7 @@ class Dispatcher:
         }
 
     def _may_ask(self, handler: _Asking) -> _Handler:
-        return lambda r: self.parking.run(r, handler) if r.modern else handler(r, r)
+        return lambda r: self.suspended.run(r, handler) if r.modern else handler(r, r)
 
     async def _initialize(self, request: Request) -> Json:
         client, asked = request.client, request.params.get("protocolVersion")
@@ -145,7 +145,7 @@ class Dispatcher:
     async def _ping(self, request: Request) -> Json:
         return {}
 
-    async def _call_tool(self, request: Request, caller: Request | Parkable) -> Json:
+    async def _call_tool(self, request: Request, caller: Request | SuspendableCall) -> Json:
         name, arguments = request.text("name"), request.params.get("arguments")
         return await self.core.pipeline.run(
             request.session, ToolCall(name, arguments, caller, request.params)

@@ -20,7 +20,7 @@ from toolsearch.protocol.messages import (
 from toolsearch.proxy.calls.links import Links
 from toolsearch.proxy.servers.registry import Registry
 from toolsearch.serve.client import Request
-from toolsearch.serve.parking import Parkable
+from toolsearch.serve.suspended_calls import SuspendableCall
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server whose last start failed or was late."""
@@ -57,7 +57,7 @@ class Forwarding:
     async def list_templates(self, request: Request) -> Json:
         return {"resourceTemplates": await self._list(request, "templates")}
 
-    async def get_prompt(self, request: Request, caller: Request | Parkable) -> Json:
+    async def get_prompt(self, request: Request, caller: Request | SuspendableCall) -> Json:
         server, name = await self._prompt(request, request.text("name"))
         params = {**request.params, "name": name}
         result = await self._connection(request, server).request(request.method, params, caller)
@@ -65,7 +65,7 @@ class Forwarding:
         self._links.rewrite(self._view(request), request.identity, server, result)
         return result
 
-    async def read_resource(self, request: Request, caller: Request | Parkable) -> Json:
+    async def read_resource(self, request: Request, caller: Request | SuspendableCall) -> Json:
         """Of a template's servers the first that has it answers. Of guesses, only one may."""
         uri, found, missing = request.text("uri"), {}, []
         places = await self._places(request, uri)
@@ -124,7 +124,7 @@ class Forwarding:
         """Some servers show their App only to a client that draws it.
 
         So a listing that was saved for another kind of client is made again, once. A server that
-        failed at its last start is left until it is used, or it would delay every opening.
+        failed at its last start is left until it is used, or it would delay every handshake.
         """
         registry, view, tasks = self._registry, self._view(request), self._listed_for_apps
         listings, servers = registry.listings, registry.config.servers
@@ -138,7 +138,7 @@ class Forwarding:
             await asyncio.wait(waiting, timeout=view.settings.opening_wait_seconds)
 
     async def _read(
-        self, request: Request, caller: Request | Parkable, server: str, own: str
+        self, request: Request, caller: Request | SuspendableCall, server: str, own: str
     ) -> Json:
         view, params = self._view(request), {**request.params, "uri": own}
         result = await self._connection(request, server).request(request.method, params, caller)
@@ -156,8 +156,8 @@ class Forwarding:
             await self._ask_for_resources(request)
         view = self._view(request)
         if owners := self._links.owners(view, request.identity, uri):
-            if rivals := self._links.rivals(view, request.identity, uri, owners[0][0]):
-                raise _ambiguous(view, uri, [owners[0][0], *rivals])
+            if other_owners := self._links.other_owners(view, request.identity, uri, owners[0][0]):
+                raise _ambiguous(view, uri, [owners[0][0], *other_owners])
             return owners[:_MAX_GUESSES]
         servers, scheme = view.resources.servers, uri.partition(":")[0] + ":"
         live = {

@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from toolsearch.deferral.client_limits import limits_for_self_declared
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol.eras import CLIENT_KEY, MODERN, VERSION_KEY, bridged
 from toolsearch.protocol.messages import INTERNAL_ERROR, Json, RpcError, object_at
 from toolsearch.protocol.peer import Incoming, Peer
@@ -19,33 +19,33 @@ from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
 _INDEX_AFTER_SECONDS = 0.5
-"""Loading the index competes with the opening, so it waits for `tools/list`, or this long."""
-_OF_THE_OPENING = ("initialize", "server/discover", "tools/list")
+"""Loading the index competes with the handshake, so it waits for `tools/list`, or this long."""
+_FIRST_REQUESTS = ("initialize", "server/discover", "tools/list")
 
 
 class _StdioServer:
     """Opens the proxy when its client first speaks, and hands it that client's messages."""
 
-    def __init__(self, core: ProxyCore, audience: Audience, pipes: Pipes) -> None:
-        self._core, self._session = core, Session(audience=audience)
+    def __init__(self, core: ProxyCore, view_key: ViewKey, pipes: Pipes) -> None:
+        self._core, self._session = core, Session(view_key=view_key)
         self.dispatcher = Dispatcher(core)
         self.peer = Peer(pipes.send, self._on_request, self._on_notification)
         self._client = Client(self.peer, self._session)
-        self._opening: asyncio.Task[None] | None = None
+        self._starting: asyncio.Task[None] | None = None
         self._indexing = False
 
     async def _on_request(self, incoming: Incoming) -> Json:
         request = Request(self._client, incoming.method, incoming.params, incoming.id)
         opens = request.method == "initialize" or request.meta.get(VERSION_KEY) == MODERN
-        if opens and (self._opening is None or request.method == "initialize"):
+        if opens and (self._starting is None or request.method == "initialize"):
             # A client whose probe timed out opens a second time, in the legacy era.
             between_calls = {"_meta": request.meta} if request.modern else {}
             self._core.registry.only_client = Request(self._client, "", between_calls, None)
-            self._opening = self._opening or self._core.tasks.start(self._open(request))
-        if self._opening is not None and request.method != "ping":
+            self._starting = self._starting or self._core.tasks.start(self._open(request))
+        if self._starting is not None and request.method != "ping":
             # If the start has failed, so does every request: an empty list would hide that.
-            await asyncio.shield(self._opening)
-        if request.method in _OF_THE_OPENING and self._core.config.settings.role == "wrapper":
+            await asyncio.shield(self._starting)
+        if request.method in _FIRST_REQUESTS and self._core.config.settings.role == "wrapper":
             # The client shows a server that cannot start as failed, and not as one with no tools.
             for fault in self._core.registry.faults("", self._core.snapshot.unlisted).values():
                 raise RpcError(INTERNAL_ERROR, fault)
@@ -62,26 +62,26 @@ class _StdioServer:
         core, session = self._core, self._session
         info = object_at(request.meta, CLIENT_KEY) or object_at(request.params, "clientInfo")
         if core.config.client is None:
-            session.audience = replace(
-                session.audience, limits=limits_for_self_declared(info.get("name"))
+            session.view_key = replace(
+                session.view_key, limits=limits_for_self_declared(info.get("name"))
             )
         declared = (
             request.capabilities if request.modern else object_at(request.params, "capabilities")
         )
-        session.audience = session.audience.for_client(None, declared)
-        await core.start(bridged(declared), session.audience)
+        session.view_key = session.view_key.for_client(None, declared)
+        await core.start(bridged(declared), session.view_key)
         asyncio.get_running_loop().call_later(_INDEX_AFTER_SECONDS, self._start_indexing)
 
     def _start_indexing(self) -> None:
         if not self._indexing:
             self._indexing = True
-            self._core.searcher.keep_indexed(lambda: [self._session.audience])
+            self._core.searcher.keep_indexed(lambda: [self._session.view_key])
 
 
-async def serve_stdio(core: ProxyCore, audience: Audience) -> None:
+async def serve_stdio(core: ProxyCore, view_key: ViewKey) -> None:
     allow_more_files()
     pipes, stop, log = Pipes(), stop_event(), LogWriter()
-    server = _StdioServer(core, audience, pipes)
+    server = _StdioServer(core, view_key, pipes)
     peer = server.peer
     pipes.start(peer)
 
@@ -102,6 +102,6 @@ async def serve_stdio(core: ProxyCore, audience: Audience) -> None:
         await stop.wait()
     finally:
         peer.close("the proxy is stopping")
-        server.dispatcher.parking.close()
+        server.dispatcher.suspended.close()
         await asyncio.gather(core.close(), pipes.flush())
         log.close()

@@ -12,14 +12,14 @@ from toolsearch.catalog.text import counted
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.config.load import reload_config
 from toolsearch.config.settings import ServerSettings
-from toolsearch.deferral.view import Audience, View
+from toolsearch.deferral.view import View, ViewKey
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.session import Session
-from toolsearch.proxy.survey import ServerReport, pending_changes, server_reports
+from toolsearch.proxy.status import ServerReport, pending_changes, server_reports
 from toolsearch.proxy.switches import set_denied, set_enabled, set_pinned
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
@@ -51,13 +51,13 @@ class Dashboard:
 
     @property
     def view(self) -> View:
-        return self.core.snapshot.view(Audience())
+        return self.core.snapshot.view(ViewKey())
 
     async def begin(self) -> None:
         core = self.core
         await core.registry.load({})  # The page shows what is saved while servers are listed.
-        core.tasks.start(core.start({}, Audience(), keep=False))
-        core.searcher.keep_indexed(lambda: [Audience()])
+        core.tasks.start(core.start({}, ViewKey(), keep=False))
+        core.searcher.keep_indexed(lambda: [ViewKey()])
 
     async def refresh(self) -> None:
         """Takes in edits at once, where a proxy would wait for them to come to rest."""

@@ -18,7 +18,7 @@ from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
 from toolsearch.history.stats import SAVING_METHOD, Stats, read_stats
 from toolsearch.history.tables import read_events
-from toolsearch.proxy.survey import unmatched_in_config
+from toolsearch.proxy.status import unmatched_in_config
 from toolsearch.proxy.switches import wider_denial
 from toolsearch.report.charts import Axis, bar_chart, line_chart
 from toolsearch.ui.dashboard import Dashboard, digest

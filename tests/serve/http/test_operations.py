@@ -12,7 +12,7 @@ from tests.harness.clients import RemoteError, value_of
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.serve.http.team import HTTP, bearer, cause_of, connect, logged, metric, page, post
 from tests.store.programs import free_port
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.serve.http.auth import Principal
 from toolsearch.serve.http.limits import OpenRequests
 from toolsearch.serve.http.replies import Denial
@@ -36,7 +36,7 @@ def test_one_identity_cannot_hold_more_than_its_share_of_open_requests(monkeypat
 
     def request(identity):
         return requests.open(
-            Principal(identity, Audience(), None), lambda: Denial(401, ""), is_stream=True
+            Principal(identity, ViewKey(), None), lambda: Denial(401, ""), is_stream=True
         )
 
     async def crowd():

@@ -74,7 +74,7 @@ def test_no_token_reaches_a_server(team):
     assert not re.search("|".join(TOKENS.values()), seen)
 
 
-def test_sessions_parked_calls_and_result_handles_belong_to_one_identity(team):
+def test_sessions_suspended_calls_and_result_handles_belong_to_one_identity(team):
     service = team.serve(maxResultTokens=100)
     session = connect(service.url, "ann").http.headers["mcp-session-id"]
     ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
@@ -89,12 +89,12 @@ def test_sessions_parked_calls_and_result_handles_belong_to_one_identity(team):
     assert "long long" in json.dumps(ann.direct("read_result", handle=handle))
 
     asking = {"do": "ask", "method": "elicitation/create", "params": QUESTION}
-    parked = ann.direct("mail__send_letter", **asking)
+    suspended = ann.direct("mail__send_letter", **asking)
     retry = {
         "name": "mail__send_letter",
         "arguments": asking,
-        "requestState": parked["requestState"],
-        "inputResponses": {key: {"action": "decline"} for key in parked["inputRequests"]},
+        "requestState": suspended["requestState"],
+        "inputResponses": {key: {"action": "decline"} for key in suspended["inputRequests"]},
     }
     with pytest.raises(RemoteError, match="requestState"):
         root.request("tools/call", **retry)

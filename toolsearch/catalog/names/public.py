@@ -64,7 +64,7 @@ def hashed_name(prefix: str, name: str, salt: str = "", limit: int = MAX_NAME) -
     return f"{unaltered_name(kept, readable)[:room]}_{_digest(prefix, name, salt)}"
 
 
-def family(public: str) -> str:
+def prefix_group(public: str) -> str:
     """It is the same for all public names with one prefix, also where that was shortened."""
     return public[:_SHORTEST_PREFIX].partition(SEPARATOR)[0]
 

@@ -27,7 +27,7 @@ from toolsearch.install.move.install import StagedInstall
 from toolsearch.install.move.login import in_client_terms, login_command
 from toolsearch.install.move.plan import Move, Plan, ScopePlan, ServerKey
 from toolsearch.install.proxy_config import temporary_config
-from toolsearch.proxy.survey import survey
+from toolsearch.proxy.status import collect_status
 from toolsearch.store.opening import open_store
 from toolsearch.store.records import Usage
 
@@ -71,7 +71,7 @@ def measure(
             for name, s in config.servers.items()
         }
         config = replace(config, servers=servers)
-    found = survey(
+    found = collect_status(
         config, index, start=start, embed=False, client=client, capabilities=capabilities
     )
     errors = {server.name: server.error for server in found.servers if server.error}
@@ -92,9 +92,11 @@ def build_index(installed: InstalledScope, client: str) -> Iterator[str]:
     """Embeds the saved listings. The move is done by now, so a failure is only reported."""
     try:
         config = _load(installed.configs, client)
-        if not survey(config, installed.index, start="none", embed=False).tools:
+        if not collect_status(config, installed.index, start="none", embed=False).tools:
             return
-        found = survey(config, installed.index, start="none", show_download=sys.stderr.isatty())
+        found = collect_status(
+            config, installed.index, start="none", show_download=sys.stderr.isatty()
+        )
     except ToolsearchError as error:
         yield f"The index was not built, so the proxy will do that as it starts: {error}"
         return

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolsearch.catalog.names.public import name_in_client
 from toolsearch.catalog.text import compact
-from toolsearch.deferral.view import Audience, View
+from toolsearch.deferral.view import View, ViewKey
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.query import parse_query
 from toolsearch.protocol.messages import Json
@@ -30,7 +30,7 @@ _DEFAULT_HITS = 5
 async def _rerank(registry: Registry, searcher: Searcher, call: CallState) -> Json:
     arguments = call.arguments or {}
     response = _read_response(arguments.get("response"))
-    view, limit = registry.snapshot.view(Audience()), _read_limit(arguments.get("limit"))
+    view, limit = registry.snapshot.view(ViewKey()), _read_limit(arguments.get("limit"))
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             matches = await _matches(searcher, view, response, limit)

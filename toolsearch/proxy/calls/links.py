@@ -23,7 +23,7 @@ class Links:
         self._seen: LRUCache[tuple[str, str], str] = LRUCache(_MAX_REMEMBERED)
         """By identity and URI, the server whose result had a link that no listing explains."""
         self._mentioned: LRUCache[tuple[str, str], set[str]] = LRUCache(_MAX_REMEMBERED)
-        """By identity and server, those of its `contested` URIs that its results have named."""
+        """By identity and server, those of its `colliding` URIs that its results have named."""
 
     def owners(self, view: View, identity: str, uri: str) -> list[tuple[str, str]]:
         """The servers that `uri` is known to lead to, best first, each with its own form of it."""
@@ -33,14 +33,14 @@ class Links:
             return [(str(seen), uri)]
         return [(server, uri) for server in view.resources.matching(uri)]
 
-    def rivals(self, view: View, identity: str, uri: str, owner: str) -> list[str]:
+    def other_owners(self, view: View, identity: str, uri: str, owner: str) -> list[str]:
         """Other servers that have `uri`, and have named it in text that cannot be rewritten."""
         resources = view.resources
         if owner in (sharing := resources.interfaces.get(uri, ())):
             return [server for server in sharing if server != owner]
         return [
             server
-            for server in resources.contested
+            for server in resources.colliding
             if server != owner
             and uri.startswith(
                 (*resources.described(server), *self._mentioned.get((identity, server), ()))
@@ -53,7 +53,9 @@ class Links:
         if server not in view.resources.servers:
             return uri
         if owners := self.owners(view, identity, uri):
-            its_own = owners[0] == (server, uri) and not self.rivals(view, identity, uri, server)
+            its_own = owners[0] == (server, uri) and not self.other_owners(
+                view, identity, uri, server
+            )
             return uri if its_own else view.resources.qualified(server, uri)
         if len(uri) <= _MAX_URI:
             self._seen[identity, uri] = server
@@ -63,9 +65,9 @@ class Links:
         self, view: View, identity: str, server: str, result: Json, own: str = ""
     ) -> None:
         """`own` is the URI that was read, which a result may repeat to no effect."""
-        if contested := view.resources.contested.get(server):
+        if colliding := view.resources.colliding.get(server):
             text = encode(result).replace(encode(own)[1:-1], b"")
-            if named := {uri for uri in contested if any(s in text for s in _spellings(uri))}:
+            if named := {uri for uri in colliding if any(s in text for s in _spellings(uri))}:
                 self._mentioned.setdefault((identity, server), set()).update(named)
 
     async def rewrite_result(self, call: CallState) -> None:

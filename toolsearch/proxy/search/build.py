@@ -36,20 +36,22 @@ class Build:
         return time.monotonic() - self._started
 
     @property
-    def patience(self) -> float:
+    def wait_remaining(self) -> float:
         """How much longer a search may wait for vectors."""
         return max(self._wait - self.age, 0)
 
     @property
     def is_wanted(self) -> bool:
         """It is the latest, or a search waits for it."""
-        return not self.superseded or (self._awaited and (self.ranker is None or self.patience > 0))
+        return not self.superseded or (
+            self._awaited and (self.ranker is None or self.wait_remaining > 0)
+        )
 
     async def best(self) -> "Ranker":
         self._awaited = True
-        if self.patience and not self.finished.is_set():
+        if self.wait_remaining and not self.finished.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.finished.wait(), self.patience)
+                await asyncio.wait_for(self.finished.wait(), self.wait_remaining)
         await self.usable.wait()
         if self.ranker is None:
             raise ToolsearchError(f"Search is unavailable: {self.problem}")

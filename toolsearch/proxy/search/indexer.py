@@ -115,7 +115,9 @@ class Indexer:
         if ahead is None or ahead.settings != snapshot.config.settings.embedding:
             return _VECTOR_WAIT_SECONDS
         if ahead.problem or not ahead.finished.is_set():
-            return ahead.patience  # No search waits twice for a model that has failed or is slow.
+            return (
+                ahead.wait_remaining
+            )  # No search waits twice for a model that has failed or is slow.
         tools = sum(len(server.tools) for server in snapshot.catalog.values())
         mostly_known = self.complete and 2 * len(self.complete.documents) >= tools
         return _UPDATE_WAIT_SECONDS if mostly_known else _VECTOR_WAIT_SECONDS

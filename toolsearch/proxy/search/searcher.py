@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from toolsearch.catalog.tool import Tool
-from toolsearch.deferral.view import Audience, View
+from toolsearch.deferral.view import View, ViewKey
 from toolsearch.index.query import Matches, Query, run_query
 from toolsearch.proxy.search.indexer import Indexer
 from toolsearch.proxy.search.learning import Learning
@@ -66,17 +66,17 @@ class Searcher:
     def learn_from_call(self, session: Session, view: View, tool: Tool) -> None:
         """Pairs a successful call with the search that led to it."""
         if self._registry.config.settings.learn and (ranker := self.indexer.complete):
-            was_deferred = session.lasting and tool.public not in view.upfront
+            was_deferred = session.stateful and tool.public not in view.upfront
             self.learning.called(
                 session.key, session.identity, ranker, tool, even_if_missed=was_deferred
             )
 
-    def keep_indexed(self, audiences: Callable[[], Iterable[Audience]]) -> None:
-        """Builds the index ahead of searches. While no audience can search, no model is loaded."""
+    def keep_indexed(self, view_keys: Callable[[], Iterable[ViewKey]]) -> None:
+        """Builds the index ahead of searches. While no view key can search, no model is loaded."""
 
         def build(*_: Snapshot) -> None:
             snapshot = self._registry.snapshot
-            if any(snapshot.view(audience).searchable for audience in audiences()):
+            if any(snapshot.view(view_key).searchable for view_key in view_keys()):
                 self.indexer.build(snapshot)
 
         self._registry.on_snapshot.append(build)

@@ -1,4 +1,4 @@
-"""What a serving proxy does at its opening and between requests."""
+"""What a serving proxy does at its start and between requests."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from toolsearch.config.settings import Config
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.interfaces import ServerFailure
 from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE, Backoff
@@ -23,8 +23,8 @@ from toolsearch.store.store import APPROVALS, LEARNED
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""
 _STREAK_SECONDS = 3
-_LONGEST_OPENING = 3
-"""While servers keep arriving, the opening wait stretches to this many times its length."""
+_LONGEST_WAIT = 3
+"""While servers keep arriving, the wait at the start stretches to this many times its length."""
 _TICK_SECONDS = 0.4
 _SYNC_SECONDS = 1
 _REFRESH_SECONDS = 2
@@ -37,14 +37,14 @@ class Maintenance:
     def __init__(
         self,
         registry: Registry,
-        audience: Audience,
+        view_key: ViewKey,
         reload_learned: Callable[[str], Awaitable[None]],
         *,
         keep_started: bool,
     ) -> None:
         """`reload_learned` is given an identity whose learned queries have changed in the store."""
         self._reload_learned = reload_learned
-        self._registry, self._audience, self._keep = registry, audience, keep_started
+        self._registry, self._view_key, self._keep = registry, view_key, keep_started
         self._watch = ConfigWatch(registry.config)
         self._revisions: dict[str, int] = {}
         self._retries: dict[str, Backoff] = defaultdict(lambda: Backoff(first=10, longest=3600))
@@ -63,7 +63,7 @@ class Maintenance:
             _log.warning("%s", line)
         unknown = self._unlisted()
         if unknown:
-            await self._list_at_opening(unknown)
+            await self._list_at_start(unknown)
         faults = registry.pool.faults()
         for name in unknown:
             self._retries[name].failed()
@@ -74,10 +74,10 @@ class Maintenance:
         registry.tasks.start(self._every(_SYNC_SECONDS, self._sync))
         registry.tasks.start(self._every(_REFRESH_SECONDS, self._refresh))
 
-    async def _list_at_opening(self, names: list[str]) -> None:
+    async def _list_at_start(self, names: list[str]) -> None:
         """Starts servers that have no saved listing, and waits a bounded time for them.
 
-        Those that are late join afterwards, and are not waited for at the next opening.
+        Those that are late join afterwards, and are not waited for at the next start.
         """
         registry, keep = self._registry, self._keep and len(names) <= MAX_STARTS_AT_ONCE
         servers = [registry.config.servers[name] for name in names]
@@ -96,7 +96,7 @@ class Maintenance:
             done, pending = await asyncio.wait(pending, timeout=left, return_when="FIRST_COMPLETED")
             if done:
                 streak = time.monotonic() + min(_STREAK_SECONDS, wait)
-                deadline = min(max(deadline, streak), start + wait * _LONGEST_OPENING)
+                deadline = min(max(deadline, streak), start + wait * _LONGEST_WAIT)
         left = start + min(_SLOW_SERVER_SECONDS, wait) - time.monotonic()
         await asyncio.wait(tasks.values(), timeout=left)
         for server in servers:
@@ -217,7 +217,7 @@ class Maintenance:
                 self._retries[name].failed()
 
     def _visible(self) -> list[str]:
-        visible = self._registry.snapshot.view(self._audience).servers
+        visible = self._registry.snapshot.view(self._view_key).servers
         return [name for name in self._registry.config.servers if name in visible]
 
     def _unlisted(self) -> list[str]:
@@ -226,7 +226,7 @@ class Maintenance:
 
     def _start_pinned(self) -> None:
         registry = self._registry
-        for name in {tool.server for tool in registry.snapshot.view(self._audience).pinned}:
+        for name in {tool.server for tool in registry.snapshot.view(self._view_key).pinned}:
             server = registry.config.servers.get(name)
             if server is not None and (self._keep or server.shared):
                 with contextlib.suppress(ServerFailure):

@@ -8,7 +8,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.serve.dispatcher import Dispatcher
@@ -60,7 +60,7 @@ class App:
         self.ready = asyncio.Event()
         self.draining = False
         self._rates, self._metrics = RateLimiter(), Metrics(dispatcher.core, self.requests, log)
-        self._principals: dict[tuple[str, Audience], Principal] = {}
+        self._principals: dict[tuple[str, ViewKey], Principal] = {}
         """Who has been here, and so may have sessions and processes to end if its token goes."""
         dispatcher.core.pipeline.recorders += [log_call, self._metrics.count_call]
         dispatcher.core.registry.on_snapshot.append(self._reconfigure)
@@ -98,7 +98,7 @@ class App:
             check_hosts(http.headers, self._address, auth.settings)
             principal = await auth.authenticate(http.headers)
             identity = principal.identity
-            self._principals[identity, principal.audience] = principal
+            self._principals[identity, principal.view_key] = principal
             self._rates.spend(identity, auth.settings.requests_per_minute)
             # A modern request whose header and body differ on the method is refused further in.
             listens = (
@@ -129,7 +129,7 @@ class App:
             raise Denial(400, "Invalid Content-Type header. Send application/json.")
         body = await read_body(http, self.auth.settings)
         await self.ready.wait()
-        await self.endpoint.serve(http, body, reply, principal.identity, principal.audience)
+        await self.endpoint.serve(http, body, reply, principal.identity, principal.view_key)
 
     def _reconfigure(self, _: Snapshot, new: Snapshot) -> None:
         """Tokens change in the same step as the profiles that they name."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from starlette.datastructures import Headers
 
 from toolsearch.config.settings import ServiceSettings
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol.messages import Json
 from toolsearch.serve.http import oidc
 from toolsearch.serve.http.issuer_keys import IssuerKeys
@@ -28,7 +28,7 @@ class Principal:
 
     identity: str
     """`token:NAME`, `oidc:ISSUER#SUBJECT`, or empty for the user who runs the service."""
-    audience: Audience
+    view_key: ViewKey
     proof: bytes | _VerifiedJwt | None = field(repr=False)
     """The token's digest or claims, to check again after a reload. Never the token itself."""
 
@@ -41,13 +41,13 @@ class Authenticator:
     """Checks bearer tokens against the config's tokens and OIDC issuer, or else the owner's."""
 
     def __init__(
-        self, settings: ServiceSettings, audience: Audience, owner_token: str | None
+        self, settings: ServiceSettings, view_key: ViewKey, owner_token: str | None
     ) -> None:
-        """`audience` is what the command line chose. No identity is given more.
+        """`view_key` is what the command line chose. No identity is given more.
 
         `owner_token` counts only until the config asks for tokens. With neither, anyone may enter.
         """
-        self._audience = audience
+        self._view_key = view_key
         self._owner = _digest(owner_token) if owner_token else None
         self._keys: IssuerKeys | None = None
         self.settings = settings
@@ -68,14 +68,14 @@ class Authenticator:
         return not self.settings.needs_token and self._owner is None
 
     @property
-    def audiences(self) -> set[Audience]:
-        """Every audience that some token could be given."""
-        if not self.settings.needs_token or self._audience.profile:
-            return {self._audience}
+    def view_keys(self) -> set[ViewKey]:
+        """Every view key that some token could be given."""
+        if not self.settings.needs_token or self._view_key.profile:
+            return {self._view_key}
         names: set[str | None] = {token.profile for token in self.settings.tokens}
         if issuer := self.settings.oidc:
             names |= {issuer.profile, *(name for _, name in issuer.profiles)}
-        return {replace(self._audience, profile=name) for name in names if name is not None}
+        return {replace(self._view_key, profile=name) for name in names if name is not None}
 
     async def authenticate(self, headers: Headers) -> Principal:
         """Raises `Denial` unless the request has a valid token, or needs none."""
@@ -110,19 +110,19 @@ class Authenticator:
 
     def _principal(self, proof: bytes | _VerifiedJwt | None) -> Principal:
         if self.is_open:
-            return Principal("", self._audience, None)
+            return Principal("", self._view_key, None)
         if proof is None:
             cause = "This service needs a token. Send it as `Authorization: Bearer TOKEN`."
             raise Denial(401, cause, self._challenge())
         identity, profile = self._identify(proof)
         if profile is None:
             raise Denial(403, "No profile is given to you. Ask whoever runs this service for one.")
-        if self._audience.profile and profile not in ("", self._audience.profile):
+        if self._view_key.profile and profile not in ("", self._view_key.profile):
             raise Denial(
                 403, "This service was started for another profile than yours (--profile)."
             )
-        audience = Audience(profile or self._audience.profile, self._audience.limits)
-        return Principal(identity, audience, proof)
+        view_key = ViewKey(profile or self._view_key.profile, self._view_key.limits)
+        return Principal(identity, view_key, proof)
 
     def _identify(self, proof: bytes | _VerifiedJwt) -> tuple[str, str | None]:
         issuer = self.settings.oidc

@@ -5,7 +5,7 @@ import asyncio
 from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol.eras import (
     APPS_DECLARED,
     CAPABILITIES_KEY,
@@ -43,7 +43,7 @@ class Endpoint:
         self._declaring_apps: asyncio.Task[None] | None = None
 
     async def serve(
-        self, http: HttpRequest, body: bytes, send: Send, identity: str, audience: Audience
+        self, http: HttpRequest, body: bytes, send: Send, identity: str, view_key: ViewKey
     ) -> None:
         """The caller has read `body`, and checked Host, Origin and who is asking."""
         message = None
@@ -64,8 +64,8 @@ class Endpoint:
         if shows_apps(object_at(meta, CAPABILITIES_KEY) or object_at(params, "capabilities")):
             await self._declare_apps()
         if VERSION_KEY in meta or (version is not None and version not in LEGACY):
-            return await serve_modern(self._dispatcher, http, message, send, identity, audience)
-        return await self.sessions.serve(http, message, send, identity, audience)
+            return await serve_modern(self._dispatcher, http, message, send, identity, view_key)
+        return await self.sessions.serve(http, message, send, identity, view_key)
 
     async def _declare_apps(self) -> None:
         """All clients share one listing, so servers hear of Apps from the first host on."""

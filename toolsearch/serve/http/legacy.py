@@ -14,7 +14,7 @@ from mcp.server.streamable_http import REQUEST_CANCELLED, check_accept_headers
 from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
     Json,
@@ -55,7 +55,7 @@ class _HttpSession:
         self,
         dispatcher: Dispatcher,
         session: Session,
-        owner: tuple[str, Audience],
+        owner: tuple[str, ViewKey],
         on_end: Callable[[str], object],
     ) -> None:
         self.key, self.owner, self._on_end = secrets.token_hex(16), owner, on_end
@@ -188,11 +188,11 @@ class LegacySessions:
         self._sessions: dict[str, _HttpSession] = {}
 
     async def serve(
-        self, http: HttpRequest, message: Any, send: Send, identity: str, audience: Audience
+        self, http: HttpRequest, message: Any, send: Send, identity: str, view_key: ViewKey
     ) -> None:
         if (key := http.headers.get(_SESSION_HEADER)) is not None:
             found = self._sessions.get(key)
-            if found is None or found.owner != (identity, audience):
+            if found is None or found.owner != (identity, view_key):
                 return await refuse(send, 404, "Session not found. Send initialize again.")
         elif not isinstance(message, dict) or message.get("method") != "initialize":
             return await refuse(send, 400, "Missing session ID. Send initialize first.")
@@ -204,9 +204,9 @@ class LegacySessions:
                 object_at(hello, "clientInfo").get("name"),
                 object_at(hello, "capabilities"),
             )
-            session = Session(identity, audience.for_client(name, declared))
+            session = Session(identity, view_key.for_client(name, declared))
             found = _HttpSession(
-                self._dispatcher, session, (identity, audience), lambda k: self._sessions.pop(k, 0)
+                self._dispatcher, session, (identity, view_key), lambda k: self._sessions.pop(k, 0)
             )
             self._sessions[found.key] = found
         return await found.serve(http, message, send)

@@ -7,7 +7,7 @@ from mcp.shared import inbound
 from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
-from toolsearch.deferral.view import Audience, View
+from toolsearch.deferral.view import View, ViewKey
 from toolsearch.protocol.eras import CAPABILITIES_KEY, CLIENT_KEY, MODERN, check_envelope
 from toolsearch.protocol.messages import (
     HEADER_MISMATCH,
@@ -50,7 +50,7 @@ async def serve_modern(
     message: Any,
     send: Send,
     identity: str,
-    audience: Audience,
+    view_key: ViewKey,
 ) -> None:
     if http.method != "POST":
         return await refuse(send, 405, f"Revision {MODERN} uses only POST.", {"allow": "POST"})
@@ -62,8 +62,8 @@ async def serve_modern(
     response, params = _Response(), object_at(message, "params")
     meta = object_at(params, "_meta")
     name = object_at(meta, CLIENT_KEY).get("name")
-    audience = audience.for_client(name, object_at(meta, CAPABILITIES_KEY))
-    client = Client(response, Session(identity, audience, lasting=False))
+    view_key = view_key.for_client(name, object_at(meta, CAPABILITIES_KEY))
+    client = Client(response, Session(identity, view_key, stateful=False))
     request = Request(client, message["method"], params, message["id"])
     try:
         _check_headers(http, message, request, dispatcher.core.registry.view_of(client.session))

@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from toolsearch.config.settings import ServiceSettings
-from toolsearch.deferral.view import Audience
+from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.dispatcher import Dispatcher
@@ -55,7 +55,7 @@ def web_server(app: ASGIApp) -> uvicorn.Server:
     )
 
 
-async def serve_http(core: ProxyCore, audience: Audience, address: Address, no_auth: bool) -> None:
+async def serve_http(core: ProxyCore, view_key: ViewKey, address: Address, no_auth: bool) -> None:
     settings = core.config.settings.service
     _check_access(settings, address, no_auth)
     listener, stop = address.listen(), stop_event()
@@ -64,12 +64,12 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address, no_a
     allow_more_files()
     log = LogWriter()
     dispatcher = Dispatcher(core)
-    app = App(dispatcher, address, Authenticator(settings, audience, token), log)
+    app = App(dispatcher, address, Authenticator(settings, view_key, token), log)
     server = web_server(app)
 
     async def begin() -> None:
-        await core.start(DECLARED, audience, keep=not app.auth.settings.needs_token)
-        core.searcher.keep_indexed(lambda: app.auth.audiences)
+        await core.start(DECLARED, view_key, keep=not app.auth.settings.needs_token)
+        core.searcher.keep_indexed(lambda: app.auth.view_keys)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"
         _log.info("Serving at %s %s authentication.", url, "without" if no_auth else "with")
@@ -94,7 +94,7 @@ async def serve_http(core: ProxyCore, audience: Audience, address: Address, no_a
             await drain(app, listener, impatient=stop)
     finally:
         dispatcher.notifications.end_streams()
-        dispatcher.parking.close()
+        dispatcher.suspended.close()
         app.endpoint.sessions.end()
         server.should_exit = True
         await asyncio.wait([serving])

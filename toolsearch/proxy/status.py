@@ -12,7 +12,7 @@ from toolsearch.config.load import find_profile
 from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.unmatched import unmatched_in_profiles, unmatched_in_server
-from toolsearch.deferral.view import Audience, View
+from toolsearch.deferral.view import View, ViewKey
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.search.indexer import Progress
@@ -51,7 +51,7 @@ class SearchReport:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Status:
     """What one look at the servers and the index found."""
 
     servers: list[ServerReport]
@@ -74,7 +74,7 @@ class Survey:
         return self.view.reason
 
 
-def survey(
+def collect_status(
     config: Config,
     index: str | Path | None = None,
     *,
@@ -87,18 +87,18 @@ def survey(
     on_embedded: Progress | None = None,
     show_download: bool = False,
     capabilities: Json | None = None,
-) -> Survey:
+) -> Status:
     """Lists servers, saves their listings and, with `embed`, brings the index up to date.
 
     `start` is `all`, `unlisted` or `none`, and `only` narrows it to those servers. Servers are told
     `capabilities`. None is left running.
     """
-    audience = Audience(find_profile(config, profile).name, limits_of(client))
+    view_key = ViewKey(find_profile(config, profile).name, limits_of(client))
 
-    async def look() -> Survey:
+    async def look() -> Status:
         async with ProxyCore(config, index) as core:
             await core.registry.load(capabilities or {})
-            visible = [n for n in config.servers if n in core.snapshot.view(audience).servers]
+            visible = [n for n in config.servers if n in core.snapshot.view(view_key).servers]
             names = {
                 "all": visible,
                 "unlisted": [n for n in visible if n in core.snapshot.unlisted],
@@ -110,9 +110,9 @@ def survey(
             search = await _embed(core) if embed else None
             await core.storage.flush()
             database, problem = core.storage.store.database, core.storage.problem
-            view = core.snapshot.view(audience)
+            view = core.snapshot.view(view_key)
             notices = [database.notice, problem, *unmatched_in_config(core)]
-            return Survey(
+            return Status(
                 server_reports(core, view, started, await pending_changes(core, only)),
                 view,
                 search,

@@ -1,7 +1,7 @@
 """Asks a modern client a question in mid-call.
 
-Such a client cannot be sent a request. So the call is *parked*: it keeps running here, the client
-gets `input_required`, and its retry brings the answers and picks the call up again.
+Such a client cannot be sent a request. So the call is *suspended*: it keeps running here, the
+client gets `input_required`, and its retry brings the answers and picks the call up again.
 """
 
 import asyncio
@@ -15,13 +15,13 @@ from toolsearch.downstream.server_requests import ANSWER_SECONDS
 from toolsearch.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, object_at
 from toolsearch.serve.client import Request
 
-MAX_PARKED = 100
+MAX_SUSPENDED = 100
 """For each identity."""
 _SIBLING_SECONDS = 0.02
 """Questions that a server asks together should reach the user together."""
 
 
-class Parkable:
+class SuspendableCall:
     """The `Caller` of a modern client's call. It follows the call from request to request."""
 
     modern = True
@@ -67,22 +67,26 @@ class Parkable:
             self.questions.pop(key, None)
 
 
-class Parking:
+class SuspendedCalls:
     """The calls that wait for a modern client to come back with its answers."""
 
     def __init__(self) -> None:
         self._mark = f"toolsearch.{secrets.token_urlsafe(6)}."
         """Tells our states from those of a server, or of another proxy."""
-        self._parked: dict[str, tuple[Parkable, asyncio.Task[Json], asyncio.TimerHandle]] = {}
+        self._suspended: dict[
+            str, tuple[SuspendableCall, asyncio.Task[Json], asyncio.TimerHandle]
+        ] = {}
 
     async def run(
-        self, request: Request, handler: Callable[[Request, Parkable], Coroutine[Any, Any, Json]]
+        self,
+        request: Request,
+        handler: Callable[[Request, SuspendableCall], Coroutine[Any, Any, Json]],
     ) -> Json:
         state = request.params.get("requestState")
         if isinstance(state, str) and state.startswith(self._mark):
             call, task = self._resume(state, request)
         else:
-            call = Parkable(request)
+            call = SuspendableCall(request)
             task = asyncio.create_task(handler(request, call))
             task.add_done_callback(call.finished)
         try:
@@ -95,7 +99,7 @@ class Parking:
             _abandon(call, task)
             raise
         if not task.done():
-            return self._park(call, task)
+            return self._suspend(call, task)
         for _, answer in call.questions.values():
             if not answer.done():
                 answer.set_exception(AskElsewhere())
@@ -104,24 +108,24 @@ class Parking:
         return task.result()
 
     def close(self) -> None:
-        for state in list(self._parked):
+        for state in list(self._suspended):
             self._expire(state)
 
-    def _park(self, call: Parkable, task: asyncio.Task[Json]) -> Json:
-        own = [state for state, (c, _, _) in self._parked.items() if c.identity == call.identity]
-        if len(own) >= MAX_PARKED:
+    def _suspend(self, call: SuspendableCall, task: asyncio.Task[Json]) -> Json:
+        own = [state for state, (c, _, _) in self._suspended.items() if c.identity == call.identity]
+        if len(own) >= MAX_SUSPENDED:
             self._expire(own[0])
         state = self._mark + secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._expire, state)
-        self._parked[state] = (call, task, timer)
+        self._suspended[state] = (call, task, timer)
         asked = {key: question for key, (question, _) in call.questions.items()}
         return {"resultType": "input_required", "inputRequests": asked, "requestState": state}
 
-    def _resume(self, state: str, request: Request) -> tuple[Parkable, asyncio.Task[Json]]:
-        parked = self._parked.get(state)
-        if parked is None or _subject(parked[0].request) != _subject(request):
+    def _resume(self, state: str, request: Request) -> tuple[SuspendableCall, asyncio.Task[Json]]:
+        suspended = self._suspended.get(state)
+        if suspended is None or _subject(suspended[0].request) != _subject(request):
             raise RpcError(INVALID_PARAMS, "This requestState has expired, or is not this call's.")
-        call, task, timer = self._parked.pop(state)
+        call, task, timer = self._suspended.pop(state)
         timer.cancel()
         call.request = request
         for key, answer in object_at(request.params, "inputResponses").items():
@@ -132,7 +136,7 @@ class Parking:
         return call, task
 
     def _expire(self, state: str) -> None:
-        call, task, timer = self._parked.pop(state)
+        call, task, timer = self._suspended.pop(state)
         timer.cancel()
         _abandon(call, task)
 
@@ -142,7 +146,7 @@ def _subject(request: Request) -> tuple[object, ...]:
     return (request.session.identity, request.method, *named)
 
 
-def _abandon(call: Parkable, task: asyncio.Task[Json]) -> None:
+def _abandon(call: SuspendableCall, task: asyncio.Task[Json]) -> None:
     task.cancel()
     for _, answer in call.questions.values():
         if not answer.done():
