@@ -150,8 +150,12 @@ def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home,
     home.write(home.project / "deeper" / ".mcp.json", "{")
     (home.project / ".git").mkdir()
 
+    # A window starts its wrappers too, and each saves its server's listing for that folder.
+    natives = home.servers("claude-code") | home.servers("claude-code", project=True)
+    for name in ("my.sky", "off", "theirs"):
+        assert "forecast" in start(natives[name] | {"cwd": "deeper"}).tools()
     handler = ours["hooks"][0]
-    ranker = start(home.servers("claude-code")[handler["server"]] | {"cwd": "deeper"})
+    ranker = start(natives[handler["server"]] | {"cwd": "deeper"})
     assert (ranker.tools(), ranker.opening["instructions"]) == ({}, "")
     assert list(ranker.opening["capabilities"]) == ["tools"]
     assert ranker.direct("theirs__read")["isError"]
