@@ -18,8 +18,7 @@ from toolsearch.install.move.measure import build_index, measure
 from toolsearch.install.move.plan import InstallOptions, ServerKey
 from toolsearch.install.move.uninstall import StagedUninstall
 from toolsearch.install.proxy_config import temporary_config
-from toolsearch.install.scopes import ClientServer
-from toolsearch.install.summary import launch_line
+from toolsearch.install.summary import launch_line, where
 
 
 @dataclass
@@ -66,9 +65,9 @@ def install_wrappers(request: InstallOptions, *, yes: bool, dry_run: bool, as_js
     report = {
         "client": client.name,
         "keepNames": True,
-        "wraps": [_where(wrap.key, wrap.found) | {"new": wrap.is_new} for wrap in plan.wraps],
+        "wraps": [where(wrap.found, wrap.key[0]) | {"new": wrap.is_new} for wrap in plan.wraps],
         "stays": [
-            _where(k, stay.found) | {"reason": stay.reason} for k, stay in plan.stays.items()
+            where(stay.found, k[0]) | {"reason": stay.reason} for k, stay in plan.stays.items()
         ],
         "hook": plan.hook,
         "files": [file.path for file in plan.change.client_files],
@@ -145,7 +144,3 @@ def _fate(wrap: Wrap, trial: _Trial) -> str:
         f"wraps  {wrap.found.name}" if wrap.is_new else f"keeps  {wrap.found.name}: wrapped already"
     )
     return line + (f" (not listed: {cause})" if (cause := trial.failures.get(wrap.key)) else "")
-
-
-def _where(key: ServerKey, found: ClientServer) -> dict[str, object]:
-    return {"name": found.name, "scope": "project" if key[0] else "user", "file": found.table.path}

@@ -2,14 +2,17 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from msgspec import convert, field, to_builtins
+from msgspec.structs import replace
+
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.environment import PROCESS
+from toolsearch.config.record import Record
 from toolsearch.config.text import decode
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import ServerTable
@@ -17,42 +20,41 @@ from toolsearch.install.client_files import ServerTable
 VERSION = 1
 
 
-@dataclass(frozen=True)
-class MovedServer:
+class MovedServer(Record, frozen=True):
     """A server that left the client: its native entry, and the entry that it became."""
 
+    secret_fields = ("native", "text", "entry")
     name: str
-    table: ServerTable
-    native: Table = field(repr=False)
-    text: str = field(repr=False)
+    table: ServerTable = field(name="site")
+    native: Table
+    text: str
     """The native entry as it was written, comments and all."""
     our_name: str
-    entry: Table = field(repr=False)
+    entry: Table
     tracked: bool = False
     """Whether git tracked its file then, so that the user gave `--tracked`."""
 
 
-@dataclass(frozen=True)
-class CopiedRule:
+class CopiedRule(Record, frozen=True):
     """A rule on `call_tool` that `install` wrote again for another of the proxy's call tools."""
 
+    secret_fields = ("value",)
     path: Path
     keys: tuple[str, ...]
-    value: Any = field(repr=False)
+    value: Any
     in_list: bool
     """Whether `value` is one item of the list at `keys`."""
 
 
-@dataclass(frozen=True)
-class ProxyEntry:
+class ProxyEntry(Record, frozen=True):
     """Where the proxy is registered, and any hand-written registration that it replaced."""
 
-    table: ServerTable
-    replaced: Table | None = field(default=None, repr=False)
+    secret_fields = ("replaced",)
+    table: ServerTable = field(name="site")
+    replaced: Table | None = None
 
 
-@dataclass(frozen=True)
-class InstalledScope:
+class InstalledScope(Record, frozen=True):
     """What `install` did in the user's scope, or in one project's."""
 
     project: Path | None
@@ -63,8 +65,7 @@ class InstalledScope:
     servers: tuple[MovedServer, ...] = ()
 
 
-@dataclass(frozen=True)
-class Backup:
+class Backup(Record, frozen=True):
     """Copies of one client file, from before and after an install."""
 
     path: Path
@@ -73,9 +74,8 @@ class Backup:
     after: str
 
 
-@dataclass(frozen=True)
-class Journal:
-    """One client's installs. The stored keys are the field names, with `site` for `table`."""
+class Journal(Record, frozen=True):
+    """The record of one client's installs. Its fields are the keys of the stored file."""
 
     client: str
     scopes: tuple[InstalledScope, ...] = ()
@@ -93,14 +93,7 @@ class Journal:
             data = json.loads(path.read_bytes())
             if data["version"] > VERSION:
                 raise ToolsearchError(f"{path}: a newer toolsearch wrote it. Upgrade this one.")
-            backups = (Backup(Path(b["path"]), b["before"], b["after"]) for b in data["backups"])
-            wrapped = tuple(project and Path(project) for project in data.get("wrapped", ()))
-            rules = tuple(
-                CopiedRule(Path(r["path"]), tuple(r["keys"]), r["value"], r["in_list"])
-                for r in data.get("rules", ())
-            )
-            scopes = tuple(map(_installed, data["scopes"]))
-            return cls(client, scopes, tuple(backups), wrapped, rules)
+            return convert(data | {"client": client}, cls, dec_hook=lambda _, text: Path(text))
         except (ValueError, KeyError, TypeError) as error:
             raise ToolsearchError(
                 f"{path}: is damaged ({error}). Move it away; `toolsearch uninstall {client}` "
@@ -141,35 +134,9 @@ class Journal:
     def save(self) -> None:
         """Once nothing is installed, only the copies of the user's own files are left."""
         if self.scopes or self.wrapped:
-            text = json.dumps(
-                {"version": VERSION, **asdict(self, dict_factory=_stored)}, indent=2, default=str
-            )
+            text = json.dumps({"version": VERSION, **to_builtins(self, enc_hook=str)}, indent=2)
             disk.write(self.path, text.encode(), private=True)
             return
         self.path.unlink(missing_ok=True)
         for backup in self.backups:
             (self.backup_folder / backup.after).unlink(missing_ok=True)
-
-
-def _stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {"site" if name == "table" else name: value for name, value in fields}
-
-
-def _installed(data: Any) -> InstalledScope:
-    return InstalledScope(
-        project=Path(data["project"]) if data["project"] else None,
-        configs=tuple(map(Path, data["configs"])),
-        index=data["index"],
-        proxies=tuple(ProxyEntry(_table(p), p["replaced"]) for p in data["proxies"]),
-        servers=tuple(map(_moved, data["servers"])),
-    )
-
-
-def _moved(data: Any) -> MovedServer:
-    rest = (data[key] for key in ("native", "text", "our_name", "entry"))
-    server = MovedServer(data["name"], _table(data), *rest)
-    return replace(server, tracked=data.get("tracked", False))
-
-
-def _table(holder: Any) -> ServerTable:
-    return ServerTable(Path(holder["site"]["path"]), tuple(holder["site"]["keys"]))

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from toolsearch.catalog.text import counted
@@ -12,7 +13,7 @@ from toolsearch.install.keep_names.plan import recommendation
 from toolsearch.install.move.install import StagedInstall
 from toolsearch.install.move.measure import Savings
 from toolsearch.install.move.plan import Failures, Plan
-from toolsearch.install.scopes import command_words
+from toolsearch.install.scopes import ClientServer, command_words
 
 
 def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iterator[str]:
@@ -44,11 +45,6 @@ def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None, failed: 
     """`failures` also has the servers that stay for failing: scripts look there for them."""
     staying = {(part.scope.project, stay.found.name) for part in plan.scopes for stay in part.stays}
     failures = {key[1]: cause for key, cause in failed.items() if key in staying}
-
-    def where(found: Any, project: Any) -> Table:
-        scope = "project" if project else "user"
-        return {"name": found.name, "scope": scope, "file": str(found.table.path)}
-
     return {
         "client": plan.request.client.name,
         "moves": [
@@ -73,6 +69,11 @@ def plan_json(plan: Plan, change: StagedInstall, saved: Savings | None, failed: 
         "failures": failures | dict(saved.failures if saved else {}),
         "notes": notes(plan, change, saved),
     }
+
+
+def where(found: ClientServer, project: Path | None) -> Table:
+    scope = "project" if project else "user"
+    return {"name": found.name, "scope": scope, "file": str(found.table.path)}
 
 
 def notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[str]:

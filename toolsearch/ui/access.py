@@ -20,7 +20,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessCheck:
     """Middleware that checks Host, Origin and the token of every request.
 
     The token stays in the address. A cookie would also be sent to every other port of the machine.

@@ -16,6 +16,7 @@ from starlette.routing import Route
 from toolsearch.catalog.text import counted, cut, summary
 from toolsearch.catalog.tool import fingerprint
 from toolsearch.errors import ToolsearchError
+from toolsearch.proxy.switches import set_denied, set_pinned
 from toolsearch.report.charts import TEMPLATES
 from toolsearch.report.sections import duration
 from toolsearch.report.usage import step_for
@@ -102,8 +103,8 @@ def make_app(dashboard: Dashboard) -> Starlette:
         action, name, value = (form.get(key, "") for key in ("do", "name", "value"))
         actions: dict[str, Callable[[], Awaitable[list[str]]]] = {
             "enable": partial(dashboard.enable, name, value == "on"),
-            "pin": partial(dashboard.pin, name, value == "on"),
-            "deny": partial(dashboard.deny, name, value == "on"),
+            "pin": partial(dashboard.switch_tool, set_pinned, name, value == "on"),
+            "deny": partial(dashboard.switch_tool, set_denied, name, value == "on"),
             "check": partial(dashboard.check, name),
             "approve": partial(dashboard.approve, name, value),
         }

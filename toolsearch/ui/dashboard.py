@@ -20,7 +20,7 @@ from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.session import Session
 from toolsearch.proxy.status import ServerReport, pending_changes, server_reports
-from toolsearch.proxy.switches import set_denied, set_enabled, set_pinned
+from toolsearch.proxy.switches import set_enabled
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
 from toolsearch.store.store import APPROVALS, Store
@@ -111,12 +111,6 @@ class Dashboard:
     async def enable(self, name: str, on: bool) -> list[str]:
         return await asyncio.to_thread(set_enabled, self.core.config.files, name, on)
 
-    async def pin(self, name: str, on: bool) -> list[str]:
-        return await self._switch(set_pinned, name, on)
-
-    async def deny(self, name: str, on: bool) -> list[str]:
-        return await self._switch(set_denied, name, on)
-
     async def check(self, name: str) -> list[str]:
         core, server = self.core, self._server(name)
         await core.registry.list_server(name, keep=False)
@@ -145,7 +139,7 @@ class Dashboard:
         await self.core.registry.publish()
         return [f"Approved {counted(len(accepted), 'change')} of {name}."]
 
-    async def _switch(self, edit: Callable[..., list[str]], name: str, on: bool) -> list[str]:
+    async def switch_tool(self, edit: Callable[..., list[str]], name: str, on: bool) -> list[str]:
         config, view = self.core.config, self.view
         for server in view.servers.values():
             for tool in server.tools:

@@ -9,7 +9,7 @@ from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.http.address import Address
 from toolsearch.serve.http.run import web_server
 from toolsearch.serve.process import allow_more_files, stop_event
-from toolsearch.ui.access import Guard
+from toolsearch.ui.access import AccessCheck
 from toolsearch.ui.app import make_app
 from toolsearch.ui.dashboard import Dashboard
 
@@ -25,7 +25,7 @@ async def serve_page(
         async with ProxyCore(config, index) as core:
             dashboard = Dashboard(core)
             await dashboard.begin()
-            server = web_server(Guard(make_app(dashboard), port, token))
+            server = web_server(AccessCheck(make_app(dashboard), port, token))
             serving = asyncio.create_task(server.serve([listener]))
             serving.add_done_callback(lambda _: stop.set())
             announce(f"http://127.0.0.1:{port}/?token={token}")

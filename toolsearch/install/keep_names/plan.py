@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table, without_empty
 from toolsearch.config.edit.entries import config_files
@@ -135,7 +137,7 @@ def make_plan(
         disk.require_writable(file.path)
         if disk.is_tracked(file.path):
             notes.append(f"git tracks {file.path}. It will hold this machine's paths.")
-    journal = replace(journal, wrapped=tuple(dict.fromkeys([*journal.wrapped, *projects])))
+    journal = structs.replace(journal, wrapped=tuple(dict.fromkeys([*journal.wrapped, *projects])))
     change = StagedInstall(journal, (), files.changed(), (), tuple(notes))
     return KeepNamesPlan(tuple(wraps), stays, hook, index, configs, change)
 
@@ -198,7 +200,7 @@ def stage_undo(client: Client, places: Places, scope: str | None) -> StagedUnins
     edited = tuple(in_original_layout(file, journal, _meaning) for file in files.changed())
     made = {backup.path for backup in journal.backups if backup.before is None}
     empty = frozenset(f.path for f in edited if f.path in made and not without_empty(f.data))
-    journal = replace(journal, wrapped=left)
+    journal = structs.replace(journal, wrapped=left)
     return StagedUninstall(journal, edited, (), empty, tuple(returned), tuple(notes))
 
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from toolsearch.catalog.names.public import CALL_READ_ONLY_TOOL
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table
@@ -75,7 +77,7 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
                 found.name, found.table, found.native, text, move.name, move.translated, tracked
             )
             others = [other for other in installed.servers if other.our_name != move.name]
-            installed = replace(installed, servers=(*others, moved))
+            installed = structs.replace(installed, servers=(*others, moved))
             files[file.path] = file.drop(keys)
         files[table.path] = files[table.path].put((*table.keys, PROXY), native)
         for path in installed.configs:
@@ -100,7 +102,7 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
     ]
     gaps = rules.gaps(configs[path] for path in in_use)
     copied, said, unfinished = close_gaps(gaps, files, tracked=plan.request.tracked)
-    journal = replace(journal, rules=(*journal.rules, *copied))
+    journal = structs.replace(journal, rules=(*journal.rules, *copied))
     change = StagedInstall(
         journal, configs.changed(), files.changed(), tuple(registrations), (), tuple(unfinished)
     )
@@ -182,7 +184,7 @@ def _with_proxy(installed: InstalledScope, table: ServerTable, existing: Any) ->
                     f"{table.path}: the proxy is registered there already, and serves {path}. "
                     f"To keep those servers, add --config {path}."
                 )
-    return replace(installed, proxies=(*installed.proxies, ProxyEntry(table, existing)))
+    return structs.replace(installed, proxies=(*installed.proxies, ProxyEntry(table, existing)))
 
 
 def _check(plan: Plan, change: StagedInstall) -> Sequence[str]:

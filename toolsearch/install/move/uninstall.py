@@ -5,8 +5,10 @@ server in two places and never in none.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import structs
 
 from toolsearch.catalog.names.public import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL
 from toolsearch.config.edit import disk
@@ -87,7 +89,7 @@ def stage(
     for document in (*files, *configs):
         disk.require_writable(document.path)
     return StagedUninstall(
-        replace(journal, scopes=left, rules=journal.rules if left else ()),
+        structs.replace(journal, scopes=left, rules=journal.rules if left else ()),
         files,
         configs,
         frozenset(to_delete),
