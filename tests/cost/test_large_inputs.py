@@ -80,12 +80,13 @@ def answered(core, result):
     return call
 
 
-def test_20_rows_of_100_undeclared_keys_cost_little_more_than_reading_them():
+def test_20_rows_of_100_undeclared_keys_are_not_each_compared_with_every_declared_one(monkeypatch):
     rows = [dict.fromkeys(words(100, seed), "x") for seed in range(1, 21)]
     schema = table_of(words(300, seed=0))
-    with counted_calls() as calls:
-        assert check("insert", schema, {"rows": rows}) is None
-    assert calls.total < 40 * 20 * 100
+    compared = []
+    monkeypatch.setitem(check.__globals__, "closest", lambda key, *_: compared.append(key) or [])
+    assert check("insert", schema, {"rows": rows}) is None
+    assert 0 < len(compared) < len(rows[0])
 
 
 def test_slips_are_still_caught_beside_rows_that_use_up_the_bounds():
