@@ -36,7 +36,7 @@ class AuditedServer:
     """A server in Claude Code's files, not yet started."""
 
     item: Item
-    """Its row before it is measured. A note there says why it is not loaded."""
+    """The server's row before it is measured. A note there says why it is not loaded."""
     native: Any = field(repr=False)
 
     @property
@@ -129,7 +129,7 @@ def _usage(view: View | None, index: str) -> Json:
 def _start(
     servers: Sequence[AuditedServer], places: Places
 ) -> tuple[list[tuple[Item, ToolSet]], list[Item]]:
-    """Those that could be listed, and the rest."""
+    """The servers that could be listed, and the rest."""
     # Claude Code does not send a denied tool.
     denials = [rule for rule in CLIENT.rules_here(places) if rule.effect is Effect.DENY]
     translated, errors = {}, {}

@@ -138,7 +138,7 @@ def bench_command(
         say("\n".join(as_lines(report)))
     if page is not None:
         try:
-            # It may quote the record's queries.
+            # The page is private, since it may quote the record's queries.
             write_atomically(page, as_page(report).encode(), private=True)
         except OSError as error:
             raise ToolsearchError(f"{page}: cannot be written: {error.strerror}.") from None

@@ -29,7 +29,7 @@ def demo_command(words: tuple[str, ...], index: str | None, as_json: bool) -> No
     """See the whole story on bundled servers, with no set-up."""
     folder = Path(index).expanduser().absolute() if index else default_folder()
     config = write_config(folder)
-    os.environ["TOOLSEARCH_STATE"] = str(folder / "state")  # Its servers' logs are not the user's.
+    os.environ["TOOLSEARCH_STATE"] = str(folder / "state")  # Keeps the demo's logs apart.
     found = index_with_progress(load_config([config], mode=Mode()), str(folder))
     for server in found.servers:
         if server.error:

@@ -25,7 +25,7 @@ def index_with_progress(config: Config, index: str | None, start: str = "all") -
 
 @contextlib.contextmanager
 def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """It is on screen only while its work goes on, since the model's download draws its own."""
+    """A bar shows only while its work goes on, since the model's download draws its own."""
     columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
     task = bar.add_task(title)

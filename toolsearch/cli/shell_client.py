@@ -36,7 +36,7 @@ async def _ask_at_the_terminal(question: Json, *, yes: bool) -> Json:
 
 
 def _agrees() -> bool:
-    """It blocks the loop, which has nothing else to do, so that Ctrl-C can mean no."""
+    """The prompt blocks the loop, which has nothing else to do, so that Ctrl-C can mean no."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         return click.confirm("Agree?", err=True)

@@ -64,7 +64,7 @@ def wrap_command(
         environment=Environment(variables={**added, **os.environ}),
         unset=frozenset(added.keys() - os.environ.keys()),
     )
-    # It reads no config, so a user could not switch the history off.
+    # A wrapper reads no config, so a user could not switch the history off.
     settings = Settings(
         role="wrapper", mode=Mode("false"), opening_wait_seconds=_WEEK, history=False
     )

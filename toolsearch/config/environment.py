@@ -60,7 +60,7 @@ PROCESS = Environment()
 
 
 def _user_place(kind: str) -> Path:
-    import platformdirs  # It takes 14 ms, and a client's registration names its own places.
+    import platformdirs  # This import takes 14 ms, and a registered proxy is told its places.
 
     places = platformdirs.PlatformDirs("toolsearch", appauthor=False)
     return Path(getattr(places, f"user_{kind}_path"))

@@ -13,7 +13,7 @@ from toolsearch.config.settings import ServerSettings
 from toolsearch.config.variables import is_system_variable, variables_in
 
 FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop")
-"""They pass a secret on to the proxy only because its registration names that variable."""
+"""These clients pass a secret to the proxy only if its registration names that variable."""
 
 # What Codex 0.177.3 gives every server, and what Gemini CLI 0.72.0 gives none.
 _CODEX_PASSES = (

@@ -49,7 +49,7 @@ class Event(NamedTuple):
     undeclared: str = ""
     """The names of arguments that were sent though the tool's schema lacks them."""
     searched: bool = False
-    """It is the conversation's first call of a deferred tool, and a search came before it."""
+    """Whether this is the conversation's first call of a deferred tool, after a search."""
     sent: int = 0
     """Definitions and search answers in the model's request that made it; 0 if no model did."""
     upfront: int = 0

@@ -75,9 +75,9 @@ class Stats(NamedTuple):
     """The most called first, with the proxy's own tools and names that were no tool's."""
     servers: Sequence[Use]
     days: Sequence[Day]
-    """Those with an event, in order."""
+    """The days with an event, in order."""
     conversations: int
-    """Those that a model took part in."""
+    """How many conversations a model took part in."""
     missed: int
     misses: Sequence[Miss]
     """The most frequent first."""
@@ -114,7 +114,7 @@ class Stats(NamedTuple):
 
 
 def read_stats(store: Store, wanted: Filter = EVERY_EVENT, *, misses: int = MAX_EVENTS) -> Stats:
-    """It lists up to `misses` queries that missed."""
+    """Sums the events, and lists up to `misses` queries that missed."""
     where, values = condition(wanted)
     missing = f"FROM queries JOIN events ON id = event WHERE miss <> '' AND {where}"
     with store.database.transaction(write=False) as db:

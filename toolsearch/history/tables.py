@@ -30,7 +30,7 @@ def append(store: Store, events: Iterable[Event], revised: Iterable[Query] = ())
         rows: list[Sequence[Any]] = []
         queries: list[Sequence[Any]] = []
         for event in events:
-            if event.at <= cleared_at:  # It was still in memory when the user cleared the record.
+            if event.at <= cleared_at:  # The user cleared the record before this was saved.
                 continue
             band = round(math.log2(event.seconds * 1e6 + 1) * _BANDS_A_DOUBLING)
             at, *plain, searched, sent, upfront = event[:-2]

@@ -16,7 +16,7 @@ from toolsearch.install.dialect import each_string
 
 _TOOL_EVENTS = re.compile(r"(Pre|Post)ToolUse.*|Permission.*|(Before|After)Tool")
 _SERVER_EVENTS = re.compile(r"Elicitation.*")
-"""Their matchers are over the names of servers."""
+"""The matchers of these events are over the names of servers."""
 _NAME_LIST = re.compile(r"[\w\s,|-]+", re.ASCII)
 _MENTION = re.compile(r"\bmcp__?[A-Za-z0-9][\w-]*", re.ASCII)
 _SCRIPT_BYTES = 200_000
@@ -35,9 +35,9 @@ class Effect(Enum):
     DENY = auto()
     ASK = auto()
     HOLD = auto()
-    """It restricts or watches in a way that the proxy has no key for, as a hook does."""
+    """The rule restricts or watches in a way that the proxy has no key for, as a hook does."""
     GRANT = auto()
-    """It allows something. Without it the user is asked more often, or a subagent has less."""
+    """The rule allows something. Without it the user is asked more, or a subagent has less."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class ClientRule:
     may_be_built_in: bool = False
     """A bare name, which is migrated only to a server that may have such a tool."""
     on_arguments: bool = False
-    """It has a pattern over a call's arguments, which `text` does not show."""
+    """Whether the rule has a pattern over a call's arguments, which `text` does not show."""
     condition: str = field(default="", compare=False)
     """All else that decides when it applies and what it does, such as a hook's commands."""
     copy: RuleCopy | None = field(default=None, compare=False)

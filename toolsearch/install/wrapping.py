@@ -60,7 +60,7 @@ def server_entry(client: Client, native: Table) -> Table:
     entry = dict(client.translate(native).entry)
     if "cwd" in entry:
         entry["cwd"] = os.path.realpath(os.path.expanduser(entry["cwd"]))
-    if not client.passes_environment:  # It passes a variable on only if that is set.
+    if not client.passes_environment:  # Such a client passes on no variable that is unset.
         entry["env"] = {
             name: value
             for name, value in entry.get("env", {}).items()

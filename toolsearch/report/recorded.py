@@ -37,7 +37,7 @@ def _bill(events: Sequence[Event], tools: Sequence[float], prompt_tokens: int) -
     """A request for each event and one for the reply. `tools` is what each holds for tools."""
     so_far, written = [prompt_tokens], REPLY_TOKENS
     for event in events:
-        search = event.kind == "search"  # Its answer is in `tools`.
+        search = event.kind == "search"  # A search's answer is counted in `tools`.
         writes = SEARCH_TOKENS if search else CALL_TOKENS
         so_far.append(so_far[-1] + writes + (0 if search else event.tokens - event.withheld))
         written += writes

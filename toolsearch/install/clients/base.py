@@ -71,11 +71,11 @@ class Client:
     title: ClassVar[str]
     dialect: ClassVar[Dialect] = Dialect()
     fields: ClassVar[Mapping[str, str]] = LAUNCH
-    """Its keys, each with the proxy's key of the same meaning."""
+    """The client's keys, each with the proxy's key of the same meaning."""
     dropped: ClassVar[Mapping[str, str]] = {}
-    """Its keys that are safe to leave behind, with what the user should know, if anything."""
+    """The keys that are safe to leave behind, with what the user should know, if anything."""
     unsupported: ClassVar[Mapping[str, str]] = {}
-    """Its keys without which the server would not work, with the reason."""
+    """The keys without which the server would not work, with the reason."""
     writes_type: ClassVar[bool] = False
     can_ask: ClassVar[bool] = True
     """Whether it takes elicitation, which `confirmTools` needs."""

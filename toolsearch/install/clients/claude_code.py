@@ -52,9 +52,9 @@ _MANAGED_ONLY = ("allowManagedPermissionRulesOnly", "allowManagedHooksOnly")
 _OAUTH = {key: key for key in ("clientId", "callbackPort", "scopes")}
 _CUT_CHARS = 4096
 _RESOURCE_TOOL_TOKENS = 521
-"""Its three tools for reading resources, in a request recorded from 2.1.358."""
+"""Claude Code's three tools for reading resources, in a request recorded from 2.1.358."""
 _NO = ("0", "false", "no", "off")
-# Its documentation has its search off behind any other host. Behind loopback, it was seen to be on.
+# By Claude Code's docs, tool search is off behind any other host. On loopback it was seen to be on.
 _SEARCH_HOSTS = r"api\.anthropic\.com|localhost|127(\.\d+){3}|\[::1\]"
 _KEEPS_SEARCH = re.compile(rf"(https?://({_SEARCH_HOSTS})(:\d+)?(/.*)?)?")
 

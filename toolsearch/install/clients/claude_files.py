@@ -27,7 +27,7 @@ class Plugin:
         return [self.root / item for item in found if isinstance(item, str)]
 
     def configs(self, key: str, default: str) -> Iterator[tuple[Path, Any]]:
-        """Its hooks or its servers: in the usual file, in files that it names, and inline."""
+        """The plugin's hooks or servers: in the usual file, in files that it names, and inline."""
         for path in dict.fromkeys([self.root / default, *self.named(key)]):
             if path.suffix == ".json":
                 data = read_settings(path)

@@ -41,7 +41,7 @@ _USER, _PROJECT, _ADMIN, _AGENT = 0, 100_000, 200_000, 300_000
 _MANAGED = ("etc/opencode", "Library/Application Support/opencode", "ProgramData/opencode")
 _CALL_MS = 60_000
 _RESOURCE_TOOL_TOKENS = 358
-"""Its three tools for reading resources, in a request recorded from 1.19.5."""
+"""OpenCode's three tools for reading resources, in a request recorded from 1.19.5."""
 
 
 class OpenCode(Client):
@@ -98,7 +98,7 @@ class OpenCode(Client):
             entry.update(command=words[0], args=words[1:])
         entry["disabled"] = not take(rest, "enabled", bool, True)
         if timeout := duration(rest.pop("timeout", None), "timeout"):
-            # It covers the start too, and progress renews it.
+            # OpenCode's timeout covers the start too, and progress renews it.
             entry["startSeconds"] = entry["stallSeconds"] = timeout / 1000
         if isinstance(oauth := take(rest, "oauth", dict | bool), dict):
             read_oauth(entry, self.dialect.read(oauth), _OAUTH)

@@ -180,7 +180,7 @@ def stage_undo(client: Client, places: Places, scope: str | None) -> StagedUnins
     }
     chosen = list(dict.fromkeys(by_scope[scope]))
     for gone in [project for project in chosen if project and not project.exists()]:
-        chosen.remove(gone)  # It may be on a disk that is not mounted.
+        chosen.remove(gone)  # The project may be on a disk that is not mounted.
         notes.append(f"{gone} is not there, so it is left for later.")
     for project in chosen:
         where = project_scope(client, places, project) if project else user_scope(client, places)
@@ -213,7 +213,7 @@ class _Obstacles:
         self._rules = Rulebook(client, places, ())
         rules = client.rules_here(places)
         self.policies = [rule for rule in rules if rule.kind == "policy"]
-        """They allow or deny servers by their commands, which a wrapper changes."""
+        """Policies allow or deny servers by their commands, which a wrapper changes."""
         self._overlays = [g for g in rules if g.kind == "entry" and g.effect is Effect.HOLD]
         self._users = {s.name for s in _servers(files, client.user_tables(places))}
         is_claude = client.name == search_hook.CLIENT.name

@@ -67,13 +67,13 @@ def stage(
     uninstaller = _Uninstaller(client)
     for installed in list(chosen):
         if installed.project and not installed.project.exists():
-            # It may be on a disk that is not mounted, so the journal keeps it.
+            # The project may be on a disk that is not mounted, so the journal keeps it.
             chosen.remove(installed)
             uninstaller.notes.append(f"{installed.project} is not there, so it is left for later.")
         else:
             uninstaller.undo(installed)
     left = tuple(installed for installed in journal.scopes if installed not in chosen)
-    for rule in () if left else reversed(journal.rules):  # They restrict any proxy that is left.
+    for rule in () if left else reversed(journal.rules):  # A proxy that is left needs these.
         uninstaller.files[rule.path] = without_rule(uninstaller.files[rule.path], rule)
     for path in () if tracked else uninstaller.needing_consent:
         disk.require_untracked(path)
