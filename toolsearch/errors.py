@@ -7,6 +7,11 @@ from typing import NamedTuple
 class ToolsearchError(Exception):
     """Something failed. The command line prints the message and exits with 1."""
 
+    def __init__(self, message: object = "", *, recorded: str = "") -> None:
+        super().__init__(message)
+        self.recorded = recorded
+        """What the history gets instead, where the message quotes an argument or a server."""
+
 
 class ConfigError(ToolsearchError):
     """The configuration or the usage is wrong. The command line exits with 2."""
@@ -16,6 +21,7 @@ class UnknownServerError(ToolsearchError):
     """No config file has this server. Whoever knows more of it may replace the `hint`."""
 
     def __init__(self, server: str, statement: str, hint: str, *details: str) -> None:
+        super().__init__()
         self.server, self.statement, self.hint, self.details = server, statement, hint, details
 
     def __str__(self) -> str:

@@ -76,7 +76,9 @@ class Connection:
         except ServerFailure as failure:
             # A client that relays the rounds itself brings the state of one that has run.
             sent = call.sent or params.get("requestState") is not None
-            raise ServerFailure(f"{_UNKNOWN if sent else _NOT_RUN} {failure}") from None
+            fate = _UNKNOWN if sent else _NOT_RUN
+            recorded = f"{fate} {failure.recorded or failure}"
+            raise ServerFailure(f"{fate} {failure}", recorded=recorded) from None
         finally:
             if call.sent:
                 on_sent()
@@ -94,8 +96,7 @@ class Connection:
             except BaseException as error:
                 self.unsubscribe(uri, callback)
                 if isinstance(error, Undelivered):
-                    said = supervisor.describe("did not subscribe", error, session.log)
-                    raise ServerFailure(said) from None
+                    raise supervisor.failure("did not subscribe", error, session.log) from None
                 raise
 
     def unsubscribe(self, uri: str, callback: Callable[[Json], None]) -> None:
@@ -140,7 +141,7 @@ class Connection:
                     may_reconnect = False
                     continue
                 what = "gave no answer" if call.sent else "did not take the call"
-                raise ServerFailure(supervisor.describe(what, error, session.log)) from None
+                raise supervisor.failure(what, error, session.log) from None
             except RpcError as error:
                 supervisor.backoff.reset()
                 if not (may_relist and error.code == HEADER_MISMATCH and session.mirrors_headers):

@@ -94,9 +94,9 @@ class Pool:
             or connection.supervisor.server.shared
         ]
 
-    def faults(self, identity: str = "") -> Mapping[str, str]:
+    def faults(self, identity: str = "") -> Mapping[str, ServerFailure]:
         """Why each server is down. Other identities' faults may quote output, and are left out."""
-        found: dict[str, str | None] = {}
+        found: dict[str, ServerFailure | None] = {}
         for supervisor in self.supervisors(identity=identity):
             name = supervisor.server.name
             found[name] = found.get(name, supervisor.fault) and supervisor.fault

@@ -102,13 +102,15 @@ async def _visit_urls(session: ServerSession, error: RpcError, call: Call) -> li
     if not call.caller.modern:
         raise error
     if not requests:
-        raise ServerFailure(f"The server asked for a page, and named none: {error.message}")
+        said = "The server asked for a page, and named none"
+        raise ServerFailure(f"{said}: {error.message}", recorded=said)
     call.leave_slot()
     with call.waiting_for_the_user():
         for request in requests:
             answer = await call.caller.ask("elicitation/create", request)
             if answer.get("action") != "accept":
-                raise ServerFailure(f"The user did not open the page: {error.message}")
+                said = "The user did not open the page"
+                raise ServerFailure(f"{said}: {error.message}", recorded=said)
     return visits
 
 

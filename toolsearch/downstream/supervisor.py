@@ -1,6 +1,7 @@
 """Keeps one server available: starts it once for all who wait, and notices when it is gone."""
 
 import asyncio
+import copy
 import math
 import time
 from collections.abc import Callable, Collection
@@ -39,7 +40,7 @@ class Supervisor:
         self.server, self.identity, self._proxy, self._admit = server, identity, proxy, admit
         self.state = State.STOPPED
         self.session: ServerSession | None = None
-        self.fault: str | None = None
+        self.fault: ServerFailure | None = None
         """Why the server is down, or its tools could not be listed."""
         self.last_used = time.monotonic()
         self.serves_identities = False
@@ -105,7 +106,8 @@ class Supervisor:
                 if self.state is State.RUNNING:
                     self._move(Event.STOP)
                 if pause := self.pause():
-                    raise ServerFailure(f"{self.fault}\nIt will be tried again in {pause:.1f} s.")
+                    said = f"{self.fault}\nIt will be tried again in {pause:.1f} s."
+                    raise ServerFailure(said, recorded=self.fault.recorded if self.fault else "")
                 self._admit()
                 self._move(Event.START)
                 self._told = self._proxy.capabilities
@@ -158,11 +160,12 @@ class Supervisor:
         del fresh_until[capability]
         return self.relist([capability])
 
-    def describe(self, what: str, cause: object, log: ServerLog) -> str:
-        said = f'Server "{self.server.name}" {what}: {log.mask(str(cause)).removesuffix(".")}.'
+    def failure(self, what: str, cause: object, log: ServerLog) -> ServerFailure:
+        ours = f'Server "{self.server.name}" {what}'
+        said = f"{ours}: {log.mask(str(cause)).removesuffix('.')}."
         # What a shared server printed may be about another user's call.
         tail = "" if self.server.shared and self.serves_identities else log.tail()
-        return f"{said}\nIts last output:\n{tail}" if tail else said
+        return ServerFailure(f"{said}\nIts last output:\n{tail}" if tail else said, recorded=ours)
 
     def _move(self, event: Event, session: ServerSession | None = None) -> None:
         """The only way to change state. The old state's start or session ends with it."""
@@ -227,12 +230,12 @@ class Supervisor:
                 late = f"it gave no answer within {lazy_seconds:g} s"
                 self._late_starts += 1
             cause = late if isinstance(error, TimeoutError) else error
-            self.fault = self.describe("could not start", cause, log)
+            self.fault = self.failure("could not start", cause, log)
             log.note(f"could not start: {cause}")
             self._login = _login_stamp(server)
             self.backoff.failed()
             self._proxy.failed(server)
-            raise ServerFailure(self.fault) from None
+            raise copy.copy(self.fault) from None  # The one that is kept holds no traceback.
         self._move(Event.READY, session)
         log.note(f"started, speaking {session.handshake.version}")
         self.last_used, self._login = time.monotonic(), _login_stamp(server)
@@ -271,7 +274,9 @@ class Supervisor:
         if session.peer.ended.done():
             return
         if "tools" in capabilities:
-            self.fault = failure and self.describe("is not listed in full", failure, session.log)
+            self.fault = (
+                self.failure("is not listed in full", failure, session.log) if failure else None
+            )
         if failure is None or listing.tools:
             await self._proxy.listed(session.server, self.identity, listing)
 
@@ -315,7 +320,7 @@ class Supervisor:
                 self.backoff.reset()
             self.backoff.failed()
             if self.backoff.remaining:
-                self.fault = self.describe("keeps failing", cause, session.log)
+                self.fault = self.failure("keeps failing", cause, session.log)
             self._move(Event.FAIL)
             if session.remote and not self.renewing:
                 self._renewal = self.tasks.start(self._renew(session.handshake.modern))

@@ -181,7 +181,7 @@ def server_reports(
                 tools=len(tools),
                 tokens=sum(tool.tokens for tool in tools),
                 always_loaded=sum(tool in view.pinned for tool in tools),
-                error=faults.get(name),
+                error=str(faults[name]) if name in faults else None,
                 problems=(*entry.listing.problems, *_renamings(tools), *unmatched),
                 held=tuple(sorted(held)),
                 changed=tuple(sorted(differing - held)),

@@ -116,7 +116,7 @@ class Dashboard:
         await core.registry.list_server(name, keep=False)
         await core.storage.flush()
         if fault := core.pool.faults().get(name):
-            raise ToolsearchError(fault.partition("\n")[0])
+            raise ToolsearchError(str(fault).partition("\n")[0])
         self._checked[name] = server.launch
         listing = core.registry.listings.listing_of(server)
         return [f"{name} works, and lists {counted(len(listing.tools) if listing else 0, 'tool')}."]

@@ -146,8 +146,8 @@ def _unknown_names(view: View, queries: Sequence[Query]) -> list[str]:
 def _servers_named(registry: Registry, view: View, name: str) -> list[str]:
     if servers := view.servers_named(name):
         return [server.name for server in servers]
-    causes = registry.left_out(view, name) or [f'There is no server "{one_line(name)}".']
-    said = " ".join([*causes, _server_list(view)])
+    causes = " ".join(map(str, registry.left_out(view, name)))
+    said = (causes or f'There is no server "{one_line(name)}".') + f" {_server_list(view)}"
     raise Refusal(said, recorded='Its "server" is not one that can be searched.')
 
 
@@ -158,7 +158,7 @@ def _not_searched(registry: Registry, session: Session, view: View) -> list[str]
     ]
     faults = registry.faults(session.identity, unlisted) if unlisted else {}
     said = (faults.get(n, f'Server "{n}" has not listed its tools yet.') for n in unlisted)
-    return [*map(one_line, said), *registry.left_out(view)]
+    return [*map(one_line, said), *map(str, registry.left_out(view))]
 
 
 def _answer_for(registry: Registry, session: Session, view: View) -> Answer:

@@ -19,11 +19,6 @@ from toolsearch.proxy.session import Session
 class Refusal(ToolsearchError):
     """The call was not sent on. The message tells the model how to correct it."""
 
-    def __init__(self, message: str, *, recorded: str = "") -> None:
-        super().__init__(message)
-        self.recorded = recorded
-        """What the record gets instead, where the message quotes an argument or a server."""
-
 
 class ToolCaller(Caller, Protocol):
     """Whoever gets a call's progress and answers its questions."""

@@ -70,7 +70,8 @@ async def confirm(call: CallState) -> None:
     try:
         action = (await caller.ask("elicitation/create", question)).get("action")
     except RpcError as error:
-        raise Refusal(f"{name} was not run, as asking the user failed: {error}") from None
+        said = f"{name} was not run, as asking the user failed"
+        raise Refusal(f"{said}: {error}", recorded=said) from None
     if action != "accept":
         raise Refusal(f"The user declined, so {name} was not run.")
     call.confirmed = True

@@ -9,11 +9,10 @@ from toolsearch.catalog.text import name_alone
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.pages import ResultText
 from toolsearch.deferral.view import View
-from toolsearch.downstream.interfaces import ServerFailure
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import Query
 from toolsearch.protocol.messages import RpcError
-from toolsearch.proxy.calls.call import CallState, Refusal
+from toolsearch.proxy.calls.call import CallState
 from toolsearch.proxy.session import Session
 
 _MAX_REASON = 500
@@ -83,8 +82,4 @@ def reason_of(error: Exception) -> str:
         return f"The server answered error {error.code}."
     if not isinstance(error, ToolsearchError):
         return f"The proxy met an unexpected {type(error).__name__}."
-    if isinstance(error, Refusal) and error.recorded:
-        return error.recorded[:_MAX_REASON]
-    line = str(error)[:_MAX_REASON].partition("\n")[0]
-    quotes = isinstance(error, ServerFailure) or isinstance(error.__context__, RpcError)
-    return line.partition(": ")[0] if quotes else line
+    return (error.recorded or str(error))[:_MAX_REASON]

@@ -117,5 +117,5 @@ def _unknown(registry: Registry, call: CallState, near: list[str]) -> Refusal:
     faults = registry.pool.faults(session.identity)
     causes = [faults[server] for server in view.servers_for(call.name) if server in faults]
     causes += registry.left_out(view, call.name[:_MAX_PREFIX].partition(SEPARATOR)[0])
-    recorded += [f"{cause.partition(': ')[0]}." for cause in causes]
-    return Refusal(" ".join([*lines, *causes]), recorded=" ".join(recorded))
+    recorded += [f"{cause.recorded}." for cause in causes]
+    return Refusal(" ".join([*lines, *map(str, causes)]), recorded=" ".join(recorded))

@@ -18,6 +18,7 @@ from toolsearch.downstream.interfaces import Caller, ProxyCallbacks, ServerFailu
 from toolsearch.downstream.pool import Pool
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import StartQueue
+from toolsearch.errors import KeyProblem
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.servers.approvals import Approvals
 from toolsearch.proxy.servers.listings import Listings
@@ -153,10 +154,16 @@ class Registry:
             return True
         return any(name in saved[each] if each in saved else if_never_listed for each in absent)
 
-    def left_out(self, view: View, named: str | None = None) -> list[str]:
+    def left_out(self, view: View, named: str | None = None) -> list[ServerFailure]:
         """Why servers that the view would have are missing: their entries are faulty."""
+
+        def failure(name: str, fault: KeyProblem) -> ServerFailure:
+            ours = f'Server "{name}" is left out of the config'
+            said = one_line(f"{ours}: {fault.key}: {fault.cause}", 400)
+            return ServerFailure(said, recorded=ours)
+
         return [
-            one_line(f'Server "{name}" is left out of the config: {fault.key}: {fault.cause}', 400)
+            failure(name, fault)
             for name, fault in self.config.problems.items()
             if matches(view.profile.servers, name)
             and (named is None or named.lower() in (name.lower(), valid_prefix(name).lower()))
@@ -168,7 +175,7 @@ class Registry:
         for name in servers:
             server = self.config.servers.get(name)
             if name in live:
-                found[name] = live[name]
+                found[name] = str(live[name])
             elif server and self.listings.was_slow(server) and self.listings.of(server):
                 found[name] = f'Server "{name}" could not start when it was last tried.'
         return found
