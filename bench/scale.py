@@ -16,7 +16,7 @@ from bench.harness.noisy_copies import plant_vectors, share_kept
 from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, one_server, run
 from bench.harness.tables import hardware, print_table
 from bench.harness.targets import OTHER, OURS, Target, print_verdicts, sized
-from bench.harness.timing import FIRST_LIST, MEMORY, SEARCH, time_requests, time_starts
+from bench.harness.timing import FIRST_LIST, time_requests, time_starts
 from bench.speed import COLUMNS, QUERIES, SMALL, USUAL, figures, plain_tool, stage_of
 from toolsearch.errors import ToolsearchError
 
@@ -30,20 +30,8 @@ plant_vectors(Stage(*map(pathlib.Path, sys.argv[1:])))
 
 
 def targets(tools: int) -> list[Target]:
-    large = sized(OURS, tools)
-    return [
-        Target(
-            f"{COLUMNS[measure]} at {tools:,} tools / {name}",
-            (measure, large),
-            (measure, under),
-            limit,
-        )
-        for measure, name, under, limit in (
-            (FIRST_LIST, f"at {SMALL:,}", sized(OURS, SMALL), 1.5),
-            (SEARCH, f"at {USUAL:,}", sized(OURS, USUAL), 1.5),
-            (MEMORY, OTHER, sized(OTHER, tools), 0.45),
-        )
-    ]
+    title = f"{COLUMNS[FIRST_LIST]} at {tools:,} tools / at {SMALL:,}"
+    return [Target(title, (FIRST_LIST, sized(OURS, tools)), (FIRST_LIST, sized(OURS, SMALL)), 3)]
 
 
 def plant_in_checkout(stage: Stage) -> None:

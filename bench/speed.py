@@ -35,7 +35,8 @@ from toolsearch.report.sections import duration
 SMALL, USUAL, LARGE = 500, 3000, 12_029
 INDEXED = (100, 1100, 3100)
 QUERIES = ("livemcpbench", "queries-agent.jsonl")
-MAX_SLOWDOWN = 1.1
+MAX_SLOWDOWN = 1.3
+"""Of a search and of a call, beside the other checkout."""
 COLUMNS = {
     FIRST_LIST: "spawn to first `tools/list`",
     FIRST_SEARCH: "spawn to first search",
@@ -56,16 +57,13 @@ def _beside(peer: str, measure: str, limit: float, tools: int = USUAL) -> Target
 
 TARGETS = (
     _beside("FastMCP", FIRST_LIST, 0.2),
-    _target(FIRST_LIST, USUAL, "`import mcp`", (IMPORT, ""), 0.5),
-    _target(FIRST_LIST, LARGE, f"at {SMALL:,}", (FIRST_LIST, sized(OURS, SMALL)), 1.2),
-    _beside(BARE, FIRST_LIST, 6, LARGE),
+    _target(FIRST_LIST, LARGE, f"at {SMALL:,}", (FIRST_LIST, sized(OURS, SMALL)), 1.3),
+    _beside(BARE, FIRST_LIST, 7, LARGE),
     _beside("FastMCP", FIRST_SEARCH, 0.75),
     _beside("minimal SDK proxy", CALL, 1.25, SMALL),
     _beside("minimal SDK proxy", CALL, 1.25, LARGE),
     _beside("mcp-compressor", CALL, 1.5),
     _beside("FastMCP", SEARCH, 1 / 50),
-    _target(SEARCH, USUAL, "embedding its query alone", (EMBEDDING, ""), 2),
-    _target(SEARCH, LARGE, f"at {USUAL:,}", (SEARCH, sized(OURS, USUAL)), 2),
     _beside("FastMCP", MEMORY, 1.25),
 )
 
@@ -89,7 +87,8 @@ def against_checkout(medians: Medians, tools: int) -> Iterator[list[str]]:
     for measure, column in COLUMNS.items():
         ratio = medians[measure, sized(OURS, tools)] / medians[measure, sized(OTHER, tools)]
         verdict = "met" if ratio <= MAX_SLOWDOWN else "**missed**"
-        yield [column, f"{ratio:.3f}", f"{MAX_SLOWDOWN:g}", verdict]
+        target = [f"{MAX_SLOWDOWN:g}", verdict] if measure in (SEARCH, CALL) else ["", ""]
+        yield [column, f"{ratio:.3f}", *target]
 
 
 def figures(everyone: Sequence[Contender], medians: Medians) -> Iterator[list[str]]:

@@ -125,13 +125,13 @@ def test_another_checkout_runs_its_own_code_on_its_own_index(stage, tmp_path):
         time_requests([contenders.toolsearch(OTHER, other)], [], "work")
 
 
-def test_this_checkout_may_be_a_tenth_slower_than_the_other():
-    ours = {FIRST_LIST: 5, FIRST_SEARCH: 10, SEARCH: 11, CALL: 12, MEMORY: 10}
+def test_this_checkout_may_be_three_tenths_slower_than_the_other():
+    ours = {FIRST_LIST: 5, FIRST_SEARCH: 10, SEARCH: 13, CALL: 14, MEMORY: 10}
     medians = {(measure, sized(OURS, 500)): value for measure, value in ours.items()}
     medians |= {(measure, sized(OTHER, 500)): 10 for measure in ours}
     rows = {title: rest for title, *rest in against_checkout(medians, 500)}
-    assert rows["a search"] == ["1.100", "1.1", "met"]
-    assert rows["a call"] == ["1.200", "1.1", "**missed**"]
+    assert rows["a search"] == ["1.300", "1.3", "met"]
+    assert rows["a call"] == ["1.400", "1.3", "**missed**"]
 
 
 def test_a_target_is_met_missed_or_not_run():
@@ -142,7 +142,7 @@ def test_a_target_is_met_missed_or_not_run():
     rows = {title: rest for title, *rest in verdicts(TARGETS, medians)}
     assert rows["memory at 3,000 tools / FastMCP"] == ["not run", "1.3", "1.25", "**missed**"]
     opening = rows["spawn to first `tools/list` at 12,029 tools / at 500"]
-    assert opening == ["2.4", "1.1", "1.2", "met"]
+    assert opening == ["2.4", "1.1", "1.3", "met"]
     assert rows["a search at 3,000 tools / FastMCP"] == ["not run", "not run", "0.02", ""]
 
 
