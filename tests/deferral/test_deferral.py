@@ -1,6 +1,7 @@
 """What is resident, and when."""
 
 import json
+import re
 
 import pytest
 
@@ -144,7 +145,8 @@ def test_sixteen_servers_defer_to_three_percent_with_every_name_and_instruction(
     tools, instructions = client.tools(), client.opening["instructions"]
     assert list(tools) == [*OURS, "call_destructive_tool"]
     lines = tools["search_tools"]["description"].splitlines()[-16:]
-    named = {line.split(": ")[0]: set(line.split(": ")[1].split(", ")) for line in lines}
+    words = (re.split(": |, ", re.sub("(; )?destructive: ", ", ", line)) for line in lines)
+    named = {server: set(names) - {""} for server, *names in words}
     for server, answers in recorded.items():
         assert named[server] == {t["name"] for t in answers["tools"]} - {"poll-system-stats"}
         assert (answers["instructions"] or "").strip()[:1900] in instructions

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.harness.clients import refusal_of, value_of
-from tests.harness.waiting import is_running, until
+from tests.harness.waiting import PATIENCE, is_running, until
 from tests.harness.workshop import tool
 
 
@@ -35,6 +35,7 @@ def test_a_call_during_which_the_server_dies_is_never_sent_twice(shop, era, http
     client = shop.connect()
     assert "outcome is unknown" in refusal_of(client.call("one__work", do="die"))
     if http:
+        server.process.wait(PATIENCE)  # Until then its port may still accept a connection.
         assert "cannot be reached" in refusal_of(client.call("one__work"))
         shop.host(server)
     assert value_of(client.call("one__work", do="count")) == 1

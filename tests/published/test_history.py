@@ -35,9 +35,9 @@ def test_ten_proxies_on_one_index_record_what_the_servers_did(shop, rig):
         insert = {"query": f"INSERT INTO visits VALUES ('{name}')"}
         assert "files__write_file" in client.found("write a file")
         for step in range(number + 3):
-            client.call("files__write_file", path=str(notes / f"{name}.{step}"), content="x")
+            client.destroy("files__write_file", path=str(notes / f"{name}.{step}"), content="x")
             client.call("db__write_query", **insert)
-        refusal_of(client.call("files__write_file", path=str(notes / f"{name}.refused")))
+        refusal_of(client.destroy("files__write_file", paths=str(notes / f"{name}.refused")))
         refusal_of(client.call("files__read_text_file", path=str(notes / "absent")))
         if number == 0:
             script = f'for _ in range(5): await call_tool("db__write_query", {insert})'

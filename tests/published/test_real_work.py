@@ -26,7 +26,8 @@ async def search_then_call(call, query, expected, /, **arguments):
         selected = json.loads(await call("search_tools", {"query": f"select:{expected}"}))
         hits[expected] = selected["tools"][0]
     assert set(arguments) <= set(hits[expected]["inputSchema"].get("properties", ()))
-    return await call("call_tool", {"name": expected, "arguments": arguments})
+    route = hits[expected].get("callWith", "call_tool")
+    return await call(route, {"name": expected, "arguments": arguments})
 
 
 def caller_of(client):
@@ -77,7 +78,7 @@ async def test_five_servers_behind_one_proxy_each_do_real_work(rig, tmp_path, ro
     }
     rig.configure(servers, mode="true")
     async with reach(rig, route) as (listed, call):
-        assert listed == {"search_tools", "call_tool"}
+        assert listed == {"search_tools", "call_tool", "call_destructive_tool"}
 
         async def do(query, expected, /, **arguments):
             return await search_then_call(call, query, expected, **arguments)

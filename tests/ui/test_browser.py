@@ -134,7 +134,7 @@ def test_markup_from_servers_and_clients_stays_text(shop, tab):
         (page.url("/changes"), MARKUP),
         (page.url("/search", q=MARKUP), f"Now {MARKUP}"),
         (page.url("/activity"), f"select:{MARKUP}"),
-        (page.url("/usage"), f"no{MARKUP}"),
+        (page.url("/usage"), f"select:{MARKUP}"),
         (page.url("/log", server=loud), f"{MARKUP}\n"),
         (page.url("/log", server=MARKUP), MARKUP),
     ):

@@ -164,8 +164,14 @@ def test_with_the_sticky_line_sessions_questions_and_state_stay_on_one_replica(f
     question = {"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
     for name, modern in (("ann", False), ("root", True)):
         client = connect(fleet.url, name, modern=modern, answer=lambda *_: {"action": "accept"})
-        assert [value_of(client.call("send_letter", do="count")) for _ in range(3)] == [1, 2, 3]
-        asked = client.call("send_letter", do="ask", method="elicitation/create", params=question)
+        assert [value_of(client.call("mail__send_letter", do="count")) for _ in range(3)] == [
+            1,
+            2,
+            3,
+        ]
+        asked = client.call(
+            "mail__send_letter", do="ask", method="elicitation/create", params=question
+        )
         assert value_of(asked) == {"result": {"action": "accept"}}
     assert page(fleet.url, "/metrics").status_code == 404
 
@@ -204,7 +210,10 @@ def test_with_postgres_hanging_no_search_or_call_waits_long(fleet):
     with fleet.postgres.frozen():
         until(works_without_the_store)
         start = time.monotonic()
-        assert len(value_of(root.call("pay_invoice", text="x" * 5000))["arguments"]["text"]) == 5000
+        assert (
+            len(value_of(root.call("bank__pay_invoice", text="x" * 5000))["arguments"]["text"])
+            == 5000
+        )
         assert max(*times, time.monotonic() - start) < 3
     until(lambda: metric(service, "toolsearch_store_up"))
 
