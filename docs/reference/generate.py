@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 import click
 
-from toolsearch.cli.commands import HEADINGS, HIDDEN, load_command
+from toolsearch.cli.main import HEADINGS, HIDDEN, load_command
 from toolsearch.config import settings
 from toolsearch.config.reader import key_fields
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.catalogs import tokens_of
 from tests.harness.workshop import PROGRAM, tool
-from toolsearch.cli.commands import HEADINGS
+from toolsearch.cli.main import HEADINGS
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import httpx
 
 import toolsearch
 from tests.harness.workshop import tool
-from toolsearch.cli.commands import program
+from toolsearch.cli.main import program
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _PAGES = ("/healthz", "/readyz", "/metrics", _METADATA, f"{_METADATA}/mcp")

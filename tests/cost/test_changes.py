@@ -13,10 +13,9 @@ import pytest
 
 from tests.cost.catalogs import count_unpacked, listing_of, made_up, saved_core
 from tests.harness.embeddings import embedding_endpoint
-from tests.harness.steps import counted_calls
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
-from toolsearch.catalog.blocks import Definitions, Packer
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.repair import repair_entries
 from toolsearch.proxy.builtins.search_tools import KEYWORD_NOTE, UNEMBEDDED_NOTE
 from toolsearch.proxy.search import indexer
@@ -209,15 +208,11 @@ def test_vectors_that_nothing_has_used_for_a_month_are_deleted(shop, endpoint):
     assert min(saved_after(0).values()) > time.time() - DAY
 
 
-def test_a_list_that_is_read_again_is_checked_only_where_it_has_changed():
+def test_a_list_that_is_read_again_keeps_the_blocks_that_have_not_changed():
     tools = [*made_up(1000), {"name": "loose", "inputSchema": "none"}]
     before = Definitions.pack(repair_entries("tools", tools)[0])
     again = json.loads(json.dumps([{**tools[0], "description": 7}, *tools[1:], tools[500], None]))
-    packer = Packer(before)
-    checked = packer.unchanged(again)
-    with counted_calls() as quick:
-        kept, problems = repair_entries("tools", again, checked)
-    with counted_calls() as whole:
-        assert (kept, problems) == repair_entries("tools", again)
-    assert len(problems) == 3 and quick.total < whole.total / 3
-    assert list(after := packer.pack(kept)) == list(kept) and after.blocks[1:] == before.blocks[1:]
+    kept, problems = repair_entries("tools", again)
+    after = Definitions.pack(kept, before)
+    assert len(problems) == 3 and list(after) == list(kept)
+    assert after.blocks[1:] == before.blocks[1:] and after.blocks[0] is not before.blocks[0]

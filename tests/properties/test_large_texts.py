@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from tests.harness.clients import value_of
 from toolsearch.deferral import pages
-from toolsearch.deferral.result_limits import Limit
+from toolsearch.deferral.client_limits import Limit
 from toolsearch.protocol import large, unparsed
 
 values = st.recursive(

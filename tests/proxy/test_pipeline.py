@@ -5,8 +5,7 @@ import pytest
 from tests.harness.clients import refusal_of, text_of, value_of
 from toolsearch.config.load import load_config
 from toolsearch.deferral.view import ViewKey
-from toolsearch.proxy.calls.builtin import Builtin
-from toolsearch.proxy.calls.call import text_result
+from toolsearch.proxy.calls.call import Builtin, text_result
 from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import Session
@@ -21,7 +20,7 @@ async def test_one_entry_in_the_core_lists_routes_and_reserves_a_tool(shop):
     definition = {"name": "greet", "inputSchema": {"type": "object"}}
     shop.server(tools=["greet"], entry={"prefix": ""})
     async with ProxyCore(load_config([shop.config]), shop.index) as core:
-        core.builtins["greet"] = Builtin("greet", lambda view: definition, run)
+        core.builtins["greet"] = Builtin(name="greet", describe=lambda view: definition, run=run)
         await core.start({}, ViewKey())
         session = Session()
         ours, theirs = (tool["name"] for tool in session.list_tools(core.registry.view_of(session)))

@@ -1,6 +1,5 @@
 from toolsearch.history.events import Event
-from toolsearch.report.costs import Bill
-from toolsearch.report.recorded import price_events
+from toolsearch.report.costs import Bill, price_events
 
 
 def test_a_conversation_is_priced_request_by_request():

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 from msgspec import Raw, json, msgpack
 
@@ -112,8 +112,20 @@ class Definitions(Chain[Json]):
         self.keys = [block.key for block in blocks]
 
     @staticmethod
-    def pack(definitions: Iterable[Json]) -> "Definitions":
-        return Packer(Definitions()).pack(definitions)
+    def pack(definitions: Iterable[Json], previous: "Definitions | None" = None) -> "Definitions":
+        """It reuses the blocks of the server's `previous` list.
+
+        Where only the order differs, it keeps the previous order, to keep prompt caches warm.
+        """
+        listed, previous = list(definitions), previous or Definitions()
+        by_name, names = {d["name"]: d for d in listed}, previous.names()
+        if [*by_name] != names and by_name.keys() == set(names):
+            reordered = _runs(by_name[name] for name in names)
+            if [*map(_key, reordered)] == previous.keys:
+                return previous
+        known = dict(zip(previous.keys, previous.blocks, strict=True))
+        keyed = ((_key(run), run) for run in _runs(listed))
+        return Definitions([known.get(key) or Block.pack(key, run) for key, run in keyed])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Definitions) and self.keys == other.keys
@@ -137,43 +149,11 @@ class Definitions(Chain[Json]):
         return bool(self.marked(HAS_INTERFACE) or self.marked(APP_ONLY))
 
 
-class Packer:
-    """Packs one list of a server's definitions, with the blocks of its `previous` list."""
-
-    def __init__(self, previous: Definitions) -> None:
-        self._previous = previous
-        self._blocks = dict(zip(previous.keys, previous.blocks, strict=True))
-        self._keyed: dict[int, tuple[list[Json], str]] = {}
-        """Runs with their keys, by the `id` of their first definition."""
-
-    def unchanged(self, entries: Iterable[Any]) -> set[int]:
-        """The `id`s of those of a server's entries that make up a block as it was before."""
-        named = (e for e in entries if isinstance(e, dict) and isinstance(e.get("name"), str))
-        try:
-            return {id(e) for run in _runs(named) if self._key(run) in self._blocks for e in run}
-        except RecursionError:
-            return set()
-
-    def pack(self, definitions: Iterable[Json]) -> Definitions:
-        """Where only the order differs, it keeps the previous order, to keep prompt caches warm."""
-        listed, previous = list(definitions), self._previous
-        by_name, names = {d["name"]: d for d in listed}, previous.names()
-        if [*by_name] != names and by_name.keys() == set(names):
-            reordered = _runs(by_name[name] for name in names)
-            if [*map(self._key, reordered)] == previous.keys:
-                return previous
-        keyed = ((self._key(run), run) for run in _runs(listed))
-        return Definitions([self._blocks.get(key) or Block.pack(key, run) for key, run in keyed])
-
-    def _key(self, run: list[Json]) -> str:
-        known, key = self._keyed.get(id(run[0]), ([], ""))
-        if [*map(id, known)] != [*map(id, run)]:
-            try:
-                key = hashlib.sha256(_encode_sorted(run)).hexdigest()[:32]
-            except UnicodeEncodeError:
-                key = fingerprint(run)
-            self._keyed[id(run[0])] = (run, key)
-        return key
+def _key(run: list[Json]) -> str:
+    try:
+        return hashlib.sha256(_encode_sorted(run)).hexdigest()[:32]
+    except UnicodeEncodeError:
+        return fingerprint(run)
 
 
 def _runs(definitions: Iterable[Json]) -> Iterator[list[Json]]:

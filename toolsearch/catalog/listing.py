@@ -50,7 +50,7 @@ class Listing(Struct, frozen=True):
         same: dict[str, Any] = {
             kind: getattr(previous, kind)
             for kind, key in ENTRY_KEYS.items()
-            if kind != "tools"  # `Packer` does the same for those.
+            if kind != "tools"  # `Definitions.pack` does the same for those.
             and _by(key, getattr(self, kind)) == _by(key, getattr(previous, kind))
         }
         return replace(self, **same)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -30,13 +30,8 @@ _ANNOTATION_TYPES: dict[str, type] = {
 }
 
 
-def repair_entries(
-    kind: str, entries: Iterable[Any], checked: Container[int] = ()
-) -> tuple[tuple[Json, ...], list[str]]:
-    """The entries that can be listed, and a line for each that was changed or left out.
-
-    `checked` has the `id`s of entries that equal what it has given before.
-    """
+def repair_entries(kind: str, entries: Iterable[Any]) -> tuple[tuple[Json, ...], list[str]]:
+    """The entries that can be listed, and a line for each that was changed or left out."""
     key, noun = ENTRY_KEYS[kind], kind.removesuffix("s")
     kept: dict[str, Json] = {}
     problems = []
@@ -49,8 +44,6 @@ def repair_entries(
         elif name in kept:
             if _too_deep(entry) or _repaired(kind, entry) != kept[name]:
                 problems.append(f'a second {noun} "{one_line(name)}" was left out')
-        elif id(entry) in checked:
-            kept[name] = entry
         elif _too_deep(entry):
             problems.append(
                 f'{noun} "{one_line(name)}" was left out: '

@@ -11,7 +11,7 @@ from toolsearch.catalog.text import counted
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
 from toolsearch.cli.prompts import tracked_option
-from toolsearch.cli.reports import remarks
+from toolsearch.cli.status import remarks
 from toolsearch.config.edit.document import Table
 from toolsearch.config.edit.entries import add_server, config_files, remove_server
 from toolsearch.errors import ConfigError, ToolsearchError

@@ -1,12 +1,64 @@
-"""The `toolsearch` program."""
+"""The `toolsearch` program. Only the command that is run gets imported."""
 
+import importlib
 import logging
 import os
 import sys
 
-from toolsearch.cli.commands import program
+import click
+
 from toolsearch.cli.common import say
 from toolsearch.errors import ConfigError, ToolsearchError, UnknownServerError
+from toolsearch.version import VERSION
+
+HEADINGS = {
+    "Set up": ("demo", "install", "uninstall", "add", "remove", "login", "logout"),
+    "Serve": ("serve", "index"),
+    "Use tools from the shell": ("search", "call", "run"),
+    "Choose what the model gets": ("pin", "unpin", "enable", "disable", "changes", "approve"),
+    "See what happens": ("status", "logs", "history", "stats", "forget", "ui"),
+    "Measure": ("audit", "bench"),
+}
+HIDDEN = ("wrap", "hook")
+"""Clients run these, from the entries that `install --keep-names` writes."""
+_SHARED_MODULES = {
+    "add_remove": ("add", "remove"),
+    "changes": ("changes", "approve"),
+    "history": ("history", "stats"),
+    "login": ("login", "logout"),
+    "status": ("status", "index"),
+    "switches": ("pin", "unpin", "enable", "disable"),
+}
+"""Every other command has a module of its own name. There, its function is `NAME_command`."""
+
+
+class _Commands(click.Group):
+    """The commands, each imported when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in (*HEADINGS.values(), HIDDEN) for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return load_command(cmd_name) if cmd_name in self.list_commands(ctx) else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in HEADINGS.items():
+            rows = [(f"{name:<9}", load_command(name).get_short_help_str(200)) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def load_command(name: str) -> click.Command:
+    home = next((module for module, names in _SHARED_MODULES.items() if name in names), name)
+    module = importlib.import_module(f"toolsearch.cli.{home}")
+    command: click.Command = getattr(module, f"{name}_command")
+    return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="toolsearch")
+def program() -> None:
+    """One MCP server that stands in for all of yours, and loads tool schemas on demand."""
 
 
 def main() -> None:

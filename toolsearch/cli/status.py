@@ -1,4 +1,4 @@
-"""`toolsearch status`."""
+"""`toolsearch status` and `index`: both look at every server, and report what they found."""
 
 import sys
 from functools import partial
@@ -6,18 +6,21 @@ from pathlib import Path
 
 import click
 
-from toolsearch.catalog.text import one_line
+from toolsearch.catalog.text import counted, one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
-from toolsearch.cli.reports import as_document, remarks
+from toolsearch.cli.progress import index_with_progress
 from toolsearch.deferral.unmatched import suggestion
+from toolsearch.downstream.logs import log_path
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.hints import hint_if_elsewhere
 from toolsearch.install.rules.routes import uncovered_routes
 from toolsearch.install.scopes import servers_outside
+from toolsearch.protocol.messages import Json
 from toolsearch.proxy.status import ServerReport, Status, collect_status
 
 _QUICK_TO_EMBED = 50
+_MAX_NAMED = 10
 
 
 @click.command()
@@ -124,3 +127,91 @@ def _show(found: Status) -> None:
         say("The profile is read-only, and no tool is covered by a server's trustReadOnly.")
     for line in [*(line for server in found.servers for line in remarks(server)), *found.notices]:
         say(line)
+
+
+def as_document(found: Status) -> Json:
+    search = found.search
+    return {
+        "mode": str(found.view.settings.mode),
+        "deferred": found.view.deferred,
+        "reason": found.reason,
+        "tools": found.tools,
+        "upfrontTokens": round(found.upfront_tokens),
+        "residentTokens": round(found.view.resident_tokens),
+        "search": search
+        and {
+            "kind": "hybrid" if search.semantic else "lexical",
+            "model": search.model,
+            "problem": search.problem,
+        },
+        "servers": [
+            {
+                "name": server.name,
+                "state": server.state,
+                "tools": server.tools,
+                "tokens": round(server.tokens),
+                "alwaysLoaded": server.always_loaded,
+                "asksToBeLoaded": server.asks_to_be_loaded,
+                "held": server.held,
+                "changed": server.changed,
+                "error": server.error,
+                "problems": server.problems,
+                "log": str(log_path(server.name)),
+            }
+            for server in found.servers
+        ],
+        "notices": found.notices,
+    }
+
+
+def remarks(server: ServerReport) -> list[str]:
+    name = one_line(server.name)
+    lines = [server.error.replace("\n", "\n    ")] if server.error else []
+    if server.state == "failed":
+        lines.append(f"    Log: {log_path(server.name)}")
+    lines += [f'Server "{name}": {problem}.' for problem in server.problems]
+    if server.held:
+        lines.append(
+            f'Server "{name}": held as new or changed: {_some(server.held)}. '
+            "See `toolsearch changes`."
+        )
+    if server.changed:
+        lines.append(
+            f'Server "{name}": changed since it was approved: {_some(server.changed)}. '
+            "See `toolsearch changes`."
+        )
+    if server.asks_to_be_loaded:
+        lines.append(
+            f'Server "{name}" asks that these always be loaded: {_some(server.asks_to_be_loaded)}. '
+            'To grant that, set "alwaysLoad": "requested".'
+        )
+    return lines
+
+
+def _some(names: tuple[str, ...]) -> str:
+    rest = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(map(one_line, names[:_MAX_NAMED])) + rest
+
+
+@click.command()
+@options.config_option
+@options.index_option
+@options.json_option
+def index_command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
+    """List every server, embed what changed, and save it."""
+    config = config_of(files)
+    found = index_with_progress(config, index)
+    assert found.search is not None
+    lines = [line for server in found.servers for line in remarks(server)] + found.notices
+    if found.search.problem:
+        lines.append(f"Search is by keyword only. {found.search.problem}")
+    for line in lines:
+        say(line, err=True)
+    if as_json:
+        say_json(as_document(found) | {"embedded": found.search.embedded})
+    else:
+        listed = sum(server.state == "ok" for server in found.servers)
+        found_what = f"{counted(found.tools, 'tool')} from {counted(listed, 'server')}"
+        say(f"{found_what}; {found.search.embedded:,} embedded.")
+    failed = found.search.problem or found.unsaved or any(s.error for s in found.servers)
+    sys.exit(2 if config.problems else 1 if failed else 0)

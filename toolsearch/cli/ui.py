@@ -7,7 +7,7 @@ import click
 
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, log_to_stderr, say
-from toolsearch.ui.run import serve_page
+from toolsearch.ui.app import serve_page
 
 
 @click.command()

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 
 from toolsearch.catalog.names.public import READ_RESULT
 from toolsearch.catalog.text import BYTES_PER_TOKEN, compact, counted, size
-from toolsearch.deferral.result_limits import Limit
+from toolsearch.deferral.client_limits import Limit
 from toolsearch.protocol.large import PIECE_BYTES, json_equals, outline, utf8_pieces
 from toolsearch.protocol.messages import Json, decode, encode, list_at, object_at
 from toolsearch.protocol.unparsed import string_pieces, unparsed_bytes

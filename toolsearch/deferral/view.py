@@ -3,15 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from toolsearch.catalog.apps import for_the_model_alone, interfaces_of, with_interfaces
 from toolsearch.catalog.catalog import Catalog, ServerTools
-from toolsearch.catalog.names.lookup import NameTable, ReadyGroup
-from toolsearch.catalog.names.near import near_names
+from toolsearch.catalog.names.lookup import NameTable, ReadyGroup, near_names
 from toolsearch.catalog.names.public import (
     CALL_DESTRUCTIVE_TOOL,
     CALL_READ_ONLY_TOOL,
@@ -53,21 +51,18 @@ class ViewKey(Struct, frozen=True):
         return replace(self, limits=limits)
 
 
-class BuiltinTool(Protocol):
-    """What a view needs to know of a tool of the proxy's own."""
+class BuiltinTool(Struct, frozen=True, kw_only=True):
+    """A tool of the proxy's own. A listed one is sent on every turn, so each byte of it counts."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def deferred(self) -> bool: ...
-    @property
-    def read_only(self) -> bool: ...
-    @property
-    def via_call_tool(self) -> bool: ...
-    @property
-    def describe(self) -> Callable[["View"], Json | None]: ...
-    @property
-    def enabled(self) -> Callable[[Settings], bool]: ...
+    name: str
+    describe: Callable[["View"], Json | None]
+    """Gives the tool's definition, or None if the view does not show it."""
+    read_only: bool = False
+    deferred: bool = False
+    """It is found by search, as a server's tool is. Other built-ins check their own arguments."""
+    via_call_tool: bool = True
+    enabled: Callable[[Settings], bool] = lambda settings: True
+    """A tool that is switched off cannot be called, and leaves its name to servers."""
 
 
 def always_loaded(definition: Json) -> Json:
@@ -173,9 +168,9 @@ class View:
         """`tools`, by the positions that `lookup` gives."""
         return self.lookup.tools
 
-    @cached_property
+    @property
     def lookup(self) -> NameTable[Tool]:
-        return NameTable(self.tools.groups)
+        return self.tools.table
 
     @cached_property
     def names(self) -> str:

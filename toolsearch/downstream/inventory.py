@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolsearch.catalog.blocks import Packer
+from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import ENTRY_KEYS, Listing
 from toolsearch.catalog.repair import repair_entries
 from toolsearch.catalog.text import one_line
@@ -132,12 +132,9 @@ def _note_ttl(session: ServerSession, capability: str, ttl_ms: object) -> None:
 def _repair(
     session: ServerSession, kind: str, entries: list[Any], previous: Listing
 ) -> tuple[Sequence[Json], list[str]]:
+    sound, problems = repair_entries(kind, entries)
     if kind != "tools":
-        return repair_entries(kind, entries)
-    packer = Packer(previous.tools)
-    # A saved listing may have been checked by the rules of another release.
-    checked = packer.unchanged(entries) if previous.tools == session.checked_tools else ()
-    sound, problems = repair_entries(kind, entries, checked)
+        return sound, problems
     if session.mirrors_headers:
         from mcp.shared.inbound import find_invalid_x_mcp_header
 
@@ -146,5 +143,4 @@ def _repair(
             one_line(f'tool "{n}" was left out: {why}', 300) for n, why in faults.items() if why
         ]
         sound = tuple(tool for tool in sound if not faults[tool["name"]])
-    session.checked_tools = packer.pack(sound)
-    return session.checked_tools, problems
+    return Definitions.pack(sound, previous.tools), problems

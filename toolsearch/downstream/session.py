@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from toolsearch.catalog.blocks import Definitions
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.interfaces import ProxyCallbacks, ServerRun, Transport
 from toolsearch.downstream.liveness import Liveness
@@ -86,8 +85,6 @@ class ServerSession:
         self.users, self.retired = 0, False
         self.fresh_until: dict[str, float] = {}
         """By capability, when the `ttlMs` of its lists runs out."""
-        self.checked_tools: Definitions | None = None
-        """What it listed last, as repaired."""
         self.liveness, self.run = Liveness(self), ServerRun()
         self._log_level: str | None = None
         self.has_listed_resources = False

@@ -28,9 +28,8 @@ from toolsearch.index.signals.deprecation import Deprecations
 from toolsearch.index.signals.memory import Example, QueryMemory, Support
 from toolsearch.index.signals.products import Products, certainties
 from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
-from toolsearch.index.signals.weak import weak_by_keyword, weak_by_meaning
 from toolsearch.index.vector.embedding import Progress, VectorCache, to_bytes
-from toolsearch.index.weights import UNTUNED
+from toolsearch.index.weights import UNTUNED, weak_by_keyword, weak_by_meaning
 from toolsearch.index.words import non_latin_share, terms
 
 if TYPE_CHECKING:
@@ -128,7 +127,7 @@ class Ranker:
             documents = Documents.of(documents)
         known = earlier._lexical if earlier else None
         lexical = LexicalIndex.build(documents, folder, known, on_top=on_top)
-        products = Products(documents, lexical, earlier._products if earlier else None)
+        products = Products(documents, lexical)
         return cls(documents, lexical, products, Deprecations(documents, notices_in(lexical.stack)))
 
     def with_vectors(
@@ -147,10 +146,8 @@ class Ranker:
         """
         from toolsearch.index.vector.semantic import SemanticIndex  # Keyword search needs no FAISS.
 
-        semantic, known = (
-            None,
-            earlier._semantic if earlier and earlier.model == embedder.id else None,
-        )
+        semantic = None
+        known = earlier._semantic if earlier and earlier.model == embedder.id else None
         if self.documents:
             semantic = SemanticIndex.build(
                 self.documents, embedder, cache, folder, progress, known, on_top=on_top

@@ -3,6 +3,7 @@
 Scores are in standard deviations of a query's similarity to the catalog's tools.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from toolsearch.index.embedders.base import TUNED_PREFIX
 
 _FEW_WORDS = 2
 _HIGH_SCORE = 50.0
+_MIN_KEYWORD_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -91,3 +93,18 @@ TUNED = Weights(
 def weights_for(model: str) -> Weights:
     """Return the weights for an embedder's id."""
     return TUNED if model.startswith(TUNED_PREFIX) else UNTUNED
+
+
+def weak_by_meaning(closeness: float, keyword_score: float, tools: int, weights: Weights) -> bool:
+    """Whether the best of `tools` is no nearer to the query than chance would make it.
+
+    The more tools there are, the nearer the nearest is to a request that none of them serves.
+    """
+    lowest, highest = weights.chance_range
+    chance = min(max(weights.chance_base + weights.chance_slope * math.log(tools), lowest), highest)
+    return closeness + weights.closeness_per_keyword_point * keyword_score < chance
+
+
+def weak_by_keyword(keyword_score: float, full_score: float) -> bool:
+    """Judge the best tool, with no model, by how much of the query it accounts for."""
+    return keyword_score <= _MIN_KEYWORD_SHARE * full_score

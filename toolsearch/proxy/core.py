@@ -11,7 +11,7 @@ from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins import call_tool, read_result, rerank, search_tools
 from toolsearch.proxy.builtins.run_script import RunScript
-from toolsearch.proxy.calls.builtin import Builtin
+from toolsearch.proxy.calls.call import Builtin
 from toolsearch.proxy.calls.pipeline import Pipeline
 from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.servers.maintenance import Maintenance

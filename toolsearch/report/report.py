@@ -10,10 +10,17 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
 from toolsearch.history.events import Event
-from toolsearch.report.costs import BreakEven, Conversation, Prices, Strategy, break_even
+from toolsearch.report.costs import (
+    BreakEven,
+    Conversation,
+    Prices,
+    RecordedUse,
+    Strategy,
+    break_even,
+    price_events,
+)
 from toolsearch.report.latency import SearchRun, Timing, time_calls, time_searches
 from toolsearch.report.queries import Query, Score, sample_queries, score
-from toolsearch.report.recorded import RecordedUse, price_events
 from toolsearch.report.resident import ClientLoading, Resident, in_mode, resident_in
 
 

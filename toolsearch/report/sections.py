@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 
 from toolsearch.catalog.text import counted, one_line
-from toolsearch.report.costs import HORIZON, BreakEven, Prices, bill
+from toolsearch.report.costs import HORIZON, BreakEven, Prices, RecordedUse, bill
 from toolsearch.report.latency import Timing
 from toolsearch.report.queries import Score
-from toolsearch.report.recorded import RecordedUse
 from toolsearch.report.report import Comparison, Report
 
 RESIDENT, CONVERSATION = "Tokens in every request", "One conversation"

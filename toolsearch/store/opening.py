@@ -41,8 +41,7 @@ def _open_postgres(url: str, *, must_write: bool) -> Store:
         raise ConfigError(
             "--index: PostgreSQL needs psycopg. Install toolsearch with its `postgres` extra."
         ) from None
-    from toolsearch.store.postgres import PostgresDatabase
-    from toolsearch.store.shared import SharedStore
+    from toolsearch.store.postgres import PostgresDatabase, SharedStore
 
     database = PostgresDatabase(url)
     if must_write and not database.durable:

@@ -23,6 +23,7 @@ from toolsearch.store.database import (
     stored_format,
     stored_salt,
 )
+from toolsearch.store.store import Store
 
 ANSWER_SECONDS = 5
 _OPENING_SECONDS = 4
@@ -57,6 +58,7 @@ _DEFAULTS = {
 _FAULTS = (psycopg.Error, OSError, UnicodeError)
 _LOST = (TimeoutError, psycopg.errors.UndefinedTable, psycopg.errors.ReadOnlySqlTransaction)
 """It hangs, was emptied, or has become a standby: each calls for a fresh start."""
+_ERA = 2**63
 
 
 class _Url:
@@ -268,3 +270,20 @@ def _translated(statement: str) -> bytes:
     if statement.startswith(("CREATE", "ALTER")):
         statement = re.sub(r"\b(BLOB|INTEGER|REAL)\b", lambda found: _TYPES[found[0]], statement)
     return statement.replace("?", "%s").encode()
+
+
+class SharedStore(Store):
+    """A `Store` that catches up with the other replicas after an outage."""
+
+    def __init__(self, database: PostgresDatabase) -> None:
+        super().__init__(database)
+        self._postgres = database
+
+    def revisions(self) -> dict[str, int]:
+        """Every replica polls this, so it is also where one catches up after an outage."""
+        found = super().revisions()
+        with contextlib.suppress(StoreError):
+            self.catch_up()
+        # After an outage every topic counts as changed: a read may have been lost in it, or the
+        # database restored to numbers that were seen before.
+        return {topic: number + self._postgres.outages * _ERA for topic, number in found.items()}

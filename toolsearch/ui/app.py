@@ -1,6 +1,8 @@
-"""The routes. A GET shows a screen and changes nothing; a POST presses one of its buttons."""
+"""Serves the page. A GET shows a screen and changes nothing; a POST presses one of its buttons."""
 
+import asyncio
 import json
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
@@ -15,12 +17,18 @@ from starlette.routing import Route
 
 from toolsearch.catalog.text import counted, cut, summary
 from toolsearch.catalog.tool import fingerprint
+from toolsearch.config.settings import Config
 from toolsearch.errors import ToolsearchError
+from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.switches import set_denied, set_pinned
 from toolsearch.report.charts import TEMPLATES
 from toolsearch.report.sections import duration
 from toolsearch.report.usage import step_for
+from toolsearch.serve.http.address import Address
+from toolsearch.serve.http.run import web_server
+from toolsearch.serve.process import allow_more_files, stop_event
 from toolsearch.ui import pages
+from toolsearch.ui.access import AccessCheck
 from toolsearch.ui.dashboard import Dashboard
 
 _Screen = Callable[[Dashboard, pages.Asked], Awaitable[pages.Shown]]
@@ -123,3 +131,23 @@ def make_app(dashboard: Dashboard) -> Starlette:
 
     routes = [Route(path, partial(show, screen)) for path, screen in _SCREENS.items()]
     return Starlette(routes=[*routes, *(Route(path, press, methods=["POST"]) for path in _SCREENS)])
+
+
+async def serve_page(
+    config: Config, index: str | None, port: int, announce: Callable[[str], None]
+) -> None:
+    """`announce` gets the address, with the token in it."""
+    stop, token = stop_event(), secrets.token_urlsafe(24)
+    allow_more_files()
+    with Address("127.0.0.1", port).listen() as listener:
+        port = listener.getsockname()[1]
+        async with ProxyCore(config, index) as core:
+            dashboard = Dashboard(core)
+            await dashboard.begin()
+            server = web_server(AccessCheck(make_app(dashboard), port, token))
+            serving = asyncio.create_task(server.serve([listener]))
+            serving.add_done_callback(lambda _: stop.set())
+            announce(f"http://127.0.0.1:{port}/?token={token}")
+            await stop.wait()
+            server.should_exit = True
+            await serving

@@ -6,16 +6,18 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.names.public import SEPARATOR, unaltered_name
+from toolsearch.spelling import closest
 
 _SEPARATORS = re.compile(f"(?={SEPARATOR})")
 _QUOTES = "`'\""
 _LONGEST_NAME = 2000
 _MOST_ENDS = 8
 """Places at which a prefix may end. Each takes a lookup."""
+_SUGGESTIONS = 5
 
 
 class Named(Protocol):
@@ -189,3 +191,22 @@ def _full(tool: Named) -> list[str]:
 
 def _bare(tool: Named) -> list[str]:
     return [tool.name, tool.short_name]
+
+
+def near_names(name: str, groups: Sequence[NameGroup[Any]]) -> list[str]:
+    """Public names, the likeliest first."""
+    name = name[:200]
+    publics = [public for group in groups for public in group.public_names()]
+    bare = [own for group in groups for own in group.names]
+
+    def called(own: str) -> list[str]:
+        return [public for public, other in zip(publics, bare, strict=True) if other == own]
+
+    ends = {
+        name[at + len(SEPARATOR) :] for at in range(len(name)) if name.startswith(SEPARATOR, at)
+    }
+    same = [public for public, own in zip(publics, bare, strict=True) if own in ends]
+    close = closest(name, publics, _SUGGESTIONS, 0.6)
+    by_bare = [p for own in closest(name, dict.fromkeys(bare), 3, 0.7) for p in called(own)]
+    ordered = [*same, *(by_bare if SEPARATOR not in name else ()), *close, *by_bare]
+    return list(dict.fromkeys(ordered))[:_SUGGESTIONS]

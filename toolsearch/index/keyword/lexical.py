@@ -108,10 +108,8 @@ class LexicalIndex:
         return [found for found in known.values() if found]
 
     def _score(self, words: Sequence[str]) -> Iterable[_Term]:
-        hashes, stack = hashes_of(words), self.stack
-        for places in zip(
-            *(segment.places(hashes).tolist() for segment in stack.segments), strict=True
-        ):
+        hashes, segments = hashes_of(words), self.stack.segments
+        for places in zip(*(each.places(hashes).tolist() for each in segments), strict=True):
             parts = [self._postings(segment, place) for segment, place in enumerate(places)]
             positions, counts = map(np.concatenate, zip(*parts, strict=True))
             idf = _idf(len(positions), self.size)
@@ -123,10 +121,8 @@ class LexicalIndex:
     def _postings(self, number: int, place: int) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
         segment = self.stack.segments[number]
         span = slice(*segment.starts[place : place + 2].tolist()) if place >= 0 else slice(0)
-        positions, counts = (
-            self.stack.positions[number].take(segment.rows[span]),
-            segment.counts(span),
-        )
+        positions = self.stack.positions[number].take(segment.rows[span])
+        counts = segment.counts(span)
         if self.stack.live[number] == segment.size:
             return positions, counts
         return positions[positions >= 0], counts.compress(positions >= 0, axis=0)

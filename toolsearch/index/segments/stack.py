@@ -50,10 +50,8 @@ class Stack(Generic[_S]):
             count = len(section.names)
             for segment, own in runs.items():
                 if (row := segment.first_rows.get(section.key)) is not None:
-                    if own and (own[-1][0] + own[-1][2], own[-1][1] + own[-1][2]) == (
-                        row,
-                        self.size,
-                    ):
+                    last_row, last_position, length = own[-1] if own else (-1, -1, 0)
+                    if (last_row + length, last_position + length) == (row, self.size):
                         own[-1][2] += count
                     else:
                         own.append([row, self.size, count])

@@ -1,1 +1,1 @@
-"""What a score takes into account beside words and meaning, and whether the best is weak."""
+"""What a score takes into account beside words and meaning."""

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 
@@ -26,7 +25,6 @@ class _Server:
     """The words that stand for one server's tools: those of its name, and common prefixes."""
 
     def __init__(self, server: str, sections: Sequence[Section]) -> None:
-        self.keys = [section.key for section in sections]
         firsts = Counter(_first_word(name) for section in sections for name in section.names)
         self._own = _words(server)
         self._by_prefix = {
@@ -46,20 +44,13 @@ class _Server:
 class Products:
     """The tools that each word of a server's name, and each common prefix, stands for."""
 
-    def __init__(self, documents: Documents, lexical: LexicalIndex, earlier: Self | None) -> None:
+    def __init__(self, documents: Documents, lexical: LexicalIndex) -> None:
         self._lexical = lexical
         self._servers: dict[str, _Server] = {}
-        self._tools: Counter[str] = earlier._tools.copy() if earlier else Counter()
-        left = dict(earlier._servers) if earlier else {}
+        self._tools: Counter[str] = Counter()
         for name, placed in documents.by_server.items():
-            sections = [section for _, section in placed]
-            if name in left and left[name].keys == [section.key for section in sections]:
-                self._servers[name] = left.pop(name)
-            else:
-                self._servers[name] = _Server(name, sections)
-                self._tools.update(self._servers[name].tools)
-        for server in left.values():
-            self._tools -= server.tools
+            self._servers[name] = _Server(name, [section for _, section in placed])
+            self._tools.update(self._servers[name].tools)
 
     def shares(self, query_terms: Iterable[str]) -> dict[str, float]:
         """Return the terms that may name a product, and how surely each does, from 0 to 1.

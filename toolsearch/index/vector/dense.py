@@ -26,15 +26,12 @@ class DenseIndex:
     def __init__(self, stack: Stack[VectorSegment]) -> None:
         self.stack = stack
         self.dimensions = stack.segments[0].dimensions
-        self._segment_of, self._row_of = (
-            np.full(stack.size, -1, np.int8),
-            np.zeros(stack.size, np.int32),
-        )
+        self._segment_of = np.full(stack.size, -1, np.int8)
+        self._row_of = np.zeros(stack.size, np.int32)
         self._usable: list[Mask | None] = []
         """For each segment, the rows to search, unless that is all."""
-        for number, (segment, positions) in enumerate(
-            zip(stack.segments, stack.positions, strict=True)
-        ):
+        for number, segment in enumerate(stack.segments):
+            positions = stack.positions[number]
             usable = positions >= 0
             if not segment.is_saved:
                 usable &= segment.keys != b""
@@ -78,9 +75,7 @@ class DenseIndex:
     def keys(self) -> set[str]:
         """Return the keys of the catalog's vectors."""
         segments = enumerate(self.stack.segments)
-        keys = (
-            segment.keys[self.stack.live_rows(number)[0]].tolist() for number, segment in segments
-        )
+        keys = (each.keys[self.stack.live_rows(number)[0]].tolist() for number, each in segments)
         return {key.decode() for own in keys for key in own}
 
     @cached_property
@@ -95,10 +90,8 @@ class DenseIndex:
         segments, rows = self.stack.segments, self._row_of[positions]
         if len(segments) == 1 and not self.unembedded:
             return segments[0].vectors(rows)
-        vectors, segment_of = (
-            np.zeros((len(rows), self.dimensions), np.float32),
-            self._segment_of[positions],
-        )
+        vectors = np.zeros((len(rows), self.dimensions), np.float32)
+        segment_of = self._segment_of[positions]
         for number, segment in enumerate(segments):
             if len(own := np.flatnonzero(segment_of == number)):
                 vectors[own] = segment.vectors(rows[own])

@@ -9,7 +9,7 @@ from toolsearch.catalog.names.public import (
     CALL_TOOL,
 )
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.calls.builtin import Builtin
+from toolsearch.proxy.calls.call import Builtin
 
 _SCHEMA = {
     "type": "object",
@@ -52,7 +52,7 @@ _CALL_READ_ONLY: Json = {
     "annotations": {"readOnlyHint": True, "openWorldHint": True},
 }
 BUILTINS = tuple(
-    Builtin(name, describe, None, via_call_tool=False)
+    Builtin(name=name, describe=describe, via_call_tool=False)
     for name, describe in {
         CALL_TOOL: lambda view: _CALL if view.searchable else None,
         CALL_READ_ONLY_TOOL: lambda view: (

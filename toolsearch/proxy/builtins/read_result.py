@@ -4,12 +4,11 @@ import asyncio
 from functools import partial
 
 from toolsearch.catalog.names.public import READ_RESULT, RUN_SCRIPT
-from toolsearch.deferral import pages, result_limits
+from toolsearch.deferral import client_limits, pages
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.calls.builtin import LOCAL_READ, Builtin
-from toolsearch.proxy.calls.call import CallState
+from toolsearch.proxy.calls.call import LOCAL_READ, Builtin, CallState
 from toolsearch.proxy.calls.paging import max_tokens_of, reader_of, script_owner
 from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.storage import Storage
@@ -48,7 +47,7 @@ async def _read(storage: Storage, searcher: Searcher, call: CallState) -> Json:
         result = await asyncio.to_thread(pages.restored, stored.body, stored.rest)
         result.pop("isError", None)  # The reading has succeeded, and a script must not raise.
         return result
-    limit = result_limits.for_pages(
+    limit = client_limits.for_pages(
         max_tokens_of(view, stored.server), view.limits, call.request.meta
     )
     if query:
@@ -74,4 +73,4 @@ def _describe(view: View) -> Json:
 
 def builtin(storage: Storage, searcher: Searcher) -> Builtin:
     run = partial(_read, storage, searcher)
-    return Builtin(READ_RESULT, _describe, run, read_only=True, deferred=True)
+    return Builtin(name=READ_RESULT, describe=_describe, run=run, read_only=True, deferred=True)

@@ -16,8 +16,7 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.index.query import parse_query
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.builtins.search_arguments import MAX_HITS, MAX_QUERY_CHARACTERS
-from toolsearch.proxy.calls.builtin import Builtin
-from toolsearch.proxy.calls.call import CallState, text_result
+from toolsearch.proxy.calls.call import Builtin, CallState, text_result
 from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.servers.registry import Registry
 
@@ -91,9 +90,9 @@ def _read_limit(given: Any) -> int:
 
 def builtin(registry: Registry, searcher: Searcher) -> Builtin:
     return Builtin(
-        RERANK,
-        lambda view: None,
-        partial(_rerank, registry, searcher),
+        name=RERANK,
+        describe=lambda view: None,
+        run=partial(_rerank, registry, searcher),
         read_only=True,
         via_call_tool=False,
         enabled=lambda settings: settings.role == "hook",

@@ -8,8 +8,7 @@ from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.eras import refuse_request_state
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.calls.builtin import Builtin
-from toolsearch.proxy.calls.call import CallState, Refusal
+from toolsearch.proxy.calls.call import Builtin, CallState, Refusal
 from toolsearch.proxy.calls.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -39,9 +38,9 @@ class RunScript:
         self._pipeline = pipeline
         self._sandbox: Sandbox | None = None
         self.builtin = Builtin(
-            RUN_SCRIPT,
-            _describe,
-            self._run,
+            name=RUN_SCRIPT,
+            describe=_describe,
+            run=self._run,
             via_call_tool=False,
             enabled=lambda settings: settings.scripts is not None,
         )

@@ -22,8 +22,7 @@ from toolsearch.proxy.builtins.search_arguments import (
     read_arguments,
     read_query,
 )
-from toolsearch.proxy.calls.builtin import LOCAL_READ, Builtin
-from toolsearch.proxy.calls.call import CallState, Refusal, text_result
+from toolsearch.proxy.calls.call import LOCAL_READ, Builtin, CallState, Refusal, text_result
 from toolsearch.proxy.calls.result_shapes import ResultShapes
 from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.servers.registry import Registry
@@ -213,4 +212,4 @@ def _paragraphs(*texts: str) -> str:
 
 def builtin(registry: Registry, searcher: Searcher, shapes: ResultShapes) -> Builtin:
     run = partial(_search, registry, searcher, shapes)
-    return Builtin(SEARCH_TOOLS, _describe, run, read_only=True)
+    return Builtin(name=SEARCH_TOOLS, describe=_describe, run=run, read_only=True)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from toolsearch.catalog.tool import Tool
-from toolsearch.deferral.view import View
+from toolsearch.deferral.view import BuiltinTool, View
 from toolsearch.downstream.interfaces import Caller, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.events import Query
 from toolsearch.protocol.messages import Json, object_at
 from toolsearch.proxy.session import Session
+
+LOCAL_READ = {"readOnlyHint": True, "openWorldHint": False}
+"""The annotations of a built-in tool that changes nothing and reaches no server."""
 
 
 class Refusal(ToolsearchError):
@@ -84,6 +87,13 @@ class CallState:
         if self.result.get("resultType") == "input_required":
             return "input_required"
         return "error" if self.result.get("isError") else "ok"
+
+
+class Builtin(BuiltinTool, frozen=True, kw_only=True):
+    """A built-in tool, with what runs it."""
+
+    run: Callable[[CallState], Awaitable[Json]] | None = None
+    """None for a call tool, which the pipeline replaces with the call inside it."""
 
 
 def text_result(text: str, *, is_error: bool = False) -> Json:

@@ -5,8 +5,8 @@ import secrets
 
 from toolsearch.catalog.names.public import READ_RESULT, RUN_SCRIPT
 from toolsearch.catalog.tool import Tool
-from toolsearch.deferral import pages, result_limits
-from toolsearch.deferral.result_limits import Limit
+from toolsearch.deferral import client_limits, pages
+from toolsearch.deferral.client_limits import Limit
 from toolsearch.deferral.view import View
 from toolsearch.protocol.unparsed import parse_rest, unparsed_bytes
 from toolsearch.proxy.calls.call import CallState
@@ -64,10 +64,10 @@ def _limit(storage: Storage, call: CallState) -> Limit | None:
     if call.via is None and not tool.builtin and (is_bare or view.feeds_an_app(tool)):
         return None
     if max_tokens or tool.builtin:
-        return result_limits.for_pages(max_tokens, view.limits, call.request.meta)
+        return client_limits.for_pages(max_tokens, view.limits, call.request.meta)
     if call.via is None:
         return None
-    return result_limits.for_call_tools(view.limits, call.request.meta, tool.raw)
+    return client_limits.for_call_tools(view.limits, call.request.meta, tool.raw)
 
 
 def reader_of(view: View, handle: str, limit: Limit) -> pages.Reader:

@@ -11,8 +11,7 @@ from functools import partial
 from toolsearch.downstream.interfaces import ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, list_at
-from toolsearch.proxy.calls.builtin import Builtin
-from toolsearch.proxy.calls.call import CallState, Refusal, ToolCall, text_result
+from toolsearch.proxy.calls.call import Builtin, CallState, Refusal, ToolCall, text_result
 from toolsearch.proxy.calls.checks import authorize, check_again, check_arguments, confirm
 from toolsearch.proxy.calls.links import Links
 from toolsearch.proxy.calls.paging import page_result, parse_unless_paged

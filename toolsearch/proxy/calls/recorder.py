@@ -108,10 +108,8 @@ class Recorder:
 
     def _event(self, call: CallRecord, details: CallDetails) -> Event:
         at, view, client = details.at, details.view, details.session.client_name
-        conversation, read = (
-            self._conversation(details),
-            0 if details.from_script else details.tokens,
-        )
+        conversation = self._conversation(details)
+        read = 0 if details.from_script else details.tokens
         searched, undeclared, sent, upfront = False, "", 0, 0
         if details.tool and call.server:
             deferred = call.tool not in view.upfront

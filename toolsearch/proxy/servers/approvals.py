@@ -139,10 +139,8 @@ class Approvals:
     def _write_back(self) -> None:
         """In a database that has lost its rows, a held tool would pass as a first listing."""
         for name, accepted in list(self._accepted.items()):
-            listed, saved = (
-                definitions(self._listings[name]),
-                self._store.approved_fingerprints(name),
-            )
+            listed = definitions(self._listings[name])
+            saved = self._store.approved_fingerprints(name)
             kept = {tool: each for tool, each in listed.items() if fingerprint(each) in accepted}
             slipped = [t for t in listed.keys() - kept.keys() if fingerprint(listed[t]) in saved]
             if slipped or not saved:

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Container, Iterable, Iterator
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -42,31 +41,23 @@ class Listings:
         self._slow: set[str] = set()
         self._keys: dict[str, tuple[ServerSettings, ListingKey]] = {}
         """By server, with the settings that it was made of."""
-        self._digests: dict[tuple[Path, str] | None, tuple[str, str]] = {}
-        """Of a folder and of the capabilities, by the folder, which most servers share."""
         self._keyed_with: tuple[Json, str] | None = None
         self._checking: dict[str, float] = {}
         """The servers that are listed since another proxy saved a listing, and when it did."""
 
     def key(self, server: ServerSettings) -> ListingKey:
         if (shared := (self.capabilities, self._store.database.salt)) != self._keyed_with:
-            self._keyed_with, self._keys, self._digests = shared, {}, {}
+            self._keyed_with, self._keys = shared, {}
         known = self._keys.get(server.name)
         if known is None or known[0] is not server:
-            known = self._keys[server.name] = (server, self._make_key(server))
+            hashes = map(self._store.digest, (server.launch, folder_of(server), self.capabilities))
+            known = self._keys[server.name] = (server, ListingKey(server.name, *hashes))
         return known[1]
 
     def keep_only(self, names: Container[str]) -> None:
         for by_server in (self.known, self._keys):
             for name in [name for name in by_server if name not in names]:
                 del by_server[name]
-
-    def _make_key(self, server: ServerSettings) -> ListingKey:
-        digest, is_local = self._store.digest, server.transport == "stdio"
-        place = (server.environment.folder, server.cwd or ".") if is_local else None
-        if place not in self._digests:
-            self._digests[place] = digest(folder_of(server)), digest(self.capabilities)
-        return ListingKey(server.name, digest(server.launch), *self._digests[place])
 
     def of(self, server: ServerSettings) -> SavedListing | None:
         """The listing made with the server's present launch settings."""

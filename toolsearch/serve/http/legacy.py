@@ -200,10 +200,8 @@ class LegacySessions:
             return await refuse(send, 503, f"The limit is {MAX_SESSIONS} open sessions.")
         else:
             hello = object_at(message, "params")
-            name, declared = (
-                object_at(hello, "clientInfo").get("name"),
-                object_at(hello, "capabilities"),
-            )
+            name = object_at(hello, "clientInfo").get("name")
+            declared = object_at(hello, "capabilities")
             session = Session(identity, view_key.for_client(name, declared))
             found = _HttpSession(
                 self._dispatcher, session, (identity, view_key), lambda k: self._sessions.pop(k, 0)
