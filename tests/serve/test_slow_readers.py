@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import select
 import socket
 import subprocess
 import time
@@ -165,3 +167,20 @@ def test_a_question_ends_with_the_stream_that_it_went_out_on(shop):
         next(line for line in response.iter_lines() if "elicitation/create" in line)
     [answer] = until(lambda: [event for event in server.journal() if "error" in event])
     assert "connection was closed" in answer["error"]["message"]
+
+
+def test_requests_are_read_no_faster_than_they_are_taken_up(shop):
+    """Otherwise thousands are in hand before the first answers count towards the limit."""
+    shop.server()
+    shop.program = program_after(
+        "import time; from toolsearch.protocol.peer import Peer\n"
+        "Peer.feed = lambda *_, **__: time.sleep(600)"
+    )
+    process = shop.start_proxy()
+    pings = b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n' * 99
+    pipe, written, seconds = process.stdin.fileno(), 0, PATIENCE
+    while written < 2**22 and select.select([], [pipe], [], seconds)[1]:
+        written += os.write(pipe, pings)
+        seconds = PATIENCE if written <= 2**16 + 4096 else 1  # Until the proxy has begun to read.
+    process.kill()
+    assert 2**16 < written < 2**20

@@ -64,10 +64,14 @@ class Pipes:
         await asyncio.to_thread(self._writer.join, _FLUSH_SECONDS)
 
     def _read(self) -> None:
+        # The outbox cannot count the requests that still wait for the event loop.
+        chunks_ahead = threading.Semaphore(1)
         with self._closing("read"):
             while chunk := os.read(self._input, _CHUNK_BYTES):
                 self._outbox.wait_until_under(_MAX_UNREAD_BYTES)
                 self._lines.feed(chunk)
+                self._soon(chunks_ahead.release)
+                chunks_ahead.acquire()
             self._lines.finish()
 
     def _write(self) -> None:
