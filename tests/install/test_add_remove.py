@@ -23,6 +23,16 @@ def test_a_relative_program_is_made_absolute(home):
     assert home.entries()["mine"] == {"command": str(home.project / "server")}
 
 
+@pytest.mark.parametrize(
+    ("program", "advice"),
+    [("no-such-program", "Install it"), ("uvx mcp-server-git", "leave out the quotes")],
+)
+def test_a_missing_program_gets_the_advice_that_fits(home, program, advice):
+    said = home.run("add", "s", "--", program).out
+    assert f"{program} was not found here" in said
+    assert advice in said
+
+
 def test_adding_then_removing_leaves_the_bytes(home):
     text = b'{\r\n  // mine\r\n  "mcpServers": {\r\n    "a": {"command": "a"} // first\r\n  }\r\n}'
     config = home.write("own.json", text)

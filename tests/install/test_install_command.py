@@ -19,6 +19,9 @@ def test_with_no_name_it_lists_the_clients_found(home):
         ("cursor", True, []),
         ("codex", False, ["a"]),
     ]
+    said = home.run("install").out
+    assert "0 servers outside" in said
+    assert "1 server outside" in said
 
 
 def test_print_gives_a_snippet_for_any_client_and_writes_nothing(home):

@@ -64,10 +64,15 @@ def add_command(
     say("\n".join([f"Added {name} to {path}.", *notes_on_added(path, entry)]))
     program = entry.get("command", "")
     if program and "${" not in program and not shutil.which(program):
-        hint = "Leave out any quotes around its arguments; a URL starts with https://."
-        say(f"{program} was not found here. {hint}")
+        say(f"{program} was not found here. {_advice_on_missing(program)}")
     elif not no_check:
         say("\n".join(_tried(name, files, index)))
+
+
+def _advice_on_missing(program: str) -> str:
+    if " " in program:
+        return "If that is a program and its arguments, leave out the quotes around them."
+    return "Install it, or give its whole path. A URL starts with https://."
 
 
 def _tried(name: str, files: tuple[Path, ...], index: str | None) -> list[str]:

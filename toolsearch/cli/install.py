@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from toolsearch.catalog.text import counted
 from toolsearch.cli import prompts
 from toolsearch.cli.common import say
 from toolsearch.cli.keep_names import install_wrappers
@@ -151,7 +152,8 @@ def _list_clients(places: Places, as_json: bool) -> None:
             row = {"client": name, "file": file, "installed": installed, "outside": outside}
             rows.append({**row, "problems": problems})
             state = "has the proxy" if installed else "no proxy"
-            lines.append(f"{name:<15} {state:<14} {len(outside):>3} servers outside  {file}")
+            servers = counted(len(outside), "server")
+            lines.append(f"{name:<15} {state:<14} {servers:>11} outside  {file}")
             lines += [f"  Not counted: {problem}" for problem in problems]
     if rows:
         lines.append("Next: toolsearch install CLIENT")

@@ -34,7 +34,7 @@ def plan_lines(plan: Plan, change: StagedInstall, saved: Savings | None) -> Iter
     changed = {document.path for document in change.client_files}
     for table, native in change.registrations:
         if table.path in changed:
-            yield f"Registered in {table.path}:"
+            yield f"The proxy's entry in {table.path}:"
             yield f"  {command_line(native)}"
     if saved:
         yield from _savings_lines(saved, plan.request.client.name)

@@ -104,7 +104,7 @@ def test_a_project_s_server_that_may_not_be_started_stays(home, entry):
 def test_a_variable_from_claude_code_s_settings_counts_in_the_trial(home, entry):
     home.write(".claude/settings.json", {"env": {"MY_KEY": "key"}})
     home.give("claude-code", {"s": {**entry, "env": {"KEY": "${MY_KEY}"}}})
-    assert "Indexed 1 tools" in install(home, "claude-code").err
+    assert "Indexed 1 tool in" in install(home, "claude-code").err
     assert home.entries()["s"]["env"] == {"KEY": "${MY_KEY}"}
 
 

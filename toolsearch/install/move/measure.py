@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from toolsearch.catalog.text import counted
 from toolsearch.config.edit.document import Table
 from toolsearch.config.edit.entries import SERVERS
 from toolsearch.config.environment import Environment
@@ -100,7 +101,7 @@ def build_index(installed: InstalledScope, client: str) -> Iterator[str]:
     except ToolsearchError as error:
         yield f"The index was not built, so the proxy will do that as it starts: {error}"
         return
-    yield f"Indexed {found.tools:,} tools in {installed.index}."
+    yield f"Indexed {counted(found.tools, 'tool')} in {installed.index}."
     if found.search and found.search.problem:
         yield f"For now, search is by keyword only. {found.search.problem}"
     yield from found.notices
