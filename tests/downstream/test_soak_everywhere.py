@@ -1,6 +1,6 @@
 """Calls over every transport amid every kind of fault, checked against the servers' own records.
 
-`TOOLSEARCH_SOAK_CALLS=20000 pytest -s tests/downstream/test_soak_everywhere.py` is the whole run.
+It runs with `--no-skips`, and `TOOLSEARCH_SOAK_CALLS=20000` makes the whole run.
 The seed fixes the calls and the order of the faults. What each fault hits is up to the machine.
 """
 
