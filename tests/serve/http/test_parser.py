@@ -89,3 +89,9 @@ def test_requests_whose_answers_are_never_read_are_not_taken_in_without_end(url)
 
 def test_connect_is_refused(url):
     assert answers_to(url, b"CONNECT localhost:1 HTTP/1.1\r\n\r\n").startswith(b"HTTP/1.1 400")
+
+
+def test_a_body_with_both_a_length_and_chunks_is_refused_and_ends_the_connection(url):
+    both = head(content_length=1, transfer_encoding="chunked")
+    answers = answers_to(url, both + CHUNKED + b"\r\n" + LAST)
+    assert answers.startswith(b"HTTP/1.1 400") and answers.count(b"HTTP/1.1") == 1

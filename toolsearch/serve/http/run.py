@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from toolsearch.config.settings import ServiceSettings
 from toolsearch.deferral.view import ViewKey
@@ -21,7 +21,7 @@ from toolsearch.serve.http.auth import Authenticator
 from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
 from toolsearch.serve.http.owner_token import owner_token
-from toolsearch.serve.http.replies import Denial
+from toolsearch.serve.http.replies import Denial, refuse
 from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 
 _MAX_HEAD_BYTES = 2**16
@@ -42,9 +42,16 @@ class _Server(uvicorn.Server):
 
 
 def web_server(app: ASGIApp) -> uvicorn.Server:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        # h11 accepts this, though a balancer may then see the request end at another place.
+        if {b"content-length", b"transfer-encoding"} <= dict(scope["headers"]).keys():
+            cause = "Send Content-Length or Transfer-Encoding, not both."
+            return await refuse(send, 400, cause, {"connection": "close"})
+        return await app(scope, receive, send)
+
     return _Server(
         uvicorn.Config(
-            app,
+            checked,
             http="h11",  # With httptools, uvicorn sets no limit on the size of headers.
             h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
             lifespan="off",
