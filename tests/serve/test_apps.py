@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.harness.clients import META, RemoteError, StdioClient, refusal_of, text_of, value_of
+from tests.harness.waiting import PATIENCE
 from tests.harness.workshop import PROGRAM, tool
 
 UI = {f"{META}ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}
@@ -234,3 +235,14 @@ def test_a_wrapped_server_s_app_is_as_it_was(shop, modern):
     assert server.got("initialize")[0]["capabilities"]["extensions"] == UI
     assert drawn(host, "show") == f"one has {URI}"
     assert ran(host.direct("poll")) == ("one", "poll")
+
+
+def test_a_process_that_never_heard_of_apps_saves_no_listing_for_hosts(shop):
+    shop.server(tools=["show"], app_tools=[SHOW], resources=[], eras=["legacy"])
+    shop.save(mode=False)
+    first = shop.serve_http()
+    first.connect().direct("one__show")
+    first.connect(**HOST).tools()
+    first.terminate()
+    first.wait(PATIENCE)
+    assert drawn(shop.serve_http().connect(**HOST), "one__show") == f"one has {URI}"

@@ -70,6 +70,11 @@ class Supervisor:
         return self.state is State.STARTING
 
     @property
+    def has_old_capabilities(self) -> bool:
+        """The server was started before the proxy declared Apps, and has not heard of them."""
+        return self.running and self._told != self._proxy.capabilities
+
+    @property
     def listing(self) -> list[asyncio.Task[Any]]:
         """The work under way that will bring a fresh listing."""
         return [task for task in (self._starting, self._relisting) if task and not task.done()]
@@ -125,7 +130,7 @@ class Supervisor:
             self.backoff.reset()
         # A session that has served nobody loses nothing by hearing of new capabilities.
         is_used = self.session and (self.session.used or self.session.users)
-        if self.running and (restart or (self._told != self._proxy.capabilities and not is_used)):
+        if (self.running and restart) or (self.has_old_capabilities and not is_used):
             self._move(Event.STOP)
 
     def retire(self) -> None:

@@ -114,7 +114,7 @@ class Listings:
         before, self.known[known.key.server] = self.known.get(known.key.server), known
         return before is None or before.saved.listing != known.saved.listing
 
-    def take(self, server: ServerSettings, listing: Listing) -> bool:
+    def take(self, server: ServerSettings, listing: Listing, *, save: bool = True) -> bool:
         """Takes what a server has just listed. Returns whether it differs from what was known."""
         key, before, now = self.key(server), self.of(server), time.time()
         listing = replace(listing, portable=not names_something_in_its_folder(server))
@@ -135,8 +135,9 @@ class Listings:
                 self._store.approve(server.name, definitions(first), only_if_first=True)
             self._store.save_listing(key, listing, now)
 
-        self._storage.save(key, write)
-        return self.adopt(KeyedListing(key, SavedListing(listing, now, exact=True)))
+        if save:
+            self._storage.save(key, write)
+        return self.adopt(KeyedListing(key, SavedListing(listing, now, exact=save)))
 
     async def read_slow_starts(self) -> None:
         with contextlib.suppress(StoreError):

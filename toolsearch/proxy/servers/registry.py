@@ -188,7 +188,9 @@ class Registry:
             await self._listed_privately(server.name, identity, listing)
             return
         changed = self.listings.private.pop((identity, server.name), None) is not None
-        changed |= self.listings.take(server, listing)
+        # A server that has not heard of Apps lists what the next start must not give to a host.
+        old = any(s.has_old_capabilities for s in self.pool.supervisors(server.name, identity))
+        changed |= self.listings.take(server, listing, save=not old)
         self.tasks.start(self.storage.flush())
         if changed:
             for problem in listing.problems:
