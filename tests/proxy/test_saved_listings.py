@@ -1,8 +1,10 @@
 """A saved listing saves a start, and never gives an answer that its server would not."""
 
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -204,3 +206,28 @@ def test_a_slow_or_failed_list_of_resources_is_not_replaced_by_an_old_one(shop):
     assert uris(client) == ["notes://new"]
     server.change(resources_fault=True, resources_seconds=None)
     assert uris(client) == []
+
+
+def test_a_change_to_a_rule_the_mode_or_a_listing_is_in_the_next_window_s_first_list(shop):
+    def listed(*arguments):
+        return str(shop.connect(*arguments).tools())
+
+    server = shop.server(tools=["work", "rest"])
+    shop.save(mode=True)
+    first = shop.connect()
+    assert "one: rest, work" in listed()
+    assert "one__work" in listed("--mode", "false")
+    server.change(tools=[tool("work"), tool("zebra")])
+    first.call("one__work", do="announce")
+    until(lambda: "one: work, zebra" in listed())
+    shop.entries["one"]["denyTools"] = ["work"]
+    shop.save()
+    assert "one: zebra" in listed()
+
+
+def test_a_server_whose_saved_tools_are_lost_is_listed_again(shop):
+    shop.server()
+    shop.run("index")
+    with closing(sqlite3.connect(shop.index / "index.sqlite")) as database, database:
+        assert database.execute("DELETE FROM blocks").rowcount
+    assert list(shop.connect().tools()) == ["one__work"]
