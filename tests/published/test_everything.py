@@ -35,7 +35,8 @@ async def test_every_answer_through_the_proxy_equals_the_direct_one(rig, mode):
         # The proxy runs this task itself, so it need not tell a client to.
         for answers in (direct, proxied):
             answers["tools/list"]["simulate-research-query"].pop("execution", None)
-    for question in direct["questions"]:
+    pages = direct["URL elicitation error"]["error"]["data"]["elicitations"]
+    for question in (*direct["questions"], *pages):
         if "message" in question:
             question["message"] = f'Server "everything" asks: {question["message"]}'
     for kind, answer in direct.items():
