@@ -24,8 +24,8 @@ class Outbox:
         self.size = self._notification_bytes = 0
         self._merged: set[Hashable] = set()
 
-    def put(self, message: Json) -> None:
-        encoded = encode(message)
+    def put(self, message: Json, encoded: bytes | None = None) -> None:
+        encoded = encoded or encode(message)
         with self._lock:
             if "id" not in message:
                 if self._notification_bytes > self._limit and not self._admits(message, encoded):
