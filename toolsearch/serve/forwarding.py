@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING
 
 from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.text import one_line
 from toolsearch.deferral.view import View
-from toolsearch.downstream.connection import Connection
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import (
     INVALID_PARAMS,
@@ -21,6 +21,9 @@ from toolsearch.proxy.calls.links import Links
 from toolsearch.proxy.servers.registry import Registry
 from toolsearch.serve.client import Request
 from toolsearch.serve.suspended_calls import SuspendableCall
+
+if TYPE_CHECKING:  # The handshake need not wait for this import.
+    from toolsearch.downstream.connection import Connection
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server whose last start failed or was late."""
@@ -229,7 +232,7 @@ class Forwarding:
         finally:
             self.asking.remove(entry)
 
-    def _connection(self, request: Request, server: str) -> Connection:
+    def _connection(self, request: Request, server: str) -> "Connection":
         return self._registry.pool.connection(server, request.session.identity, request.modern)
 
 

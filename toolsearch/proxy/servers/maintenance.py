@@ -6,11 +6,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.interfaces import ServerFailure
-from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE, Backoff
 from toolsearch.history.tables import drop_expired
 from toolsearch.proxy.servers.config_watch import ConfigWatch
@@ -19,6 +19,9 @@ from toolsearch.proxy.servers.registry import Registry
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
 from toolsearch.store.store import APPROVALS, LEARNED
+
+if TYPE_CHECKING:  # The handshake need not wait for this import.
+    from toolsearch.downstream.supervisor import Supervisor
 
 _SLOW_SERVER_SECONDS = 0.4
 """The wait for a server that has kept a client waiting before. The quickest client waits 1 s."""
@@ -190,7 +193,7 @@ class Maintenance:
         if changed:
             await registry.publish()
 
-    async def _check(self, supervisor: Supervisor, other: KeyedListing) -> None:
+    async def _check(self, supervisor: "Supervisor", other: KeyedListing) -> None:
         # One that is under way was asked for by the server, and is saved as any other.
         if busy := supervisor.listing:
             await asyncio.wait(busy, timeout=_REFRESH_SECONDS)
