@@ -169,11 +169,13 @@ def test_a_question_ends_with_the_stream_that_it_went_out_on(shop):
     assert "connection was closed" in answer["error"]["message"]
 
 
-def test_requests_are_read_no_faster_than_they_are_taken_up(shop):
+@pytest.mark.parametrize("polled", [True, False], ids=["loop", "thread"])
+def test_requests_are_read_no_faster_than_they_are_taken_up(shop, polled):
     """Otherwise thousands are in hand before the first answers count towards the limit."""
     shop.server()
     shop.program = program_after(
         "import time; from toolsearch.protocol.peer import Peer\n"
+        f"from toolsearch.serve import pipes; pipes._can_be_polled = lambda _: {polled}\n"
         "Peer.feed = lambda *_, **__: time.sleep(600)"
     )
     process = shop.start_proxy()
