@@ -5,6 +5,7 @@ import os
 import pytest
 
 from toolsearch.config.edit.document import Document
+from toolsearch.install.proxy_config import possible_secrets
 
 KEYED = {"command": "db-server", "env": {"TOKEN": "s3cret"}}
 needs_modes = pytest.mark.skipif(os.name == "nt", reason="needs modes")
@@ -18,6 +19,7 @@ ADDED = [
     ["https://db.invalid/s/s3cret9Xq2LmZ7pW4vK8tB1/mcp"],
     ["--env", "TOKEN=${TOKEN:-s3cret}", "--", "db"],
     ["--env", "DB=s3cret", "--", "db"],
+    ["--env", "PASSWORD=s3cret!$ECRET", "--", "db"],
 ]
 
 
@@ -85,3 +87,9 @@ def test_a_server_with_no_secret_goes_back_into_a_tracked_file(home, entry):
     home.track(path)
     assert home.run("uninstall", "claude-code", "--yes").code == 0
     assert path.read_bytes() == before
+
+
+def test_a_token_beside_the_url_is_a_secret_and_the_name_of_its_variable_is_not():
+    entry = {"url": "https://db.invalid", "bearer_token_env_var": "DB_TOKEN"}
+    assert not possible_secrets(entry)
+    assert possible_secrets(entry | {"bearer_token": "s3cret"}) == {"s3cret"}

@@ -93,8 +93,9 @@ class Journal(Record, frozen=True):
             data = json.loads(path.read_bytes())
             if data["version"] > VERSION:
                 raise ToolsearchError(f"{path}: a newer toolsearch wrote it. Upgrade this one.")
-            return convert(data | {"client": client}, cls, dec_hook=lambda _, text: Path(text))
-        except (ValueError, KeyError, TypeError) as error:
+            stored = data | {"client": client, "scopes": data["scopes"]}
+            return convert(stored, cls, dec_hook=lambda _, text: Path(text))
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise ToolsearchError(
                 f"{path}: is damaged ({error}). Move it away; `toolsearch uninstall {client}` "
                 "then rebuilds the servers from the config."

@@ -23,7 +23,9 @@ CLIENTS_KEY = "clients"
 KEPT_KEY = "keptFor"
 """The clients whose `uninstall` kept the entry, since they could not take all of it."""
 TRUST_KEY, TRUSTED_BY_KEY = "trustReadOnly", "trustedBy"
-_REFERENCE = re.compile(r"\$\{[^}]*?(?::-([^}]+))?\}|\{(?:env|file):[^}]*\}|\B\$[A-Z_][A-Z\d_]*\b")
+_REFERENCE = re.compile(
+    r"\$\{[^}]*?(?::-([^}]+))?\}|\{(?:env|file):[^}]*\}|(?<![^\s=:])\$[A-Z_][A-Z\d_]*\b"
+)
 """A variable in any client's syntax, with its default."""
 _LIKE_A_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/\\.-]{6,}")
 
@@ -68,8 +70,12 @@ def possible_secrets(entry: Any) -> set[str]:
         "headers": dict([*pairs_at(entry, "headers"), *pairs_at(entry, "http_headers")]),
         "secret": [
             value
-            for key, value in (*pairs_at(entry, "oauth"), *pairs_at(entry, "auth"))
-            if "secret" in key.lower()
+            for key, value in (
+                *pairs_at(entry),
+                *pairs_at(entry, "oauth"),
+                *pairs_at(entry, "auth"),
+            )
+            if key.lower().endswith(("secret", "token"))
         ],
     }
     variables = [str(value) for _, value in pairs_at(values, "env")]
