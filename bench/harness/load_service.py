@@ -18,9 +18,6 @@ from toolsearch.protocol.messages import Json
 Catalog = Mapping[str, list[Json]]
 _FRESH_SECONDS = 12 * 3600
 """Listings a day old would be refreshed in the middle of the run."""
-_HIDE = "import sys; sys.modules['httptools'] = None; import toolsearch.__main__"
-_WITHOUT_HTTPTOOLS = (sys.executable, "-P", "-c", _HIDE)
-"""uvicorn takes httptools if it finds it, which it does not where such a checkout is installed."""
 
 
 def write_config(catalog: Catalog, folder: Path) -> Path:
@@ -86,6 +83,4 @@ class Service:
     def _start(self, name: str, *arguments: str, **streams: object) -> subprocess.Popen[bytes]:
         places = ["--config", str(self.config), "--index", str(self.index)]
         environment = our_environment() | {"PYTHONPATH": str(self.checkout)}
-        declared = (self.checkout / "pyproject.toml").read_text(encoding="utf-8")
-        program = PROGRAM if "httptools" in declared else _WITHOUT_HTTPTOOLS
-        return subprocess.Popen([*program, name, *places, *arguments], env=environment, **streams)
+        return subprocess.Popen([*PROGRAM, name, *places, *arguments], env=environment, **streams)
