@@ -1,6 +1,8 @@
 """Made-up catalogs of any size, and a proxy's core on one of them, with no server behind it."""
 
+import asyncio
 import contextlib
+import functools
 import random
 import time
 
@@ -24,6 +26,17 @@ def made_up(count, seed=0):
             tool(f"{verb}_{noun}_{number}", f"{verb} a {noun} of {other} {number}.", schema)
         )
     return tools
+
+
+@functools.cache
+def builtins():
+    """The proxy's own tools, for a snapshot that a test makes by hand."""
+
+    async def of_a_core():
+        async with ProxyCore(load_config({})) as core:
+            return [*core.builtins.values()]
+
+    return asyncio.run(of_a_core())
 
 
 def listing_of(tools):

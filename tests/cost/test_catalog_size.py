@@ -11,7 +11,7 @@ from tests.harness.clients import refusal_of
 from tests.harness.embeddings import embedding_endpoint
 from tests.harness.steps import lines_run
 from toolsearch.deferral.view import View, ViewKey
-from toolsearch.proxy.calls.local_caller import LocalCaller
+from toolsearch.proxy.local_caller import LocalCaller
 from toolsearch.proxy.servers.maintenance import Maintenance
 from toolsearch.proxy.session import Session
 
@@ -38,7 +38,7 @@ def test_with_its_files_saved_a_first_search_unpacks_only_what_it_shows(tmp_path
         async with saved_core(tmp_path, {"big": made_up(600)}, mode="true", embedding=url) as core:
             await core.registry.load({})
             unpacked = count_unpacked(monkeypatch)
-            result = await LocalCaller(core.pipeline, Session()).call(
+            result = await LocalCaller(core, Session()).call(
                 "search_tools", {"query": "send a page"}
             )
             return json.loads(result["content"][0]["text"]), unpacked
@@ -69,7 +69,7 @@ def test_a_mistyped_name_takes_neither_the_loop_nor_the_threads_that_watch_the_c
     async def miss():
         async with saved_core(tmp_path, {"big": made_up(5)}) as core:
             await core.registry.load({})
-            return refusal_of(await LocalCaller(core.pipeline, Session()).call("big__absent", {}))
+            return refusal_of(await LocalCaller(core, Session()).call("big__absent", {}))
 
     monkeypatch.setattr(View, "near_names", lambda *_: [threading.current_thread().name])
     assert "Did you mean: search_" in asyncio.run(miss())

@@ -17,9 +17,9 @@ from toolsearch.deferral import pages
 from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol import messages
 from toolsearch.proxy.calls.call import CallState, ToolCall
-from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.calls.paging import page_result
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.local_caller import LocalCaller
 from toolsearch.proxy.session import Session
 
 pytestmark = pytest.mark.anyio
@@ -74,7 +74,7 @@ async def core(shop):
 def answered(core, result):
     """A call whose result has just been read from its server."""
     session = Session()
-    request = ToolCall("one__work", {}, LocalCaller(core.pipeline, session))
+    request = ToolCall("one__work", {}, LocalCaller(core, session))
     call = CallState(session, request, core.snapshot.view(ViewKey()), request.name)
     call.tool, call.result = core.snapshot.view(ViewKey()).tools[request.name], result
     return call
@@ -136,7 +136,7 @@ async def test_a_confirmation_of_large_arguments_is_written_in_small_steps(core,
         return {"action": "decline"}
 
     assert "declined" in refusal_of(
-        await LocalCaller(core.pipeline, Session(), decline).call("one__ask", ROWS)
+        await LocalCaller(core, Session(), decline).call("one__ask", ROWS)
     )
     assert max(json_steps, default=0) < ONE_STEP
     assert '{"rows":[{"id":0,"city":"Town number 0"},' in questions[0]
@@ -168,7 +168,7 @@ async def test_a_stored_result_is_searched_in_steps_on_the_threads_for_searches(
 
     monkeypatch.setattr(pages, "matches", matches)
     arguments = {"handle": call.result["content"][-1]["text"].split('"')[3], "query": "R 19999"}
-    found = value_of(await LocalCaller(core.pipeline, Session()).call("read_result", arguments))
+    found = value_of(await LocalCaller(core, Session()).call("read_result", arguments))
     assert "Town number 19999" in found["matches"][0]["text"]
     ((thread, steps),) = seen
     assert thread.startswith("search")

@@ -7,6 +7,7 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.cost.catalogs import builtins
 from tests.harness.catalogs import size, tokens_of
 from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
@@ -53,7 +54,9 @@ def view_of(inventory, settings, instructions="", **server):
         )
         for name, tools in inventory.items()
     }
-    return Snapshot(Config(servers, settings), listings, Library(), frozenset()).view(ViewKey())
+    return Snapshot(Config(servers, settings), listings, Library(), builtins(), frozenset()).view(
+        ViewKey()
+    )
 
 
 @given(names, names)

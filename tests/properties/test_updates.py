@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.cost.catalogs import NOUNS, VERBS, listing_of, made_up
+from tests.cost.catalogs import NOUNS, VERBS, builtins, listing_of, made_up
 from tests.harness.workshop import tool
 from tests.index.catalog import DictCache
 from tests.properties.test_invariants import inventories, names
@@ -95,7 +95,7 @@ def test_an_index_updated_step_by_step_ranks_as_one_built_whole(tmp_path, seed, 
         entries = {name: ServerSettings(name, **settings.get(name, {})) for name in servers}
         listings = {name: listing_of(tools) for name, tools in servers.items()}
         snapshot = Snapshot(
-            Config(entries, Settings()), listings, Library(), frozenset(), like=snapshot
+            Config(entries, Settings()), listings, Library(), builtins(), frozenset(), like=snapshot
         )
         if chance.random() < 0.15:
             stepwise = None  # A new process, which has only the files.

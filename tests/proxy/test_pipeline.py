@@ -6,8 +6,8 @@ from tests.harness.clients import refusal_of, text_of, value_of
 from toolsearch.config.load import load_config
 from toolsearch.deferral.view import ViewKey
 from toolsearch.proxy.calls.call import Builtin, text_result
-from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.local_caller import LocalCaller
 from toolsearch.proxy.session import Session
 
 pytestmark = pytest.mark.anyio
@@ -25,7 +25,7 @@ async def test_one_entry_in_the_core_lists_routes_and_reserves_a_tool(shop):
         session = Session()
         ours, theirs = (tool["name"] for tool in session.list_tools(core.registry.view_of(session)))
         call, wrapped = (
-            LocalCaller(core.pipeline, session).call,
+            LocalCaller(core, session).call,
             {"name": "greet", "arguments": {"who": "you"}},
         )
         assert text_of(await call(ours, {"who": "you"})) == "Hello, you."
@@ -40,7 +40,7 @@ async def test_a_recorder_that_fails_costs_neither_the_result_nor_other_recorder
         await core.start({}, ViewKey())
         records = []
         core.pipeline.recorders += [lambda record: 1 / 0, records.append]
-        call = LocalCaller(core.pipeline, Session()).call
+        call = LocalCaller(core, Session()).call
         assert value_of(await call("one__work", {}))["tool"] == "work"
         await call("nothing", {})
     assert [(r.tool, r.outcome) for r in records] == [("one__work", "ok"), ("", "refused")]

@@ -13,8 +13,8 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, object_at
-from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.local_caller import LocalCaller
 from toolsearch.proxy.session import SHELL, Session
 from toolsearch.proxy.status import list_servers
 
@@ -82,7 +82,7 @@ def call_through_proxy(
                 core.searcher.indexer.show_download = True
                 await core.searcher.indexer.build(core.snapshot).finished.wait()
             session = Session(view_key=view_key, client_name=SHELL)
-            caller = LocalCaller(core.pipeline, session, partial(_ask_at_the_terminal, yes=yes))
+            caller = LocalCaller(core, session, partial(_ask_at_the_terminal, yes=yes))
             try:
                 result = await caller.call(name, arguments)
             except RpcError as error:

@@ -15,13 +15,11 @@ from toolsearch.config.loops import refuse_to_nest
 from toolsearch.config.options import parse_mode
 from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import RpcError
 from toolsearch.protocol.numbers import Number, write_number
 from toolsearch.proxy.calls.call import text_result
-from toolsearch.proxy.calls.local_caller import Elicit, LocalCaller
 from toolsearch.proxy.core import ProxyCore
-from toolsearch.proxy.servers.registry import Registry
+from toolsearch.proxy.local_caller import Elicit, LocalCaller
 from toolsearch.proxy.session import Session
 
 _Path = str | os.PathLike[str]
@@ -33,9 +31,8 @@ class Proxy:
     What its methods return is yours to change.
     """
 
-    def __init__(self, registry: Registry, caller: LocalCaller) -> None:
+    def __init__(self, caller: LocalCaller) -> None:
         """Use `Proxy.open`."""
-        self._registry = registry
         self._caller: LocalCaller | None = caller
         self._loop = asyncio.get_running_loop()
 
@@ -79,11 +76,11 @@ class Proxy:
         view_key = ViewKey(find_profile(loaded, profile).name)
         async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
             session = Session(view_key=view_key, client_name="python")
-            caller = LocalCaller(core.pipeline, session, elicit and _as_over_a_wire(elicit))
+            caller = LocalCaller(core, session, elicit and _as_over_a_wire(elicit))
             core.registry.only_client = caller
             await core.start(caller.capabilities, view_key)
             core.searcher.keep_indexed(lambda: [view_key])
-            proxy = cls(core.registry, caller)
+            proxy = cls(caller)
             try:
                 yield proxy
             finally:
@@ -92,15 +89,11 @@ class Proxy:
     @property
     def instructions(self) -> str:
         """What a client would add to its system prompt."""
-        session = self._open().client
-        return session.give_instructions(self._registry.view_of(session))
+        return self._open().instructions()
 
     async def list_tools(self) -> list[dict[str, Any]]:
         """The definitions that a client would be shown."""
-        session = self._open().client
-        await self._registry.relisting.running(session.identity, "tools")
-        tools = session.list_tools(self._registry.view_of(session))
-        return [_plain(tool_for(LocalCaller.modern, tool)) for tool in tools]
+        return [_plain(tool) for tool in await self._open().list_tools()]
 
     async def search(
         self,

@@ -15,8 +15,8 @@ from toolsearch.config.settings import ServerSettings
 from toolsearch.deferral.view import View, ViewKey
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.calls.local_caller import LocalCaller
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.proxy.local_caller import LocalCaller
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.session import Session
 from toolsearch.proxy.status import ServerReport, pending_changes, server_reports
@@ -104,7 +104,7 @@ class Dashboard:
 
     async def search(self, query: str) -> Json:
         """A search teaches only through the call that follows it, and this session makes none."""
-        return await LocalCaller(self.core.pipeline, Session()).call(SEARCH_TOOLS, {"query": query})
+        return await LocalCaller(self.core, Session()).call(SEARCH_TOOLS, {"query": query})
 
     # What the buttons do. Each returns lines for the user, or raises `ToolsearchError`.
 

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from toolsearch.protocol.eras import can_answer, result_for, server_request_for
+from toolsearch.protocol.eras import can_answer, result_for, server_request_for, tool_for
 from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.proxy.calls.call import ToolCall
-from toolsearch.proxy.calls.pipeline import Pipeline
+from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import Session
 
 Elicit = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
@@ -21,10 +21,18 @@ class LocalCaller:
     modern = passes_input_required = False
     log_level = None
 
-    def __init__(self, pipeline: Pipeline, session: Session, elicit: Elicit | None = None) -> None:
-        self._pipeline = pipeline
+    def __init__(self, core: ProxyCore, session: Session, elicit: Elicit | None = None) -> None:
+        self._registry, self._pipeline = core.registry, core.pipeline
         self.client, self.identity, self._elicit = session, session.identity, elicit
         self.capabilities: Json = {"elicitation": {}} if elicit else {}
+
+    def instructions(self) -> str:
+        return self.client.give_instructions(self._registry.view_of(self.client))
+
+    async def list_tools(self) -> list[Json]:
+        await self._registry.relisting.running(self.identity, "tools")
+        tools = self.client.list_tools(self._registry.view_of(self.client))
+        return [tool_for(self.modern, tool) for tool in tools]
 
     async def call(self, name: str, arguments: Json | None) -> Json:
         result = await self._pipeline.run(self.client, ToolCall(name, arguments, self))
