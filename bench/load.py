@@ -24,6 +24,7 @@ from bench.data.sets import ROOT, load_tools
 from bench.harness.load_client import FAULTS, PATIENCE_SECONDS, Client, Crossed
 from bench.harness.load_service import Catalog, Service, write_config
 from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
+from toolsearch.catalog.hints import is_destructive
 from toolsearch.protocol.messages import Json
 
 QUERIES = 200
@@ -70,7 +71,8 @@ class Load:
         asked = [" ".join(text.split()[:12]) for text in chance.sample(texts, queries)]
         self._cases["search"] = [(q, await first.ask("search_tools", query=q)) for q in asked]
         self._cases["call"] = []
-        for server in chance.sample(sorted(catalog), min(CALLED_SERVERS, len(catalog))):
+        plain = sorted(server for server, tools in catalog.items() if not is_destructive(tools[0]))
+        for server in chance.sample(plain, min(CALLED_SERVERS, len(plain))):
             tool = catalog[server][0]
             found = await first.ask("search_tools", query=f"select:{tool['name']}", server=server)
             self._cases["call"].append((name := found["tools"][0]["name"], tool))

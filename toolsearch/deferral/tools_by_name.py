@@ -23,11 +23,9 @@ class ToolsByName(Mapping[str, Tool]):
     def __getitem__(self, public: str) -> Tool:
         if public in self._found:
             return self._found[public]
-        for group in self.groups:
-            for alias in (public.removeprefix(group.lead), public):
-                for position in group.aliases.get(alias.lower(), ()):
-                    if group[position].public == public:
-                        return self._found.setdefault(public, group[position])
+        for position in self.table.exact(public):
+            if (tool := self.table.tools[position]).public == public:
+                return self._found.setdefault(public, tool)
         raise KeyError(public)
 
     def values(self) -> ValuesView[Tool]:

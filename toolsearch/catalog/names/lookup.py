@@ -15,8 +15,6 @@ from toolsearch.spelling import closest
 _SEPARATORS = re.compile(f"(?={SEPARATOR})")
 _QUOTES = "`'\""
 _LONGEST_NAME = 2000
-_MOST_ENDS = 8
-"""Places at which a prefix may end. Each takes a lookup."""
 _SUGGESTIONS = 5
 
 
@@ -62,17 +60,6 @@ class NameGroup(LazySequence[_N]):
     def __len__(self) -> int:
         return len(self.names)
 
-    @cached_property
-    def aliases(self) -> Mapping[str, Sequence[int]]:
-        """Maps a name in lower case, less any prefix, to the tools that may answer to it."""
-        pairs = list(enumerate(self.names))
-        for at in self.altered:
-            pairs += (at, self[at].short_name), (at, self[at].public)
-        found: dict[str, tuple[int, ...]] = {}
-        for at, name in pairs:
-            found[name.lower()] = (*found.get(name.lower(), ()), at)
-        return found
-
 
 class ReadyGroup(NameGroup[_N]):
     """A group of tools that are made already."""
@@ -96,10 +83,7 @@ class ReadyGroup(NameGroup[_N]):
 
 
 class NameTable(Generic[_N]):
-    """The positions of tools in a sequence, by public name, `server__name` and bare name.
-
-    It only joins what its groups know, so one server's change leaves the rest as it is.
-    """
+    """The positions of tools in a sequence, by public name, `server__name` and bare name."""
 
     def __init__(self, groups: Sequence[NameGroup[_N]]) -> None:
         self.tools = Chain(groups)
@@ -151,22 +135,29 @@ class NameTable(Generic[_N]):
 
     def position(self, server: str, name: str) -> int | None:
         """The position of one server's tool, if it is there."""
+        known = self._aliases.get(name.lower(), ())
+        found = (
+            at for at in known if (self.tools[at].server, self.tools[at].name) == (server, name)
+        )
+        return next(found, None)
+
+    @cached_property
+    def _aliases(self) -> Mapping[str, Sequence[int]]:
+        """Maps a name in lower case, less any prefix, to the tools that may answer to it."""
+        found: dict[str, list[int]] = {}
         for start, group in self.groups:
-            for at in group.aliases.get(name.lower(), ()) if group.server == server else ():
-                if group.names[at] == name:
-                    return start + at
-        return None
+            pairs = list(enumerate(group.names))
+            for at in group.altered:
+                pairs += (at, group[at].short_name), (at, group[at].public)
+            for at, name in pairs:
+                found.setdefault(name.lower(), []).append(start + at)
+        return found
 
     def _candidates(self, name: str) -> list[int]:
         if len(name) > _LONGEST_NAME:
             return []
         ends = [name[split.start() + len(SEPARATOR) :] for split in _SEPARATORS.finditer(name)]
-        found: set[int] = set()
-        for alias in map(str.lower, (name, *ends[:_MOST_ENDS])):
-            for start, group in self.groups:
-                if alias in group.aliases:
-                    found.update(start + at for at in group.aliases[alias])
-        return sorted(found)
+        return sorted({at for end in (name, *ends) for at in self._aliases.get(end.lower(), ())})
 
     def _matching(self, name: str, pool: Sequence[int], fold: Callable[[str], str]) -> list[int]:
         wanted = fold(name)
