@@ -17,6 +17,7 @@ from msgspec import Struct
 from toolsearch.catalog.names.lookup import NameTable
 
 if TYPE_CHECKING:
+    from toolsearch.index.arrays import Floats
     from toolsearch.index.ranker import Ranker
     from toolsearch.index.signals.memory import QueryMemory
 
@@ -82,6 +83,7 @@ def run_query(
     servers: Collection[str] = (),
     positions: Sequence[int] | None = None,
     memory: QueryMemory | None = None,
+    vector: Floats | None = None,
 ) -> Matches:
     """Answer a query of any form over the tools of `names`, or those of them on `servers`.
 
@@ -115,6 +117,7 @@ def run_query(
         among=among,
         memory=memory,
         named=named if only_names else (),
+        vector=vector,
     )
     scores = dict(ranking.hits)
     if positions is not None:

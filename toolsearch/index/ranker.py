@@ -179,13 +179,17 @@ class Ranker:
         """How many tools `with_vectors` had to embed."""
         return self._semantic.embedded if self._semantic else 0
 
-    def _embed(self, query: str) -> Floats | None:
-        """Return a clean query's vector, unless it is empty, or there is no working model."""
-        return self._semantic.embed(query) if self._semantic and query else None
+    def embed(self, queries: Sequence[str]) -> list[Floats | None]:
+        """Return each query's vector, unless it is empty, or there is no model, or that fails."""
+        texts = [clean(query, MAX_QUERY_CHARACTERS) for query in queries]
+        some = [text for text in texts if text]
+        vectors = self._semantic.embed(some) if self._semantic and some else None
+        by_text = {} if vectors is None else dict(zip(some, vectors, strict=True))
+        return [by_text.get(text) for text in texts]
 
     def example(self, query: str, server: str, name: str) -> Example | None:
         """Return what to remember of a search that led to a call, if there is a model."""
-        vector = self._embed(query := clean(query, MAX_QUERY_CHARACTERS))
+        query, [vector] = clean(query, MAX_QUERY_CHARACTERS), self.embed([query])
         return None if vector is None else Example(query, server, name, to_bytes(vector))
 
     def search(
@@ -196,10 +200,12 @@ class Ranker:
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
         named: Sequence[int] | None = None,
+        vector: Floats | None = None,
     ) -> Ranking:
         """Return the best tools for a query, from those in `among` if it is given.
 
         `named` are the tools that the query names, for a caller that knows more names for them.
+        `vector` is the query's, for a caller that has embedded it already.
         """
         query, allowed = clean(query, MAX_QUERY_CHARACTERS), self._mask(among)
         tools = int(np.count_nonzero(allowed))
@@ -208,7 +214,9 @@ class Ranker:
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
         semantic, count = self._semantic, max(limit, CANDIDATES)
         only = None if among is None else allowed
-        words, vector = self._words(query, count, only), self._embed(query)
+        words = self._words(query, count, only)
+        if vector is None:
+            [vector] = self.embed([query])
         found, keyword = words.best, words.scores
 
         if semantic and vector is not None:

@@ -84,24 +84,24 @@ class OnnxEmbedder:
         """Embed descriptions of tools."""
         prompt = self._prompts.get("document") or self._prompts.get("passage") or ""
         with ThreadPoolExecutor(_INDEXING_THREADS, "toolsearch-embed") as threads:
-            return unit(list(threads.map(lambda text: self._embed(prompt + text), texts)))
+            return unit(list(threads.map(lambda text: self._embed([prompt + text])[0], texts)))
 
     def embed_queries(self, texts: Sequence[str]) -> Floats:
         """Embed requests."""
         prompt = self._prompts.get("query") or ""
-        return unit([self._embed(prompt + text) for text in texts])
+        return unit(self._embed([prompt + text for text in texts]))
 
-    def _embed(self, text: str) -> Floats:
+    def _embed(self, texts: Sequence[str]) -> list[Floats]:
+        """The runs follow one another closely, since only they leave other threads free to work."""
         try:
-            output = self._session.run(None, self._feed(text))[0][0]
+            feeds = [self._feed(text) for text in texts]
+            outputs = [self._session.run(None, feed)[0][0] for feed in feeds]
         except Exception as error:
             raise EmbedderUnavailable(
                 f"The embedding model {self.id} failed: {first_line(error)}. "
                 "Choose a text embedding model in toolSearch.embedding.model."
             ) from error
-        if output.ndim == 2:  # One row a token: the graph leaves the pooling to us.
-            output = output[0] if self._first_token else output.mean(axis=0)
-        return np.asarray(output, dtype=np.float32)
+        return [self._pooled(output) for output in outputs]
 
     def _feed(self, text: str) -> dict[str, Any]:
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
@@ -111,6 +111,11 @@ class OnnxEmbedder:
             "token_type_ids": np.zeros_like(ids),
         }
         return {name: known[name] for name in self._inputs}
+
+    def _pooled(self, output: Floats) -> Floats:
+        if output.ndim == 2:  # One row a token: the graph leaves the pooling to us.
+            output = output[0] if self._first_token else output.mean(axis=0)
+        return np.asarray(output, dtype=np.float32)
 
 
 def _graph(folder: Path) -> str | None:

@@ -107,23 +107,23 @@ class SemanticIndex:
         """Return the keys of the cached vectors that it was made of."""
         return self.dense.keys() | PROBES.keys()
 
-    def embed(self, query: str) -> Floats | None:
-        """Return a query's vector, or None if the model fails."""
+    def embed(self, queries: Sequence[str]) -> Floats | None:
+        """Return the vectors of one or more queries, or None if the model fails."""
         # One word may be a guess at a name, which the model reads better as words.
-        text = query if " " in query else spell_out(query) or query
+        texts = [query if " " in query else spell_out(query) or query for query in queries]
         try:
-            vector: Floats = self._embedder.embed_queries([text])[0]
+            vectors = self._embedder.embed_queries(texts)
         except EmbedderUnavailable as error:
             logger.warning("Searching by keyword only. %s", error)
             return None
-        if len(vector) != self.dense.dimensions:
+        if vectors.shape[1] != self.dense.dimensions:
             logger.warning(
                 "Searching by keyword only. The model behind %s has changed since the tools were "
                 "embedded. Give the new model's name in toolSearch.embedding.model.",
                 self._embedder.id,
             )
             return None
-        return vector
+        return vectors
 
     def closeness(self, cosine: float) -> float:
         """Put a cosine on a scale that all models share: 0 is unrelated and 1 is the same."""

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.view import View, ViewKey
 from toolsearch.index.query import Matches, Query, run_query
+from toolsearch.proxy.search.batches import Batches
 from toolsearch.proxy.search.indexer import Indexer
 from toolsearch.proxy.search.learning import Learning
 from toolsearch.proxy.servers.registry import Registry
@@ -25,6 +26,7 @@ class Searcher:
         self.indexer = Indexer(registry.storage)
         self.learning = Learning(registry.storage, registry.tasks, registry.mask)
         self._threads = ThreadPoolExecutor(2, "search")
+        self._batches = Batches(self._threads)
         registry.on_snapshot.append(lambda _, new: self.indexer.follow(new))
 
     async def find(
@@ -42,7 +44,7 @@ class Searcher:
             if view.settings.learn:
                 memory = await self.learning.memory(identity, ranker)
 
-        def rank() -> list[Matches]:
+        def rank(vectors: Sequence[Any]) -> list[Matches]:
             positions = snapshot.of(identity).positions(view) if ranker else None
             return [
                 run_query(
@@ -53,11 +55,15 @@ class Searcher:
                     servers=servers,
                     positions=positions,
                     memory=memory,
+                    vector=vector,
                 )
-                for query in queries
+                for query, vector in zip(queries, vectors, strict=True)
             ]
 
-        return await self.on_thread(rank)
+        # An endpoint may be slow with one query or refuse it, which must not delay the others.
+        if ranker and ranker.semantic and not view.settings.embedding.url:
+            return await self._batches.run(ranker, [query.text for query in queries], rank)
+        return await self.on_thread(rank, [None] * len(queries))
 
     async def on_thread(self, work: Callable[..., _T], *arguments: object) -> _T:
         """Searches have threads of their own, so that none queues behind a listing or a log."""
@@ -84,4 +90,5 @@ class Searcher:
 
     def close(self) -> None:
         self.indexer.stop()
+        self._batches.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
