@@ -154,5 +154,6 @@ def test_one_server_has_every_tool_under_a_name_of_its_own(data):
 
 
 @pytest.mark.data
+@pytest.mark.slow
 def test_one_changed_tool_embeds_one_tool(data):
     assert [row[1] for row in indexing([5])] == ["5", "1"]

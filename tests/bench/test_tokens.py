@@ -30,6 +30,7 @@ def test_a_tool_that_search_misses_is_found_only_when_it_is_listed(tmp_path):
 
 @pytest.mark.data
 @pytest.mark.parametrize("size", [10, 30, 100, 623, 12_029])
+@pytest.mark.slow(but="10")
 def test_catalogs_have_their_size_and_hold_every_task_once_with_a_right_tool(data, size):
     held = []
     for catalog in catalogs_of(size):

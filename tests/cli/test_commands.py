@@ -34,6 +34,7 @@ def test_search_and_call_do_what_the_model_does(shop, server):
     assert shop.report("call", "one__pya", status=1)["isError"] is True
 
 
+@pytest.mark.slow
 def test_status_gives_each_servers_cost_and_the_mode_with_its_reason(shop, server):
     shop.entries["off"] = {"command": "x", "disabled": True}
     shop.save(contextWindow=400)
@@ -76,6 +77,7 @@ def test_with_no_config_the_message_says_how_to_get_one():
     assert "toolsearch install" in done.stderr
 
 
+@pytest.mark.slow
 def test_help_lists_the_commands_under_headings_and_hides_those_that_only_clients_run():
     text = subprocess.check_output([*PROGRAM, "--help"], text=True)
     listed = {

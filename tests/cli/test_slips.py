@@ -3,12 +3,15 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from toolsearch.config.settings import Settings
 from toolsearch.deferral.threshold import reason
 
 
+@pytest.mark.slow
 def test_a_rule_that_matches_nothing_is_named_with_the_nearest_name(shop):
     keys = ("denyTools", "alwaysLoad", "confirmTools", "trustReadOnly", "allowTools")
     rules = {key: ["write-file", "read_*", "files__read_file"] for key in keys}
@@ -29,6 +32,7 @@ def test_a_rule_that_matches_nothing_is_named_with_the_nearest_name(shop):
         assert {line for line in said.splitlines() if "matches no" in line} == expected
 
 
+@pytest.mark.slow
 def test_add_tries_the_server_and_only_that_one(shop):
     other, sound = shop.server("other"), shop.server("sound")
     del shop.entries["sound"]
@@ -41,6 +45,7 @@ def test_add_tries_the_server_and_only_that_one(shop):
     assert not other.pids()
 
 
+@pytest.mark.slow
 def test_status_says_that_a_definition_has_changed_until_it_is_approved(shop):
     server = shop.server(tools=["work", "rest"])
     assert "changed" not in shop.run("status", "one").stdout
@@ -56,6 +61,7 @@ def test_tokens_are_whole_and_never_more_than_their_equal():
     assert reason(settings, 300.25).startswith("301 tokens of tools are more than")
 
 
+@pytest.mark.slow
 def test_a_log_has_a_stop_for_every_start(shop):
     shop.server(entry={"stopAfterIdleSeconds": 0.1})
     log = Path(shop.report("status", "one")["servers"][0]["log"])

@@ -65,6 +65,7 @@ def test_a_running_proxy_follows_each_command_and_the_file_ends_as_it_began(shop
     assert client.heard("tools/list_changed")
 
 
+@pytest.mark.slow
 def test_one_server_is_checked_or_pinned_without_starting_the_others(shop):
     shop.server("one", ["read", "write", "drop"], {"denyTools": ["drop"]})
     other = shop.server("two")

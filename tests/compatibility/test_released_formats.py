@@ -26,6 +26,7 @@ def lay_out(shop, version):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.slow(but="1")
 def test_what_a_release_stored_opens_whole(shop, version):
     database = lay_out(shop, version)
     ((model,),) = database.execute("SELECT model FROM examples")

@@ -26,6 +26,7 @@ def test_every_exported_name_and_its_signature_is_kept(release):
     assert interface.broken(released(release, "export"), list(interface.exports())) == []
 
 
+@pytest.mark.slow(but="0.1.0-0acc5cf")
 def test_every_tool_argument_and_route_is_kept(shop, issuer, release):
     today = list(interface.tools_and_routes(shop, issuer))
     assert interface.broken(released(release, "tool", "route"), today) == []

@@ -26,6 +26,7 @@ def stored(shop, release):
     return shop
 
 
+@pytest.mark.slow(but="0.1.0-0acc5cf")
 def test_a_held_change_is_still_held_and_can_be_approved(stored):
     client = stored.connect()
     assert value_of(client.call("team__list_teams"))["tool"] == "list_teams"
@@ -37,6 +38,7 @@ def test_a_held_change_is_still_held_and_can_be_approved(stored):
     assert value_of(result)["tool"] == "erase"
 
 
+@pytest.mark.slow(but="0.1.0-0acc5cf")
 def test_a_learned_query_lifts_its_tool_from_the_saved_listing(stored):
     (stored.folder / "scripted.py").unlink()  # So the tools can only come from the index.
     client = stored.connect()

@@ -47,6 +47,7 @@ NAMES = st.text('ab"\\/,}é ', max_size=3)
 
 @given(st.dictionaries(NAMES, st.one_of(NAMES, st.lists(NAMES, max_size=2))), st.data())
 @settings(max_examples=150, deadline=None)
+@pytest.mark.slow
 def test_any_member_of_any_layout_can_be_dropped_and_put_back(members, data):
     def gap():
         return data.draw(GAPS)

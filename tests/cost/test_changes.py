@@ -46,6 +46,7 @@ def change(client, server, name, tools):
 
 
 @pytest.mark.parametrize("changed", ["small", "big"])
+@pytest.mark.slow(but="big")
 def test_one_changed_tool_indexes_its_block_and_embeds_itself(shop, endpoint, monkeypatch, changed):
     servers = {"big": made_up(1200), "small": made_up(3)}
 

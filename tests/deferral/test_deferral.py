@@ -29,6 +29,7 @@ def tool_of_tokens(name, tokens, extra_bytes=0):
     ],
 )
 @pytest.mark.parametrize("extra_bytes", [0, 1])
+@pytest.mark.slow(but="0-settings0-20000")
 def test_one_byte_past_the_threshold_defers(shop, settings, limit, extra_bytes):
     tools = [
         tool_of_tokens("a", 100),
@@ -158,6 +159,7 @@ def test_sixteen_servers_defer_to_three_percent_with_every_name_and_instruction(
 
 
 @pytest.mark.data
+@pytest.mark.slow
 def test_for_claude_code_nothing_stands_where_it_would_be_cut(shop, data):
     recorded = add_inventories(shop, data)
     told, self_declared = shop.connect("--client", "claude-code"), shop.connect(name="claude-code")

@@ -131,6 +131,7 @@ def uvx(request):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The guides show the paths of Linux.")
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
+@pytest.mark.slow(but="stand-in-getting-started")
 def test_a_guides_commands_do_what_it_shows(guide, uvx, tmp_path):
     steps = list(steps_of(guide))
     assert any(step.shown for step in steps)

@@ -24,6 +24,7 @@ def two_users(shop, **options):
     ]
 
 
+@pytest.mark.slow
 def test_a_question_ends_with_its_stream(shop):
     server = shop.server()
     proxy = shop.serve_http()
@@ -50,6 +51,7 @@ def test_70_abandoned_questions_block_neither_calls_nor_the_next_question(shop):
         assert len(stayer.questions) == 1
 
 
+@pytest.mark.slow
 def test_an_abandoned_question_never_lets_one_reach_another_identity(shop):
     shop.server(entry={"shared": True})
     first, second = two_users(shop, modern=True, capabilities=ALL_CAPABILITIES)

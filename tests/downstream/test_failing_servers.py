@@ -30,6 +30,7 @@ def test_with_one_server_missing_and_one_hanging_the_rest_serve_and_status_says_
 
 
 @pytest.mark.parametrize("http", [False, True])
+@pytest.mark.slow(but="legacy-server-False")
 def test_a_call_during_which_the_server_dies_is_never_sent_twice(shop, era, http):
     server = shop.server(eras=[era], http=http)
     client = shop.connect()
@@ -43,6 +44,7 @@ def test_a_call_during_which_the_server_dies_is_never_sent_twice(shop, era, http
 
 
 @pytest.mark.parametrize("http", [None, 404, 400], ids=["died-idle", "forgot-404", "forgot-400"])
+@pytest.mark.slow(but="died-idle")
 def test_one_reconnect_serves_all_waiting_calls_and_the_same_tools_make_no_news(shop, http):
     server = shop.server(tools=["work", "rest"], http=bool(http), lost_status=http)
     client = shop.connect()
@@ -74,6 +76,7 @@ def test_hits_say_that_their_server_could_not_start_in_an_earlier_run(shop):
     assert "note" not in shop.connect().search("one__work")
 
 
+@pytest.mark.slow
 def test_a_crash_loop_backs_off_and_calls_fail_fast_with_the_reason(shop):
     server = shop.server()
     shop.run("index")
@@ -92,6 +95,7 @@ def test_a_crash_loop_backs_off_and_calls_fail_fast_with_the_reason(shop):
 @pytest.mark.parametrize(
     ("entry", "cause"), [({"stallSeconds": 0.5}, "stallSeconds"), ({"timeout": 500}, "0.5 s")]
 )
+@pytest.mark.slow(but="entry0-stallSeconds")
 def test_a_call_that_hangs_times_out_and_the_server_is_told(shop, entry, cause):
     server = shop.server(entry=entry)
     refusal = refusal_of(shop.connect().call("one__work", do="hold"))
@@ -107,6 +111,7 @@ def test_a_long_call_with_progress_does_not_time_out_even_if_nobody_watches(shop
     assert not client.heard("progress")
 
 
+@pytest.mark.slow
 def test_500_calls_to_a_slow_server_meet_a_bounded_queue_while_all_else_goes_on(shop):
     slow = shop.server("slow")
     shop.server("quick")
@@ -222,6 +227,7 @@ def test_a_cancelled_call_to_a_legacy_http_server_gives_its_socket_back(shop):
 
 
 @pytest.mark.parametrize("status", [403, 500, 502])
+@pytest.mark.slow(but="403")
 def test_a_legacy_http_server_may_answer_the_probe_with_any_status(shop, status):
     shop.server(http=True, probe_status=status)
     assert list(shop.connect(modern=True).tools()) == ["one__work"]

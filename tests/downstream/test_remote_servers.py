@@ -82,6 +82,7 @@ def test_another_requests_answer_on_a_resumed_stream_is_not_taken_for_the_calls(
 
 
 @pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.slow(but="legacy-server-False")
 def test_answers_on_each_others_streams_reach_their_own_callers(shop, era, plain):
     shop.server(http=True, eras=[era])
     client = shop.connect()
@@ -91,6 +92,7 @@ def test_answers_on_each_others_streams_reach_their_own_callers(shop, era, plain
     assert [value_of(client.finish(call))["arguments"] for call in calls] == [{"n": 0}, {"n": 1}]
 
 
+@pytest.mark.slow
 def test_an_answer_may_come_on_the_notification_stream_after_its_own_has_ended(shop):
     server = shop.server(http=True)
     client = shop.connect()
@@ -112,6 +114,7 @@ def test_a_result_under_an_unknown_id_is_nobodys_but_an_error_with_no_id_is_the_
             answered_with(id=key, error={"code": -32700, "message": "Unreadable"})
 
 
+@pytest.mark.slow
 def test_a_server_that_gives_no_session_id_is_listened_to(shop):
     server = shop.server(http=True, sessionless=True, resources=[RESOURCE])
     client = shop.connect()
@@ -122,6 +125,7 @@ def test_a_server_that_gives_no_session_id_is_listened_to(shop):
 
 
 @pytest.mark.parametrize("unknown", [["prompts/get"], ["prompts/get", "ping"]])
+@pytest.mark.slow
 def test_method_not_found_with_404_starts_a_new_session_only_if_the_old_is_lost(shop, unknown):
     error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32601, "message": "Not found"}}
     spec = {"unknown": unknown, "lost_body": json.dumps(error), "get_status": 405}
@@ -161,6 +165,7 @@ def test_an_error_page_that_quotes_the_url_gives_away_no_key(shop):
     assert masked in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_server_that_offers_no_stream_keeps_its_session(shop):
     server = shop.server(http=True, get_status=404)
     client = shop.connect()
@@ -180,6 +185,7 @@ def test_a_stream_with_an_event_id_is_resumed_and_if_that_fails_the_outcome_is_u
 
 
 @pytest.mark.parametrize("sse", [False, True])
+@pytest.mark.slow(but="False")
 def test_an_error_status_fails_only_its_own_call_and_says_all_that_the_server_did(shop, sse):
     server = shop.server(http=True, sse=sse)
     client = shop.connect()
@@ -225,6 +231,7 @@ def test_a_body_with_a_byte_order_mark_or_a_stray_byte_is_read_as_on_stdio(shop)
         assert value_of(result)["arguments"] == {"word": word}
 
 
+@pytest.mark.slow
 def test_a_list_is_read_again_when_it_is_needed_after_its_ttl(shop):
     brief = shop.server("brief", eras=["modern"], announces=False, ttl_ms=200, http=True)
     lasting = shop.server("lasting", eras=["modern"], announces=False, ttl_ms=3_600_000)
@@ -312,6 +319,7 @@ def certificate_in(folder):
 
 
 @pytest.mark.parametrize(("variable", "scheme"), [("ALL_PROXY", "socks"), ("HTTPS_PROXY", "http")])
+@pytest.mark.slow
 def test_loopback_is_reached_directly_and_other_hosts_through_the_proxy(shop, variable, scheme):
     shop.env = {name: value for name, value in shop.env.items() if "_proxy" not in name.lower()}
     shop.env["SSL_CERT_FILE"] = certificate = certificate_in(shop.folder)

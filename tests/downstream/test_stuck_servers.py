@@ -137,6 +137,7 @@ def test_a_server_that_only_ignores_pings_is_not_taken_for_a_busy_one(shop):
     assert len(server.pids()) == 1
 
 
+@pytest.mark.slow(but="legacy-server")
 def test_a_server_that_answers_the_ping_keeps_its_state(shop, era):
     server = shop.server(eras=[era], entry={"stallSeconds": 1})
     client = shop.connect()
@@ -221,6 +222,7 @@ def test_servers_that_hang_at_start_do_not_keep_sound_ones_from_being_listed(sho
     until(lambda: "sound__work" in client.tools(), "the sound server")
 
 
+@pytest.mark.slow
 def test_the_start_queue_makes_room_only_while_no_start_ends():
     async def most_at_once(seconds):
         queue, running, most = StartQueue(), set(), 0

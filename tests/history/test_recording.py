@@ -117,6 +117,7 @@ def test_a_call_that_the_end_of_the_proxy_cuts_off_is_recorded(shop):
     ("settings", "events"),
     [({"learn": False}, 0), ({"history": False}, 0), ({"learn": False, "history": True}, 1)],
 )
+@pytest.mark.slow(but="settings0-0")
 def test_the_key_follows_learn_unless_it_is_set(shop, settings, events):
     shop.server()
     shop.save(**settings)
@@ -166,6 +167,7 @@ def test_the_service_records_each_identity_apart(shop):
     assert ann.conversation == again.conversation != bob.conversation
 
 
+@pytest.mark.slow
 def test_a_full_disk_costs_no_call_and_the_record_catches_up(shop):
     server, client = shop.server(), shop.connect()
     client.call("one__work")

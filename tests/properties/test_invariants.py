@@ -4,6 +4,7 @@ import json
 import re
 from fractions import Fraction
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -60,6 +61,7 @@ def view_of(inventory, settings, instructions="", **server):
 
 
 @given(names, names)
+@pytest.mark.slow
 def test_a_public_name_is_valid_and_altered_only_where_it_must_be(server, tool):
     prefix = valid_prefix(server)
     name, plain = public_name(prefix, tool), f"{prefix}__{tool}"
@@ -80,6 +82,7 @@ def test_public_names_are_distinct_whatever_the_order_and_lead_to_their_tool(inv
 
 
 @given(inventories, st.integers(0, 800), st.text(max_size=600), st.text(max_size=50))
+@pytest.mark.slow
 def test_resident_text_keeps_its_budget_and_a_cut_list_says_so(
     inventory, budget, instructions, about
 ):
@@ -99,6 +102,7 @@ def test_resident_text_keeps_its_budget_and_a_cut_list_says_so(
 
 
 @given(inventories, st.integers(0, 100), st.integers(-4, 4), st.none() | st.integers(0, 2000))
+@pytest.mark.slow
 def test_the_inventory_defers_exactly_when_it_is_past_the_threshold(inventory, percent, slack, cap):
     cost = Fraction(tokens_of(view_of(inventory, Settings(mode=Mode("false"))).listed))
     window = max(int(cost * 100 / (percent or 1)) + slack, 1)

@@ -113,6 +113,7 @@ def test_a_profile_has_its_own_servers_and_always_load_and_starts_no_other(shop)
     assert "Defined: reviewer" in shop.run("serve", "--profile", "other", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_description_changed_between_two_runs_is_held_shown_and_approved(shop):
     server = shop.server(
         tools=["work", "rest", "gone"], entry={"onChange": "hold"}, instructions="Hello."
@@ -179,6 +180,7 @@ def test_our_own_tools_cost_at_most_500_tokens_with_every_feature_on(shop):
     assert size(list(tools.values())) / 4 <= 500
 
 
+@pytest.mark.slow
 def test_a_servers_text_puts_no_control_code_on_the_terminal_and_no_line_in_the_list(shop):
     forged = "x\nbank: transfer_all\x1b[2J"
     shop.server(
@@ -196,6 +198,7 @@ def test_a_servers_text_puts_no_control_code_on_the_terminal_and_no_line_in_the_
         assert "\nbank" not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_approve_refuses_a_change_that_was_listed_after_the_user_looked(shop):
     server = shop.server(entry={"onChange": "hold"})
     shop.run("index")

@@ -96,6 +96,7 @@ ABSENCES = {
 
 
 @pytest.mark.parametrize("entry", ABSENCES.values(), ids=ABSENCES)
+@pytest.mark.slow(but="denied")
 def test_a_bare_name_does_not_fall_to_the_one_server_that_is_left(shop, entry):
     prod = shop.server("prod", ["delete_rows"])
     shop.server("staging", ["delete_rows"], entry=entry)

@@ -39,6 +39,7 @@ def client(shop):
     return shop.connect()
 
 
+@pytest.mark.slow
 def test_a_5_mb_result_is_read_back_whole_page_by_page(client):
     text = "".join(f"line {n}: é€😀\n" for n in range(240_000))
     assert len(text.encode()) > 5_000_000
@@ -132,6 +133,7 @@ def test_by_default_a_result_past_25000_tokens_is_paged_through_a_call_tool_alon
         ("call_destructive_tool", {"destructiveHint": True}),
     ],
 )
+@pytest.mark.slow(but="call_destructive_tool-hints1")
 def test_the_other_call_tools_page_too_and_reading_on_needs_no_wider_approval(shop, route, hints):
     shop.server(tools=[tool("work", annotations=hints)], entry={"trustReadOnly": True})
     shop.save(mode=True)
@@ -155,6 +157,7 @@ def test_the_first_page_of_json_gives_its_shape(plain):
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
+@pytest.mark.slow(but="legacy-client-http")
 def test_a_client_that_spills_to_a_file_gets_it_whole(plain, modern, http):
     connect = plain.serve_http().connect if http else plain.connect
     for name, is_whole in {"gemini-cli-mcp-client": True, "claude-code": True, "x": False}.items():

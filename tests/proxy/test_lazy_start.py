@@ -13,6 +13,7 @@ from tests.harness.waiting import is_running, until
 from tests.harness.workshop import tool
 
 
+@pytest.mark.slow(but="legacy-client")
 def test_listing_and_searching_start_nothing_and_a_call_starts_only_its_server(shop, modern):
     offers = {"prompts": [{"name": "p"}], "resources": []}
     used, unused = shop.server("used", **offers), shop.server("unused", **offers)
@@ -67,6 +68,7 @@ def test_day_old_listings_are_refreshed_one_server_at_a_time(shop):
     assert len(servers[2].pids()) == 1
 
 
+@pytest.mark.slow
 def test_an_idle_server_is_stopped_but_never_during_a_call(shop):
     server = shop.server(entry={"stopAfterIdleSeconds": 0.3})
     client = shop.connect()
@@ -85,6 +87,7 @@ def test_the_opening_from_saved_listings_equals_the_one_from_live_servers(shop, 
     assert json.dumps([saved.opening, saved.tools()]) == answers
 
 
+@pytest.mark.slow
 def test_nothing_at_import_needs_posix():
     code = """
 import asyncio, importlib, os, pkgutil, signal, sys

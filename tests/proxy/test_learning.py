@@ -42,6 +42,7 @@ def test_a_search_and_its_call_lift_that_tool_until_it_is_forgotten(shop):
 
 
 @pytest.mark.parametrize(("learn", "fails"), [(False, False), (True, True)])
+@pytest.mark.slow(but="False-False")
 def test_nothing_is_kept_when_it_is_off_or_the_call_fails(shop, learn, fails):
     # The record of searches has the query too. With learning off, it is off by default.
     shop.save(learn=learn, **({"history": False} if learn else {}))
@@ -72,6 +73,7 @@ def test_one_stray_call_changes_nothing_and_the_same_call_twice_is_learned(shop,
     until(lambda: client.found(query)[0] == "one__get_current_time", "the lift")
 
 
+@pytest.mark.slow
 def test_a_preparatory_call_is_unlearned_when_the_tool_that_was_found_is_called(shop):
     client = shop.connect()
     client.search("publish version 2 of the app")
@@ -84,6 +86,7 @@ def test_a_preparatory_call_is_unlearned_when_the_tool_that_was_found_is_called(
 
 
 @pytest.mark.parametrize("together", [False, True])
+@pytest.mark.slow(but="False")
 def test_two_searches_before_their_calls_each_get_their_own(shop, together):
     wanted = {"publish a release": "create_release", "what time is it": "get_current_time"}
     client = shop.connect()
@@ -95,6 +98,7 @@ def test_two_searches_before_their_calls_each_get_their_own(shop, together):
     assert pairs(shop) == set(wanted.items())
 
 
+@pytest.mark.slow
 def test_forget_lists_the_pairs_and_drops_only_the_one_that_is_named(shop):
     client = shop.connect()
     for query, name in (("publish a release", "create_release"), ("\x1b[2J chat", "post")):

@@ -23,6 +23,7 @@ def calls(server):
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
+@pytest.mark.slow(but="legacy-client-http")
 def test_the_next_write_does_not_run_and_the_one_after_does(shop, modern, http):
     server = shop.server("db", TOOLS)
     client = (shop.serve_http() if http else shop).connect(modern=modern)
@@ -47,6 +48,7 @@ def test_no_write_that_was_made_before_the_client_knew_runs(shop):
     assert calls(server) == ["use"]
 
 
+@pytest.mark.slow
 def test_each_client_that_had_used_it_is_told_and_no_other(shop):
     server = shop.server("db", TOOLS)
     proxy = shop.serve_http()

@@ -127,6 +127,7 @@ async def test_two_proxies_keep_their_own_folders_and_variables(tmp_path, shop, 
         assert (folder / "state" / "logs" / "one.log").is_file()
 
 
+@pytest.mark.slow
 async def test_a_cancelled_block_leaves_no_process(shop):
     server = shop.server(at_start="stubborn")
     called = asyncio.Event()
@@ -233,6 +234,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 def test_it_changes_nothing_of_its_host_and_lets_it_exit(shop):
     shop.server("git", [LOG])
     shop.server("web", http=True)

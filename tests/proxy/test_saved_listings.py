@@ -52,6 +52,7 @@ def front(request, shop):
     return connect
 
 
+@pytest.mark.slow(but="serve")
 def test_one_command_line_is_another_server_in_each_project(shop, front):
     shop.entries["one"] = {"command": sys.executable, "args": ["-S", "server.py", "spec.json"]}
     shop.save()
@@ -79,6 +80,7 @@ def test_a_listing_serves_a_new_folder_once_two_have_given_it(shop, agree):
 
 
 @pytest.mark.parametrize("running", [False, True])
+@pytest.mark.slow(but="serve-False")
 def test_what_a_server_has_gained_is_not_refused(shop, front, running):
     server = shop.server(prompts=[])
     front()[0].close()
@@ -143,6 +145,7 @@ def test_a_running_server_that_announces_nothing_is_asked_for_its_tools(shop):
 
 
 @pytest.mark.parametrize("now", [DESTROYS, {}], ids=["destructive", "no-hints"])
+@pytest.mark.slow(but="serve-destructive")
 def test_a_call_does_not_run_on_the_approval_of_a_tool_that_was_read_only(shop, front, now):
     server = shop.server(tools=[tool("sync", annotations=READS)])
     front()[0].close()
@@ -168,6 +171,7 @@ def test_call_tool_does_not_run_a_tool_that_has_become_destructive(shop):
 
 
 @pytest.mark.parametrize("front", ["wrap"], indirect=True)
+@pytest.mark.slow
 def test_a_wrapped_server_that_hangs_at_start_ends_the_call_with_the_cause(shop, front):
     server = shop.server()
     front()[0].close()
@@ -187,6 +191,7 @@ def test_a_wrapped_server_that_has_never_started_fails_its_handshake(shop, front
         front()
 
 
+@pytest.mark.slow
 def test_a_client_with_no_session_is_held_to_the_hints_that_it_read(shop):
     server = shop.server(tools=["work", tool("sync", annotations=READS)])
     shop.run("index")
@@ -208,6 +213,7 @@ def test_a_slow_or_failed_list_of_resources_is_not_replaced_by_an_old_one(shop):
     assert uris(client) == []
 
 
+@pytest.mark.slow
 def test_a_change_to_a_rule_the_mode_or_a_listing_is_in_the_next_window_s_first_list(shop):
     def listed(*arguments):
         return str(shop.connect(*arguments).tools())

@@ -69,6 +69,7 @@ def client(catalog):
     return catalog.client
 
 
+@pytest.mark.slow
 def test_the_answer_is_one_block_of_compact_json(client):
     result = client.direct("search_tools", query="which person wrote this code", limit=1)
     assert list(result) == ["content"]

@@ -65,6 +65,7 @@ def test_each_server_costs_its_definitions_upfront_and_its_names_deferred(run):
 
 
 @pytest.mark.parametrize(("strategy", "mode"), [("upfront", "false"), ("deferred", "true")])
+@pytest.mark.slow(but="deferred-true")
 def test_the_resident_tokens_are_those_that_status_gives_for_each_mode(run, strategy, mode):
     status = run.shop.report("status", "--saved", "--mode", mode)
     assert run.report["residentTokens"][strategy]["total"] == status["residentTokens"]
@@ -136,6 +137,7 @@ def test_the_page_has_charts_loads_nothing_and_shows_markup_as_text(run):
     assert not {"\x1b", "\x07", "\u202e"} & set(run.page)
 
 
+@pytest.mark.slow
 def test_a_profile_is_measured_alone_and_needs_no_queries(shop):
     hidden = shop.server("hidden")
     shop.server("shown", ["work", "rest"])
@@ -157,6 +159,7 @@ def test_a_profile_is_measured_alone_and_needs_no_queries(shop):
         (["--html", "absent/page.html"], "there is no folder"),
     ],
 )
+@pytest.mark.slow(but="arguments0---turns")
 def test_bad_usage_is_refused_before_any_server_starts(shop, arguments, cause):
     server = shop.server()
     assert cause in shop.run("bench", *arguments, status=2).stderr

@@ -67,6 +67,7 @@ def test_a_script_that_never_awaits_its_own_function_fails(client, dropped):
     assert "before 5 calls of save had finished" in refusal_of(client.script(code))
 
 
+@pytest.mark.slow
 def test_a_call_that_waits_for_the_user_or_for_its_server_did_not_run(shop):
     asked, over, signal = threading.Event(), threading.Event(), shop.folder / "asked"
     server = shop.server(tools=["work", "drop"], entry={"confirmTools": ["drop"]})

@@ -117,6 +117,7 @@ def test_each_identity_has_its_own_cap_and_shapes_and_every_call_is_recorded(sho
     proxy.kill()
 
 
+@pytest.mark.slow
 def test_scripts_teach_the_search_nothing(shop):
     shop.server(tools=["post", "work"])
     shop.save(scripts=True, mode=True)
@@ -147,6 +148,7 @@ def test_with_scripts_off_a_server_keeps_the_name_and_nothing_is_imported(shop):
     assert "toolsearch.scripts" not in imported and "monty" not in imported
 
 
+@pytest.mark.slow
 def test_the_command_runs_a_file_or_stdin_and_prints_the_whole_result(shop):
     shop.server(tools=["work", "drop"], entry={"confirmTools": ["drop"]})
     script = shop.folder / "job.py"

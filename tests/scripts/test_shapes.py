@@ -50,6 +50,7 @@ values = st.recursive(
 
 
 @given(values, values)
+@pytest.mark.slow
 def test_a_shape_is_short_holds_no_value_and_settles(one, other):
     first, second = shape_of(one, ""), shape_of(other, "")
     both = merged(first, second)
@@ -67,6 +68,7 @@ def test_a_declared_schema_gives_a_shape_even_if_it_refers_to_itself():
         assert len(described(declared_shape({**node, "$defs": {"node": body}}))) <= 400
 
 
+@pytest.mark.slow
 def test_a_search_shows_the_shape_also_after_a_restart_and_only_while_scripts_are_on(shop):
     declared = {"type": "object", "properties": {"count": {"type": "integer"}}}
     server = shop.server(tools=["work", tool("tally", outputSchema=declared)])

@@ -41,6 +41,7 @@ def deferred(shop):
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])
+@pytest.mark.slow(but="legacy-client-http")
 def test_a_host_draws_an_app_and_passes_on_its_calls(shop, modern, http):
     server = with_app(shop, "one", only_for("app", "poll"), "save")
     shop.server("plain", tools=["save"])
@@ -61,6 +62,7 @@ def test_a_host_draws_an_app_and_passes_on_its_calls(shop, modern, http):
     assert "no tool" in refusal_of(other.direct("poll"))
 
 
+@pytest.mark.slow
 def test_a_modern_server_is_told_with_each_call(shop):
     with_app(shop, "one", eras=["modern"])
     connect = shop.serve_http().connect
@@ -69,6 +71,7 @@ def test_a_modern_server_is_told_with_each_call(shop):
         assert meta[f"{META}clientCapabilities"].get("extensions") == told
 
 
+@pytest.mark.slow
 def test_a_service_tells_servers_of_apps_only_once_a_host_has_come(shop, era):
     server = shop.server(tools=["show"], app_tools=[SHOW], resources=[], eras=[era])
     shop.save(mode=False)
@@ -80,6 +83,7 @@ def test_a_service_tells_servers_of_apps_only_once_a_host_has_come(shop, era):
         assert f"{META}ui" in str(server.journal()[told:])
 
 
+@pytest.mark.slow
 def test_a_service_lists_a_server_again_for_each_kind_of_client(shop):
     shop.server(tools=["show"], app_tools=[SHOW], resources=[])
     shop.save(mode=False)
@@ -89,6 +93,7 @@ def test_a_service_lists_a_server_again_for_each_kind_of_client(shop):
     assert drawn(connect(**HOST), "one__show") == f"one has {URI}"
 
 
+@pytest.mark.slow
 def test_a_service_with_no_host_holds_no_tool_for_its_app_variant(shop):
     shop.server(tools=["show"], app_tools=[SHOW], entry={"onChange": "hold"})
     shop.connect().close()
@@ -96,6 +101,7 @@ def test_a_service_with_no_host_holds_no_tool_for_its_app_variant(shop):
     assert ran(client.call("one__show")) == ran(client.call("one__show")) == ("one", "show")
 
 
+@pytest.mark.slow
 def test_a_host_s_arrival_restarts_no_server_that_has_served_a_call(shop):
     shop.server()
     connect = shop.serve_http().connect
@@ -237,6 +243,7 @@ def test_a_wrapped_server_s_app_is_as_it_was(shop, modern):
     assert ran(host.direct("poll")) == ("one", "poll")
 
 
+@pytest.mark.slow
 def test_a_process_that_never_heard_of_apps_saves_no_listing_for_hosts(shop):
     shop.server(tools=["show"], app_tools=[SHOW], resources=[], eras=["legacy"])
     shop.save(mode=False)

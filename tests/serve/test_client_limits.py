@@ -27,6 +27,7 @@ def test_more_tools_than_the_client_takes_are_deferred_however_small(shop, moder
 @pytest.mark.parametrize(
     ("limit", "mode", "listed"), [(200, "auto", 200), (199, "auto", 3), (1, "false", 200)]
 )
+@pytest.mark.slow(but="1-false-200")
 def test_the_users_own_limit_counts_pinned_tools_and_holds_only_in_auto(shop, limit, mode, listed):
     shop.server(tools=[f"t{n}" for n in range(200)], entry={"alwaysLoad": ["t0"]})
     shop.save(maxUpfrontTools=limit, mode=mode)
@@ -84,6 +85,7 @@ def test_boolean_properties_become_objects_at_any_depth_and_other_booleans_stay(
     assert "without its outputSchema" in shop.run("status").stdout
 
 
+@pytest.mark.slow
 def test_an_old_revision_gets_only_the_blocks_that_it_has(shop):
     shop.server(prompts=[{"name": "p"}], prompt_content=LINK)
     service = shop.serve_http()
@@ -100,6 +102,7 @@ def test_an_old_revision_gets_only_the_blocks_that_it_has(shop):
         assert client.request("prompts/get", name="one__p")["messages"][0]["content"] == blocks[0]
 
 
+@pytest.mark.slow
 def test_a_batch_is_answered_in_the_revision_that_has_batches(shop):
     shop.server()
     service = shop.serve_http()

@@ -94,6 +94,7 @@ def test_a_modern_http_client_cancels_by_closing_its_response(shop, era):
     server.wait_for("notifications/cancelled")
 
 
+@pytest.mark.slow
 def test_a_legacy_http_client_cancels_by_notification(shop, era):
     server = shop.server(eras=[era])
     client = shop.serve_http().connect()
@@ -103,6 +104,7 @@ def test_a_legacy_http_client_cancels_by_notification(shop, era):
     server.wait_for("notifications/cancelled")
 
 
+@pytest.mark.slow(but="legacy-client-legacy-server")
 def test_meta_goes_through_and_the_envelope_is_the_servers_own(shop, modern, era):
     shop.server(eras=[era])
     client = shop.connect(modern=modern, capabilities={"elicitation": {}, "tasks": {}})
@@ -112,6 +114,7 @@ def test_meta_goes_through_and_the_envelope_is_the_servers_own(shop, modern, era
     assert meta.get(f"{META}clientCapabilities") == declared
 
 
+@pytest.mark.slow(but="legacy-client-legacy-server")
 def test_results_carry_the_fields_of_the_clients_era(shop, modern, era):
     shop.server(eras=[era], tools=[tool("work", outputSchema={"type": "array"})], resources=[])
     client = shop.connect(modern=modern)
@@ -135,6 +138,7 @@ def test_a_server_of_both_eras_is_spoken_to_in_the_clients(shop, modern):
 
 
 @pytest.mark.parametrize("on_probe", ["ignore", "exit"])
+@pytest.mark.slow(but="exit")
 def test_a_legacy_server_that_takes_the_probe_badly_still_works_and_is_probed_once(shop, on_probe):
     server = shop.server(on_probe=on_probe)
     for _ in range(2):
@@ -197,6 +201,7 @@ def test_a_suspended_call_resumes_once_and_only_with_its_own_state(shop):
     assert len(server.got("tools/call")) == 1
 
 
+@pytest.mark.slow(but="legacy-server")
 def test_waiting_for_the_user_is_not_a_stall(shop, era):
     shop.server(eras=[era], entry={"stallSeconds": 1})
     timed_out = []
@@ -212,6 +217,7 @@ def test_waiting_for_the_user_is_not_a_stall(shop, era):
     assert value_of(client.finish(asking))["result"]["action"] == "accept"
 
 
+@pytest.mark.slow
 def test_marked_arguments_are_mirrored_into_the_servers_headers(shop, modern):
     region = {"type": "object", "properties": {"line": {"type": "string", "x-mcp-header": "Line"}}}
     invalid = {"type": "object", "properties": {"a": {"type": "object", "x-mcp-header": "A"}}}

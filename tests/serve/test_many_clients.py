@@ -58,6 +58,7 @@ def test_the_same_token_and_id_in_two_clients_do_not_cross(shop, modern):
         assert [told["total"] for told in client.heard("progress")] == [steps] * steps
 
 
+@pytest.mark.slow
 def test_loaded_tools_and_subscriptions_belong_to_one_session(shop):
     server = shop.server(resources=[{"uri": "a://b", "name": "b"}])
     shop.save(mode=True, load="list")
@@ -74,6 +75,7 @@ def test_loaded_tools_and_subscriptions_belong_to_one_session(shop):
     server.wait_for("resources/unsubscribe")
 
 
+@pytest.mark.slow
 def test_a_foreign_origin_or_host_is_refused(shop):
     shop.server()
     url = shop.serve_http().url
@@ -85,6 +87,7 @@ def test_a_foreign_origin_or_host_is_refused(shop):
         assert http.post(url, json=body, headers={"host": "example.com"}).status_code == 421
 
 
+@pytest.mark.slow
 def test_without_authentication_it_refuses_to_bind_beyond_loopback(shop):
     shop.server()
     assert "loopback" in shop.run("serve", "--http", "0.0.0.0:0", status=2).stderr

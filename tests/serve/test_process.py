@@ -52,6 +52,7 @@ def test_the_clients_input_is_not_left_on_the_standard_descriptor(shop):
     assert os.readlink(f"/proc/{shop.connect().process.pid}/fd/0") == os.devnull
 
 
+@pytest.mark.slow
 def test_a_result_that_is_nested_deep_arrives_or_is_refused_over_http(shop, modern):
     shop.server()
     client = shop.serve_http().connect(modern=modern)
@@ -64,6 +65,7 @@ def test_a_result_that_is_nested_deep_arrives_or_is_refused_over_http(shop, mode
     assert "nested deeper" in nested(100_000)["content"][0]["text"]
 
 
+@pytest.mark.slow
 def test_a_service_that_cannot_start_answers_who_waits_and_exits(shop):
     shop.server()
     port = free_port()
@@ -90,6 +92,7 @@ def test_after_a_failed_start_on_stdio_no_request_is_told_that_there_are_no_tool
     assert b"MemoryError" in client.process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_failure_inside_the_http_transport_is_answered_and_logged(shop):
     shop.server()
     port = free_port()

@@ -22,6 +22,7 @@ def read(client, uri):
     return part["text"]
 
 
+@pytest.mark.slow(but="legacy-server-legacy-client")
 def test_what_two_servers_both_offer_leads_to_each(shop, twins, modern):
     client = shop.connect(modern=modern)
     first, second = client.request("resources/list")["resources"]
@@ -64,6 +65,7 @@ def test_a_link_in_a_result_leads_back_to_the_server_that_gave_it(shop, twins):
             assert read(client, link_from(server, uri)) == f"{server} has {uri}"
 
 
+@pytest.mark.slow(but="legacy-server")
 def test_a_subscription_outlives_its_server_and_ends_with_its_client(shop, twins, era):
     client, server = shop.connect(), twins[1]
     uri = client.request("resources/list")["resources"][1]["uri"]
@@ -78,6 +80,7 @@ def test_a_subscription_outlives_its_server_and_ends_with_its_client(shop, twins
 
 
 @pytest.mark.parametrize("kind", ["prompts", "resources"])
+@pytest.mark.slow(but="legacy-server-legacy-client-prompts")
 def test_a_changed_list_is_announced(shop, twins, modern, kind):
     client = shop.connect(modern=modern)
     client.listen(**{f"{kind}ListChanged": True})
@@ -112,6 +115,7 @@ MEMO = {"uri": "memo://insights", "name": "insights"}
     [{"resources": [MEMO]}, {"templates": [{"uriTemplate": "memo://{name}", "name": "memo"}]}],
     ids=["listed", "template"],
 )
+@pytest.mark.slow(but="listed-description")
 def test_a_uri_that_the_second_server_names_in_text_is_not_read_from_the_first(shop, offer, where):
     said = {where: "See memo://insights."}
     shop.server("a", resources=[MEMO])

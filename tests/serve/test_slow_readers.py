@@ -90,6 +90,7 @@ def test_updates_that_a_stdio_client_does_not_read_are_merged(shop):
     assert 0 < updates_until_the_quiet_one(map(bytes.decode, process.stdout)) < UPDATES / 2
 
 
+@pytest.mark.slow
 def test_a_stdio_client_that_reads_no_answers_is_not_read_either_and_loses_none(shop):
     server = shop.server()
     shop.program = program_after(
@@ -135,6 +136,7 @@ def calls_counted(shop):
         return store.usage()
 
 
+@pytest.mark.slow
 def test_a_log_that_nobody_reads_loses_lines_and_says_how_many(shop):
     shop.server()
     port = free_port()

@@ -29,6 +29,7 @@ def wrap(shop):
     return wrap
 
 
+@pytest.mark.slow(but="legacy-client")
 def test_every_name_and_the_instructions_are_the_server_s_own(shop, wrap, modern):
     server = shop.server(tools=TOOLS, prompts=[{"name": "p.q"}], instructions=INSTRUCTIONS)
     wrap(server, modern).close()

@@ -36,6 +36,7 @@ def serves(client):
     assert value_of(client.call("one__work"))["tool"] == "work"
 
 
+@pytest.mark.slow
 def test_one_changed_tool_embeds_one_tool_and_the_faiss_file_is_real(shop):
     import faiss
 
@@ -82,6 +83,7 @@ for n in itertools.count(1):
         store.close()
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint):
     server = shop.server(tools=TOOLS)
     shop.run("index")
@@ -177,6 +179,7 @@ def test_a_corrupt_index_is_set_aside_and_built_anew(shop, endpoint, damage):
     assert shop.report("status", "--saved")["tools"] == 3
 
 
+@pytest.mark.slow
 def test_a_read_only_index_is_served_from(shop, endpoint):
     server = shop.server(tools=TOOLS)
     shop.run("index")

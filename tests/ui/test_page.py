@@ -43,6 +43,7 @@ def test_without_the_token_or_from_elsewhere_nothing_is_shown_or_changed(shop):
     assert "default-src 'none'" in reply.headers["content-security-policy"]
 
 
+@pytest.mark.slow
 def test_every_screen_says_what_to_do_when_empty_and_when_the_config_breaks(shop):
     shop.save()
     page = Page(shop)

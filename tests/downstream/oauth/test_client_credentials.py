@@ -36,6 +36,7 @@ def test_a_wrong_secret_names_the_keys_and_login_checks_the_right_one(user, note
     assert user.browser_visits == 0
 
 
+@pytest.mark.slow
 def test_a_scope_that_the_config_leaves_out_is_not_asked_for(user, notes):
     user.add(notes, **ROBOT, scopes=["read"])
     assert "oauth.scopes" in user.expect(1, "call", "notes__add", '{"note": "milk"}')

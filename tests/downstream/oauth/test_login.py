@@ -53,6 +53,7 @@ def test_an_address_pasted_from_another_machine_finishes_the_login(user, notes):
     assert user.browser_visits == 0
 
 
+@pytest.mark.slow
 def test_a_login_ends_cleanly_while_the_terminal_is_still_open(user, notes):
     user.add(notes)
     with user.waiting_login() as (login, _):
@@ -104,6 +105,7 @@ def test_a_damaged_store_is_named_and_logout_repairs_it(user, notes):
     user.log_in()
 
 
+@pytest.mark.slow
 def test_tokens_are_in_one_private_file_and_nowhere_else(user, authority, notes):
     user.add(notes)
     user.log_in()

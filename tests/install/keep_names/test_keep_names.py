@@ -66,6 +66,7 @@ def hook_groups(path):
 
 
 @BOTH
+@pytest.mark.slow(but="claude-code")
 def test_only_a_stdio_server_s_command_changes_and_uninstall_gives_back_the_bytes(
     home, server, client
 ):
@@ -138,6 +139,7 @@ def test_servers_are_listed_as_for_the_client_itself(home, shop):
     assert list(server.got("initialize")[0]["capabilities"]) == ["elicitation", "roots"]
 
 
+@pytest.mark.slow
 def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home, server, start):
     home.give("claude-code", {"my.sky": server, "off": server})
     home.give("claude-code", {"theirs": server}, project=True)
@@ -213,6 +215,7 @@ def test_a_second_run_takes_only_new_servers_and_says_so(home, server, client):
 
 
 @BOTH
+@pytest.mark.slow(but="claude-code")
 def test_a_plain_install_recommends_it_and_is_replaced_by_it(home, server, client):
     home.give(client, {"one": server})
     before = home.files()
@@ -254,6 +257,7 @@ def test_edits_made_since_survive_uninstall(home, server, client, journal):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["proxy first", "wrappers first"])
+@pytest.mark.slow(but="proxy first")
 def test_one_project_can_be_wrapped_beside_the_user_s_single_proxy(home, server, order):
     home.give("claude-code", {"mine": server})
     home.give("claude-code", {"theirs": server}, project=True)

@@ -23,6 +23,7 @@ def test_claude_code_s_own_search_stays_on_behind_loopback(home, monkeypatch, ur
     assert CLIENTS["claude-code"].loading(home.places).defers.kind == str(defers).lower()
 
 
+@pytest.mark.slow
 def test_bench_repeats_install_s_saving_and_gives_each_figure_its_assumption(home):
     home.give("cursor", {"big": sized_server(home, "big", 30, 1000, "i" * 400)})
     installed = home.run("install", "cursor", "--yes").out
@@ -35,6 +36,7 @@ def test_bench_repeats_install_s_saving_and_gives_each_figure_its_assumption(hom
 
 
 @pytest.mark.parametrize("own_search", ["true", "false"])
+@pytest.mark.slow(but="false")
 def test_audit_counts_what_install_shows_before_and_after(home, monkeypatch, own_search):
     monkeypatch.setenv("ENABLE_TOOL_SEARCH", own_search)
     home.give("claude-code", {"big": sized_server(home, "big", 30, 1000, "i" * 400)})

@@ -125,6 +125,7 @@ def as_the_release_left_it(home, client):
 
 
 @pytest.mark.parametrize("case", RULES)
+@pytest.mark.slow(but="claude-code ask")
 def test_status_names_the_rule_install_copies_it_and_uninstall_takes_the_copy_out(home, case):
     client, (file, keys, rule, gained) = case.split()[0], RULES[case]
     installed(home, client)
@@ -173,6 +174,7 @@ def test_status_names_the_rule_install_copies_it_and_uninstall_takes_the_copy_ou
         ("opencode", OPENCODE, ("permission",), {"*destr*": "deny", "*call_tool": "ask"}),
     ],
 )
+@pytest.mark.slow(but="claude-code-.claude/settings.json-keys0-rule0")
 def test_an_allow_rule_is_not_copied_nor_one_that_needs_no_copy(home, client, file, keys, rule):
     installed(home, client)
     put(home, file, keys, rule)

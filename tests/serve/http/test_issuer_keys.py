@@ -111,6 +111,7 @@ def test_an_issuer_with_only_oauth_metadata_is_found(issuer, accepts):
     ],
     ids=["another-issuer", "insecure", "huge", "no-key-set", "silent"],
 )
+@pytest.mark.slow(but="another-issuer")
 def test_an_issuer_that_misbehaves_is_named_in_the_log(
     issuer, accepts, caplog, monkeypatch, spoil, cause
 ):

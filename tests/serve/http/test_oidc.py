@@ -11,6 +11,7 @@ from tests.serve.http.issuer import AUDIENCE
 from tests.serve.http.team import HTTP, bearer, cause_of, connect, envelope, logged, page, post
 
 
+@pytest.mark.slow
 def test_only_a_sound_token_of_the_issuer_for_this_audience_gets_in(team, issuer):
     service, now = team.serve(oidc=issuer.settings()), time.time()
     faults = {
@@ -76,6 +77,7 @@ def test_a_claim_chooses_the_profile_and_without_one_there_is_none(team, issuer,
         assert post(service.url, token).status_code == 403
 
 
+@pytest.mark.slow
 def test_a_subject_is_one_identity_over_its_tokens_and_never_a_named_token(team, issuer):
     service = team.serve(oidc=issuer.settings())
     tokens = ["ann", issuer.token(), issuer.token(sub="token:ann"), issuer.token(jti="renewed")]
@@ -100,6 +102,7 @@ def test_a_stream_ends_with_its_token_and_a_call_may_finish(team, issuer, tmp_pa
     assert value_of(client.finish(call))
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_audience_ends_what_was_admitted_under_the_old(team, issuer):
     service, token = team.serve(oidc=issuer.settings()), issuer.token()
     listen = envelope("subscriptions/listen", bearer(token), notifications={})

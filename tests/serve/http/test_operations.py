@@ -49,6 +49,7 @@ def test_one_identity_cannot_hold_more_than_its_share_of_open_requests(monkeypat
     asyncio.run(crowd())
 
 
+@pytest.mark.slow
 def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_size(team):
     service = team.serve()
     headers = {**bearer("ann"), "content-type": "application/json"}
@@ -60,6 +61,7 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_size(team):
     assert HTTP.post(service.url, content=b" " * 2000, headers=headers).status_code == 400
 
 
+@pytest.mark.slow
 def test_with_tokens_any_host_will_do_until_hosts_are_named_but_no_foreign_origin(team):
     service = team.serve()
 

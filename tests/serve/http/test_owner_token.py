@@ -25,6 +25,7 @@ def token_in(folder):
     return owner_token(Config(environment=Environment(variables={"TOOLSEARCH_STATE": str(folder)})))
 
 
+@pytest.mark.slow
 def test_only_who_can_read_the_token_runs_tools(shop, file):
     server, service = shop.server(), shop.serve_http()
     for method in ("POST", "GET", "DELETE"):
@@ -46,6 +47,7 @@ def test_only_who_can_read_the_token_runs_tools(shop, file):
     assert post(service.url, token, origin="https://example.com").status_code == 403
 
 
+@pytest.mark.slow
 def test_the_token_is_used_again_and_no_server_inherits_it(shop, file):
     file.touch(0o600)
     file.write_text(f"{KEPT}\n")
@@ -76,6 +78,7 @@ def test_a_token_that_is_unusable_or_was_open_to_others_is_replaced(file, caplog
     assert "gets a new token" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_service_that_cannot_keep_its_token_does_not_start(shop, file):
     shop.server()
     file.mkdir()
@@ -96,6 +99,7 @@ def test_once_the_config_has_had_tokens_the_owners_is_refused(shop, file):
     assert {post(service.url, token).status_code for token in (None, file.read_text())} == {401}
 
 
+@pytest.mark.slow
 def test_no_auth_makes_no_token_and_asks_for_none(shop, file):
     shop.server()
     assert post(shop.serve_http("--no-auth").url).status_code == 200

@@ -51,6 +51,7 @@ def answers_to(url, *parts):
     [({"content_length": len(BODY)}, BODY), ({"transfer_encoding": "chunked"}, CHUNKED + b"\r\n")],
     ids=["length", "chunked"],
 )
+@pytest.mark.slow(but="chunked")
 def test_a_request_that_offers_http2_as_java_does_is_answered(url, framing, body):
     offer = head(connection="Upgrade, HTTP2-Settings", upgrade="h2c", **framing)
     answers = answers_to(url, offer + body, offer, body, LAST)
@@ -80,6 +81,7 @@ def test_a_client_that_never_stops_is_cut_off_and_the_service_goes_on(url, start
     assert page(url, "/healthz").status_code == 200
 
 
+@pytest.mark.slow
 def test_requests_whose_answers_are_never_read_are_not_taken_in_without_end(url):
     with connect(url) as connection, pytest.raises(TimeoutError):
         connection.settimeout(2)

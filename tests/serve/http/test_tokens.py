@@ -48,6 +48,7 @@ def test_no_profile_sees_or_runs_the_tools_of_another(team, modern):
     assert team.bank.got("tools/call") == team.bank.got("resources/read") == []
 
 
+@pytest.mark.slow
 def test_a_stdio_server_runs_once_for_each_identity_unless_shared_and_under_a_cap(team):
     team.shop.entries["bank"]["shared"] = True
     team.tokens["bob"]["profile"] = None
@@ -62,6 +63,7 @@ def test_a_stdio_server_runs_once_for_each_identity_unless_shared_and_under_a_ca
     assert "maxProcesses" in refusal_of(connect(service.url, "root").direct("mail__send_letter"))
 
 
+@pytest.mark.slow
 def test_no_token_reaches_a_server(team):
     remote, service = team.shop.server("remote", http=True), team.serve()
     for modern in (False, True):
@@ -74,6 +76,7 @@ def test_no_token_reaches_a_server(team):
     assert not re.search("|".join(TOKENS.values()), seen)
 
 
+@pytest.mark.slow
 def test_sessions_suspended_calls_and_result_handles_belong_to_one_identity(team):
     service = team.serve(maxResultTokens=100)
     session = connect(service.url, "ann").http.headers["mcp-session-id"]
@@ -101,6 +104,7 @@ def test_sessions_suspended_calls_and_result_handles_belong_to_one_identity(team
     assert value_of(ann.request("tools/call", **retry)) == {"result": {"action": "decline"}}
 
 
+@pytest.mark.slow
 def test_a_query_is_learned_for_the_identity_that_asked_it(team):
     with embedding_endpoint() as model:
         service = team.serve(mode="true", embedding={"url": model.url})
@@ -141,6 +145,7 @@ def test_a_removed_token_loses_its_streams_its_calls_and_its_processes(team):
     assert '"level": "error"' not in service.log()
 
 
+@pytest.mark.slow
 def test_an_edit_adds_a_token_and_changes_a_profile(team):
     service = team.serve()
     team.tokens["ann"]["profile"] = "finance"
@@ -151,6 +156,7 @@ def test_an_edit_adds_a_token_and_changes_a_profile(team):
     assert "NOT_SET_ANYWHERE is not set" in service.log()
 
 
+@pytest.mark.slow
 def test_an_edit_can_close_a_service_but_never_open_it(team):
     service = team.serve("--no-auth", tokens=None)
     assert post(service.url).status_code == 200
@@ -162,6 +168,7 @@ def test_an_edit_can_close_a_service_but_never_open_it(team):
     assert "every request is refused" in service.log()
 
 
+@pytest.mark.slow
 def test_the_profile_of_the_command_line_bounds_every_token(team):
     service = team.serve("--profile", "office")
     for name in ("ann", "root"):
@@ -170,6 +177,7 @@ def test_the_profile_of_the_command_line_bounds_every_token(team):
     assert (refused.status_code, "--profile" in cause_of(refused)) == (403, True)
 
 
+@pytest.mark.slow
 def test_an_unset_token_stops_the_service_but_not_a_user_on_stdio(team):
     del team.shop.env["ANN_PASS"]
     said = team.shop.run("serve", "--http", "127.0.0.1:0", status=2).stderr
@@ -182,6 +190,7 @@ def test_an_unset_token_stops_the_service_but_not_a_user_on_stdio(team):
     assert not imported & {"jwt", "prometheus_client", "psycopg", "uvicorn"}
 
 
+@pytest.mark.slow
 def test_with_no_token_at_all_the_service_does_not_start(team):
     team.shop.save(tokens={})
     assert "is empty" in team.shop.run("serve", "--http", "127.0.0.1:0", status=2).stderr
