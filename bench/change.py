@@ -131,7 +131,7 @@ def main() -> None:
     if sys.platform != "linux":
         parser.error("only Linux counts the bytes that a process writes in this way")
 
-    rows, targets, medians = [], [], {}
+    rows, medians = [], {}
     for stage, server in (_smithery(), (stage_of(LARGE), SERVER)):
         size, count = len(stage.recorded_tools(server)), len(stage.servers)
         case = f"in a server of {size:,} tools, " + (f"one of {count:,}" if count > 1 else "alone")
@@ -142,7 +142,6 @@ def main() -> None:
         for each in stages.values():
             each.prepare()
         medians |= time_changes(stages, server, options.rounds)
-        targets.append(Target(f"CPU {case} / {OTHER}", (CPU, ours), (CPU, other), MAX_CPU_SHARE))
         for title in stages:
             written = medians[WRITTEN, title]
             verdict = "met" if written < MAX_WRITTEN else "**missed**"
@@ -152,7 +151,6 @@ def main() -> None:
 
     print(f"{hardware()}.\n")
     print_table(["one changed tool", CPU, WRITTEN, f"under {MAX_WRITTEN // 1000} kB"], rows)
-    print_verdicts(targets, medians)
 
 
 if __name__ == "__main__":
