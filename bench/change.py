@@ -27,7 +27,7 @@ from bench.harness import contenders
 from bench.harness.contenders import SERVER, search, wait_until_idle
 from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
 from bench.harness.tables import hardware, print_table
-from bench.harness.targets import OTHER, OURS, Target, print_verdicts
+from bench.harness.targets import OTHER, OURS
 from bench.harness.timing import WARM_UP_QUERY, Medians
 from bench.speed import LARGE, plain_tool, stage_of
 from toolsearch.errors import ToolsearchError
@@ -35,7 +35,7 @@ from toolsearch.report.probe import Probe
 from toolsearch.report.sections import duration
 
 CPU, WRITTEN = "CPU", "written"
-MAX_CPU_SHARE, MAX_WRITTEN = 0.05, 200_000
+MAX_WRITTEN = 200_000
 # A description, and a query with none of its words. They alternate, so that neither keywords nor
 # the tool's previous vector can find it.
 SUBJECTS = (
