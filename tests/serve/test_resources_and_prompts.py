@@ -133,6 +133,31 @@ def test_a_uri_that_the_second_server_names_in_text_is_not_read_from_the_first(s
     assert client.request("resources/list")["resources"][0]["uri"] == uris[0]
 
 
+@pytest.mark.parametrize(
+    "offer", [{"resources": [SHARED]}, {"templates": [TEMPLATE]}], ids=["listed", "template"]
+)
+@pytest.mark.parametrize("lists_first", [False, True], ids=["at-once", "after-a-list"])
+@pytest.mark.slow(but="at-once-template")
+def test_a_uri_that_a_server_has_gained_in_silence_and_names_is_not_read_from_another(
+    shop, offer, lists_first
+):
+    uri = SHARED["uri"] if "resources" in offer else "notes://day/7"
+    shop.server("a", **offer)
+    second = shop.server("b", resources=[])
+    client = shop.connect()
+    client.call("b__work", says=f"Nothing of mine is at {uri}.")
+    assert read(client, uri) == f"a has {uri}"
+    second.change(**offer)
+    client.call("b__work", says=f"See {uri}.")
+    if lists_first:
+        client.request("resources/list")
+    with pytest.raises(RemoteError, match="Several servers") as error:
+        read(client, uri)
+    assert [read(client, each) for each in error.value.data["uris"]] == [
+        f"{s} has {uri}" for s in "ab"
+    ]
+
+
 def test_a_uri_that_nothing_explains_is_read_only_if_one_server_has_it(shop):
     for name in "ab":
         shop.server(name, resources=[{"uri": f"memo://{name}", "name": name}])

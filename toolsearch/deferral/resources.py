@@ -12,6 +12,8 @@ from toolsearch.catalog.text import compact
 from toolsearch.protocol.messages import Json
 
 _START, _START_FOR_APPS = "toolsearch://server/", f"{SCHEME}toolsearch/"
+_MAX_WATCHED = 100
+"""Each takes a pass over a result's text."""
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
@@ -48,6 +50,7 @@ class Resources:
             for entry in listing.templates:
                 self._template_owners.setdefault(entry["uriTemplate"], server)
         self._described: dict[str, list[str]] = {}
+        self._of_others: dict[str, Mapping[str, set[str]]] = {}
 
     def qualified(self, server: str, uri: str) -> str:
         """Names the server. The original follows whole, so a template still expands."""
@@ -95,6 +98,22 @@ class Resources:
             if any(n != server and (u.startswith(start) or start.startswith(u)) for n, u in others):
                 found.setdefault(server, []).append(start)
         return found
+
+    def offered_by_others(self, server: str) -> Mapping[str, set[str]]:
+        """By scheme, the other servers' URIs and starts of templates. Of very many, the scheme."""
+        if server not in self._of_others:
+            found: dict[str, set[str]] = {}
+            for other in self.offering if server in self._listings else ():
+                listing = self._listings[other]
+                starts = (_EXPRESSION.split(t["uriTemplate"])[0] for t in listing.templates)
+                for uri in (*(r["uri"] for r in listing.resources), *starts):
+                    if other != server:
+                        found.setdefault("".join(uri.partition(":")[:2]), set()).add(uri)
+            self._of_others[server] = {
+                scheme: uris if len(uris) <= _MAX_WATCHED else {scheme}
+                for scheme, uris in found.items()
+            }
+        return self._of_others[server]
 
     def described(self, server: str) -> list[str]:
         """Those of `colliding` that the server's instructions, tools or prompts name."""

@@ -155,8 +155,13 @@ class Forwarding:
 
     async def _places(self, request: Request, uri: str) -> list[tuple[str, str]]:
         """Where to look. A URI may come from a result's text, so likely servers are tried too."""
-        if not self._links.owners(self._view(request), request.identity, uri):
+        view, identity = self._view(request), request.identity
+        if not self._links.owners(view, identity, uri):
             await self._ask_for_resources(request)
+        elif doubtful := self._links.may_have_gained(view, identity, uri):
+            ask = self._registry.relisting.resources
+            asked = [ask(server, identity, modern=request.modern) for server in doubtful]
+            await asyncio.wait(asked, timeout=view.settings.opening_wait_seconds)
         view = self._view(request)
         if owners := self._links.owners(view, request.identity, uri):
             if other_owners := self._links.other_owners(view, request.identity, uri, owners[0][0]):

@@ -23,7 +23,7 @@ class Links:
         self._seen: LRUCache[tuple[str, str], str] = LRUCache(_MAX_REMEMBERED)
         """By identity and URI, the server whose result had a link that no listing explains."""
         self._mentioned: LRUCache[tuple[str, str], set[str]] = LRUCache(_MAX_REMEMBERED)
-        """By identity and server, those of its `colliding` URIs that its results have named."""
+        """By identity and server, the URIs that its results have named and another may have."""
 
     def owners(self, view: View, identity: str, uri: str) -> list[tuple[str, str]]:
         """The servers that `uri` is known to lead to, best first, each with its own form of it."""
@@ -64,11 +64,28 @@ class Links:
     def note_mentions(
         self, view: View, identity: str, server: str, result: Json, own: str = ""
     ) -> None:
-        """`own` is the URI that was read, which a result may repeat to no effect."""
-        if colliding := view.resources.colliding.get(server):
+        """`own` is the URI that was read, which a result may repeat to no effect.
+
+        Another server's URI counts too, since this server may have gained it since its listing.
+        """
+        watched, others = (
+            view.resources.colliding.get(server, []),
+            view.resources.offered_by_others(server),
+        )
+        if watched or others:
             text = encode(result).replace(encode(own)[1:-1], b"")
-            if named := {uri for uri in colliding if any(s in text for s in _spellings(uri))}:
+            watched = [*watched, *(uri for s in others if _is_in(text, s) for uri in others[s])]
+            if named := {uri for uri in watched if _is_in(text, uri)}:
                 self._mentioned.setdefault((identity, server), set()).update(named)
+
+    def may_have_gained(self, view: View, identity: str, uri: str) -> list[str]:
+        """The servers that have named `uri` in a result, though their listings do not have it."""
+        return [
+            server
+            for server in view.resources.servers
+            if uri.startswith((*self._mentioned.get((identity, server), ()),))
+            and not view.resources.claims(server, uri)
+        ]
 
     async def rewrite_result(self, call: CallState) -> None:
         """Gives the links of a tool's result the URIs by which this client can read them."""
@@ -95,10 +112,10 @@ class Links:
                 link["uri"] = self.public(view, identity, server, link["uri"])
 
 
-def _spellings(uri: str) -> set[bytes]:
+def _is_in(text: bytes, uri: str) -> bool:
     """In JSON. The bulk of a very large result keeps the escapes that its server chose."""
     forms = (encode(uri)[1:-1], json.dumps(uri)[1:-1].encode())
-    return {*forms, *(form.replace(b"/", rb"\/") for form in forms)}
+    return any(s in text for s in {*forms, *(form.replace(b"/", rb"\/") for form in forms)})
 
 
 def _items(result: Json, key: str) -> list[Json]:
