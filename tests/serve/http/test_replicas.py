@@ -117,6 +117,8 @@ def test_a_tool_that_is_approved_once_is_released_on_both(fleet):
     fleet.start()
     fleet.add_tool()
     until(lambda: "is held" in refusal_of(fleet.own[1].call("mail__forward_parcel")))
+    # A replica holds the tool a moment before it has saved the listing that `approve` reads.
+    until(lambda: "forward_parcel" in fleet.shop.run("changes").stdout, "the saved listing")
     fleet.shop.run("approve", "mail")
     until(lambda: all(map(finds_the_new_tool, fleet.own)), "both replicas")
 

@@ -136,6 +136,11 @@ class Approvals:
             self._accepted[name] = self._store.approved_fingerprints(name) or accepted
         return before != self._accepted
 
+    def restore_if_lost(self) -> None:
+        """Another process may have made an emptied database anew before this one noticed."""
+        if not all(map(self._store.has_approvals, list(self._accepted))):
+            self._write_back()
+
     def _write_back(self) -> None:
         """In a database that has lost its rows, a held tool would pass as a first listing."""
         for name, accepted in list(self._accepted.items()):

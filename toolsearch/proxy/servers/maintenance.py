@@ -158,6 +158,7 @@ class Maintenance:
         revisions = await storage.run(storage.store.revisions)
         if await storage.flush():
             storage.recovered()
+        await storage.run(registry.approvals.restore_if_lost)
         if registry.approvals.unread:
             await registry.publish()
         for topic, number in revisions.items():
