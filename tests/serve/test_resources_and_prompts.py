@@ -158,6 +158,25 @@ def test_a_uri_that_a_server_has_gained_in_silence_and_names_is_not_read_from_an
     ]
 
 
+@pytest.mark.parametrize(
+    "offer", [{"resources": [SHARED]}, {"templates": [TEMPLATE]}], ids=["listed", "template"]
+)
+@pytest.mark.slow(but="listed")
+def test_a_uri_that_one_server_has_linked_and_another_gains_is_read_from_neither(shop, offer):
+    uri = SHARED["uri"] if "resources" in offer else "notes://day/7"
+    shop.server("a", resources=[])
+    second = shop.server("b", resources=[])
+    client = shop.connect()
+    link = {"content": [{"type": "resource_link", "uri": uri, "name": "n"}]}
+    assert client.call("a__work", do="return", result=link)["content"][0]["uri"] == uri
+    client.call("b__work")
+    second.change(**offer)
+    client.call("b__work", says=f"See {uri}.")
+    with pytest.raises(RemoteError, match="Several servers") as error:
+        read(client, uri)
+    assert sorted(error.value.data["uris"]) == [f"toolsearch://server/{s}/{uri}" for s in "ab"]
+
+
 def test_a_uri_that_nothing_explains_is_read_only_if_one_server_has_it(shop):
     for name in "ab":
         shop.server(name, resources=[{"uri": f"memo://{name}", "name": name}])

@@ -1,5 +1,6 @@
 """Runs a session straight, and then by each route against what the straight run saw."""
 
+import re
 import shutil
 import sys
 import time
@@ -269,7 +270,11 @@ class CheckedRun(Run):
                 qualify = True
             elif time.monotonic() > deadline:
                 raise Mismatch("The request is still refused.", straight.answer, seen.answer)
-            elif shown and not same(_hints(shown), _hints(tool)):
+            # After a second silent change, the proxy may know the hints in between.
+            elif shown and (
+                not same(_hints(shown), _hints(tool))
+                or (step.changed == "silently" and re.search("destructive|marked as", words))
+            ):
                 allow("changed hints")
                 self.route.entries(server, "tools")
             elif is_call and not shown and "call_destructive_tool" in words:

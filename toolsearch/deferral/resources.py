@@ -17,6 +17,11 @@ _MAX_WATCHED = 100
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
+def scheme_of(uri: str) -> str:
+    """With its colon."""
+    return "".join(uri.partition(":")[:2])
+
+
 def _prefix(start: str, server: str) -> str:
     return f"{start}{quote(server, safe='', errors='replace')}/"
 
@@ -108,7 +113,7 @@ class Resources:
                 starts = (_EXPRESSION.split(t["uriTemplate"])[0] for t in listing.templates)
                 for uri in (*(r["uri"] for r in listing.resources), *starts):
                     if other != server:
-                        found.setdefault("".join(uri.partition(":")[:2]), set()).add(uri)
+                        found.setdefault(scheme_of(uri), set()).add(uri)
             self._of_others[server] = {
                 scheme: uris if len(uris) <= _MAX_WATCHED else {scheme}
                 for scheme, uris in found.items()
@@ -117,6 +122,8 @@ class Resources:
 
     def described(self, server: str) -> list[str]:
         """Those of `colliding` that the server's instructions, tools or prompts name."""
+        if server not in self.colliding:
+            return []
         if server not in self._described:
             listing = self._listings[server]
             text = compact([listing.instructions, *listing.tools, *listing.prompts])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from toolsearch.catalog.listing import ENTRY_KEYS
 from toolsearch.catalog.text import one_line
+from toolsearch.deferral.resources import scheme_of
 from toolsearch.deferral.view import View
 from toolsearch.protocol.eras import tool_for
 from toolsearch.protocol.messages import (
@@ -167,7 +168,7 @@ class Forwarding:
             if other_owners := self._links.other_owners(view, request.identity, uri, owners[0][0]):
                 raise _ambiguous(view, uri, [owners[0][0], *other_owners])
             return owners[:_MAX_GUESSES]
-        servers, scheme = view.resources.servers, uri.partition(":")[0] + ":"
+        servers, scheme = view.resources.servers, scheme_of(uri)
         live = {
             s.server.name
             for s in self._registry.pool.supervisors(None, request.session.identity)

@@ -7,6 +7,7 @@ from functools import partial
 from cachetools import LRUCache
 
 from toolsearch.catalog.apps import with_interfaces
+from toolsearch.deferral.resources import scheme_of
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json, encode, list_at, object_at
 from toolsearch.proxy.calls.call import CallState
@@ -24,6 +25,8 @@ class Links:
         """By identity and URI, the server whose result had a link that no listing explains."""
         self._mentioned: LRUCache[tuple[str, str], set[str]] = LRUCache(_MAX_REMEMBERED)
         """By identity and server, the URIs that its results have named and another may have."""
+        self._schemes: LRUCache[tuple[str, str], set[str]] = LRUCache(_MAX_REMEMBERED)
+        """By identity and server, the schemes of its links in `_seen`."""
 
     def owners(self, view: View, identity: str, uri: str) -> list[tuple[str, str]]:
         """The servers that `uri` is known to lead to, best first, each with its own form of it."""
@@ -34,19 +37,17 @@ class Links:
         return [(server, uri) for server in view.resources.matching(uri)]
 
     def other_owners(self, view: View, identity: str, uri: str, owner: str) -> list[str]:
-        """Other servers that have `uri`, and have named it in text that cannot be rewritten."""
+        """Other servers that have `uri`, and have given it out in this form."""
         resources = view.resources
         if owner in (sharing := resources.interfaces.get(uri, ())):
             return [server for server in sharing if server != owner]
-        return [
-            server
-            for server in resources.colliding
-            if server != owner
-            and uri.startswith(
-                (*resources.described(server), *self._mentioned.get((identity, server), ()))
-            )
-            and resources.claims(server, uri)
-        ]
+
+        def has_named(server: str) -> bool:
+            named = (*resources.described(server), *self._mentioned.get((identity, server), ()))
+            return uri.startswith(named) and resources.claims(server, uri)
+
+        linked_by = self._seen.get((identity, uri))
+        return [s for s in resources.servers if s != owner and (s == linked_by or has_named(s))]
 
     def public(self, view: View, identity: str, server: str, uri: str) -> str:
         """A server's URI as the client must ask for it: unchanged, unless that leads elsewhere."""
@@ -59,6 +60,7 @@ class Links:
             return uri if its_own else view.resources.qualified(server, uri)
         if len(uri) <= _MAX_URI:
             self._seen[identity, uri] = server
+            self._schemes.setdefault((identity, server), set()).add(scheme_of(uri))
         return uri
 
     def note_mentions(
@@ -68,10 +70,11 @@ class Links:
 
         Another server's URI counts too, since this server may have gained it since its listing.
         """
-        watched, others = (
-            view.resources.colliding.get(server, []),
-            view.resources.offered_by_others(server),
-        )
+        resources = view.resources
+        watched, others = resources.colliding.get(server, []), resources.offered_by_others(server)
+        for other in resources.servers if server in resources.servers else ():
+            if other != server:
+                watched = [*watched, *self._schemes.get((identity, other), ())]
         if watched or others:
             text = encode(result).replace(encode(own)[1:-1], b"")
             watched = [*watched, *(uri for s in others if _is_in(text, s) for uri in others[s])]
