@@ -10,6 +10,7 @@ from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.catalog import build_catalog
 from toolsearch.catalog.listing import Listing
 from toolsearch.config.load import load_config
+from toolsearch.config.setup import Setup
 from toolsearch.errors import ToolsearchError
 from toolsearch.proxy.switches import set_denied, set_enabled, set_pinned, set_server_pinned
 
@@ -28,7 +29,9 @@ def edit(tmp_path):
         server = build_catalog(
             load_config([path]).servers, {"s": Listing(Definitions.pack(TOOLS))}, ()
         )["s"]
-        run.said = switch([path], server, next(t for t in server.tools if t.name == name), on)
+        run.said = switch(
+            Setup.of_files([path]), server, next(t for t in server.tools if t.name == name), on
+        )
         return path.read_bytes().decode().removeprefix(head).removesuffix(tail)
 
     return run
@@ -88,9 +91,10 @@ def test_the_entry_in_force_is_edited_wherever_it_is(tmp_path):
     write_json(second, {"servers": {"s": {"command": "new", "enabled": False}}})
     write_json(third, {"mcpServers": {}})
     untouched = first.read_bytes(), third.read_bytes()
-    assert set_enabled(paths, "s", False) == ["s is disabled already."]
-    set_enabled(paths, "s", True)
-    set_server_pinned(paths, "s", True)
+    setup = Setup.of_files(paths)
+    assert set_enabled(setup, "s", False) == ["s is disabled already."]
+    set_enabled(setup, "s", True)
+    set_server_pinned(setup, "s", True)
     server = load_config(paths).servers["s"]
     assert (server.command, server.always_load) == ("new", ("*",))
     assert (first.read_bytes(), third.read_bytes()) == untouched
@@ -126,7 +130,7 @@ def test_the_user_hears_when_a_pattern_gives_way_to_names(edit):
 def test_comments_in_a_list_outlive_it(tmp_path, on):
     path = tmp_path / "config.json"
     path.write_text('{"mcpServers": {"s": {"command": "c", "alwaysLoad": ["a", // Why.\n"b"]}}}')
-    set_server_pinned([path], "s", on)
+    set_server_pinned(Setup.of_files([path]), "s", on)
     assert "// Why." in path.read_text()
     assert load_config([path]).servers["s"].always_load == (("*",) if on else ())
 

@@ -86,8 +86,9 @@ def test_add_says_when_a_client_s_proxy_reads_another_config(home):
     assert f"Cursor will not see it: its proxy reads {other}" in home.run("add", "s", "--", "c").out
 
 
-def test_remove_says_which_file_has_a_project_s_server(home):
+def test_remove_says_which_file_has_a_project_s_server(home, monkeypatch):
     home.give("cursor", {"theirs": {"command": "c"}}, project=True)
     home.install("cursor")
+    monkeypatch.chdir(home.path)
     path = home.run("remove", "theirs").err.partition("--config ")[2].strip().removesuffix(".")
     assert home.run("remove", "theirs", "--config", path).code == 0

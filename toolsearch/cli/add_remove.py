@@ -10,6 +10,7 @@ import click
 from toolsearch.catalog.text import counted
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say
+from toolsearch.cli.here import setup_here
 from toolsearch.cli.prompts import tracked_option
 from toolsearch.cli.status import remarks
 from toolsearch.config.edit.document import Table
@@ -130,5 +131,5 @@ def _split(pairs: tuple[str, ...], mark: str, option: str) -> dict[str, str]:
 @options.unused_index_option
 def remove_command(name: str, files: tuple[Path, ...]) -> None:
     """Remove a server from the config."""
-    for line in remove_server(config_files(files), name):
+    for line in remove_server(setup_here(files), name):
         say(line)

@@ -8,8 +8,8 @@ from toolsearch.catalog.names.lookup import NameTable
 from toolsearch.catalog.names.public import SEPARATOR, prefixes
 from toolsearch.catalog.tool import Tool
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, say
-from toolsearch.config.edit.entries import config_files
+from toolsearch.cli.common import say
+from toolsearch.cli.here import config_here, setup_here
 from toolsearch.config.settings import Config
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.deferral.view import View
@@ -28,16 +28,16 @@ def pin_command(name: str, files: tuple[Path, ...], index: str | None) -> None:
 
 
 def _pin(name: str, files: tuple[Path, ...], index: str | None, *, on: bool) -> None:
-    config = config_of(files)
+    config, index = config_here(files, index)
     if name in (*config.servers, *config.problems, *config.disabled):
-        said = set_server_pinned(config.files, name, on)
+        said = set_server_pinned(config.setup, name, on)
         if on and name in config.disabled:
             said.append(f"It is disabled. See `toolsearch enable {name}`.")
     else:
         view, tool = _find(name, config, index)
         if view.is_skill(tool):
             raise ToolsearchError(f"{tool.public} is a skill, and has no entry to be pinned in.")
-        said = set_pinned(config.files, view.servers[tool.server], tool, on)
+        said = set_pinned(config.setup, view.servers[tool.server], tool, on)
         if on and (state := view.state_of(tool)) in ("denied", "held", "app only"):
             said.append(f"The model does not get it while it is {state}.")
     say("\n".join(said))
@@ -84,8 +84,8 @@ def unpin_command(name: str, files: tuple[Path, ...], index: str | None) -> None
 @options.unused_index_option
 def enable_command(server: str, files: tuple[Path, ...]) -> None:
     """Switch a server on again."""
-    say("\n".join(set_enabled(config_files(files), server, True)))
-    if problem := config_of(files).problems.get(server):
+    say("\n".join(set_enabled(setup_here(files), server, True)))
+    if problem := config_here(files, None)[0].problems.get(server):
         say(f"Running proxies take no edit until its entry is sound. {problem}")
 
 
@@ -95,4 +95,4 @@ def enable_command(server: str, files: tuple[Path, ...]) -> None:
 @options.unused_index_option
 def disable_command(server: str, files: tuple[Path, ...]) -> None:
     """Switch a server off, and keep its entry."""
-    say("\n".join(set_enabled(config_files(files), server, False)))
+    say("\n".join(set_enabled(setup_here(files), server, False)))

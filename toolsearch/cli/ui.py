@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, log_to_stderr, say
+from toolsearch.cli.common import log_to_stderr, say
+from toolsearch.cli.here import config_here
 from toolsearch.ui.app import serve_page
 
 
@@ -23,7 +24,7 @@ from toolsearch.ui.app import serve_page
 @options.mode_option
 def ui_command(port: int, files: tuple[Path, ...], index: str | None, mode: str | None) -> None:
     """Show servers, tools, searches and use on a local web page."""
-    config = config_of(files, mode)
+    config, index = config_here(files, index, mode, whole=True)
 
     def announce(address: str) -> None:
         say(address)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,47 +19,60 @@ from toolsearch.config.options import parse_mode, read_settings
 from toolsearch.config.reader import ConfigObject, is_remark
 from toolsearch.config.servers import env_file_of, is_disabled, read_server
 from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
+from toolsearch.config.setup import Setup, Source
 from toolsearch.config.text import parse_jsonc, read_text
 from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError, ConfigKeyError, KeyProblem
 
 
+class _Entry(NamedTuple):
+    """One server's entry, before it is read."""
+
+    source: Source
+    root: ConfigObject
+    where: str
+    raw: Any
+
+
 def load_config(
-    source: Sequence[str | os.PathLike[str]] | Mapping[str, Any] = (),
+    source: Sequence[str | os.PathLike[str]] | Mapping[str, Any] | Setup = (),
     *,
     mode: Mode | None = None,
     client: str | None = None,
     environment: Environment = PROCESS,
 ) -> Config:
-    """Reads files, the default file, or one parsed document. A later file wins, server by server.
+    """Reads files, the default file, a set-up, or one parsed document. A later file wins by server.
 
     A fault in one server's entry goes to `Config.problems`; any other raises `ConfigError`.
     With a `client`, entries whose `clients` do not name it count as disabled.
     """
     document = source if isinstance(source, Mapping) else None
-    files = () if isinstance(source, Mapping) else source or [environment.default_config]
-    paths, environ = tuple(map(environment.path, files)), environment.variables
-    if paths and not source and not paths[0].exists():
+    if isinstance(source, Setup):
+        setup = source
+    elif isinstance(source, Mapping):
+        setup = Setup()
+    else:
+        setup = Setup.of_files(map(environment.path, source or [environment.default_config]))
+    if document is None and not (setup.sources and (source or setup.files[0].exists())):
         raise ConfigError(
-            f"{paths[0]}: there is no config yet. Run `toolsearch install` or "
+            f"{environment.default_config}: there is no config yet. Run `toolsearch install` or "
             "`toolsearch add NAME -- COMMAND`, or name a file with --config."
         )
+    environ = environment.variables
     if mode is None and environ.get("TOOLSEARCH_MODE"):
         mode = parse_mode(environ["TOOLSEARCH_MODE"], "TOOLSEARCH_MODE")
 
-    entries: dict[str, tuple[ConfigObject, str, Any]] = {}
+    entries: dict[str, _Entry] = {}
     sections = []
     # Relative paths in a document start from the working folder, as if it were a file there.
-    for path in paths or [environment.path("(the config)")]:
-        refuse_toml(path)
-        data = parse_jsonc(read_text(path), path) if document is None else document
-        root = ConfigObject(data, path, "", Expander(environment))
+    for origin in setup.sources or [Source(environment.path("(the config)"))]:
+        root = _read_root(origin, document, environment)
         for key in ("servers", "mcpServers"):  # The first is VS Code's.
             for name, raw in root.section(key).data.items():
                 if key == "servers" and isinstance(raw, dict):
                     raw = as_vscode_starts(raw)
                 if isinstance(raw, dict) or not is_remark(name):
-                    entries[name] = (root, f"{key}.{name}", raw)
+                    entries[name] = _Entry(origin, root, f"{key}.{name}", raw)
         sections.append(root.section("toolSearch"))
         _check_root(root)
     settings = read_settings(sections)
@@ -67,9 +80,9 @@ def load_config(
     servers: dict[str, ServerSettings] = {}
     problems: dict[str, KeyProblem] = {}
     disabled, env_files = [], []
-    for name, (root, where, raw) in entries.items():
+    for name, (_, root, where, raw) in entries.items():
         try:
-            entry = ConfigObject(raw, root.file, where, Expander(environment))
+            entry = ConfigObject(raw, root.file, where, Expander(root.expander.environment))
             if is_disabled(entry, client):
                 disabled.append(name)
                 continue
@@ -78,7 +91,7 @@ def load_config(
             if env_file := env_file_of(entry):
                 env_files.append(env_file)
             server = read_server(name, entry, settings, client)
-            if starts_itself(server, paths):
+            if starts_itself(server, setup.files):
                 raise entry.error("", "is toolsearch itself, so it is left out. Remove the entry")
             servers[name] = server
         except ConfigKeyError as error:
@@ -86,28 +99,49 @@ def load_config(
 
     # Under a client that passes on everything, an entry that is off takes nothing from the rest.
     counted = entries if client in FILTERING_CLIENTS else [*servers, *problems]
-    users = [*(section.data for section in sections), *(entries[name][2] for name in counted)]
-    private = private_variables(users, environ, client)
-    for name, server in servers.items() if private else ():
-        servers[name] = with_private(server, entries[name][2], private)
+    proxied = [entries[name].raw for name in counted if entries[name].source.wrapped is None]
+    private = private_variables([*(s.data for s in sections), *proxied], environ, client)
+    for name, server in servers.items():
+        origin, withheld = entries[name].source, private
+        if origin.wrapped is not None:  # A wrapper passes on all that its client gives it.
+            withheld = private_variables([], environ, origin.clients[0])
+        if withheld:
+            servers[name] = with_private(server, entries[name].raw, withheld)
     return Config(
         servers=servers,
         settings=replace(settings, mode=mode or settings.mode),
         problems=problems,
         disabled=tuple(disabled),
-        files=paths,
+        files=setup.files,
         document=document,
         environment=environment,
         env_files=tuple(env_files),
         mode_override=mode,
         client=client,
+        setup=setup,
     )
+
+
+def _read_root(
+    source: Source, document: Mapping[str, Any] | None, environment: Environment
+) -> ConfigObject:
+    if source.wrapped is not None:
+        document = {"mcpServers": source.wrapped}
+    elif document is None:
+        refuse_toml(source.path)
+        document = parse_jsonc(read_text(source.path), source.path)
+    if source.project:
+        environment = replace(environment, folder=source.project)
+    if source.variables:
+        environment = replace(environment, variables={**environment.variables, **source.variables})
+    return ConfigObject(document, source.path, "", Expander(environment))
 
 
 def reload_config(config: Config) -> Config:
     """Reads a config's sources again, with the same overrides."""
+    setup = config.setup.find_again() if config.setup.find_again else config.setup
     return load_config(
-        config.files if config.document is None else config.document,
+        setup if config.document is None else config.document,
         mode=config.mode_override,
         client=config.client,
         environment=config.environment,

@@ -16,6 +16,7 @@ from msgspec.structs import astuple
 
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.record import Record
+from toolsearch.config.setup import Setup
 from toolsearch.errors import KeyProblem
 
 Globs = tuple[str, ...]
@@ -339,6 +340,7 @@ class Config(Record, frozen=True):
     mode_override: Mode | None = None
     """From the command line or the environment; it outlives a reload."""
     client: str | None = None
+    setup: Setup = Setup()
     read_at: float = field(default_factory=time.time)
 
     def __eq__(self, other: object) -> bool:

@@ -6,15 +6,15 @@ Each returns lines that say what it did. A running proxy notices the file's chan
 import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from toolsearch.catalog.catalog import ServerTools
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.edit import disk
-from toolsearch.config.edit.document import Document
+from toolsearch.config.edit.document import Document, Keys
 from toolsearch.config.edit.entries import edit_lock, files_with, keys_of
 from toolsearch.config.settings import EVERYTHING
+from toolsearch.config.setup import Placement, Setup
 from toolsearch.config.tool_filters import DENY_KEYS
 from toolsearch.deferral.access import covers
 from toolsearch.errors import ConfigError, ToolsearchError
@@ -25,8 +25,8 @@ _ALWAYS_LOAD = "alwaysLoad"
 class _Entry:
     """One server's entry, while it is edited."""
 
-    def __init__(self, document: Document, server: str) -> None:
-        self.document, self._keys = document, keys_of(document, server)
+    def __init__(self, document: Document, keys: Keys) -> None:
+        self.document, self._keys = document, keys
 
     def get(self, key: str) -> Any:
         return self.document.table(self._keys).get(key)
@@ -42,63 +42,96 @@ class _Entry:
         if value != (self.get(key) or type(value)()):
             self.document = self.document.revise((*self._keys, key), value)
 
-    def outcome(self, name: str, state: str) -> str:
-        if self.document.changed:
-            return f"{name} is now {state}, in {self.document.path}."
-        return f"{name} is {state} already."
 
-
-def set_enabled(paths: Sequence[Path], server: str, on: bool) -> list[str]:
-    with _editing(paths, server) as entry:
-        if on and entry.get("enabled") is False:
-            entry.set("enabled", True)
-        if on or entry.get("enabled") is not False:
-            entry.set("disabled", not on)
-    return [entry.outcome(server, "enabled" if on else "disabled")]
-
-
-def set_server_pinned(paths: Sequence[Path], server: str, on: bool) -> list[str]:
-    with _editing(paths, server) as entry:
-        entry.set(_ALWAYS_LOAD, on)
-    return [entry.outcome(server, "pinned" if on else "unpinned")]
-
-
-def set_pinned(paths: Sequence[Path], server: ServerTools, tool: Tool, on: bool) -> list[str]:
-    """What covers more than this tool and stands in the way is replaced by its tools' names."""
-    with _editing(paths, server.name) as entry:
-        value, wider = entry.get(_ALWAYS_LOAD), []
-        if value == "requested":
-            patterns = [_pattern(other) for other in server.tools if other.asks_to_be_loaded]
-            wider = [value]
-        else:
-            patterns = list(EVERYTHING) if value is True else entry.patterns(_ALWAYS_LOAD)
-        covering = [pattern for pattern in patterns if covers((pattern,), tool)]
-        if bool(covering) != on:
-            kept = [pattern for pattern in patterns if pattern not in covering]
-            others = (t for t in server.tools if t is not tool and covers(tuple(covering), t))
-            added = [tool] if on else [other for other in others if not covers(tuple(kept), other)]
-            entry.set(_ALWAYS_LOAD, [*kept, *map(_pattern, added)])
-            wider += [pattern for pattern in covering if not _names_only(pattern, tool)]
-    said = [entry.outcome(tool.public, "pinned" if on else "unpinned")]
-    if wider and entry.document.changed:
-        was = "true" if value is True else ", ".join(f'"{pattern}"' for pattern in wider)
-        said.append(f"alwaysLoad now has names in place of {was}, so a new tool is not pinned.")
+def set_enabled(setup: Setup, server: str, on: bool) -> list[str]:
+    with _editing(setup, server) as (entries, wrapped):
+        for entry in entries:
+            if on and entry.get("enabled") is False:
+                entry.set("enabled", True)
+            if on or entry.get("enabled") is not False:
+                entry.set("disabled", not on)
+        entries += [_switch_in_client(placement, on) for placement in wrapped]
+    said = _outcome(entries, server, "enabled" if on else "disabled", wrapped)
+    if any(placement.off_list for placement in wrapped):
+        said.append("That is for this project alone, since the client has no switch for all.")
     return said
 
 
-def set_denied(paths: Sequence[Path], server: ServerTools, tool: Tool, on: bool) -> list[str]:
+def _switch_in_client(server: Placement, on: bool) -> _Entry:
+    path, keys = server.off_list or (server.file, server.keys)
+    file = Document.read(path)
+    if server.off_list:
+        off = _Entry(file, keys[:-1]).patterns(keys[-1])
+        if on == (server.name in off):
+            names = [name for name in off if name != server.name] if on else [*off, server.name]
+            file = file.with_list(keys, names)
+    elif on == (file.table(keys).get("enabled") is False):
+        file = file.amend(keys, file.table(keys) | {"enabled": None if on else False})
+    return _Entry(file, keys)
+
+
+def set_server_pinned(setup: Setup, server: str, on: bool) -> list[str]:
+    with _editing(setup, server) as (entries, wrapped):
+        wrapped = [placement for placement in wrapped if placement.can_pin]
+        entries += [_Entry(Document.read(placement.file), placement.keys) for placement in wrapped]
+        if not entries:
+            raise ToolsearchError(f"{server} is wrapped, and its client has no way to pin it.")
+        for entry in entries:
+            entry.set(_ALWAYS_LOAD, on)
+    return _outcome(entries, server, "pinned" if on else "unpinned", wrapped)
+
+
+def set_pinned(setup: Setup, server: ServerTools, tool: Tool, on: bool) -> list[str]:
+    """What covers more than this tool and stands in the way is replaced by its tools' names."""
+    with _editing(setup, server.name) as (entries, _):
+        if not entries:
+            raise ToolsearchError(
+                f"{server.name} is wrapped, and its client pins no single tool. "
+                f"See `toolsearch pin {server.name}`."
+            )
+        notes = [note for entry in entries for note in _pin_tool(entry, server, tool, on)]
+    return [*_outcome(entries, tool.public, "pinned" if on else "unpinned"), *dict.fromkeys(notes)]
+
+
+def _pin_tool(entry: _Entry, server: ServerTools, tool: Tool, on: bool) -> Iterator[str]:
+    value, wider = entry.get(_ALWAYS_LOAD), []
+    if value == "requested":
+        patterns = [_pattern(other) for other in server.tools if other.asks_to_be_loaded]
+        wider = [value]
+    else:
+        patterns = list(EVERYTHING) if value is True else entry.patterns(_ALWAYS_LOAD)
+    covering = [pattern for pattern in patterns if covers((pattern,), tool)]
+    if bool(covering) != on:
+        kept = [pattern for pattern in patterns if pattern not in covering]
+        others = (t for t in server.tools if t is not tool and covers(tuple(covering), t))
+        added = [tool] if on else [other for other in others if not covers(tuple(kept), other)]
+        entry.set(_ALWAYS_LOAD, [*kept, *map(_pattern, added)])
+        wider += [pattern for pattern in covering if not _names_only(pattern, tool)]
+    if wider and entry.document.changed:
+        was = "true" if value is True else ", ".join(f'"{pattern}"' for pattern in wider)
+        yield f"alwaysLoad now has names in place of {was}, so a new tool is not pinned."
+
+
+def set_denied(setup: Setup, server: ServerTools, tool: Tool, on: bool) -> list[str]:
     """Taking a wider rule apart would let in tools that the server adds later, so it stays."""
-    if not on and (rule := wider_denial(server, tool)):
-        raise ToolsearchError(f"{tool.public} is {rule}. Edit that in {server.settings.source}.")
-    with _editing(paths, server.name) as entry:
-        rules = {key: entry.patterns(key) for key in DENY_KEYS}
-        if not on:
-            for key, patterns in rules.items():
-                entry.set(key, [p for p in patterns if not _names_only(p, tool)])
-        elif not any(covers(tuple(patterns), tool) for patterns in rules.values()):
-            key = next((key for key in DENY_KEYS if rules[key]), DENY_KEYS[0])
-            entry.set(key, [*rules[key], _pattern(tool)])
-    return [entry.outcome(tool.public, "denied" if on else "allowed")]
+    with _editing(setup, server.name) as (entries, wrapped):
+        if not entries:
+            raise ToolsearchError(
+                f"{server.name} is wrapped, so its client's own rules allow and deny its tools."
+            )
+        if not on and (rule := wider_denial(server, tool)):
+            source = server.settings.source
+            raise ToolsearchError(f"{tool.public} is {rule}. Edit that in {source}.")
+        for entry in entries:
+            rules = {key: entry.patterns(key) for key in DENY_KEYS}
+            if not on:
+                for key, patterns in rules.items():
+                    entry.set(key, [p for p in patterns if not _names_only(p, tool)])
+            elif not any(covers(tuple(patterns), tool) for patterns in rules.values()):
+                key = next((key for key in DENY_KEYS if rules[key]), DENY_KEYS[0])
+                entry.set(key, [*rules[key], _pattern(tool)])
+    said = _outcome(entries, tool.public, "denied" if on else "allowed")
+    return said + [f"It is wrapped in {p.clients[0]}, whose own rules hold there." for p in wrapped]
 
 
 def wider_denial(server: ServerTools, tool: Tool) -> str:
@@ -110,13 +143,30 @@ def wider_denial(server: ServerTools, tool: Tool) -> str:
 
 
 @contextmanager
-def _editing(paths: Sequence[Path], server: str) -> Iterator[_Entry]:
+def _editing(setup: Setup, server: str) -> Iterator[tuple[list[_Entry], list[Placement]]]:
+    """The server's entries in the proxy's configs, and its wrappers. What the list has is saved."""
     with edit_lock():
-        entry = _Entry(files_with(paths, server)[-1], server)
-        yield entry
-        if entry.document.changed:
-            disk.require_writable(entry.document.path)
-            disk.save(entry.document)
+        placements = setup.placements(server)
+        wrapped = [placement for placement in placements if placement.kind == "wrapped"]
+        files = [Document.read(p.file) for p in placements if p.kind == "proxied"]
+        files = files if placements else files_with(setup, server)[-1:]
+        entries = [_Entry(file, keys_of(file, server)) for file in files]
+        yield entries, wrapped
+        changed = [entry.document for entry in entries if entry.document.changed]
+        for document in changed:
+            disk.require_writable(document.path)
+        for document in changed:
+            disk.save(document)
+
+
+def _outcome(
+    entries: Sequence[_Entry], name: str, state: str, wrapped: Sequence[Placement] = ()
+) -> list[str]:
+    paths = [str(entry.document.path) for entry in entries if entry.document.changed]
+    if not paths:
+        return [f"{name} is {state} already."]
+    restart = [f"Restart {placement.clients[0]}, which reads that itself." for placement in wrapped]
+    return [f"{name} is now {state}, in {' and '.join(paths)}.", *restart]
 
 
 def _pattern(tool: Tool) -> str:

@@ -109,7 +109,7 @@ class Dashboard:
     # What the buttons do. Each returns lines for the user, or raises `ToolsearchError`.
 
     async def enable(self, name: str, on: bool) -> list[str]:
-        return await asyncio.to_thread(set_enabled, self.core.config.files, name, on)
+        return await asyncio.to_thread(set_enabled, self.core.config.setup, name, on)
 
     async def check(self, name: str) -> list[str]:
         core, server = self.core, self._server(name)
@@ -144,7 +144,7 @@ class Dashboard:
         for server in view.servers.values():
             for tool in server.tools:
                 if tool.public == name and not view.is_skill(tool):
-                    return await asyncio.to_thread(edit, config.files, server, tool, on)
+                    return await asyncio.to_thread(edit, config.setup, server, tool, on)
         raise ToolsearchError(f'There is no tool "{name}" any more.')
 
     def _server(self, name: str) -> ServerSettings:

@@ -14,6 +14,7 @@ from toolsearch.config.loops import starts_itself
 from toolsearch.config.reader import ConfigObject
 from toolsearch.config.servers import read_server
 from toolsearch.config.settings import Settings
+from toolsearch.config.setup import Setup
 from toolsearch.config.variables import Expander, variables_in
 from toolsearch.errors import ConfigError, ToolsearchError, UnknownServerError
 from toolsearch.spelling import nearest
@@ -79,29 +80,44 @@ def add_server(path: Path, name: str, entry: Table, *, keep_out_of_git: bool = F
         disk.save(config.put(keys_of(config, name), entry), private=True)
 
 
-def remove_server(paths: Sequence[Path], name: str) -> list[str]:
-    """Removes the server from every file, since an earlier file's entry would take its place."""
+def remove_server(setup: Setup, name: str) -> list[str]:
+    """Removes the server from every file, since an earlier file's entry would take its place.
+
+    But a project's server goes alone: the user's one of that name serves other projects too.
+    """
     with edit_lock():
-        holders = files_with(paths, name)
-        for config in holders:
-            disk.require_writable(config.path)
+        placements = setup.placements(name)
+        in_project = any(placement.project for placement in placements)
+        wrapped = [p for p in placements if p.kind == "wrapped" and bool(p.project) == in_project]
+        drops = [(Document.read(placement.file), placement.keys) for placement in wrapped]
+        level = {source.path for source in setup.sources if bool(source.project) == in_project}
+        for config in _holders(setup, name) if wrapped else files_with(setup, name):
+            drops += [(config, keys_of(config, name))] * (config.path in level)
+        for file, _ in drops:
+            disk.require_writable(file.path)
         said = []
-        for config in holders:
-            disk.save(config.drop(keys_of(config, name)))
-            said.append(f"Removed {name} from {config.path}.")
-            match entries(config)[name]:
+        for file, keys in drops:
+            disk.save(file.drop(keys))
+            said.append(f"Removed {name} from {file.path}.")
+            match file.table(keys[:-1]).get(name):
                 case {"clients": [_, *_] as clients}:
                     names = ", ".join(map(str, clients))
                     said.append(f"`uninstall` will not give it back to {names}.")
     return said
 
 
-def files_with(paths: Sequence[Path], name: str) -> list[Document]:
-    """The files that have an entry for the server, of which the last is in force. Never none."""
-    configs = [Document.read(path) for path in reversed(dict.fromkeys(reversed(paths)))]
-    if holders := [config for config in configs if name in entries(config)]:
+def files_with(setup: Setup, name: str) -> list[Document]:
+    """The configs with an entry for the server, of which the last is in force. Never none."""
+    if holders := _holders(setup, name):
         return holders
-    known = [other for config in configs for other in entries(config)]
+    known = [other for path in setup.files for other in entries(Document.read(path))]
+    known += [other for source in setup.sources for other in source.wrapped or ()]
     near = nearest(name, known)
     hint = f'Did you mean "{near}"?' if near else f"It has: {', '.join(known) or 'none'}."
-    raise UnknownServerError(name, f'{", ".join(map(str, paths))}: no server "{name}".', hint)
+    where = ", ".join(dict.fromkeys(str(source.path) for source in setup.sources))
+    raise UnknownServerError(name, f'{where or PROCESS.default_config}: no server "{name}".', hint)
+
+
+def _holders(setup: Setup, name: str) -> list[Document]:
+    configs = map(Document.read, reversed(dict.fromkeys(reversed(setup.files))))
+    return [config for config in configs if name in entries(config)]
