@@ -80,7 +80,7 @@ def test_a_refusal_that_quotes_an_argument_or_a_server_is_recorded_without_it(sh
     whole_call, down, *_ = events = recorded(shop, 4)
     assert all(event.reason and SECRET not in repr(event) for event in events)
     assert whole_call.tool == "one__work\u2026"
-    assert down.reason.endswith('Server "gone" could not start.')
+    assert down.reason.endswith('Server "gone" could not start: its command was not found.')
 
 
 def test_forget_leaves_no_query_in_the_files_while_a_proxy_has_them_open(shop):

@@ -16,7 +16,7 @@ from toolsearch.catalog.tool import fingerprint
 from toolsearch.store import store as limits
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import MAX_LISTINGS_A_SERVER
-from toolsearch.store.records import LearnedQuery, ListingKey, StoredResult
+from toolsearch.store.records import Health, LearnedQuery, ListingKey, StoredResult
 
 KEY = ListingKey("git", "launch", "folder", "capabilities")
 NOW = 1_800_000_000.125
@@ -192,3 +192,13 @@ def test_a_result_shape_is_replaced_whole_and_forgotten(store, other):
     assert (other.shape("key"), other.shape("another")) == ({"dict": {AWKWARD: {}}}, {})
     other.forget()
     assert store.shape("key") == {}
+
+
+def test_the_latest_health_wins_whoever_saves_last_and_old_or_future_rows_go(store, other):
+    now = round(time.time())
+    store.save_health({"a": Health(now - 1, AWKWARD[:20]), "b": Health(now - 9, "It died")})
+    other.save_health({"a": Health(now - 1.5), "b": Health(now - 8.75)})
+    assert store.health() == {"a": Health(now - 1, AWKWARD[:20]), "b": Health(now - 8.75)}
+    store.save_health({"old": Health(now - limits.HEALTH_SECONDS - 1), "a": Health(now + 9000)})
+    other.save_health({"a": Health(now, "It died")})
+    assert store.health() == {"a": Health(now, "It died"), "b": Health(now - 8.75)}

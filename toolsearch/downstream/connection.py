@@ -141,9 +141,13 @@ class Connection:
                     may_reconnect = False
                     continue
                 what = "gave no answer" if call.sent else "did not take the call"
-                raise supervisor.failure(what, error, session.log) from None
+                failure = supervisor.failure(what, error, session.log)
+                if session.remote:  # A local server's failure is reported when its process ends.
+                    session.log.note(f"{what}: {error.recorded or 'the connection failed'}")
+                    supervisor.report(session.server, failure)
+                raise failure from None
             except RpcError as error:
-                supervisor.backoff.reset()
+                self._answered(session)
                 if not (may_relist and error.code == HEADER_MISMATCH and session.mirrors_headers):
                     raise
                 may_relist = call.rounds[-1].sent = False
@@ -153,8 +157,13 @@ class Connection:
                 relisting = supervisor.relist(["tools"])
                 await asyncio.wait([relisting], timeout=session.server.start_seconds)
                 continue
-            supervisor.backoff.reset()
+            self._answered(session)
             return result
+
+    def _answered(self, session: ServerSession) -> None:
+        self.supervisor.backoff.reset()
+        if session.alive:
+            self.supervisor.report(session.server, self.supervisor.fault)
 
     async def _await_listing(self) -> None:
         """A changed list must be read before the call is checked against what was approved."""

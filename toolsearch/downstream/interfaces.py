@@ -105,6 +105,8 @@ class ProxyCallbacks:
     failed: Callable[[ServerSettings], None]
     """Told of a start that failed."""
     ancestors: str = ""
+    seen: Callable[[ServerSettings, str], None] = lambda server, fault: None
+    """Told whenever a server answers or fails. The fault is fit to be stored, or empty."""
     names_servers: bool = True
     """An elicitation names its server, unless the proxy wraps a single one."""
     capabilities: Json = field(default_factory=dict)

@@ -132,7 +132,7 @@ class Liveness:
         unread = {key: call for key, call in calls.items() if call.take_back()}
         working = self._unfinished or next((c for k, c in calls.items() if k not in unread), None)
         if working is None:
-            self._peer.close(cause)
+            self._peer.close(cause, recorded=cause)
             return
         if self._unfinished:
             self._silent_at = self._peer.heard
@@ -152,7 +152,8 @@ class Liveness:
             try:
                 if not await self._answers_within(FINISH_SECONDS) and self._is_busy:
                     minutes = f"{FINISH_SECONDS / 60:g} minutes"
-                    self._peer.close(f"it has not finished a call that it read {minutes} ago")
+                    cause = f"it has not finished a call that it read {minutes} ago"
+                    self._peer.close(cause, recorded=cause)
             finally:
                 self._unfinished = self._silent_at = None
 

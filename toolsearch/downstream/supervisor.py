@@ -168,9 +168,18 @@ class Supervisor:
     def failure(self, what: str, cause: object, log: ServerLog) -> ServerFailure:
         ours = f'Server "{self.server.name}" {what}'
         said = f"{ours}: {log.mask(str(cause)).removesuffix('.')}."
+        if isinstance(cause, Undelivered) and cause.recorded:
+            ours += f": {cause.recorded}"
+        elif isinstance(cause, RpcError):
+            ours += ": it refused the handshake"
         # What a shared server printed may be about another user's call.
         tail = "" if self.server.shared and self.serves_identities else log.tail()
         return ServerFailure(f"{said}\nIts last output:\n{tail}" if tail else said, recorded=ours)
+
+    def report(self, server: ServerSettings, fault: ServerFailure | None = None) -> None:
+        """Tells the proxy that the server answered or failed. Being stopped is no failure."""
+        if self.state is not State.CLOSED:
+            self._proxy.seen(server, fault.recorded if fault else "")
 
     def _move(self, event: Event, session: ServerSession | None = None) -> None:
         """The only way to change state. The old state's start or session ends with it."""
@@ -221,7 +230,7 @@ class Supervisor:
                 self._outdated.clear()
                 await self._list(session, LISTS)
             if session.peer.ended.done():
-                raise Undelivered(session.peer.ended.result())
+                raise session.peer.ending
         except BaseException as error:
             if session is not None:
                 session.retire()
@@ -234,12 +243,13 @@ class Supervisor:
             if lazy_seconds and isinstance(error, TimeoutError):
                 late = f"it gave no answer within {lazy_seconds:g} s"
                 self._late_starts += 1
-            cause = late if isinstance(error, TimeoutError) else error
+            cause = Undelivered(late, recorded=late) if isinstance(error, TimeoutError) else error
             self.fault = self.failure("could not start", cause, log)
             log.note(f"could not start: {cause}")
             self._login = _login_stamp(server)
             self.backoff.failed()
             self._proxy.failed(server)
+            self.report(server, self.fault)
             raise copy.copy(self.fault) from None  # The one that is kept holds no traceback.
         self._move(Event.READY, session)
         log.note(f"started, speaking {session.handshake.version}")
@@ -282,6 +292,7 @@ class Supervisor:
             self.fault = (
                 self.failure("is not listed in full", failure, session.log) if failure else None
             )
+            self.report(session.server, self.fault)
         if failure is None or listing.tools:
             await self._proxy.listed(session.server, self.identity, listing)
 
@@ -324,8 +335,11 @@ class Supervisor:
             if time.monotonic() - self._started_at > STEADY_SECONDS:
                 self.backoff.reset()
             self.backoff.failed()
+            why = session.peer.ending if session.peer.ended.done() else cause
             if self.backoff.remaining:
-                self.fault = self.failure("keeps failing", cause, session.log)
+                self.fault = self.failure("keeps failing", why, session.log)
+            if not session.remote:  # The renewal of a remote session tells how its server is.
+                self.report(session.server, self.failure("stopped", why, session.log))
             self._move(Event.FAIL)
             if session.remote and not self.renewing:
                 self._renewal = self.tasks.start(self._renew(session.handshake.modern))

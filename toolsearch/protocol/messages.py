@@ -73,9 +73,11 @@ class RpcError(Exception):
 class Undelivered(Exception):
     """A request got no answer. Unless `sent` is false, the other side may have acted on it."""
 
-    def __init__(self, cause: str, *, sent: bool = True) -> None:
+    def __init__(self, cause: str, *, sent: bool = True, recorded: str = "") -> None:
         super().__init__(cause)
         self.sent = sent
+        self.recorded = recorded
+        """The cause as it may be stored: it quotes neither the other side nor the config."""
 
 
 def notification(method: str, params: Json | None) -> Json:

@@ -91,6 +91,12 @@ class Peer:
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[str] = self._loop.create_future()
         """Gets the cause when the conversation is over."""
+        self._recorded = ""
+
+    @property
+    def ending(self) -> Undelivered:
+        """What a request raises once the conversation is over."""
+        return Undelivered(self.ended.result(), sent=False, recorded=self._recorded)
 
     def new_id(self) -> int:
         return next(self._ids)
@@ -106,7 +112,7 @@ class Peer:
     ) -> Json:
         """Raises `RpcError` or `Undelivered`. Cancelling the wait tells the other side."""
         if self.ended.done():
-            raise Undelivered(self.ended.result(), sent=False)
+            raise self.ending
         request_id = request_id or self.new_id()
         answer: asyncio.Future[Json] = self._loop.create_future()
         self._waiting[request_id] = (method, answer)
@@ -120,7 +126,8 @@ class Peer:
             if delivery.withdraw is not None:
                 delivery.withdraw()
             if isinstance(error, Undelivered):
-                raise Undelivered(str(error), sent=delivery.sent and error.sent) from None
+                sent = delivery.sent and error.sent
+                raise Undelivered(str(error), sent=sent, recorded=error.recorded) from None
             if cancellable and delivery.sent and answer.cancelled():
                 self.notify(CANCELLED, {"requestId": request_id}, Route(related=route.related))
             raise
@@ -156,11 +163,12 @@ class Peer:
             if key in self._waiting and not self._waiting[key][1].done():
                 self._waiting[key][1].set_exception(error)
 
-    def close(self, cause: str) -> None:
+    def close(self, cause: str, *, recorded: str = "") -> None:
         if self.ended.done():
             return
         self.ended.set_result(cause)
-        self.fail(None, Undelivered(cause))
+        self._recorded = recorded
+        self.fail(None, Undelivered(cause, recorded=recorded))
         for task in self.handling.values():
             task.cancel()
 

@@ -38,6 +38,10 @@ class ServerReport:
     asks_to_be_loaded: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     """Tools that are new, changed or gone since they were approved, and are not held."""
+    seen_at: float | None = None
+    """When any proxy last had an answer from it, or met the failure that `error` tells of."""
+    remembered: bool = False
+    """`error` is what a proxy met earlier, since this look did not start the server."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def collect_status(
             view = core.snapshot.view(view_key)
             notices = [database.notice, problem, *unmatched_in_config(core)]
             return Status(
-                server_reports(core, view, started, await pending_changes(core, only)),
+                await server_reports(core, view, started, await pending_changes(core, only)),
                 view,
                 search,
                 notices=list(filter(None, dict.fromkeys(notices))),
@@ -162,10 +166,13 @@ def unmatched_in_config(core: ProxyCore) -> list[str]:
     return unmatched_in_profiles(snapshot.config, snapshot.catalog, snapshot.unlisted)
 
 
-def server_reports(
+async def server_reports(
     core: ProxyCore, view: View, started: Collection[str], changed: Mapping[str, list[Change]]
 ) -> list[ServerReport]:
-    config, faults = core.config, core.pool.faults()
+    """Of a server that was not `started`, the health is the latest that any proxy saw."""
+    config = core.config
+    health = await core.registry.health.latest(config.servers.values())
+    faults = core.pool.faults()
     reports = []
     for name, entry in view.servers.items():
         tools = [t for t in entry.tools if view.tools.get(t.public) is t]
@@ -174,14 +181,21 @@ def server_reports(
         held = {tool or _INSTRUCTIONS for server, tool in core.snapshot.held if server == name}
         differing = {change.tool or _INSTRUCTIONS for change in changed.get(name, ())}
         unmatched = [] if state == "unlisted" else unmatched_in_server(entry)
+        fault, seen = faults.get(name), health.get(name)
+        error = str(fault) if fault else None
+        # A failure that this process met comes with the server's own output, which is not saved.
+        if seen and name not in started and not (fault and fault.recorded == seen.fault):
+            error = f"{seen.fault}." if seen.fault else None
         reports.append(
             ServerReport(
                 name,
-                "failed" if name in faults else state,
+                "failed" if error else state,
                 tools=len(tools),
                 tokens=sum(tool.tokens for tool in tools),
                 always_loaded=sum(tool in view.pinned for tool in tools),
-                error=str(faults[name]) if name in faults else None,
+                error=error,
+                seen_at=seen.at if seen else None,
+                remembered=bool(error) and name not in started,
                 problems=(*entry.listing.problems, *_renamings(tools), *unmatched),
                 held=tuple(sorted(held)),
                 changed=tuple(sorted(differing - held)),

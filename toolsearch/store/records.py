@@ -29,6 +29,14 @@ class SavedListing(Struct, frozen=True):
     """It was listed for another kind of client."""
 
 
+class Health(NamedTuple):
+    """How a server was when a proxy last had to do with it."""
+
+    at: float
+    fault: str = ""
+    """In the proxy's own words. It is empty if the server answered."""
+
+
 class Usage(NamedTuple):
     """How often a tool was called with success, and when."""
 

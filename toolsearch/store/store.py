@@ -10,13 +10,14 @@ from toolsearch.catalog.tool import fingerprint
 from toolsearch.protocol.messages import encode
 from toolsearch.store.listings import ListingQueries
 from toolsearch.store.queries import revise, storable
-from toolsearch.store.records import LearnedPair, LearnedQuery, StoredResult, Usage
+from toolsearch.store.records import Health, LearnedPair, LearnedQuery, StoredResult, Usage
 from toolsearch.store.vectors import VectorQueries
 
 MAX_LEARNED = 2000
 """For each identity. The oldest go first."""
 MAX_RESULT_BYTES = 256 * 2**20
 RESULT_SECONDS = 3600
+HEALTH_SECONDS = 30 * 86_400
 APPROVALS, LEARNED = "approvals", "learned:"
 """Topics of `revisions`. The last is followed by an identity."""
 _SEARCH = "search:"
@@ -25,6 +26,9 @@ _PAIR = "query = ? AND server = ? AND tool = ?"
 _ANY_APPROVAL = "SELECT 1 FROM approvals WHERE server = ? LIMIT 1"
 _DROP_EXPIRED = "DELETE FROM results WHERE expires_at <= ?"
 _PIECE_BYTES = 2**20
+_HEALTH = "health:"
+_TIME_DIGITS = 16
+"""A row of health begins with its time in microseconds, so that text compares as time does."""
 _MAX_REPEATS = 3
 """Rows for one pair, so that a daily query does not push the others out."""
 
@@ -110,6 +114,36 @@ class Store(ListingQueries, VectorQueries):
                 "INSERT INTO meta VALUES (?, ?) "
                 "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
                 (f"shape:{key}", json.dumps(shape)),
+            )
+
+    def health(self) -> dict[str, Health]:
+        """By the key that it was saved under."""
+        rows = self._read("SELECT key, value FROM meta WHERE key LIKE ?", (f"{_HEALTH}%",))
+        return {
+            key.removeprefix(_HEALTH): Health(int(value[:_TIME_DIGITS]) / 1e6, value[_TIME_DIGITS:])
+            for key, value in rows
+        }
+
+    def save_health(self, by_key: Mapping[str, Health]) -> None:
+        """A later time wins, whichever process saves last. Rows that are too old are dropped."""
+
+        def digits(at: float) -> str:
+            return f"{round(at * 1e6):0{_TIME_DIGITS}}"
+
+        now, time_of = time.time(), f"SUBSTR({{}}.value, 1, {_TIME_DIGITS})".format
+        with self.database.transaction(write=True) as db:
+            # A time in the future is from a clock that was wrong, and would win for as long.
+            db.run(
+                f"DELETE FROM meta WHERE key LIKE ? AND {time_of('meta')} NOT BETWEEN ? AND ?",
+                (f"{_HEALTH}%", digits(now - HEALTH_SECONDS), digits(now + 60)),
+            )
+            db.run_many(
+                "INSERT INTO meta VALUES (?, ?) ON CONFLICT (key) DO UPDATE "
+                f"SET value = excluded.value WHERE {time_of('meta')} <= {time_of('excluded')}",
+                [
+                    (_HEALTH + key, digits(health.at) + storable(health.fault))
+                    for key, health in sorted(by_key.items())
+                ],
             )
 
     def usage(self) -> list[Usage]:

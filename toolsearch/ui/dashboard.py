@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -43,8 +42,6 @@ class Dashboard:
         core.pipeline.recorders.clear()  # The record is of what models did.
         self.changes: dict[str, list[Change]] = {}
         self.config_error = ""
-        self._checked: dict[str, tuple[object, ...]] = {}
-        """The servers that the user had started from here, with their launch settings then."""
         self._changes_read_at: object = None
         self._comparing: asyncio.Task[None] | None = None
         self._refreshing = asyncio.Lock()
@@ -90,17 +87,8 @@ class Dashboard:
     async def read(self, query: Callable[[Store], _T]) -> _T:
         return await self.core.storage.run(partial(query, self.core.storage.store))
 
-    def servers(self) -> list[ServerReport]:
-        core = self.core
-        ok = {n for n, s in core.config.servers.items() if self._checked.get(n) == s.launch}
-        # These include the faults that other proxies have met.
-        faults = core.registry.faults("", core.config.servers)
-        return [
-            replace(report, state="failed", error=faults[report.name])
-            if report.name in faults
-            else report
-            for report in server_reports(core, self.view, ok, self.changes)
-        ]
+    async def servers(self) -> list[ServerReport]:
+        return await server_reports(self.core, self.view, (), self.changes)
 
     async def search(self, query: str) -> Json:
         """A search teaches only through the call that follows it, and this session makes none."""
@@ -117,7 +105,6 @@ class Dashboard:
         await core.storage.flush()
         if fault := core.pool.faults().get(name):
             raise ToolsearchError(str(fault).partition("\n")[0])
-        self._checked[name] = server.launch
         listing = core.registry.listings.listing_of(server)
         return [f"{name} works, and lists {counted(len(listing.tools) if listing else 0, 'tool')}."]
 

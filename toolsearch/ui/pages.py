@@ -62,7 +62,7 @@ class Paged(Generic[_T]):
 
 
 async def servers(dashboard: Dashboard, asked: Asked) -> Shown:
-    core, reports = dashboard.core, dashboard.servers()
+    core, reports = dashboard.core, await dashboard.servers()
     word = asked.get("q", "").strip().lower()
     # Faults come first, or among a thousand servers nobody would see them.
     reports.sort(key=lambda s: (not s.error, not (s.problems or s.held or s.changed), s.name))

@@ -8,7 +8,7 @@ Only `signin`, which the `login` command imports, ever involves the user.
 """
 
 from toolsearch.downstream.oauth.account import auth_for
-from toolsearch.downstream.oauth.failures import explain
+from toolsearch.downstream.oauth.failures import explain, failure_in
 from toolsearch.downstream.oauth.vault import login_stamp
 
-__all__ = ["auth_for", "explain", "login_stamp"]
+__all__ = ["auth_for", "explain", "failure_in", "login_stamp"]

@@ -15,8 +15,12 @@ from toolsearch.downstream.oauth.vault import folder_of
 
 def explain(error: BaseException, server: ServerSettings) -> str | None:
     """Describe the authorization failure in or behind `error`; None if there is none."""
-    failure = _find(error, set())
+    failure = failure_in(error)
     return describe(failure, server) if failure else None
+
+
+def failure_in(error: BaseException) -> OAuthError | None:
+    return _find(error, set())
 
 
 def describe(error: OAuthError, server: ServerSettings) -> str:

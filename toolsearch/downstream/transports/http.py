@@ -25,6 +25,7 @@ from toolsearch.downstream.transports.http_faults import (
     describe,
     read_body,
     read_status_error,
+    undelivered,
 )
 from toolsearch.protocol.eras import MODERN
 from toolsearch.protocol.messages import (
@@ -195,7 +196,7 @@ class HttpTransport:
         except StatusError as error:
             self._peer.fail(post.id, await self._failure_for(post, error))
         except Exception as error:
-            self._peer.fail(post.id, Undelivered(describe(error, self._server)))
+            self._peer.fail(post.id, undelivered(error, self._server))
         finally:
             del self._posts[str(post.id)]
             if post.closing is not None:
@@ -210,11 +211,11 @@ class HttpTransport:
                 if _is_stream(response):
                     await self._read_events(response, position, post)
                 else:
-                    fault = Undelivered(_NOT_MCP)
+                    fault = Undelivered(_NOT_MCP, recorded=_NOT_MCP)
                     self._take(await read_body(response), post)
         except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
             if not position.last_id:
-                fault = Undelivered(describe(error, self._server))
+                fault = undelivered(error, self._server)
         except StatusError as error:
             if self._posts.get(str(error.rpc_id), post) is post:
                 raise
@@ -270,7 +271,7 @@ class HttpTransport:
         except ValueError:
             broken = related or id_at_the_edges(data[:256], data[-256:])
             if broken is not None and b'"jsonrpc"' in data and b'"method"' not in data:
-                self._peer.fail(broken, Undelivered(_NOT_MCP))
+                self._peer.fail(broken, Undelivered(_NOT_MCP, recorded=_NOT_MCP))
             return
         for part in message if isinstance(message, list) else [message]:
             if not isinstance(part, dict) or "jsonrpc" not in part:
@@ -315,11 +316,11 @@ class HttpTransport:
             if self.stale and status < 500:
                 return Undelivered(_FORGOTTEN)
         if status in _ABOUT_THE_CLIENT or status >= (502 if error.rpc_error else 500):
-            return Undelivered(error.cause)
+            return undelivered(error, self._server)
         if error.rpc_error:
             return RpcError.from_json(error.rpc_error)
         if post.method == "tools/call":
-            return Undelivered(error.cause)
+            return undelivered(error, self._server)
         code = METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR
         return RpcError(code, self._user.log.mask(error.cause))
 

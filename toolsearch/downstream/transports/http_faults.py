@@ -1,12 +1,14 @@
 """Says in a clause why a remote server gave no answer."""
 
 import contextlib
+import shlex
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
+from mcp.client.oauth import AuthorizationRequiredError
 
 from toolsearch.catalog.text import one_line
 from toolsearch.config.settings import ServerSettings
@@ -55,7 +57,7 @@ async def read_status_error(response: httpx2.Response, server: ServerSettings) -
     if status == HTTPStatus.LOOP_DETECTED:
         cause = f"its URL leads back to this proxy. Remove the entry from {server.source}"
         return StatusError(status, cause)
-    cause = f"it answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
+    cause = _answered(status)
     # The body of a 401 may quote the token that was refused.
     if status != 401 and (message := _message_in(body, parsed)):
         # Masked first: half of a secret would no longer be recognized.
@@ -79,6 +81,27 @@ def describe(error: Exception, server: ServerSettings) -> str:
         # The host alone: a path or a query may hold a key.
         return f"{urlsplit(server.url).netloc.rpartition('@')[2]} cannot be reached: {detail}"
     return f"the connection failed: {detail}"
+
+
+def undelivered(error: Exception, server: ServerSettings) -> Undelivered:
+    """The failure of a request that ended with `error`."""
+    if isinstance(error, Undelivered):
+        recorded = error.recorded
+    elif isinstance(error, StatusError):
+        recorded = _answered(error.status)
+    elif isinstance(refusal := oauth.failure_in(error), AuthorizationRequiredError):
+        recorded = f"it needs a login. Run `toolsearch login {shlex.quote(server.name)}`"
+    elif refusal:
+        recorded = "its authorization failed"
+    elif isinstance(error, _NO_CONNECTION):
+        recorded = "it cannot be reached"
+    else:
+        recorded = "the connection failed"
+    return Undelivered(describe(error, server), recorded=recorded)
+
+
+def _answered(status: int) -> str:
+    return f"it answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
 
 
 def _message_in(body: bytes, parsed: Any) -> str:

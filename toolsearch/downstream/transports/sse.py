@@ -8,8 +8,10 @@ import httpx2
 from toolsearch.downstream.interfaces import TransportUser
 from toolsearch.downstream.transports.event_stream import Position, read_events
 from toolsearch.downstream.transports.http import HttpTransport, Post
-from toolsearch.downstream.transports.http_faults import describe, read_body
+from toolsearch.downstream.transports.http_faults import read_body, undelivered
 from toolsearch.protocol.messages import Undelivered
+
+_CLOSED = "it closed the connection"
 
 
 class SseTransport(HttpTransport):
@@ -32,7 +34,7 @@ class SseTransport(HttpTransport):
         """The session's one stream is open already."""
 
     async def _read_stream(self, named: asyncio.Future[None]) -> None:
-        cause = "it closed the connection"
+        fault = Undelivered(_CLOSED, recorded=_CLOSED)
         try:
             async with self._get(position := Position()) as response:
                 async for kind, data in read_events(response.aiter_bytes(), position):
@@ -44,9 +46,9 @@ class SseTransport(HttpTransport):
                         named.set_result(None)
                     del data  # A quiet stream would keep it until the next event.
         except Exception as error:
-            cause = describe(error, self._server)
+            fault = undelivered(error, self._server)
         self.stale = True
-        self._peer.close(cause)
+        self._peer.close(str(fault), recorded=fault.recorded)
 
 
 def _same_origin(stream: httpx2.URL, endpoint: str) -> str:

@@ -63,7 +63,8 @@ class StdioTransport(asyncio.SubprocessProtocol):
         if os.name == "nt":  # Where `npx` is `npx.cmd`.
             command = shutil.which(command, path=env.get("PATH")) or command
         if not os.path.isdir(cwd):
-            raise Undelivered(f"its cwd, {cwd}, is not a folder", sent=False)
+            said = f"its cwd, {cwd}, is not a folder"
+            raise Undelivered(said, sent=False, recorded="its cwd is not a folder")
         loop, options = asyncio.get_running_loop(), {"env": env, "cwd": cwd, **SPAWN_OPTIONS}
         try:
             if os.name == "nt" and command.lower().endswith((".cmd", ".bat")):
@@ -75,11 +76,11 @@ class StdioTransport(asyncio.SubprocessProtocol):
             step = (
                 'Put its arguments in "args"' if " " in command else "Install it, or fix the path"
             )
-            raise Undelivered(
-                f'the command "{command}" was not found. {step}', sent=False
-            ) from None
+            said = f'the command "{command}" was not found. {step}'
+            raise Undelivered(said, sent=False, recorded="its command was not found") from None
         except (OSError, ValueError) as error:
-            raise Undelivered(f'"{command}" cannot be run: {error}', sent=False) from None
+            said = f'"{command}" cannot be run: {error}'
+            raise Undelivered(said, sent=False, recorded="its command cannot be run") from None
 
     def send(self, message: Json, route: Route) -> None:
         line, delivery = encode_unmended(message) + b"\n", route.delivery
@@ -171,11 +172,12 @@ class StdioTransport(asyncio.SubprocessProtocol):
     def _report_end(self) -> None:
         code = self._process.get_returncode() if self._process else None
         if code is None:
-            self._peer.close("it closed its output")
+            cause = "it closed its output"
         elif code < 0:
-            self._peer.close(f"it was ended by signal {-code} ({signal.strsignal(-code)})")
+            cause = f"it was ended by signal {-code} ({signal.strsignal(-code)})"
         else:
-            self._peer.close(f"it exited with code {code}")
+            cause = f"it exited with code {code}"
+        self._peer.close(cause, recorded=cause)
 
     async def _wait_for_exit(self) -> None:
         with contextlib.suppress(TimeoutError):

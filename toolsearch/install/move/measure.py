@@ -75,7 +75,7 @@ def measure(
     found = collect_status(
         config, index, start=start, embed=False, client=client, capabilities=capabilities
     )
-    errors = {server.name: server.error for server in found.servers if server.error}
+    errors = {s.name: s.error for s in found.servers if s.error and not s.remembered}
     for name, (file, key, cause) in config.problems.items():
         if file == overlay:  # The user has never seen that file, so only the entry's key is named.
             inner = key.removeprefix(f"{SERVERS}.{name}").lstrip(".")

@@ -21,6 +21,7 @@ from toolsearch.downstream.timing import StartQueue
 from toolsearch.errors import KeyProblem
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.servers.approvals import Approvals
+from toolsearch.proxy.servers.health import HealthRecord
 from toolsearch.proxy.servers.listings import Listings
 from toolsearch.proxy.servers.relisting import Relisting
 from toolsearch.proxy.session import Session
@@ -45,6 +46,8 @@ class Registry:
         self._callbacks = ProxyCallbacks(
             self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
         )
+        self.health = HealthRecord(storage)
+        self._callbacks.seen = self.health.note
         self._callbacks.names_servers = config.settings.role != "wrapper"
         self.pool = Pool(config, self._callbacks)
         self.relisting = Relisting(self.pool, tasks)
