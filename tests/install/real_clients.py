@@ -115,6 +115,62 @@ OPENCODE = RealClient(
 )
 
 
+def copilot(model, *approving):
+    return RealClient(
+        "copilot",
+        "@github/copilot-*/copilot",
+        ("-p", "go"),
+        {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_PROVIDER_BASE_URL": "URL/v1",
+            "COPILOT_MODEL": model,
+        },
+        approving=approving,
+    )
+
+
+QWEN = RealClient(
+    "qwen",
+    "@qwen-code/qwen-code/cli-entry.js",
+    ("-p", "go"),
+    {"OPENAI_BASE_URL": "URL/v1", "OPENAI_API_KEY": "placeholder", "OPENAI_MODEL": "scripted"},
+    {
+        ".qwen/settings.json": {
+            "security": {"auth": {"selectedType": "openai"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+            "general": {"enableAutoUpdate": False},
+            "memory": {"enableManagedAutoMemory": False},
+        }
+    },
+    ("--approval-mode", "yolo"),
+)
+_PROVIDER = {"provider": "openai-compatible", "apiKey": "placeholder", "model": "scripted"}
+CLINE = RealClient(
+    "cline",
+    "@cline/cli-*/bin/cline",
+    ("go on",),
+    {"DO_NOT_TRACK": "1", "CLINE_NO_AUTO_UPDATE": "1", "CLINE_SESSION_BACKEND_MODE": "local"},
+    {
+        ".cline/data/settings/global-settings.json": {
+            "telemetryOptOut": True,
+            "autoUpdateEnabled": False,
+        },
+        ".cline/data/settings/providers.json": {
+            "version": 1,
+            "lastUsedProvider": "openai-compatible",
+            "providers": {
+                "openai-compatible": {
+                    "settings": {**_PROVIDER, "baseUrl": "URL/v1"},
+                    "updatedAt": "2026-01-01T00:00:00.000Z",
+                }
+            },
+        },
+    },
+)
+
+
 def installed(pattern):
     root = INSTALLED
     found = sorted(Path(root or os.devnull).absolute().glob(f"node_modules/{pattern}"))

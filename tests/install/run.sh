@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs four real clients and one real server from npm, then runs the tests that use them.
-# Needs Node 22 or later. They go into $TOOLSEARCH_CLIENTS, by default .tools/clients (1.3 GB).
+# Installs seven real clients and one real server from npm, then runs the tests that use them.
+# Needs Node 22 or later. They go into $TOOLSEARCH_CLIENTS, by default .tools/clients (2.2 GB).
 set -eu
 cd "$(dirname "$0")/../.."
 export TOOLSEARCH_CLIENTS="${TOOLSEARCH_CLIENTS:-$PWD/.tools/clients}"
@@ -11,5 +11,8 @@ npm install --prefix "$TOOLSEARCH_CLIENTS" --ignore-scripts --save-exact --no-au
     @openai/codex@0.177.3 \
     @google/gemini-cli@0.72.0 \
     opencode-ai@1.19.5 \
+    @github/copilot@1.0.102 \
+    @qwen-code/qwen-code@0.24.4 \
+    cline@3.0.76 \
     @modelcontextprotocol/server-memory@2026.8.31
 exec "${PYTHON:-python3}" -m pytest -m clients tests/install "$@"

@@ -90,6 +90,64 @@ OPENCODE = """{
 }
 """
 
+COPILOT = """{
+  "mcpServers": {
+    // Reads the repository
+    "files": {"type": "local", "command": "files-server", "tools": ["*"],
+              "env": {"KEY": "${FILES_KEY}"}},
+    "web": {"type": "http", "url": "http://WEB/mcp", "tools": ["fetch"], "timeout": 90000}
+  }
+}
+"""
+
+QWEN = GEMINI.replace("$FILES_KEY", "${FILES_KEY}").replace('"ui"', '"$version": 4,\n  "ui"')
+
+CLINE = """{
+  "mcpServers": {
+    // Reads the repository
+    "files": {"transport": {"type": "stdio", "command": "files-server"}, "timeout": 90},
+    "web": {"url": "http://WEB/sse", "disabled": false, "autoApprove": []}
+  }
+}"""
+
+ZED = """// Zed settings
+{
+  "theme": "One Dark", /* By night. */
+  "context_servers": {
+    // Reads the repository
+    "files": {"source": "custom", "command": "files-server", "args": [], "env": {"KEY": "é"}},
+    "web": {"url": "http://WEB/mcp", "enabled": false},
+  },
+}
+"""
+
+KIRO = """{
+  "mcpServers": {
+    // Reads the repository
+    "files": {"command": "files-server", "env": {"KEY": "${FILES_KEY}"}, "autoApprove": ["read"]},
+    "web": {"url": "http://WEB/mcp", "disabledTools": ["post"]}
+  },
+  "powers": {"mcpServers": {}}
+}
+"""
+
+WINDSURF = """{
+    "mcpServers": {
+        // Reads the repository
+        "files": {"command": "files-server", "env": {"KEY": "${env:FILES_KEY}"}},
+        "web": {"serverUrl": "http://WEB/mcp", "disabled": true}
+    }
+}"""
+
+ANTIGRAVITY = """{
+  "mcpServers": {
+    // Reads the repository
+    "files": {"command": "files-server", "enabledTools": ["read"], "timeoutSeconds": 600},
+    "web": {"serverUrl": "http://WEB/mcp"}
+  }
+}
+"""
+
 FORCE = ("--force", "files", "--force", "web")
 """Neither server can start, so `install` would leave them in place."""
 
@@ -101,4 +159,11 @@ SAMPLES = {
     "codex": CODEX,
     "gemini": GEMINI,
     "opencode": OPENCODE,
+    "copilot": COPILOT,
+    "qwen": QWEN,
+    "cline": CLINE,
+    "zed": ZED,
+    "kiro": KIRO,
+    "windsurf": WINDSURF,
+    "antigravity": ANTIGRAVITY,
 }

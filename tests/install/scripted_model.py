@@ -78,6 +78,12 @@ def next_step(request, script):
     return None
 
 
+def last_step(request):
+    """Cline asks again until the model ends the task with a tool."""
+    tool = find_tool(request, "submit_and_exit")
+    return tool and (tool, {"summary": "The task is done.", "verified": True})
+
+
 def anthropic(step, call_id):
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": call_id, "type": "message", "role": "assistant", "content": [], "usage": usage}
@@ -158,7 +164,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         request = json.loads(body)
         self.server.requests.append(request)
-        events = dialect(next_step(request, self.server.script), f"c{len(self.server.requests)}")
+        step = next_step(request, self.server.script) or last_step(request)
+        events = dialect(step, f"c{len(self.server.requests)}")
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from toolsearch.config.settings import ServerSettings
 from toolsearch.config.variables import is_system_variable, variables_in
 
-FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop")
-"""These clients pass a secret to the proxy only if its registration names that variable."""
+FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop", "copilot", "kiro", "windsurf")
+"""These clients may pass a secret to the proxy only if its registration names that variable."""
 
 # What Codex 0.177.3 gives every server, and what Gemini CLI 0.72.0 gives none.
 _CODEX_PASSES = (
@@ -31,6 +31,11 @@ _GEMINI_HIDES_VALUES = (
     r"(https?|ftp|smtp)://[^:\s]+:[^@\s]+@|-----BEGIN |(gh[opusr]|github_pat)_\w{36}|AIzaSy"
     r"|xox[abpr]-|AKIA\w{16}|eyJ[\w-]*\.[\w-]*\.|[rs]k_(live|test)_"
 )
+# What Copilot CLI 1.0.102 was seen to give none.
+_COPILOT_HIDES = (
+    r"GITHUB_(COPILOT_\w+_|MCP_SERVER_|PERSONAL_ACCESS_)?TOKEN|COPILOT_(GITHUB_TOKEN|PROVIDER_.*)"
+    r"|(AZURE_)?OPENAI_(API_KEY|API_ENDPOINT|BASE_URL)|ANTHROPIC_API_KEY|CAPI_HMAC_KEY"
+)
 _NAMING_KEYS = ("command", "args", "env", "env_vars", "env_keys")
 # `$X` and `-eX`; or the word `X` in any other way but as a part of a path, or set by `X=value`.
 _NAMED = r"(?:\$\{?|(?<![\w-])-[dit]*e(?=\w+(?![\w=])))(\w+)|(?<![\w/\\-])(\w+)(?![\w/\\]|=[^=])"
@@ -42,6 +47,8 @@ def client_withholds(client: str | None, name: str, value: str) -> bool:
         return bool(
             re.fullmatch(_GEMINI_HIDES_NAMES, name) or re.search(_GEMINI_HIDES_VALUES, value)
         )
+    if client == "copilot":
+        return bool(re.fullmatch(_COPILOT_HIDES, name))
     return client == "codex" and not re.fullmatch(_CODEX_PASSES, name)
 
 

@@ -26,6 +26,8 @@ class ClientLimits(Struct, frozen=True):
     tools: int | None = None
     large_results: Literal["spilled", "cut"] | None = None
     """Whether it is known to save a large result to a file, or to drop the middle."""
+    kept_bytes: int | None = None
+    """How much of a result it keeps, where that does not depend on the model."""
     apps: bool = False
     """It has declared that it draws Apps."""
 
@@ -39,7 +41,10 @@ _CLIENTS = {
     "vscode": ClientLimits(tools=128, large_results="spilled"),
     "codex": ClientLimits(large_results="cut"),
     **dict.fromkeys(("claude-desktop", "cursor", "gemini", "opencode", "copilot", "qwen"), _SPILLS),
-    **dict.fromkeys(("cline", "zed", "kiro", "windsurf", "antigravity"), NO_LIMITS),
+    # Cline keeps 8,000 characters. Its copy of the rest is one line, and is read by line numbers.
+    "cline": ClientLimits(large_results="cut", kept_bytes=7_500),
+    **dict.fromkeys(("zed", "kiro"), NO_LIMITS),
+    **dict.fromkeys(("windsurf", "antigravity"), ClientLimits(tools=100)),
 }
 _OWN_NAMES = {
     "vscode": ("Visual Studio Code", "Code - OSS"),
@@ -49,6 +54,9 @@ _OWN_NAMES = {
     "gemini": ("gemini-cli",),
     "copilot": ("github-copilot-developer", "copilot-cli"),
     "qwen": ("qwen-cli", "qwen-code"),
+    "cline": ("@cline/", "Cline"),
+    "windsurf": ("windsurf", "Windsurf"),
+    "antigravity": ("antigravity",),
 }
 """How the name in `clientInfo` begins, where it is not ours for that client."""
 
@@ -87,6 +95,7 @@ def for_pages(max_tokens: int | None, client: ClientLimits, meta: Json) -> Limit
         return Limit(_PAGE_BYTES, _PAGE_BYTES)
     model = str(object_at(meta, "x-codex-turn-metadata").get("model"))
     kept = _CODEX_BYTES if _CODEX_MODELS.fullmatch(model) else _CODEX_FALLBACK_BYTES
+    kept = client.kept_bytes or kept
     return Limit(kept, min(kept, _PAGE_BYTES), as_json=True)
 
 

@@ -46,6 +46,7 @@ class ViewKey(Struct, frozen=True):
             given,
             tools=given.tools or own.tools,
             large_results=given.large_results or own.large_results,
+            kept_bytes=given.kept_bytes if given.large_results else own.kept_bytes,
             apps=shows_apps(capabilities),
         )
         return replace(self, limits=limits)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.config.edit.document import Document, Table
+from toolsearch.config.environment import Environment
 from toolsearch.config.text import blank_comments, read_text
+from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError
 
 SYSTEM = Path("/")
@@ -51,6 +54,21 @@ class Places:
     def managed(self, linux: str, macos: str, windows: str) -> Path:
         """An administrator's folder for one client."""
         return self.system / {"darwin": macos, "win32": windows}.get(self.platform, linux)
+
+    def find(self, template: str) -> list[Path]:
+        """The path that a template such as `${X_HOME:-~/.x}/file` means, or those that `/*` fits.
+
+        Besides the user's variables it may have `APP_DATA`; `CONFIG`, which on macOS too is
+        `~/.config`; and `SYSTEM`.
+        """
+        config = self.app_data if self.platform == "win32" else self.xdg_config
+        own = {"APP_DATA": self.app_data, "CONFIG": config, "SYSTEM": self.system}
+        own |= dict.fromkeys(("HOME", "USERPROFILE"), self.home)
+        start, star, pattern = template.partition("/*")
+        variables = {name: self.environ.get(name, "") for name in re.findall(r"{(\w+)", start)}
+        environment = Environment(self.folder, variables | {k: str(v) for k, v in own.items()})
+        path = environment.path(Expander(environment).expand(start))
+        return sorted(path.glob(f"*{pattern}")) if star else [path]
 
     @property
     def repo_dirs(self) -> list[Path]:

@@ -253,13 +253,13 @@ def _tool_hook_rules(
     for handler in handlers:
         for name in _MENTION.findall(json.dumps(handler, default=str)):
             yield replace(running([handler], handler), text=f"that names {name}", names=f"{name}*")
-        for script, text in _scripts(handler, hook.source):
+        for script, text in hook_scripts(handler, hook.source):
             for name in dict.fromkeys(_MENTION.findall(text)):
                 said = f"whose script {script} names {name}"
                 yield replace(hook, text=said, names=f"{name}*", condition=str(script))
 
 
-def _scripts(handler: Any, source: Path) -> Iterator[tuple[Path, str]]:
+def hook_scripts(handler: Any, source: Path) -> Iterator[tuple[Path, str]]:
     """The text files that a hook's command names, each with its text."""
     line = " ".join(map(str, [*list_at(handler, "command"), *list_at(handler, "args")]))
     line = re.sub(r""">>?\s*(?:"[^"]*"|'[^']*'|[^\s;&|])+""", "", line)

@@ -1,5 +1,6 @@
 """Rewrites the variables in a string between a client's syntax and the proxy's."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,6 +75,17 @@ EDITOR = Dialect(
     has_places=True,
 )
 """VS Code's, which Cursor took over."""
+
+
+def keep_unset(text: str) -> str:
+    """For a client that leaves an unset `$name` alone, as in a script or a password."""
+    return re.sub(
+        rf"\$\{{[^}}]*\}}|\$({NAME})",
+        lambda found: (
+            f"${{{found[1]}:-{found[0]}}}" if found[1] and found[1] not in os.environ else found[0]
+        ),
+        text,
+    )
 
 
 def _escape(literal: str) -> str:

@@ -124,7 +124,7 @@ def kept_files(home):
 def test_a_kill_at_any_point_loses_no_server(home, client, during):
     with_sample(home, client)
     servers = {"files", "web"}
-    if client != "claude-desktop":
+    if client not in ("claude-desktop", "cline"):
         command = ["own"] if client == "opencode" else "own"
         home.give(client, {"own": {"command": command}}, project=True)
         servers.add("own")

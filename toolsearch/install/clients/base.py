@@ -81,6 +81,8 @@ class Client:
     """Whether it takes elicitation, which `confirmTools` needs."""
     passes_environment: ClassVar[bool] = True
     """Whether its servers inherit the user's variables."""
+    runs_reads_unasked: ClassVar[bool] = False
+    """Whether it runs a tool that declares `readOnlyHint` without asking."""
     merges_entries: ClassVar[bool] = False
     """Whether entries of one name in two files are merged, rather than one winning whole."""
     extensions: ClassVar[tuple[str, ...]] = ()
@@ -119,7 +121,7 @@ class Client:
 
     def trusts_read_only_hint(self, native: Table) -> bool:
         """Whether it runs that server's read-only tools unasked, but for those it has a rule on."""
-        return False
+        return self.runs_reads_unasked
 
     def rules_here(self, places: Places) -> list[ClientRule]:
         """The user's rules and this project's."""

@@ -139,7 +139,7 @@ class VSCode(Client):
     dialect = EDITOR
     fields: ClassVar = _EDITOR_FIELDS
     dropped: ClassVar = {"gallery": "VS Code's gallery no longer manages it"}
-    writes_type = True
+    writes_type = runs_reads_unasked = True
     caveat = _IN_APP.format(title)
 
     def user_tables(self, places: Places) -> list[ServerTable]:
@@ -154,9 +154,6 @@ class VSCode(Client):
 
     def project_rules(self, places: Places, folder: Path, servers: Sequence[str]) -> ClientRules:
         return _vscode_rules(folder / ".vscode" / "settings.json", folder / ".github" / "agents")
-
-    def trusts_read_only_hint(self, native: Table) -> bool:
-        return True
 
     def tool_name(self, server: str, tool: str) -> str:
         return f"{server}/{tool}"

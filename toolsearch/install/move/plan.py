@@ -18,6 +18,7 @@ from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.move.kept import find_kept
 from toolsearch.install.registration import index_place
 from toolsearch.install.rules.rulebook import Rulebook
+from toolsearch.install.rules.shared_files import holds_for_others
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
 
 ServerKey = tuple[Path | None, str]
@@ -216,6 +217,7 @@ class _Planner:
         tools = () if self.tools is None else self.tools.get((scope.project, found.name))
         migrated = self.rules.migrate(scope, found.name, tools, translation.entry)
         holds = [*translation.holds, *migrated.holds]
+        holds += holds_for_others(self.client, self.request.places, found, tools)
         if cause := self.failures.get((scope.project, found.name)):
             holds.insert(0, f"it was not seen to work behind the proxy: {cause}")
         if holds and found.name not in self.request.forced:

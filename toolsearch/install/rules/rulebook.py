@@ -13,6 +13,7 @@ from toolsearch.install.client_files import Places, list_at
 from toolsearch.install.client_rules import ClientRule, Effect, ServerInClient
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.proxy_config import normalized
+from toolsearch.install.rules.shared_files import lost_rules
 from toolsearch.install.scopes import Scope, project_scope, servers_in
 
 _KEYS = {Effect.DENY: "denyTools", Effect.ASK: "confirmTools"}
@@ -57,7 +58,7 @@ def migrate_rules(
             known = ["*"] if entry.get(key) is True else map(str, list_at(entry, key))
             entry[key] = list(dict.fromkeys([*known, *server.globs(rule)]))
             migrated.append(f"the {rule} becomes {key}")
-            if server.tools is None and client.tool_name("", ".") == client.tool_name("", "_"):
+            if server.tools is None and "." not in client.tool_name("", "."):
                 migrated.append(
                     f"its tools were not listed: check that no _ in {key} stands for a ."
                 )
@@ -120,7 +121,7 @@ class Rulebook:
     """All of one client's rules: the user's, this project's, and its other projects'."""
 
     def __init__(self, client: Client, places: Places, servers: Sequence[str]) -> None:
-        self._client = client
+        self._client, self._places = client, places
         self._user = list(client.user_rules(places, servers))
         self._here: list[ClientRule] = []
         self._elsewhere: list[ClientRule] = []
@@ -171,7 +172,7 @@ class Rulebook:
         )
 
     def notes(self) -> list[str]:
-        return [*_describe(self._client, self.reported), *self._unread]
+        return [*_describe(self._client, self.reported), *self._unread, *lost_rules(self._places)]
 
     def unenforced(self, scope: Scope, name: str, entry: Table, config: Path) -> Iterator[str]:
         """Rules on a server that is behind the proxy already, which its entry does not enforce."""
