@@ -9,13 +9,12 @@ it, and a *snapshot* is one consistent state of both. What a client holds from t
 *resident*; what it has to search for is *deferred*.
 """
 
-from typing import TYPE_CHECKING
-
-from toolsearch.errors import ToolsearchError
 from toolsearch.version import VERSION
 
+TYPE_CHECKING = False  # Importing `typing` would make every relay larger.
 if TYPE_CHECKING:
     from toolsearch.config.settings import EmbeddingSettings
+    from toolsearch.errors import ToolsearchError
     from toolsearch.index.tool_index import Hit, ToolIndex
     from toolsearch.proxy.api import Proxy
 
@@ -26,6 +25,7 @@ _MODULES = {
     "Hit": "index.tool_index",
     "ToolIndex": "index.tool_index",
     "Proxy": "proxy.api",
+    "ToolsearchError": "errors",
 }
 
 

@@ -1,3 +1,3 @@
-from toolsearch.cli.main import main
+from toolsearch.launcher import main
 
 main()

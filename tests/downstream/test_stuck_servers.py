@@ -13,8 +13,8 @@ import pytest
 from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import is_running, until
 from tests.harness.workshop import program_after
+from toolsearch.child.process_tree import batch_command_line
 from toolsearch.downstream.timing import StartQueue
-from toolsearch.downstream.transports.stdio import batch_command_line
 
 
 def suspend(pid):

@@ -12,7 +12,7 @@ from tests.harness.catalogs import tokens_of
 from tests.harness.clients import text_of
 from tests.harness.waiting import PATIENCE, until
 from tests.harness.workshop import Workshop, tool
-from toolsearch.downstream.logs import MAX_LOG_BYTES
+from toolsearch.child.log import MAX_LOG_BYTES
 from toolsearch.history.events import Event
 from toolsearch.history.tables import append
 from toolsearch.store.opening import open_store

@@ -232,13 +232,15 @@ def test_what_an_app_reads_is_never_paged(shop):
 
 def test_a_wrapped_server_s_app_is_as_it_was(shop, modern):
     tools = [SHOW, only_for("app", "poll")]
-    server = shop.server(tools=tools, resources=[])
+    server = shop.server(tools=tools, resources=[], eras=["legacy", "modern"])
     words = ["wrap", "--name", "one", "--index", str(shop.index), "--", server.entry["command"]]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     process = shop.spawn([*PROGRAM, *words, *server.entry["args"]], **pipes)
     host = StdioClient(process, modern=modern, **HOST).open()
     assert host.request("tools/list")["tools"] == tools
-    assert server.got("initialize")[0]["capabilities"]["extensions"] == UI
+    hello = server.got("server/discover" if modern else "initialize")[0]
+    told = hello["_meta"][f"{META}clientCapabilities"] if modern else hello["capabilities"]
+    assert told["extensions"] == UI
     assert drawn(host, "show") == f"one has {URI}"
     assert ran(host.direct("poll")) == ("one", "poll")
 

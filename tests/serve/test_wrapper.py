@@ -31,7 +31,8 @@ def wrap(shop):
 
 @pytest.mark.slow(but="legacy-client")
 def test_every_name_and_the_instructions_are_the_server_s_own(shop, wrap, modern):
-    server = shop.server(tools=TOOLS, prompts=[{"name": "p.q"}], instructions=INSTRUCTIONS)
+    offer = {"tools": TOOLS, "prompts": [{"name": "p.q"}], "instructions": INSTRUCTIONS}
+    server = shop.server(**offer, eras=["legacy", "modern"])
     wrap(server, modern).close()
     starts = len(server.pids())
     client = wrap(server, modern)

@@ -21,7 +21,8 @@ from pathlib import Path
 import psutil
 
 _IMPORTED = (
-    *(f"toolsearch.cli.{name}" for name in ("main", "commands", "serve", "wrap")),
+    *(f"toolsearch.cli.{name}" for name in ("main", "commands", "serve")),
+    *(f"toolsearch.relay.{name}" for name in ("command", "child", "session")),
     *("toolsearch.serve.stdio", "toolsearch.serve.http.run", "toolsearch.index.ranker"),
     *(f"toolsearch.downstream.{name}" for name in ("connection", "supervisor")),
     *(

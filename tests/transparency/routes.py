@@ -154,6 +154,11 @@ class Launch:
     spawn: object
     settings: dict
 
+    def is_modern_with(self, server):
+        """The client's era if the server speaks it, and otherwise the server's."""
+        eras = self.eras[server]
+        return self.modern if len(eras) > 1 else "modern" in eras
+
     def variables_of(self, server):
         named = self.servers[server].get("env", {})
         expanded = {
@@ -262,9 +267,8 @@ class Straight(Route):
             self.restart(server)
 
     def restart(self, server):
-        """Speaks the client's era if the server does, and otherwise the server's."""
         launch = self.launch
-        entry, eras = launch.servers[server], launch.eras[server]
+        entry = launch.servers[server]
         process = subprocess.Popen(
             [entry["command"], *entry["args"]],
             cwd=launch.folder / entry.get("cwd", ""),
@@ -274,8 +278,7 @@ class Straight(Route):
             stderr=self._log,
         )
         self._processes.append(process)
-        modern = launch.modern if len(eras) > 1 else "modern" in eras
-        self.clients[server] = self._connect(StdioWire, process, modern)
+        self.clients[server] = self._connect(StdioWire, process, launch.is_modern_with(server))
 
 
 class Listed(Route):
@@ -300,7 +303,8 @@ class Wrapped(Route):
             words += [*named, "--", entry["command"], *entry["args"]]
             folder = launch.folder / entry.get("cwd", "")
             process = self._start(words, launch.variables_of(server), folder)
-            self.clients[server] = self._connect(StdioWire, process, launch.modern)
+            # A wrapper translates nothing, so its client speaks what it would speak straight.
+            self.clients[server] = self._connect(StdioWire, process, launch.is_modern_with(server))
 
 
 class Http(Route):

@@ -2,7 +2,7 @@
 
 import re
 
-from toolsearch.protocol.messages import Json, object_at
+from toolsearch.protocol.plain import Json, object_at
 
 _NEEDS_USER_KEY = "anthropic/requiresUserInteraction"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")

@@ -15,6 +15,10 @@ from toolsearch.deferral.view import ViewKey
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients.base import NEVER
 from toolsearch.install.keep_names import search_hook
+from toolsearch.install.keep_names.listings import WrappedTools
+from toolsearch.protocol.messages import Json
+from toolsearch.proxy.builtins.rerank import RERANK
+from toolsearch.proxy.calls.call import CallState
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.stdio import serve_stdio
 
@@ -42,6 +46,14 @@ def hook_command(files: tuple[Path, ...], index: str | None) -> None:
     )
     config = load_config({"mcpServers": search_hook.wrapped_here(places)})
     core = ProxyCore(replace(config, settings=settings), index)
+    wrapped, rerank = WrappedTools(core.registry, index), core.builtins[RERANK]
+
+    async def rerank_current_tools(call: CallState) -> Json:
+        assert rerank.run is not None
+        await wrapped.update()
+        return await rerank.run(call)
+
+    core.builtins[RERANK] = replace(rerank, run=rerank_current_tools)
 
     def load_model() -> None:
         core.searcher.indexer.build(core.snapshot)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from toolsearch.cli import prompts
 from toolsearch.cli.prompts import conclude, tell
 from toolsearch.config.edit.entries import edit_lock
-from toolsearch.config.settings import Settings
+from toolsearch.config.settings import ServerSettings, Settings
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.keep_names import plan as keep_names
+from toolsearch.install.keep_names.listings import save_for_wrappers
 from toolsearch.install.keep_names.plan import KeepNamesPlan, Wrap
 from toolsearch.install.move import install, uninstall
 from toolsearch.install.move.measure import build_index, measure
@@ -27,6 +28,7 @@ class _Trial:
 
     failures: dict[ServerKey, str] = field(default_factory=dict)
     listed: dict[str, ToolSet] = field(default_factory=dict)
+    working: list[ServerSettings] = field(default_factory=list)
 
 
 def install_wrappers(request: InstallOptions, *, yes: bool, dry_run: bool, as_json: bool) -> None:
@@ -36,6 +38,8 @@ def install_wrappers(request: InstallOptions, *, yes: bool, dry_run: bool, as_js
     outline = keep_names.make_plan(request, {}, undone)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         trial = _try(request, outline.wraps, scratch if dry_run else outline.index, yes=yes)
+    if not dry_run:
+        save_for_wrappers(trial.working, outline.index, keep_names.CAPABILITIES[client.name])
     plan = keep_names.make_plan(request, trial.failures, undone)
     loading = client.loading(request.places)
     tokens = costs(client, loading, [*trial.listed.values()], Settings().context_window).resident
@@ -89,7 +93,7 @@ def _undo_single_proxy(request: InstallOptions) -> StagedUninstall | None:
 
 
 def _try(request: InstallOptions, wraps: Collection[Wrap], index: str, *, yes: bool) -> _Trial:
-    """Starts and lists the servers, which saves the listings that their wrappers will serve."""
+    """Starts and lists the servers, which saves their listings in the index."""
     trial, client = _Trial(), request.client.name
     commands = [(wrap.found.name, launch_line(wrap.entry)) for wrap in wraps if wrap.key[0]]
     consent = yes or not commands or prompts.may_start(commands)
@@ -108,6 +112,7 @@ def _try(request: InstallOptions, wraps: Collection[Wrap], index: str, *, yes: b
                 trial.failures[project, name] = cause.removeprefix(f'Server "{name}"').strip(": .")
             else:
                 trial.listed[name] = ToolSet.direct(found.view, name)
+                trial.working.append(found.view.servers[name].settings)
     return trial
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import click
 
 from toolsearch.catalog.text import one_line
+from toolsearch.child.log import MAX_LOG_BYTES
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, say, say_json
 from toolsearch.deferral.unmatched import suggestion
-from toolsearch.downstream.logs import MAX_LOG_BYTES, log_path, read_log
+from toolsearch.downstream.logs import log_path, read_log
 from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ConfigError
 

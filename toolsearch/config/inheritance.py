@@ -10,7 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.config.variables import is_system_variable, variables_in
+from toolsearch.config.system_variables import is_system_variable
+from toolsearch.config.variables import variables_in
 
 FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop", "copilot", "kiro", "windsurf")
 """These clients may pass a secret to the proxy only if its registration names that variable."""

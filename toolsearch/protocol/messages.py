@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from toolsearch.protocol.numbers import read_float, read_int, write_number
+from toolsearch.protocol.plain import object_at as object_at
 
 Json = dict[str, Any]
 RequestId = int | str
@@ -87,12 +88,6 @@ def notification(method: str, params: Json | None) -> Json:
 
 def is_request_id(value: object) -> bool:
     return isinstance(value, RequestId) and not isinstance(value, bool)
-
-
-def object_at(value: Any, key: str) -> Json:
-    """`value[key]` where both are objects, else an empty one. Peers send anything."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
 
 
 def list_at(value: Json, key: str) -> list[Any]:

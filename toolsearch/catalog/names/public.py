@@ -4,8 +4,10 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from toolsearch.config.settings import ServerSettings
+if TYPE_CHECKING:  # The relay names its log with this module, and has no config.
+    from toolsearch.config.settings import ServerSettings
 
 MAX_NAME = 48
 """For prompts and log files. A stored rule may also name a tool by a name of this length."""
@@ -69,7 +71,7 @@ def prefix_group(public: str) -> str:
     return public[:_SHORTEST_PREFIX].partition(SEPARATOR)[0]
 
 
-def prefixes(servers: Collection[ServerSettings]) -> dict[str, str]:
+def prefixes(servers: "Collection[ServerSettings]") -> dict[str, str]:
     """Each server's prefix. Where two names are made the same, an altered one gets a hash."""
     chosen = {s.name: valid_prefix(s.name if s.prefix is None else s.prefix) for s in servers}
     wanted = Counter(chosen.values())

@@ -5,16 +5,21 @@ import contextlib
 import os
 import re
 import shutil
-import signal
 import sys
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
+from toolsearch.child.process_tree import (
+    GRACE_SECONDS,
+    SPAWN_OPTIONS,
+    ProcessTree,
+    batch_command_line,
+    cause_of_end,
+    cause_of_no_start,
+)
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.interfaces import TransportUser
-from toolsearch.downstream.transports.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
     LENIENT,
@@ -35,7 +40,6 @@ _PIPE_BYTES = 2**20
 """The most that Linux lets a pipe hold."""
 _MESSAGE_START = re.compile(r'\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:')
 _MAX_FALSE_STARTS = 100
-_PLAIN_WORD = re.compile(r"[\w@#$*+./:?\\-]+", re.ASCII)
 
 
 class StdioTransport(asyncio.SubprocessProtocol):
@@ -72,15 +76,10 @@ class StdioTransport(asyncio.SubprocessProtocol):
                 await loop.subprocess_shell(lambda: self, line, **options)
             else:
                 await loop.subprocess_exec(lambda: self, command, *server.args, **options)
-        except FileNotFoundError:
-            step = (
-                'Put its arguments in "args"' if " " in command else "Install it, or fix the path"
-            )
-            said = f'the command "{command}" was not found. {step}'
-            raise Undelivered(said, sent=False, recorded="its command was not found") from None
         except (OSError, ValueError) as error:
-            said = f'"{command}" cannot be run: {error}'
-            raise Undelivered(said, sent=False, recorded="its command cannot be run") from None
+            how = "was not found" if isinstance(error, FileNotFoundError) else "cannot be run"
+            said = cause_of_no_start(command, error)
+            raise Undelivered(said, sent=False, recorded=f"its command {how}") from None
 
     def send(self, message: Json, route: Route) -> None:
         line, delivery = encode_unmended(message) + b"\n", route.delivery
@@ -99,7 +98,8 @@ class StdioTransport(asyncio.SubprocessProtocol):
             self._stdin.abort()  # Closing would still deliver the rest of a call.
         self._stdin.close()
         await self._wait_for_exit()
-        await self._tree.end()
+        for seconds in self._tree.ending():
+            await asyncio.sleep(seconds)
         await self._wait_for_exit()
         self._process.close()
 
@@ -171,12 +171,7 @@ class StdioTransport(asyncio.SubprocessProtocol):
 
     def _report_end(self) -> None:
         code = self._process.get_returncode() if self._process else None
-        if code is None:
-            cause = "it closed its output"
-        elif code < 0:
-            cause = f"it was ended by signal {-code} ({signal.strsignal(-code)})"
-        else:
-            cause = f"it exited with code {code}"
+        cause = cause_of_end(code)
         self._peer.close(cause, recorded=cause)
 
     async def _wait_for_exit(self) -> None:
@@ -207,25 +202,6 @@ class StdioTransport(asyncio.SubprocessProtocol):
     def _on_too_long(self, request_id: RequestId | None) -> None:
         self._log.note(f"dropped a line: {TOO_LARGE}")
         self._peer.fail(request_id, Undelivered(TOO_LARGE))
-
-
-def batch_command_line(program: str, arguments: Sequence[str]) -> str:
-    """The line that gives a Windows batch file, such as `npx.cmd`, these arguments unchanged.
-
-    cmd.exe reads it, and takes `&`, `|`, `<`, `>` and `^` as text only between quotes.
-    """
-
-    def quoted(word: str) -> str:
-        if "\n" in word or "\r" in word:
-            raise ValueError("a batch file cannot be given an argument with a line break")
-        if _PLAIN_WORD.fullmatch(word):
-            return word
-        # A doubled quote keeps cmd.exe between quotes, where an escaped one would not.
-        word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
-        # Nothing escapes `%`. An empty slice of %cd% after it keeps %NAME% from being expanded.
-        return '"' + word.replace("%", "%%cd:~,%") + '"'
-
-    return " ".join([f'"{program}"', *map(quoted, arguments)])
 
 
 def _message_amid_text(line: bytes) -> tuple[bytes, Any]:

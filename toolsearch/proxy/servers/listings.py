@@ -1,6 +1,7 @@
 """The listing that is in force for each server, live or saved."""
 
 import contextlib
+import os
 import time
 from collections.abc import Container, Iterable, Iterator
 
@@ -8,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolsearch.catalog.listing import Listing
+from toolsearch.child.folders import names_something_in
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.servers.approvals import definitions
-from toolsearch.proxy.servers.folders import folder_of, names_something_in_its_folder
 from toolsearch.proxy.storage import Storage
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import ListingKey, SavedListing
@@ -152,3 +153,18 @@ class Listings:
         if key.launch not in self._slow:
             self._slow.add(key.launch)
             self._storage.save(key.launch, lambda: self._store.save_slow_start(key.launch))
+
+
+def folder_of(server: ServerSettings) -> str:
+    """Empty for a remote server, and for a folder that has been deleted."""
+    environment = server.environment
+    try:
+        folder = os.path.abspath(environment.folder / environment.expand_home(server.cwd or ""))
+    except OSError:
+        return ""
+    return folder if server.transport == "stdio" else ""
+
+
+def names_something_in_its_folder(server: ServerSettings) -> bool:
+    texts = (server.command, *server.args, *server.env.values())
+    return names_something_in(folder_of(server), texts)

@@ -5,9 +5,7 @@
 
 import os
 import re
-from pathlib import Path
-
-from toolsearch.config.settings import ServerSettings
+from collections.abc import Iterable
 
 _BETWEEN_WORDS = re.compile(r"""[\s=,;:'"&|()]+""")
 _PROJECT_FILES = {
@@ -24,23 +22,15 @@ _PROJECT_FILES = {
 """Files that these programs read without being told, as `npm run mcp` does."""
 
 
-def folder_of(server: ServerSettings) -> str:
-    """Empty for a remote server, and for a folder that has been deleted."""
-    environment = server.environment
-    try:
-        folder = os.path.abspath(environment.folder / environment.expand_home(server.cwd or ""))
-    except OSError:
-        return ""
-    return folder if server.transport == "stdio" else ""
+def names_something_in(folder: str, texts: Iterable[str]) -> bool:
+    """`texts` are a command, its arguments and its variables' values. It looks at the disk.
 
-
-def names_something_in_its_folder(server: ServerSettings) -> bool:
-    """It looks at the disk. When in doubt it says yes, which costs only a start."""
-    if not (folder := folder_of(server)):
+    When in doubt it says yes, which costs only a start.
+    """
+    if not folder:
         return False
-    texts = (server.command, *server.args, *server.env.values())
     words = {word for text in texts for word in (text, *_BETWEEN_WORDS.split(text)) if word}
-    programs = {Path(word).stem for word in words}
+    programs = {os.path.splitext(os.path.basename(word))[0] for word in words}
     files = {file for file, readers in _PROJECT_FILES.items() if not programs.isdisjoint(readers)}
     for word in words:
         if not os.path.isabs(word) and not word.startswith("\\"):

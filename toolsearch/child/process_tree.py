@@ -1,15 +1,17 @@
-"""Ends a child together with its own children, even if the proxy is killed outright."""
+"""Starts a child so that it ends with its own children, even if the proxy is killed outright."""
 
-import asyncio
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 GRACE_SECONDS = 1.0
 """For each step of a shutdown. Clients themselves wait about two seconds before they kill us."""
+_PLAIN_WORD = re.compile(r"[\w@#$*+./:?\\-]+", re.ASCII)
 
 if sys.platform == "win32":
     SPAWN_OPTIONS: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
@@ -33,8 +35,9 @@ if sys.platform == "win32":
             with contextlib.suppress(win32api.error):  # It may have exited already.
                 win32job.AssignProcessToJobObject(self._job, win32api.OpenProcess(rights, 0, pid))
 
-        async def end(self) -> None:
+        def ending(self) -> Iterator[float]:
             self._job.Close()
+            yield from ()
 
 else:
     SPAWN_OPTIONS: dict[str, Any] = {"start_new_session": True}
@@ -62,10 +65,11 @@ else:
                     start_new_session=True,
                 )
 
-        async def end(self) -> None:
+        def ending(self) -> Iterator[float]:
+            """Ends the group. The caller sleeps for each number of seconds that this yields."""
             if self._signal(signal.SIGTERM):
                 for _ in range(20):
-                    await asyncio.sleep(GRACE_SECONDS / 20)
+                    yield GRACE_SECONDS / 20
                     if not self._signal(0):
                         break
                 else:
@@ -80,3 +84,38 @@ else:
             except OSError:
                 return False
             return True
+
+
+def batch_command_line(program: str, arguments: Sequence[str]) -> str:
+    """The line that gives a Windows batch file, such as `npx.cmd`, these arguments unchanged.
+
+    cmd.exe reads it, and takes `&`, `|`, `<`, `>` and `^` as text only between quotes.
+    """
+
+    def quoted(word: str) -> str:
+        if "\n" in word or "\r" in word:
+            raise ValueError("a batch file cannot be given an argument with a line break")
+        if _PLAIN_WORD.fullmatch(word):
+            return word
+        # A doubled quote keeps cmd.exe between quotes, where an escaped one would not.
+        word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
+        # Nothing escapes `%`. An empty slice of %cd% after it keeps %NAME% from being expanded.
+        return '"' + word.replace("%", "%%cd:~,%") + '"'
+
+    return " ".join([f'"{program}"', *map(quoted, arguments)])
+
+
+def cause_of_end(code: int | None) -> str:
+    """`code` is None for a child that still runs."""
+    if code is None:
+        return "it closed its output"
+    if code < 0:
+        return f"it was ended by signal {-code} ({signal.strsignal(-code)})"
+    return f"it exited with code {code}"
+
+
+def cause_of_no_start(command: str, error: Exception) -> str:
+    if not isinstance(error, FileNotFoundError):
+        return f'"{command}" cannot be run: {error}'
+    step = 'Put its arguments in "args"' if " " in command else "Install it, or fix the path"
+    return f'the command "{command}" was not found. {step}'

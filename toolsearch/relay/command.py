@@ -1,0 +1,90 @@
+"""Runs a relay on this process's stdio."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import threading
+import time
+
+from toolsearch.relay.launch import Launch
+from toolsearch.relay.relay import Relay
+from toolsearch.relay.saved import SavedListings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import NoReturn
+
+    from toolsearch.relay.session import ServerEnd
+
+_START_SECONDS = 45
+"""Under the minute after which several clients give up on a call, so that they hear the cause."""
+_writing = threading.Lock()
+
+
+def parse(arguments: list[str]) -> Launch | None:
+    """Reads what `install` writes. None leaves any other form, and every error, to click."""
+    values: dict[str, list[str]] = {"--name": [], "--env": [], "--index": [], "--state": []}
+    rest, has_cwd = iter(arguments), False
+    for word in rest:
+        if word == "--":
+            break
+        if word == "--cwd":
+            has_cwd = True
+        elif word in values:
+            values[word].append(next(rest, ""))
+        else:
+            return None
+    if not (values["--name"] and (words := [*rest])):
+        return None
+    index, state = (values[key][-1] if values[key] else None for key in ("--index", "--state"))
+    return launch_here(values["--name"][-1], words, values["--env"], has_cwd, index, state)
+
+
+def launch_here(
+    name: str,
+    words: list[str],
+    variables: Iterable[str],
+    has_cwd: bool,
+    index: str | None,
+    state: str | None,
+) -> Launch:
+    env, folder = {key: os.environ[key] for key in variables if key in os.environ}, ""
+    with contextlib.suppress(OSError):  # The folder has been deleted.
+        folder = os.getcwd()
+    return Launch(name, words, env, folder, has_cwd=has_cwd, index=index, state=state)
+
+
+def run(launch: Launch) -> NoReturn:
+    def connect() -> ServerEnd:
+        from toolsearch.relay.child import ChildServer
+
+        return ChildServer(launch)
+
+    # Any signal ends the relay at once, and the guard of the server's process tree does the rest.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    relay = Relay(launch.name, SavedListings(launch), connect, _write, _start_seconds())
+    with contextlib.suppress(OSError), open(0, "rb", closefd=False) as lines:
+        for line in lines:
+            relay.receive(line)
+    relay.close()
+    os._exit(0)
+
+
+def _write(line: bytes) -> None:
+    rest = memoryview(line)
+    with _writing, contextlib.suppress(OSError):  # The end of the input says that the client left.
+        while rest:
+            try:
+                rest = rest[os.write(1, rest) :]
+            except BlockingIOError:  # Whoever shares the pipe has made it non-blocking.
+                time.sleep(0.01)
+
+
+def _start_seconds() -> float:
+    """`MCP_TIMEOUT` is the milliseconds that Claude Code gives a server to start."""
+    given = os.environ.get("MCP_TIMEOUT", "")
+    return int(given) / 1000 if re.fullmatch("[1-9][0-9]{0,9}", given) else _START_SECONDS

@@ -1,0 +1,181 @@
+"""One run of the server: which requests it has been sent, and whose each answer is."""
+
+import contextlib
+import itertools
+import queue
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from toolsearch.protocol.plain import Json, object_at
+from toolsearch.relay.saved import LISTS
+from toolsearch.relay.wire import NO_SUCH_METHOD, Failure, Request, line_of, loads
+
+_FIRST_OWN_ID = 2_000_000_000
+"""Far from any client's ids, and a 32-bit integer, which every server takes."""
+_MAX_PAGES = 10_000
+_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
+_VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
+_START, _BODY = rb"\{\s*(?:%b,\s*)?" % _VERSION, rb'"(?:result|error)"'
+_ID_THEN_BODY = re.compile(rb"%b%b,\s*%b" % (_START, _ID, _BODY))
+_BODY_FIRST = re.compile(_START + _BODY)
+_ID_LAST = re.compile(rb",\s*%b(?:,\s*%b)?\}\s*\Z" % (_ID, _VERSION))
+_MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:')
+
+
+class ServerEnd(Protocol):
+    """Carries lines to and from one run of a server."""
+
+    def start(self, on_line: Callable[[bytes], None], on_end: Callable[[str], None]) -> None:
+        """Raises `Failure`. Its own threads then give each line, and then the cause of the end."""
+
+    def write(self, line: bytes) -> None:
+        """It may block. Raises `OSError` only if the server did not get the whole line."""
+
+    def stop(self) -> None:
+        """Returns when the server is gone. Any thread may call it, any number of times."""
+
+    def log(self, data: bytes) -> None:
+        """Takes output that is no message."""
+
+    def report(self, what: str, cause: str) -> str:
+        """Logs a failure, and words it with the server's last output and no secret."""
+
+
+class Session:
+    """The callbacks run on the threads of the server's end."""
+
+    def __init__(
+        self,
+        end: ServerEnd,
+        on_answer: Callable[[Request | None, bytes], None],
+        on_message: Callable[["Session", Json, bytes], None],
+        on_end: Callable[["Session", list[Request]], None],
+    ) -> None:
+        """`on_message` gets requests and notifications, and `on_end` what was left unanswered."""
+        self.end, self.ended, self.cause = end, threading.Event(), ""
+        self._on_answer, self._on_message, self._on_end = on_answer, on_message, on_end
+        self.under_way: dict[Any, Request] = {}
+        self._asked: dict[int, queue.SimpleQueue[bytes | None]] = {}
+        self._ids = itertools.count(_FIRST_OWN_ID)
+        self._writing, self._ending = threading.RLock(), threading.Lock()
+
+    def start(self) -> None:
+        self.end.start(self._on_line, self.close)
+
+    def write(self, line: bytes) -> bool:
+        """Whether the line was sent."""
+        with self._writing, contextlib.suppress(OSError):
+            self.end.write(line)
+            return True
+        return False
+
+    def forward(self, request: Request) -> bool:
+        """Whether the session has taken it. If not, the server certainly did not get it."""
+        with self._ending:
+            if self.cause:
+                return False
+            self.under_way[request.id] = request
+        return self.write(request.line) or self.under_way.pop(request.id, None) is None
+
+    def ask(self, method: str, params: Json, deadline: float) -> Json:
+        """The whole answer to a request of the relay's own. Raises `Failure` or `TimeoutError`."""
+        with self._ending:
+            if self.cause:
+                raise Failure(self.cause)
+            key = next(key for key in self._ids if key not in self.under_way)
+            answers = self._asked[key] = queue.SimpleQueue()
+        self.write(line_of(id=key, method=method, params=params))
+        try:
+            if (line := answers.get(timeout=max(deadline - time.monotonic(), 0))) is None:
+                raise Failure(self.cause)
+            return dict(loads(line))
+        except queue.Empty:
+            raise TimeoutError from None
+        except ValueError as error:
+            return {"error": {"message": f"its answer is not valid JSON: {error}"}}
+
+    def entries(self, method: str, envelope: Json, deadline: float) -> list[Any] | None:
+        """A whole list, or None if it fails. Of resources, only the first page that has any."""
+        entries: list[Any] = []
+        seen: set[str] = set()
+        params = envelope
+        while len(seen) < _MAX_PAGES:
+            answer = self.ask(method, params, deadline)
+            if object_at(answer, "error").get("code") == NO_SUCH_METHOD["code"] and not seen:
+                return []
+            result = object_at(answer, "result")
+            page, cursor = result.get(LISTS[method]), result.get("nextCursor")
+            if not isinstance(page, list):
+                return None
+            if params.get("cursor") == "" and entries[: len(page)] == page:
+                return entries  # The server meant the empty cursor as the end, and has begun again.
+            entries += page
+            is_last = cursor is None or (cursor == "" and not envelope)
+            if is_last or (entries and method == "resources/list"):
+                return entries
+            if str(cursor) in seen:
+                return None
+            seen.add(str(cursor))
+            params = {**envelope, "cursor": cursor}
+        return None
+
+    def close(self, cause: str) -> None:
+        """Ends the session, and returns when the server is gone."""
+        with self._ending:
+            is_first, self.cause = not self.cause, self.cause or cause
+        if is_first:
+            taken = (self.under_way.pop(key, None) for key in [*self.under_way])
+            self._on_end(self, [request for request in taken if request])
+            self.ended.set()
+            for answers in [*self._asked.values()]:
+                answers.put(None)
+        self.end.stop()
+
+    def _on_line(self, line: bytes) -> None:
+        if self.cause or line.isspace():
+            return
+        line = line if line.endswith(b"\n") else line + b"\n"
+        # Serializers put an answer's id first or last, so a large result need not be parsed.
+        found = _ID_THEN_BODY.match(line) or (
+            _BODY_FIRST.match(line) and _ID_LAST.search(line[-256:])
+        )
+        if found:
+            self._answered(loads(found[1]), line)
+            return
+        try:
+            message = loads(line)
+        except ValueError:
+            # Text that was printed with no line end runs into the next message.
+            start = _MESSAGE_START.search(line)
+            text = line[: start.start()] if start else b""
+            if text and b'"method"' not in line:
+                self.end.log(text + b"\n")
+                self._on_line(line[len(text) :])
+                return
+            message = None
+        if isinstance(message, list) and message and all(map(_is_message, message)):
+            for each in message:
+                self._on_line(line_of(**each))
+        elif not _is_message(message):
+            self.end.log(line)
+        elif "method" in message:
+            self._on_message(self, message, line)
+        else:
+            self._answered(message.get("id"), line)
+
+    def _answered(self, key: Any, line: bytes) -> None:
+        if answers := self._asked.pop(key, None):
+            answers.put(line)
+        elif (request := self.under_way.pop(key, None)) or not self.cause:
+            self._on_answer(request, line)
+
+
+def _is_message(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and "jsonrpc" in value
+        and isinstance(value.get("id"), int | str | None)
+    )
