@@ -6,8 +6,8 @@ from decimal import Decimal
 
 from tests.harness.clients import META
 from tests.transparency import exact
-from tests.transparency.differences import DIFFERENCES
-from tests.transparency.routes import Python
+from tests.transparency.differences import DIFFERENCES, OF_A_WRAPPER
+from tests.transparency.routes import Python, Wrapped
 
 _OF_THE_ERA = ("resultType", "ttlMs", "cacheScope", "inputResponses", "requestState")
 _SHOWN = 1200
@@ -50,10 +50,11 @@ class Comparison:
     def __init__(self, route, used):
         """`used` gathers the names of the differences that were needed."""
         self._route, self._used = route, used
-        self.python = isinstance(route, Python)
+        self.python, self.wrapped = isinstance(route, Python), isinstance(route, Wrapped)
 
     def allow(self, name):
         assert name in DIFFERENCES
+        assert name in OF_A_WRAPPER or not self.wrapped, f"A wrapper may not differ in {name}."
         self._used.add(name)
 
     def equal(self, what, straight, routed):
@@ -65,7 +66,7 @@ class Comparison:
         if not same(straight, routed) and self.python:
             self.allow("python")
             straight, routed = map(exact.by_value, (straight, routed))
-        if not same(straight, routed):
+        if not same(straight, routed) and not self.wrapped:
             self.allow("strict clients")
             straight, routed = map(exact.without_halves, (straight, routed))
         self.equal(what, straight, routed)
@@ -94,11 +95,12 @@ class Comparison:
             routed = {**routed, "client": straight["client"]}
         others = ["BETA_KEY"] if self._route.prefixes and "beta" in self._route.clients else []
         withheld = others if straight["server"] != "beta" else []
-        self.allow("variables")
-        straight = {**straight, "variables": without(straight["variables"], *withheld)}
-        routed = {**routed, "variables": without(routed["variables"], "TOOLSEARCH_SERVING")}
+        if not self.wrapped:
+            self.allow("variables")
+            straight = {**straight, "variables": without(straight["variables"], *withheld)}
+            routed = {**routed, "variables": without(routed["variables"], "TOOLSEARCH_SERVING")}
         sent, got = (self._bare(side["params"]) for side in (straight, routed))
-        for params in (sent, got):
+        for params in () if self.wrapped else (sent, got):
             if (meta := params.pop("_meta", {})).pop("progressToken", None) is not None:
                 self.allow("envelope")
             params |= {"_meta": meta} if meta else {}
@@ -168,12 +170,14 @@ class Comparison:
         if bridged and method == "resources/read" and error["code"] == -32602:
             # Each era has its own code for a resource that is not found.
             got["code"] = -32602 if got.get("code") == -32002 else got.get("code")
-        if error.get("data", "absent") is None:
+        if error.get("data", "absent") is None and not self.wrapped:
             self.allow("envelope")
             error = without(error, "data")
         self.equal_for_the_client("The client got another error.", _sorted(error), _sorted(got))
 
     def _mended(self, entry):
+        if self.wrapped:
+            return entry
         if entry.get("execution") == {"taskSupport": "required"}:
             self.allow("tasks")
             entry = without(entry, "execution")

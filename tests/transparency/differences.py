@@ -4,10 +4,10 @@ The manual states the same list. Anything else is a fault.
 """
 
 DIFFERENCES = {
-    "names": "Tools and prompts are named `server__name`, except through a wrapper.",
+    "names": "Tools and prompts are named `server__name`.",
     "handshake": (
-        "Each side is introduced to toolsearch, not to the other. Except through a wrapper, a "
-        "server's instructions come inside the proxy's own."
+        "Each side is introduced to toolsearch, not to the other. A server's instructions come "
+        "inside the proxy's own."
     ),
     "envelope": (
         "Request ids, progress tokens, the pages of a list and the escapes in a string are the "
@@ -64,9 +64,12 @@ DIFFERENCES = {
         "A URI that two servers offer becomes `toolsearch://server/NAME/URI`. Where the plain one "
         "could mean either, it gives an error that names both."
     ),
-    "who asks": 'An elicitation begins with `Server "NAME" asks: `, except through a wrapper.',
+    "who asks": 'An elicitation begins with `Server "NAME" asks: `.',
     "python": (
         "`Proxy` has only tools and elicitation, sends no `_meta`, gives a JSON-RPC error as a "
         "result with `isError`, and gives `1.10` as the float `1.1`."
     ),
 }
+
+OF_A_WRAPPER = ("saved lists", "changed hints", "death", "lost state")
+"""A wrapper passes lines as they are, so only these apply to it."""

@@ -201,7 +201,8 @@ class CheckedRun(Run):
         shown = self.route.clients[step.server].opening["instructions"]
         for text in [straight, *(offer["instructions"] for offer in step.saved)]:
             if text in shown if self.route.prefixes else text == shown:
-                self.compare.allow("handshake" if text == straight else "saved lists")
+                if text != straight or self.route.prefixes:
+                    self.compare.allow("handshake" if text == straight else "saved lists")
                 return
         raise Mismatch("The instructions differ.", straight, shown)
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from toolsearch.catalog.listing import Listing
-from toolsearch.catalog.named_tools import NamedTools, name_tools, verbatim_tools
+from toolsearch.catalog.named_tools import NamedTools, name_tools
 from toolsearch.catalog.names.public import NameAllocator, prefix_group, prefixes, unaltered_name
 from toolsearch.config.settings import ServerSettings
 from toolsearch.protocol.messages import Json
@@ -40,12 +40,10 @@ def build_catalog(
     listings: Mapping[str, Listing],
     builtins: Collection[str],
     *,
-    verbatim: bool = False,
     earlier: Catalog | None = None,
 ) -> Catalog:
     """Access rules come later, so a tool's name does not depend on who may see it.
 
-    With `verbatim`, which is for a single server, its own names are public, whatever they are.
     Tools that are the same in an `earlier` catalog are taken from it.
     """
     prefix_of, prompt_names = prefixes(servers.values()), NameAllocator()
@@ -62,9 +60,7 @@ def build_catalog(
         colliding = tuple(by_prefix_group[prefix_group(lead)]) if prefix else ()
         if old and (old.prefix, old.listing.tools) != (prefix, listing.tools):
             old = None
-        if verbatim:
-            tools = verbatim_tools(name, prefix, listing.tools)
-        elif old and prefix and old.colliding == colliding:
+        if old and prefix and old.colliding == colliding:
             tools = old.tools
         else:
             may_collide = not prefix or any(other.competes_for(lead) for other in colliding)
@@ -73,9 +69,6 @@ def build_catalog(
             tools = old.tools
         for each in {prefix_group(lead)} if prefix else set(map(prefix_group, tools.every_name())):
             by_prefix_group[each].append(tools)
-        prompts = {
-            raw["name"] if verbatim else prompt_names.claim(name, prefix, raw["name"]): raw
-            for raw in listing.prompts
-        }
+        prompts = {prompt_names.claim(name, prefix, raw["name"]): raw for raw in listing.prompts}
         catalog[name] = ServerTools(servers[name], prefix, listing, tools, prompts, colliding)
     return catalog

@@ -144,12 +144,3 @@ def name_tools(
     claimed = {at: allocator.claim_for_tool(server, prefix, names[at]) for at in doubtful}
     renamed = {at: given for at, given in claimed.items() if given[0] != lead + names[at]}
     return NamedTools(server, prefix, definitions, names, renamed)
-
-
-def verbatim_tools(server: str, prefix: str, definitions: Definitions) -> NamedTools:
-    names = definitions.names()
-    tools = NamedTools(
-        server, prefix, definitions, names, {at: (n, n) for at, n in enumerate(names)}
-    )
-    tools.lead = ""
-    return tools

@@ -112,8 +112,6 @@ class ServerSettings(Record, frozen=True):
     """`timeout` (number): Milliseconds for a whole call, once the server has started."""
     start_seconds: Key[Seconds] = 60
     """The time for the server to start, and as much again to list its tools."""
-    lazy_start_seconds: float | None = None
-    """For a wrapper's start after its handshake, which the client's own limit does not cover."""
     stall_seconds: Key[Seconds] = 300
     """The time for a call that shows no progress. Waiting for the user does not count."""
     stop_after_idle_seconds: Key[Seconds | None] = None
@@ -316,9 +314,8 @@ class Settings(Record, frozen=True):
     """`tokens` (object): The bearer tokens of `serve --http`, by the name of their identity.
     `oidc` (object): The issuer whose JWTs `serve --http` accepts.
     `http` (object): The limits of `serve --http`."""
-    role: Literal["gateway", "wrapper", "hook"] = "gateway"
-    """Set by the command, never by a file. A `wrapper` shows its one server as that server would
-    show itself. A `hook` only ranks for a client's own search."""
+    role: Literal["gateway", "hook"] = "gateway"
+    """Set by the command, never by a file. A `hook` only ranks for a client's own search."""
 
 
 class Config(Record, frozen=True):

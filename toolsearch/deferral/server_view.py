@@ -16,26 +16,21 @@ SKILLS_TRANSPORT = "skills"
 class ServerView:
     """The permitted tools of a server: those that are held, those for an App, and the model's."""
 
-    def __init__(
-        self, entry: ServerTools, profile: Profile, held: set[str], wraps: bool, apps: bool
-    ) -> None:
-        """A proxy that `wraps` a server leaves it to the client to hide an App's tools.
-
-        A client that draws `apps` finds a tool's interface in the list, so that tool is pinned.
-        """
+    def __init__(self, entry: ServerTools, profile: Profile, held: set[str], apps: bool) -> None:
+        """A client that draws `apps` finds an interface's tool in the list, so that is pinned."""
         tools, self.settings = entry.tools, entry.settings
-        self.made_of = (tools, entry.settings, profile, held, wraps, apps)
+        self.made_of = (tools, entry.settings, profile, held, apps)
         self.holds_skills = entry.settings.transport == SKILLS_TRANSPORT
         allowed = permitted(tools, entry.settings, profile)
         waiting = {at for at, name in enumerate(tools.names) if name in held} if held else set()
-        for_apps = set() if wraps else tools.definitions.marked(APP_ONLY) - waiting
+        for_apps = tools.definitions.marked(APP_ONLY) - waiting
         self.held = [tools[at] for at in allowed if at in waiting] if waiting else []
         self.app_tools = [tools[at] for at in allowed if at in for_apps] if for_apps else []
         if hidden := waiting | for_apps:
             allowed = [at for at in allowed if at not in hidden]
         self.tools = tools.only(allowed)
         loaded = pinned(tools, entry.settings, profile)
-        if apps and not wraps:
+        if apps:
             loaded |= tools.definitions.marked(HAS_INTERFACE)
         self.pinned = [tools[at] for at in allowed if at in loaded] if loaded else []
 
@@ -67,7 +62,6 @@ def server_views(
     catalog: Catalog,
     profile: Profile,
     held: frozenset[tuple[str, str]],
-    wraps: bool,
     apps: bool,
     earlier: Mapping[str, ServerView],
 ) -> dict[str, ServerView]:
@@ -78,7 +72,7 @@ def server_views(
     views = {}
     for name, entry in catalog.items():
         view, own = earlier.get(name), held_by_server[name]
-        if view is None or view.made_of != (entry.tools, entry.settings, profile, own, wraps, apps):
-            view = ServerView(entry, profile, own, wraps, apps)
+        if view is None or view.made_of != (entry.tools, entry.settings, profile, own, apps):
+            view = ServerView(entry, profile, own, apps)
         views[name] = view
     return views

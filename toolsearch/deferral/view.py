@@ -98,7 +98,6 @@ class View:
             self.servers,
             profile,
             held,
-            settings.role == "wrapper",
             limits.apps,
             earlier.parts if earlier else {},
         )
@@ -191,7 +190,7 @@ class View:
     @cached_property
     def instructions(self) -> str:
         if self.settings.role != "gateway":
-            return "".join(entry.listing.instructions for entry in self.servers.values())
+            return ""
         served = {name: len(part.tools) for name, part in self.parts.items() if part.tools}
         labels = list(dict.fromkeys(map(self.label, served)))
         introduction = instructions.introduction(
@@ -217,9 +216,7 @@ class View:
 
     def offers(self, capability: str) -> bool:
         """A gateway offers everything, since a server with prompts may join after the handshake."""
-        declared = (entry.listing.capabilities for entry in self.servers.values())
-        always = self.settings.role == "gateway" or capability == "tools"
-        return always or any(capability in own for own in declared)
+        return self.settings.role == "gateway" or capability == "tools"
 
     @property
     def resident_tokens(self) -> float:

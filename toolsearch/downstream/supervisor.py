@@ -52,7 +52,7 @@ class Supervisor:
         self._open: set[ServerSession] = set()
         """The current session, and retired ones whose calls are still under way."""
         self._starting: asyncio.Task[ServerSession] | None = None
-        self._started_at, self._late_starts = 0.0, 0
+        self._started_at = 0.0
         self._told: Json = {}
         """The client capabilities at its last start."""
         self._renewal: asyncio.Task[None] | None = None
@@ -208,10 +208,6 @@ class Supervisor:
 
     async def _start(self, modern: bool) -> ServerSession:
         server, log, session = self.server, ServerLog(self.server), None
-        lazy_seconds = None
-        if server.lazy_start_seconds and self._proxy.known(server, self.identity):
-            # The limit is a guess at the client's, so a server that is only slow gets more.
-            lazy_seconds = server.lazy_start_seconds * 2**self._late_starts
         hooks = Hooks(self._on_event, self._on_gap, self._on_end, self._close)
 
         def new(transport: Transport) -> ServerSession:
@@ -222,13 +218,12 @@ class Supervisor:
         try:
             if server.transport == "stdio":
                 await self._await_last_process()
-            async with Deadline(lazy_seconds):
-                async with Deadline(server.start_seconds):
-                    session = await open_session(server, self._proxy.ancestors, modern, new)
-                self._watch = Watch(session, self.relist)
-                await self._resubscribe(session)
-                self._outdated.clear()
-                await self._list(session, LISTS)
+            async with Deadline(server.start_seconds):
+                session = await open_session(server, self._proxy.ancestors, modern, new)
+            self._watch = Watch(session, self.relist)
+            await self._resubscribe(session)
+            self._outdated.clear()
+            await self._list(session, LISTS)
             if session.peer.ended.done():
                 raise session.peer.ending
         except BaseException as error:
@@ -240,9 +235,6 @@ class Supervisor:
             if not failed:
                 raise
             late = f"it gave no answer within {server.start_seconds:g} s (startSeconds)"
-            if lazy_seconds and isinstance(error, TimeoutError):
-                late = f"it gave no answer within {lazy_seconds:g} s"
-                self._late_starts += 1
             cause = Undelivered(late, recorded=late) if isinstance(error, TimeoutError) else error
             self.fault = self.failure("could not start", cause, log)
             log.note(f"could not start: {cause}")

@@ -52,13 +52,10 @@ class Snapshot:
         if config.settings.skills:
             entry = _skills_entry(config)
             servers[entry.name], listings[entry.name] = entry, skills.listing
-        wraps = config.settings.role == "wrapper"
-        self._builtins = [b for b in builtins if b.enabled(config.settings) and not wraps]
+        self._builtins = [b for b in builtins if b.enabled(config.settings)]
         taken = [builtin.name for builtin in self._builtins]
-        earlier = like.catalog if like and like.config.settings.role == config.settings.role else {}
-        self.catalog: Catalog = build_catalog(
-            servers, listings, taken, verbatim=wraps, earlier=earlier
-        )
+        earlier = like.catalog if like else {}
+        self.catalog: Catalog = build_catalog(servers, listings, taken, earlier=earlier)
         self.views: dict[ViewKey, View] = {}
         self._positions: dict[str, Sequence[int]] = {}
         for view_key in view_keys:

@@ -20,7 +20,6 @@ _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
 _INDEX_AFTER_SECONDS = 0.5
 """Loading the index competes with the handshake, so it waits for `tools/list`, or this long."""
-_FIRST_REQUESTS = ("initialize", "server/discover", "tools/list")
 
 
 class _StdioServer:
@@ -45,10 +44,6 @@ class _StdioServer:
         if self._starting is not None and request.method != "ping":
             # If the start has failed, so does every request: an empty list would hide that.
             await asyncio.shield(self._starting)
-        if request.method in _FIRST_REQUESTS and self._core.config.settings.role == "wrapper":
-            # The client shows a server that cannot start as failed, and not as one with no tools.
-            for fault in self._core.registry.faults("", self._core.snapshot.unlisted).values():
-                raise RpcError(INTERNAL_ERROR, fault)
         result = await self.dispatcher.handle(request)
         if request.method == "tools/list":
             asyncio.get_running_loop().call_later(0.002, self._start_indexing)

@@ -49,7 +49,9 @@ class Measurement:
         server = self.view.servers.get(name)
         for key, _ in pairs_at(server.listing.capabilities, "experimental") if server else ():
             if key.startswith(client.extensions):
-                return f'it uses {client.title}\'s extension "{key}", which we do not pass on'
+                return (
+                    f'it uses {client.title}\'s extension "{key}", which needs a direct connection'
+                )
         return ""
 
 

@@ -14,7 +14,7 @@ from toolsearch.proxy.servers.registry import Registry
 async def tool_of_an_app(registry: Registry, call: CallState) -> Tool | None:
     """For a direct call. None if the name is not an App's. The tool may be one that is held."""
     view, name = call.view, call.name
-    if call.via is not None or view.settings.role == "wrapper" or name in view.builtins:
+    if call.via is not None or name in view.builtins:
         return None
     public = view.app_tools.get(name) or view.tools.get(name)
     snapshot = registry.snapshot.of(call.session.identity)

@@ -132,7 +132,6 @@ def _refuse_if_riskier(tool: Tool, shown: Json) -> None:
 
 def _needs_confirmation(call: CallState) -> bool:
     tool = call.tool
-    # Through a wrapper, the client sees the tool's own mark, and asks by itself.
-    if tool.builtin or call.view.settings.role == "wrapper":
+    if tool.builtin:
         return False
     return needs_confirmation(tool, call.view.servers[tool.server].settings)

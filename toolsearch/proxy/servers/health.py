@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.proxy.servers.folders import folder_of, names_something_in_its_folder
+from toolsearch.proxy.servers.listings import folder_of, names_something_in_its_folder
 from toolsearch.proxy.storage import Storage
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import Health

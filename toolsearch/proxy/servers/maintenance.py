@@ -84,10 +84,7 @@ class Maintenance:
         """
         registry, keep = self._registry, self._keep and len(names) <= MAX_STARTS_AT_ONCE
         servers = [registry.config.servers[name] for name in names]
-        alone = registry.config.settings.role == "wrapper"  # Its client would wait for it anyway.
-        slow = {
-            server.name for server in servers if registry.listings.was_slow(server) and not alone
-        }
+        slow = {server.name for server in servers if registry.listings.was_slow(server)}
         names = sorted(names, key=slow.__contains__)
         tasks = {
             name: registry.tasks.start(registry.list_server(name, keep=keep)) for name in names

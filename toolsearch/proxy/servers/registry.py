@@ -48,7 +48,6 @@ class Registry:
         )
         self.health = HealthRecord(storage)
         self._callbacks.seen = self.health.note
-        self._callbacks.names_servers = config.settings.role != "wrapper"
         self.pool = Pool(config, self._callbacks)
         self.relisting = Relisting(self.pool, tasks)
         self._skills = Library()
