@@ -26,7 +26,7 @@ def test_with_no_name_it_lists_the_clients_found(home):
 
 def test_print_gives_a_snippet_for_any_client_and_writes_nothing(home):
     assert "--print" in home.run("install", "goose").err
-    entry = json.loads(home.run("install", "zed", "--print").out)["mcpServers"]["toolsearch"]
+    entry = json.loads(home.run("install", "goose", "--print").out)["mcpServers"]["toolsearch"]
     native = tomllib.loads(home.run("install", "codex", "--print").out)["mcp_servers"]["toolsearch"]
     assert entry["command"] == native["command"]
     assert os.path.isabs(entry["command"])
