@@ -55,7 +55,9 @@ def serve_command(
         from toolsearch.serve.http.run import serve_http
 
         address = Address.parse(http)
-        run_and_exit(serve_http(ProxyCore(config, index), view_key, address, no_auth))
+        run_and_exit(
+            serve_http(ProxyCore(config, index, uses_host=False), view_key, address, no_auth)
+        )
 
 
 def run_and_exit(serving: Awaitable[None]) -> None:

@@ -69,7 +69,7 @@ def with_private(
     server: ServerSettings, entry: Mapping[str, Any], private: frozenset[str]
 ) -> ServerSettings:
     """The server, with those of the private variables that its entry names."""
-    named = private.intersection(_names_in([entry.get(key) for key in _NAMING_KEYS]))
+    named = private.intersection(names_in([entry.get(key) for key in _NAMING_KEYS]))
     variables = server.environment.variables
     return replace(
         server,
@@ -79,12 +79,12 @@ def with_private(
     )
 
 
-def _names_in(values: Collection[Any]) -> set[str]:
+def names_in(values: Collection[Any]) -> set[str]:
     """Each word that a program could take for a variable's name, as `docker run -e X` does."""
     names: set[str] = set()
     for value in values:
         if isinstance(value, str):
             names.update(marked or word for marked, word in re.findall(_NAMED, value))
         elif isinstance(value, list | dict):
-            names |= _names_in(value.values() if isinstance(value, dict) else value)
+            names |= names_in(value.values() if isinstance(value, dict) else value)
     return names

@@ -106,7 +106,7 @@ class ServerSettings(Record, frozen=True):
     max_result_tokens: Key[Count | None] = None
     """The limit for this server's results. Default: as in `toolSearch`."""
     shared: Key[bool] = False
-    """One process serves all identities of the HTTP service."""
+    """One process serves all of a user's windows, or all identities of the HTTP service."""
 
     timeout_seconds: float | None = None
     """`timeout` (number): Milliseconds for a whole call, once the server has started."""

@@ -2,10 +2,11 @@
 
 import asyncio
 import importlib
+import logging
 from collections.abc import Awaitable, Callable
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.interfaces import Transport
+from toolsearch.downstream.interfaces import ProxyCallbacks, Transport
 from toolsearch.downstream.session import Handshake, ServerSession, envelope, route_for
 from toolsearch.downstream.transports.stdio import StdioTransport
 from toolsearch.protocol.eras import LEGACY, MODERN, OURSELVES
@@ -14,10 +15,14 @@ from toolsearch.protocol.messages import UNSUPPORTED_VERSION, Json, RpcError, Un
 _PROBE_SECONDS = 1.5
 """Some legacy servers ignore a method that they do not know. A slow one loses nothing by this."""
 _Greet = Callable[[ServerSession], Awaitable[Handshake]]
+_log = logging.getLogger(__name__)
 
 
 async def open_session(
-    server: ServerSettings, ancestors: str, modern: bool, new: Callable[[Transport], ServerSession]
+    server: ServerSettings,
+    proxy: ProxyCallbacks,
+    modern: bool,
+    new: Callable[[Transport], ServerSession],
 ) -> ServerSession:
     """Tries the given era first, unless the server's entry names one."""
     either = _discover_or_initialize if modern else _initialize_or_discover
@@ -35,19 +40,28 @@ async def open_session(
         session.lacks_other_era = server.protocol == "auto" and not got_its_choice
         return session
 
+    async def process() -> Transport:
+        if server.shared and proxy.uses_host:
+            from toolsearch.downstream.transports.shared import link_to
+
+            if link := await link_to(server, proxy.ancestors):
+                return link
+            _log.warning('There is no background host, so "%s" is not shared.', server.name)
+        return StdioTransport(server, proxy.ancestors)
+
     if server.transport == "stdio":
         try:
-            return await attempt(StdioTransport(server, ancestors), greet)
+            return await attempt(await process(), greet)
         except RpcError as error:
             # The refused `initialize` may have fixed the process in the era that it lacks.
             if greet is not _initialize_or_discover or error.code != UNSUPPORTED_VERSION:
                 raise
-            return await attempt(StdioTransport(server, ancestors), _discover)
+            return await attempt(await process(), _discover)
         except Undelivered as error:
             # Some legacy servers exit when their first message is not `initialize`.
             if greet is not _discover_or_initialize or not error.sent:
                 raise
-        return await attempt(StdioTransport(server, ancestors), _initialize)
+        return await attempt(await process(), _initialize)
 
     await asyncio.to_thread(importlib.import_module, "toolsearch.downstream.transports.sse")
     from toolsearch.downstream.transports.http import HttpTransport
@@ -119,4 +133,4 @@ async def _initialize(session: ServerSession) -> Handshake:
 def _handshake(version: str, result: Json) -> Handshake:
     text = result.get("instructions")
     instructions = text.encode("utf-8", "replace").decode() if isinstance(text, str) else ""
-    return Handshake(version, object_at(result, "capabilities"), instructions)
+    return Handshake(version, object_at(result, "capabilities"), instructions, result)

@@ -100,13 +100,22 @@ class ProxyCallbacks:
 
     known: Callable[[ServerSettings, str], Listing | None]
     """The listing that an identity sees."""
-    listed: Callable[[ServerSettings, str, Listing], Awaitable[None]]
-    """Takes a fresh listing from an identity's connection, and returns once requests see it."""
+    listed: Callable[[ServerSettings, str, Listing], Awaitable[None]] | None
+    """Takes a fresh listing from an identity's connection, and returns once requests see it.
+
+    Without it, no server is listed.
+    """
     failed: Callable[[ServerSettings], None]
     """Told of a start that failed."""
+    announced: Callable[[str], None] = lambda kind: None
+    """Told at once when a server says that a list has changed."""
     ancestors: str = ""
     seen: Callable[[ServerSettings, str], None] = lambda server, fault: None
     """Told whenever a server answers or fails. The fault is fit to be stored, or empty."""
+    uses_host: bool = False
+    """Shared servers run in the background host."""
+    has_sessions: bool = False
+    """All requests of a client are known to be its own, in either era."""
     names_servers: bool = True
     """An elicitation names its server, unless the proxy wraps a single one."""
     capabilities: Json = field(default_factory=dict)

@@ -105,7 +105,9 @@ class ServerRequests:
     def cancelled(self, call: Call) -> None:
         """Remembers a call that ended with no answer, since it may be running still, and ask."""
         # A modern HTTP request is a client of its own, so its user's next one would be refused.
-        sessionless = call.caller.modern and self._proxy.only_client is None
+        sessionless = call.caller.modern and not (
+            self._proxy.only_client or self._proxy.has_sessions
+        )
         if not (call.carrying or call.deserted or sessionless):
             self._cancelled[call.caller.client] = None
 

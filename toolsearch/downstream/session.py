@@ -33,6 +33,8 @@ class Handshake:
     version: str
     capabilities: Json
     instructions: str
+    result: Json
+    """The whole answer."""
 
     @property
     def modern(self) -> bool:

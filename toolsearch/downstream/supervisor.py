@@ -219,7 +219,7 @@ class Supervisor:
             if server.transport == "stdio":
                 await self._await_last_process()
             async with Deadline(server.start_seconds):
-                session = await open_session(server, self._proxy.ancestors, modern, new)
+                session = await open_session(server, self._proxy, modern, new)
             self._watch = Watch(session, self.relist)
             await self._resubscribe(session)
             self._outdated.clear()
@@ -275,6 +275,8 @@ class Supervisor:
             session.log.note(f"the subscription to {uri} was not renewed: {refusal}")
 
     async def _list(self, session: ServerSession, capabilities: Collection[str]) -> None:
+        if self._proxy.listed is None:
+            return
         known = self._proxy.known(session.server, self.identity)
         with session.server_requests.not_blocking():
             listing, failure = await read_listing(session, known, capabilities)
@@ -305,6 +307,7 @@ class Supervisor:
         if session.retired:
             return
         if event == "list_changed" and kind in LISTS:
+            self._proxy.announced(kind)
             self.relist([kind])
         elif (kind, event) == ("subscriptions", "acknowledged") and self._watch is not None:
             self._watch.acknowledged()

@@ -34,6 +34,12 @@ SERVER_REQUESTS = {
     "roots/list": "roots",
 }
 """What a server may ask a client, with the capability that each needs."""
+EVERY_QUESTION: Json = {
+    "elicitation": {"form": {}, "url": {}},
+    "sampling": {"tools": {}},
+    "roots": {"listChanged": True},
+}
+"""The capabilities that a legacy server is told, if it serves clients that differ."""
 MAY_ASK = frozenset({"tools/call", "prompts/get", "resources/read"})
 """The requests during which a modern client can be asked something."""
 LISTS = ("tools", "prompts", "resources")

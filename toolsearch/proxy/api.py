@@ -74,7 +74,7 @@ class Proxy:
         )
         refuse_to_nest(loaded)
         view_key = ViewKey(find_profile(loaded, profile).name)
-        async with await asyncio.to_thread(ProxyCore, loaded, index) as core:
+        async with await asyncio.to_thread(ProxyCore, loaded, index, uses_host=False) as core:
             session = Session(view_key=view_key, client_name="python")
             caller = LocalCaller(core, session, elicit and _as_over_a_wire(elicit))
             core.registry.only_client = caller

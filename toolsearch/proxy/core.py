@@ -26,11 +26,16 @@ _LAST_SAVE_SECONDS = 3
 class ProxyCore:
     """A command that runs once calls `registry.load`. A proxy that serves clients calls `start`."""
 
-    def __init__(self, config: Config, index: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, config: Config, index: str | os.PathLike[str] | None = None, *, uses_host: bool = True
+    ) -> None:
+        """With `uses_host`, a shared server is the one that the user's other windows have."""
         self.tasks = Tasks()
         self.storage = Storage(open_store(os.fspath(index or ""), config.environment))
         self.builtins: dict[str, Builtin] = {}
-        self.registry = Registry(config, self.storage, self.tasks, self.builtins.values())
+        self.registry = Registry(
+            config, self.storage, self.tasks, self.builtins.values(), uses_host=uses_host
+        )
         self.pool = self.registry.pool
         self.searcher = Searcher(self.registry)
         self.pipeline = Pipeline(self.registry, self.searcher, self.builtins)

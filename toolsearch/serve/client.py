@@ -11,6 +11,7 @@ from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     LOG_LEVEL_KEY,
+    LOG_LEVELS,
     SERVER_REQUESTS,
     VERSION_KEY,
     can_answer,
@@ -83,6 +84,13 @@ class Request:
         if not isinstance(value, str):
             raise RpcError(INVALID_PARAMS, f'{self.method} needs "{key}", a string.')
         return value
+
+    def set_log_level(self) -> str:
+        """Applies a `logging/setLevel` to its client, and returns the level."""
+        if (level := self.text("level")) not in LOG_LEVELS:
+            raise RpcError(INVALID_PARAMS, f'"level" must be one of {", ".join(LOG_LEVELS)}.')
+        self.client.log_level = level
+        return level
 
     def notify(self, method: str, params: Json) -> None:
         if method == "notifications/progress":

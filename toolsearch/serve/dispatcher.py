@@ -10,7 +10,6 @@ from toolsearch.protocol.eras import (
     CAPABILITIES_KEY,
     CLIENT_KEY,
     LEGACY,
-    LOG_LEVELS,
     MODERN,
     OURSELVES,
     VERSION_KEY,
@@ -31,6 +30,7 @@ from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.session import ClientMemory, Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.forwarding import Forwarding
+from toolsearch.serve.list_changes import ListChanges
 from toolsearch.serve.notifications import Notifications
 from toolsearch.serve.suspended_calls import SuspendableCall, SuspendedCalls
 
@@ -53,10 +53,10 @@ class Dispatcher:
     def __init__(self, core: ProxyCore) -> None:
         self.core = core
         forwarding = Forwarding(core.registry, core.pipeline.links)
-        self.notifications = Notifications(forwarding)
+        self.notifications = Notifications(forwarding.subscribe)
         self.suspended = SuspendedCalls()
         self._memories: LRUCache[tuple[str, str], ClientMemory] = LRUCache(_MAX_CLIENTS)
-        core.registry.on_snapshot.append(self.notifications.changed)
+        core.registry.on_snapshot.append(ListChanges(forwarding, self.notifications).on_snapshot)
         both: dict[str, _Handler] = {
             "tools/list": forwarding.list_tools,
             "tools/call": self._may_ask(self._call_tool),
@@ -152,10 +152,7 @@ class Dispatcher:
         )
 
     async def _set_level(self, request: Request) -> Json:
-        level = request.text("level")
-        if level not in LOG_LEVELS:
-            raise RpcError(INVALID_PARAMS, f'"level" must be one of {", ".join(LOG_LEVELS)}.')
-        request.client.log_level = level
+        level = request.set_log_level()
         for supervisor in self.core.pool.supervisors(None, request.session.identity):
             if supervisor.session is not None:
                 supervisor.tasks.start(supervisor.session.ask_for_logs(level))

@@ -46,6 +46,7 @@ class StdioTransport(asyncio.SubprocessProtocol):
     """The transport to a child process: a message on each line of its stdin and stdout."""
 
     stale = False
+    pid: int | None = None
 
     def __init__(self, server: ServerSettings, ancestors: str) -> None:
         self._server, self._ancestors = server, ancestors
@@ -107,7 +108,8 @@ class StdioTransport(asyncio.SubprocessProtocol):
         self._process = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self._stdin.set_write_buffer_limits(0)
-        self._tree = ProcessTree(self._process.get_pid())
+        self.pid = self._process.get_pid()
+        self._tree = ProcessTree(self.pid)
 
     def pause_writing(self) -> None:
         self._pipe_full = True

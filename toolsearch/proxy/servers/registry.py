@@ -38,13 +38,23 @@ class Registry:
     """One writer builds each snapshot and swaps it in, so a request reads one consistent state."""
 
     def __init__(
-        self, config: Config, storage: Storage, tasks: Tasks, builtins: Iterable[BuiltinTool]
+        self,
+        config: Config,
+        storage: Storage,
+        tasks: Tasks,
+        builtins: Iterable[BuiltinTool],
+        *,
+        uses_host: bool,
     ) -> None:
         """`builtins` is read anew for each snapshot."""
         self.config, self.storage, self.tasks, self._builtins = config, storage, tasks, builtins
         self.listings, self.approvals = Listings(storage), Approvals(storage.store)
         self._callbacks = ProxyCallbacks(
-            self.listings.seen_by, self._listed, self.listings.note_slow, ancestors_with(config)
+            self.listings.seen_by,
+            self._listed,
+            self.listings.note_slow,
+            ancestors=ancestors_with(config),
+            uses_host=uses_host,
         )
         self.health = HealthRecord(storage)
         self._callbacks.seen = self.health.note

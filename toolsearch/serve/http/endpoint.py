@@ -9,6 +9,7 @@ from toolsearch.deferral.view import ViewKey
 from toolsearch.protocol.eras import (
     APPS_DECLARED,
     CAPABILITIES_KEY,
+    EVERY_QUESTION,
     LEGACY,
     VERSION_KEY,
     shows_apps,
@@ -25,13 +26,6 @@ from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.legacy import LegacySessions
 from toolsearch.serve.http.modern import serve_modern
 from toolsearch.serve.http.replies import reply
-
-DECLARED = {
-    "elicitation": {"form": {}, "url": {}},
-    "sampling": {"tools": {}},
-    "roots": {"listChanged": True},
-}
-"""What legacy servers are told, since one of them serves clients that differ."""
 
 
 class Endpoint:
@@ -71,6 +65,6 @@ class Endpoint:
         """All clients share one listing, so servers hear of Apps from the first host on."""
         if self._declaring_apps is None:
             core = self._dispatcher.core
-            loading = core.registry.load({**DECLARED, "extensions": APPS_DECLARED})
+            loading = core.registry.load({**EVERY_QUESTION, "extensions": APPS_DECLARED})
             self._declaring_apps = core.tasks.start(loading)
         await asyncio.shield(self._declaring_apps)

@@ -13,12 +13,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolsearch.config.settings import ServiceSettings
 from toolsearch.deferral.view import ViewKey
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.protocol.eras import EVERY_QUESTION
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.dispatcher import Dispatcher
 from toolsearch.serve.http.address import Address
 from toolsearch.serve.http.app import App
 from toolsearch.serve.http.auth import Authenticator
-from toolsearch.serve.http.endpoint import DECLARED
 from toolsearch.serve.http.logs import log_as_json
 from toolsearch.serve.http.owner_token import owner_token
 from toolsearch.serve.http.replies import Denial, refuse
@@ -79,7 +79,7 @@ async def serve_http(core: ProxyCore, view_key: ViewKey, address: Address, no_au
     server = web_server(app)
 
     async def begin() -> None:
-        await core.start(DECLARED, view_key, keep=not app.auth.settings.needs_token)
+        await core.start(EVERY_QUESTION, view_key, keep=not app.auth.settings.needs_token)
         core.searcher.keep_indexed(lambda: app.auth.view_keys)
         app.ready.set()
         url = f"http://{address.url_host}:{listener.getsockname()[1]}/mcp"

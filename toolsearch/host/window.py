@@ -1,0 +1,132 @@
+"""One window's conversation with a shared server, as if the process were its own.
+
+The host sends each request under an id of its own, so no window can cancel or answer another's.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from toolsearch.downstream.connection import Connection
+from toolsearch.downstream.interfaces import ServerFailure
+from toolsearch.downstream.session import Handshake, ServerSession
+from toolsearch.host.links import Link
+from toolsearch.protocol import eras
+from toolsearch.protocol.messages import (
+    METHOD_NOT_FOUND,
+    PARSE_ERROR,
+    Json,
+    RpcError,
+    decode,
+    list_at,
+    object_at,
+)
+from toolsearch.protocol.peer import Incoming, Peer
+from toolsearch.protocol.unparsed import parse_rest
+from toolsearch.proxy.session import Session
+from toolsearch.serve.client import Client, Request
+from toolsearch.serve.notifications import Notifications
+
+_STUCK_SECONDS = 300
+"""How long a process may be silent after a cancelled call, before others' calls are refused."""
+
+
+class Shared(Protocol):
+    """What a window needs of its server."""
+
+    connection: Connection
+    notifications: Notifications
+    has_served: bool
+
+    async def ready(self, request: Request, declared: Json) -> ServerSession: ...
+
+
+class Window:
+    """Answers for the server where its state is per client, and passes on everything else."""
+
+    def __init__(self, link: Link, server: Shared, on_leaving: Callable[[], None]) -> None:
+        self.link, self._server, self._on_leaving = link, server, on_leaving
+        self._peer = Peer(lambda message, _: link.send(message), self._answer, lambda _: None)
+        self._client = Client(self._peer, Session())
+
+    def on_line(self, line: bytes) -> None:
+        try:
+            message, whole = decode(line)
+        except ValueError as error:
+            self._peer.refuse(None, RpcError(PARSE_ERROR, f"Parse error: {error}."))
+        else:
+            self._peer.feed(message, whole=whole)
+
+    def on_close(self) -> None:
+        calls = list(self._peer.handling.values())
+        self._peer.close("its window has closed")
+        self._server.notifications.leave(self._client)
+        # The cancelled calls are noted first, so that the server is left to finish them.
+        ended = asyncio.gather(*calls, return_exceptions=True)
+        ended.add_done_callback(lambda _: self._on_leaving())
+
+    async def _answer(self, incoming: Incoming) -> Json:
+        request = Request(self._client, incoming.method, incoming.params, incoming.id)
+        request.passes_input_required = request.modern
+        if request.method == "initialize":
+            request.session.capabilities = object_at(request.params, "capabilities")
+        session = await self._server.ready(request, request.capabilities)
+        try:
+            return await self._handle(request, session)
+        except ServerFailure as failure:
+            if request.method != "tools/call":
+                raise
+            result = {"content": [{"type": "text", "text": str(failure)}], "isError": True}
+            return eras.result_for(request.modern, request.method, result)
+        except asyncio.CancelledError:
+            if request.method in eras.MAY_ASK:
+                session.liveness.check(_STUCK_SECONDS)
+            raise
+        finally:
+            request.answered = True
+
+    async def _handle(self, request: Request, session: ServerSession) -> Json:
+        notifications, handshake = self._server.notifications, session.handshake
+        match request.modern, request.method:
+            case True, _ if not handshake.modern:  # The window then opens in the legacy era.
+                raise RpcError(METHOD_NOT_FOUND, "Method not found", request.method)
+            case True, "server/discover":
+                return await session.ping()
+            case True, "subscriptions/listen":
+                return {"resultType": "complete", **await notifications.listen(request)}
+            case False, "initialize":
+                notifications.legacy.add(self._client)
+                return self._introduction(request, handshake)
+            case False, "ping":
+                await session.ping()
+                return {}
+            case False, "logging/setLevel":
+                await session.ask_for_logs(request.set_log_level())
+                return {}
+            case False, "resources/subscribe":
+                return await notifications.subscribe(request)
+            case False, "resources/unsubscribe":
+                return await notifications.unsubscribe(request)
+        self._server.has_served |= not request.method.endswith("/list")
+        result = await self._server.connection.request(request.method, request.params, request)
+        if handshake.modern and not request.modern:
+            parse_rest(result)
+            result = eras.result_for(False, request.method, result)
+            if request.method == "tools/list":
+                tools = (tool for tool in list_at(result, "tools") if isinstance(tool, dict))
+                result["tools"] = [eras.tool_for(False, tool) for tool in tools]
+        version = None if request.modern else self._client.version
+        return eras.content_for(version, request.method, result) if version else result
+
+    def _introduction(self, request: Request, handshake: Handshake) -> Json:
+        asked, newest = (
+            request.params.get("protocolVersion"),
+            min(handshake.version, eras.LEGACY[-1]),
+        )
+        self._client.version = version = min(asked, newest) if asked in eras.LEGACY else newest
+        said = handshake.result
+        if handshake.modern:
+            about = object_at(said, "_meta").get(eras.SERVER_KEY) or eras.OURSELVES
+            kept: Json = {key: said[key] for key in ("capabilities", "instructions") if key in said}
+            said = {"serverInfo": about, **kept}
+        return {**said, "protocolVersion": version}
