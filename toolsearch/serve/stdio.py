@@ -19,7 +19,7 @@ from toolsearch.serve.process import LogWriter, allow_more_files, stop_event
 _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
 _INDEX_AFTER_SECONDS = 0.5
-"""Loading the index competes with the handshake, so it waits for `tools/list`, or this long."""
+"""Embedding new tools competes with the handshake, so it waits for `tools/list`, or this long."""
 
 
 class _StdioServer:
@@ -70,11 +70,12 @@ class _StdioServer:
     def _start_indexing(self) -> None:
         if not self._indexing:
             self._indexing = True
-            self._core.searcher.keep_indexed(lambda: [self._session.view_key])
+            self._core.searcher.stay_light(self._session.view_key)
 
 
 async def serve_stdio(core: ProxyCore, view_key: ViewKey) -> None:
     allow_more_files()
+    core.searcher.indexer.host_state = str(core.config.environment.state_dir)
     pipes, stop, log = Pipes(), stop_event(), LogWriter()
     server = _StdioServer(core, view_key, pipes)
     peer = server.peer

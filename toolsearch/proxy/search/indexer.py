@@ -24,6 +24,8 @@ _VECTOR_WAIT_SECONDS = 8.0
 """From the start of a build. A better answer is worth a short wait, but not a download."""
 _UPDATE_WAIT_SECONDS = 2.0
 """The same, while most tools have their vectors already."""
+_LOAD_WAIT_SECONDS = 30.0
+"""The same, for a window's first search, if it lacks only the model. PyTorch loads slowly."""
 _TURN_SECONDS = 5
 """A build embeds this long before it gives way to a later one, which goes on from the cache."""
 _RETRY_SECONDS = 120
@@ -57,6 +59,12 @@ class Indexer:
         self.progress: Progress | None = None
         """Told the tools embedded so far and those to embed. It may raise to stop the work."""
         self.show_download = False
+        self.host_state: str | None = None
+        """For a window, the state folder, through which it finds the background host's model."""
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._builds)
 
     @property
     def complete(self) -> "Ranker | None":
@@ -71,7 +79,7 @@ class Indexer:
 
     def follow(self, snapshot: Snapshot) -> None:
         """Starts on a new shared snapshot. An identity's own is left until it searches."""
-        if not self._builds:  # Nobody has wanted an index yet.
+        if not self.has_begun:
             return
         for owner, build in list(self._builds.items()):
             if owner and build.snapshot is not snapshot.private.get(owner):
@@ -112,6 +120,13 @@ class Indexer:
 
     def _wait(self, snapshot: Snapshot, last: Build | None) -> float:
         ahead = last or self._builds.get("")
+        if ahead is None and self.host_state and (folder := self._storage.store.database.folder):
+            from toolsearch.proxy.search.ahead import is_embedded
+            from toolsearch.proxy.search.sections import documents_of
+
+            settings = snapshot.config.settings.embedding
+            if is_embedded(folder, settings, documents_of(snapshot.indexed)):
+                return _LOAD_WAIT_SECONDS
         if ahead is None or ahead.settings != snapshot.config.settings.embedding:
             return _VECTOR_WAIT_SECONDS
         if ahead.problem or not ahead.finished.is_set():
@@ -153,6 +168,10 @@ class Indexer:
             )
             if not owner:
                 self._by_meaning, self._reported = (build.settings, ranker), None
+                if folder := self._storage.store.database.folder:
+                    from toolsearch.proxy.search.ahead import note_embedded
+
+                    note_embedded(folder, build.settings, ranker.documents)
             if time.time() - self._renewed.get((owner, embedder.id), -math.inf) > RENEWAL_SECONDS:
                 self._renewed[owner, embedder.id] = time.time()
                 self._storage.renew_vectors(embedder.id, ranker.vector_keys)
@@ -195,6 +214,11 @@ class Indexer:
             raise _Superseded
         if settings not in self._embedders:
             from toolsearch.index.embedders import load_embedder
+            from toolsearch.proxy.search.hosted_model import window_embedder
 
-            self._embedders = {settings: load_embedder(settings, show_progress=self.show_download)}
+            self._embedders = {
+                settings: window_embedder(settings, self.host_state)
+                if self.host_state
+                else load_embedder(settings, show_progress=self.show_download)
+            }
         return self._embedders[settings]

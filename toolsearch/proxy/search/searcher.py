@@ -88,6 +88,25 @@ class Searcher:
         self._registry.on_snapshot.append(build)
         build()
 
+    def stay_light(self, view_key: ViewKey) -> None:
+        """For a window: nothing is loaded before its first search, and the model is the host's."""
+        from toolsearch.proxy.search.ahead import Ahead
+        from toolsearch.proxy.search.sections import documents_of
+
+        registry, database = self._registry, self._registry.storage.store.database
+        if not (database.folder and database.durable):  # Another process could save nothing here.
+            self.keep_indexed(lambda: [view_key])
+            return
+        ahead = Ahead(database.folder)
+
+        def prepare(*_: Snapshot) -> None:
+            snapshot = registry.snapshot
+            if snapshot.view(view_key).searchable and not self.indexer.has_begun:
+                ahead.want(snapshot.config.settings.embedding, documents_of(snapshot.indexed))
+
+        registry.on_snapshot.append(prepare)
+        prepare()
+
     def close(self) -> None:
         self.indexer.stop()
         self._batches.close()
