@@ -1,4 +1,4 @@
-"""Compares Claude Code's own tool search with ours behind it, and weighs the wrappers.
+"""Compares Claude Code's own tool search with ours behind it.
 
 The real client runs against the tests' scripted model, which searches for every query. The 16
 inventories are replayed as servers. `TOOLSEARCH_CLIENTS` names where `tests/install/run.sh`
@@ -6,35 +6,28 @@ installed the client.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import psutil
 from huggingface_hub.constants import HF_HOME
 
 from bench.data.sets import INVENTORIES, TASKS, data_folder, read_rows
-from bench.harness.tables import hardware, megabytes, print_table
-from tests.harness.clients import StdioClient
+from bench.harness.tables import hardware, print_table
 from tests.install.home import Home
 from tests.install.inventories import replaying
 from tests.install.real_clients import Session, claude_code
 from tests.install.scripted_model import objects
 from toolsearch.catalog.names.public import name_in_client
-from toolsearch.install.wrapping import RANKER
 
 Row = dict[str, Any]
 _FORMS = {"sentences": "query", "keywords": "search"}
 _WARM_UP = [{"query": "warm up"}] * 10
 """Each waits for the ranker's model, as the first searches of a window may not get it."""
-_SETTLE_SECONDS = 3
 
 
 def search(session: Session, queries: Sequence[str]) -> list[list[str]]:
@@ -64,36 +57,6 @@ def scores(session: Session, rows: Sequence[Row], field: str) -> list[str]:
     return [*(f"{n / len(rows):.1%}" for n in rates), f"{sum(map(len, found)) / len(rows):.1f}"]
 
 
-def weigh(home: Home) -> list[tuple[str, str, str]]:
-    """Start every entry as the client would, and return the memory of those processes."""
-    entries = json.loads((home.path / ".claude.json").read_text())["mcpServers"]
-    with ExitStack() as running:
-        clients = {}
-        for name, entry in entries.items():
-            process = subprocess.Popen(
-                [entry["command"], *entry["args"]],
-                env=home.environ | entry.get("env", {}),
-                cwd=home.project,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-            )
-            clients[name] = StdioClient(process).open()
-            running.callback(clients[name].close)
-            clients[name].tools()
-        for query in _WARM_UP:
-            clients[RANKER].direct("rerank", response={**query, "matches": []})
-        time.sleep(_SETTLE_SECONDS)
-        processes = {name: psutil.Process(client.process.pid) for name, client in clients.items()}
-        if any(process.children() for process in processes.values()):
-            raise SystemExit("A server was started though no tool was called.")
-        memory = {name: process.memory_full_info() for name, process in processes.items()}
-    groups = {"the ranker": [memory.pop(RANKER)], f"{len(memory)} wrappers": [*memory.values()]}
-    return [
-        (name, megabytes(sum(m.pss for m in group)), megabytes(sum(m.rss for m in group)))
-        for name, group in groups.items()
-    ]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=Path, default=TASKS.with_name("requests.jsonl"))
@@ -116,11 +79,9 @@ def main() -> None:
         if "keyword only" in said:
             raise SystemExit("The embedding model is not cached. `toolsearch demo` fetches it.")
         ours = {form: scores(session, rows, field) for form, field in _FORMS.items()}
-        memory = weigh(home)
     print(f"{len(rows)} requests, {len(inventories)} servers; {hardware()}\n")
     columns = [f"{who}: {what}" for who in ("own", "ours") for what in ("first", "in five", "hits")]
     print_table(["queries", *columns], ([form, *own[form], *ours[form]] for form in _FORMS))
-    print_table(["processes", "PSS", "RSS"], memory)
 
 
 if __name__ == "__main__":

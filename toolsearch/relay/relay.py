@@ -23,7 +23,6 @@ from toolsearch.relay.wire import (
     NO_SUCH_METHOD,
     SUBSCRIPTION_KEY,
     Failure,
-    Raw,
     Request,
     dumps,
     line_of,
@@ -38,12 +37,17 @@ if TYPE_CHECKING:
     from toolsearch.relay.session import ServerEnd, Session
 
 _KINDS = ("tools", "prompts", "resources")
+_WATCHED = (
+    *(*HANDSHAKES, LISTEN, "tools/list"),
+    *("logging/setLevel", "resources/subscribe", "resources/unsubscribe"),
+)
+"""The requests whose answers the relay reads as they pass."""
 _NOT_RUN = "The call did not run."
 _UNKNOWN = "The outcome is unknown, and the call was not repeated."
 _LIST_SECONDS = 10
 """For a running server's tools, which a call waits for."""
-_SIDE_LIST_SECONDS = 4
-"""For prompts and resources, which must not hold up the tools for long."""
+_SETTING_SECONDS = 4
+"""For a repeated subscription or log level, which is not worth a failed start."""
 _RELIST_PAUSE_SECONDS = 0.05
 """A server that announces changes without end must not keep the relay busy."""
 _UNKNOWN_NAME_SECONDS = 2
@@ -321,7 +325,11 @@ class Relay:
             session.write(line_of(method="notifications/initialized"))
         for setting in [*self._settings.values()]:
             with contextlib.suppress(TimeoutError):
-                session.ask(setting.method, setting.params, _soon(_SIDE_LIST_SECONDS, deadline))
+                session.ask(
+                    setting.method,
+                    setting.params,
+                    min(time.monotonic() + _SETTING_SECONDS, deadline),
+                )
         with self._sending:
             for stream in self._streams.values():
                 session.forward(stream)
@@ -358,31 +366,17 @@ class Relay:
 
     def _read_lists(self, session: Session, hello: Request, deadline: float) -> None:
         """Reads the outdated lists, saves them, and tells the client of any change."""
+        from toolsearch.relay.inventory import read_lists
+
         kinds = [kind for kind in _KINDS if kind in self._outdated]
         self._outdated.difference_update(kinds)
         announced, self._announced = self._announced, set()
         self._relisted_at = time.monotonic()
         old = self._listing.lists if self._listing else {}
-        lists, able = dict(old), object_at(self._opening, "capabilities")
-        for method in LISTS:
-            if (kind := method.partition("/")[0]) not in kinds:
-                continue
-            entries: list[Any] | None = []
-            if kind == "tools" and (kind in able or not able):
-                entries = session.entries(method, hello.envelope, deadline)
-            elif kind in able:
-                entries = None
-                # Resources change from hour to hour, so a server that has any is always asked.
-                if method != "resources/templates/list" or "resources/list" in lists:
-                    with contextlib.suppress(TimeoutError):
-                        entries = session.entries(method, hello.envelope, _soon(_SIDE_LIST_SECONDS))
-                if kind == "resources" and (entries is None or (entries and LISTS[method] == kind)):
-                    lists.pop(method, None)
-                    continue
-            if entries is not None:
-                lists[method] = _in_old_order(entries, old.get(method))
-                if kind == "tools":
-                    self._guard.listed(entries)
+        able = object_at(self._opening, "capabilities")
+        lists = read_lists(session, hello.envelope, able, kinds, old, deadline)
+        if "tools" in kinds and "tools/list" in lists:
+            self._guard.listed(loads(lists["tools/list"]))
         listing = Listing(hello.version, self._opening, lists)
         listing.refusals = {} if hello.modern else self._refusals
         self._saved.save(hello, listing)
@@ -495,30 +489,12 @@ class Relay:
             self._send(_failure(request, fate, cause))
 
 
-_WATCHED = (
-    *(*HANDSHAKES, LISTEN, "tools/list"),
-    *("logging/setLevel", "resources/subscribe", "resources/unsubscribe"),
-)
-
-
 def _parsed(line: bytes) -> Any:
     """The plain parser is faster, and a line that passes keeps its digits anyway."""
     try:
         return json.loads(line)
     except (ValueError, RecursionError):
         return loads(line)
-
-
-def _soon(seconds: float, deadline: float = float("inf")) -> float:
-    return min(time.monotonic() + seconds, deadline)
-
-
-def _in_old_order(entries: list[Any], old: Raw | None) -> Raw:
-    """A list in which only the order has changed stays as it was, to keep prompt caches warm."""
-    texts = [dumps(entry) for entry in entries]
-    new = Raw(f"[{','.join(texts)}]")
-    is_shuffled = old and old != new and sorted(map(dumps, loads(old))) == sorted(texts)
-    return old if old and is_shuffled else new
 
 
 def _failure(request: Request, fate: str, cause: str) -> bytes:

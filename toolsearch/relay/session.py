@@ -9,13 +9,11 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from toolsearch.protocol.plain import Json, object_at
-from toolsearch.relay.saved import LISTS
-from toolsearch.relay.wire import NO_SUCH_METHOD, Failure, Request, line_of, loads
+from toolsearch.protocol.plain import Json
+from toolsearch.relay.wire import Failure, Request, line_of, loads
 
 _FIRST_OWN_ID = 2_000_000_000
 """Far from any client's ids, and a 32-bit integer, which every server takes."""
-_MAX_PAGES = 10_000
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
 _START, _BODY = rb"\{\s*(?:%b,\s*)?" % _VERSION, rb'"(?:result|error)"'
@@ -97,31 +95,6 @@ class Session:
         except ValueError as error:
             return {"error": {"message": f"its answer is not valid JSON: {error}"}}
 
-    def entries(self, method: str, envelope: Json, deadline: float) -> list[Any] | None:
-        """A whole list, or None if it fails. Of resources, only the first page that has any."""
-        entries: list[Any] = []
-        seen: set[str] = set()
-        params = envelope
-        while len(seen) < _MAX_PAGES:
-            answer = self.ask(method, params, deadline)
-            if object_at(answer, "error").get("code") == NO_SUCH_METHOD["code"] and not seen:
-                return []
-            result = object_at(answer, "result")
-            page, cursor = result.get(LISTS[method]), result.get("nextCursor")
-            if not isinstance(page, list):
-                return None
-            if params.get("cursor") == "" and entries[: len(page)] == page:
-                return entries  # The server meant the empty cursor as the end, and has begun again.
-            entries += page
-            is_last = cursor is None or (cursor == "" and not envelope)
-            if is_last or (entries and method == "resources/list"):
-                return entries
-            if str(cursor) in seen:
-                return None
-            seen.add(str(cursor))
-            params = {**envelope, "cursor": cursor}
-        return None
-
     def close(self, cause: str) -> None:
         """Ends the session, and returns when the server is gone."""
         with self._ending:
@@ -137,23 +110,21 @@ class Session:
     def _on_line(self, line: bytes) -> None:
         if self.cause or line.isspace():
             return
-        line = line if line.endswith(b"\n") else line + b"\n"
         # Serializers put an answer's id first or last, so a large result need not be parsed.
         found = _ID_THEN_BODY.match(line) or (
             _BODY_FIRST.match(line) and _ID_LAST.search(line[-256:])
         )
-        if found:
+        if found and line.endswith((b"}\n", b"}\r\n")):
             self._answered(loads(found[1]), line)
             return
+        line = line if line.endswith(b"\n") else line + b"\n"
         try:
             message = loads(line)
         except ValueError:
-            # Text that was printed with no line end runs into the next message.
-            start = _MESSAGE_START.search(line)
-            text = line[: start.start()] if start else b""
-            if text and b'"method"' not in line:
-                self.end.log(text + b"\n")
-                self._on_line(line[len(text) :])
+            # Text that was printed with no line end runs into an answer.
+            if (answer := _answer_amid_text(line)) is not None:
+                self.end.log(line.replace(answer, b"", 1))
+                self._on_line(answer)
                 return
             message = None
         if isinstance(message, list) and message and all(map(_is_message, message)):
@@ -171,6 +142,15 @@ class Session:
             answers.put(line)
         elif (request := self.under_way.pop(key, None)) or not self.cause:
             self._on_answer(request, line)
+
+
+def _answer_amid_text(line: bytes) -> bytes | None:
+    start = _MESSAGE_START.search(line)
+    part = line[start.start() : line.rfind(b"}") + 1] if start else b""
+    with contextlib.suppress(ValueError):
+        # A request amid text is the traffic that a server logs.
+        return part if "method" not in loads(part) else None
+    return None
 
 
 def _is_message(value: Any) -> bool:

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.harness.clients import StdioClient, value_of
+from tests.harness.clients import RemoteError, StdioClient, value_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from tests.install.inventories import leaving_a_mark, replaying
@@ -31,7 +31,7 @@ def start(home):
     """Starts an entry as a client would."""
     started = []
 
-    def start(native):
+    def start(native, **options):
         process = subprocess.Popen(
             [native["command"], *native["args"]],
             env=os.environ | native.get("env", {}),
@@ -39,7 +39,7 @@ def start(home):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        started.append(StdioClient(process))
+        started.append(StdioClient(process, **options))
         return started[-1].open()
 
     yield start
@@ -101,7 +101,7 @@ def test_only_a_stdio_server_s_command_changes_and_uninstall_gives_back_the_byte
 
 
 @BOTH
-def test_the_wrapper_lists_from_the_index_and_starts_the_server_on_first_use(
+def test_the_wrapper_lists_what_install_saved_and_starts_the_server_on_first_use(
     home, server, start, client
 ):
     starts = home.root / "starts"
@@ -130,6 +130,35 @@ def test_a_file_as_its_user_left_it_comes_back_byte_for_byte(home, client):
     assert is_wrapped(home.servers(client)["files"])
     uninstall(home, client)
     assert home.files() == before
+
+
+def test_the_first_window_starts_no_server_in_either_era(home, shop, start):
+    both, old = shop.server("both", eras=["legacy", "modern"]), shop.server("old")
+    home.give("codex", {"both": both.entry, "old": old.entry})
+    assert install(home, "codex").code == 0
+    starts, natives = both.pids() + old.pids(), home.servers("codex")
+    with pytest.raises(RemoteError, match="Method not found"):
+        start(natives["old"], modern=True)
+    for name, modern in (("both", True), ("both", False), ("old", False)):
+        assert list(start(natives[name], modern=modern).tools()) == ["work"]
+    assert both.pids() + old.pids() == starts
+
+
+def test_the_hook_finds_a_tool_that_a_wrapped_server_has_gained(home, shop, start):
+    server = shop.server()
+    home.give("claude-code", {"sky": {**server.entry, "env": {"K": "v"}}})
+    assert install(home, "claude-code").code == 0
+    wrapper, ranker = (start(home.servers("claude-code")[name]) for name in ("sky", RANKER))
+
+    def hits(query):
+        return str(value_of(ranker.direct("rerank", response={"query": query, "matches": []})))
+
+    until(lambda: "mcp__sky__work" in hits("work tool"), "the tool that `install` listed")
+    wrapper.direct("work")
+    server.change(tools=[tool("forecast", "Rain in a city")])
+    wrapper.direct("work", do="announce")
+    until(lambda: "mcp__sky__forecast" in hits("rain"), "the new tool")
+    assert "mcp__sky__work" not in hits("work tool")
 
 
 def test_servers_are_listed_as_for_the_client_itself(home, shop):
