@@ -1,6 +1,5 @@
 """`toolsearch hook`."""
 
-import asyncio
 from pathlib import Path
 
 import click
@@ -13,7 +12,6 @@ from toolsearch.config.load import load_config
 from toolsearch.config.settings import Mode, Profile, Settings
 from toolsearch.deferral.view import ViewKey
 from toolsearch.install.client_files import Places
-from toolsearch.install.clients.base import NEVER
 from toolsearch.install.keep_names import search_hook
 from toolsearch.install.keep_names.listings import WrappedTools
 from toolsearch.protocol.messages import Json
@@ -24,8 +22,6 @@ from toolsearch.serve.stdio import serve_stdio
 
 _NO_SERVER = Profile("hook", servers=())
 """The client's profile. With it, this process lists, starts and calls no server."""
-_LOAD_AFTER_SECONDS = 1
-"""Loading the model would compete with the start of the window's servers."""
 
 
 @click.command()
@@ -54,13 +50,4 @@ def hook_command(files: tuple[Path, ...], index: str | None) -> None:
         return await rerank.run(call)
 
     core.builtins[RERANK] = replace(rerank, run=rerank_current_tools)
-
-    def load_model() -> None:
-        core.searcher.indexer.build(core.snapshot)
-
-    async def serve() -> None:
-        if search_hook.CLIENT.loading(places).defers != NEVER:
-            asyncio.get_running_loop().call_later(_LOAD_AFTER_SECONDS, load_model)
-        await serve_stdio(core, ViewKey(_NO_SERVER.name))
-
-    run_and_exit(serve())
+    run_and_exit(serve_stdio(core, ViewKey(_NO_SERVER.name)))
