@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 RESULT_KINDS = ("tool_result", "function_call_output", "custom_tool_call_output")
+_FIRST_HIT = re.compile(r'"tools":\[\{"name":"([\w-]+)"')
 
 
 def walk(value):
@@ -70,7 +71,7 @@ def next_step(request, script):
     seen = results(request)
     if not seen and (tool := find_tool(request, "search_tools")):
         return tool, {"query": script["query"]}
-    if len(seen) == 1 and (hit := re.search(r'"tools":\[\{"name":"([\w-]+)"', seen[0])):
+    if len(seen) == 1 and (hit := _FIRST_HIT.search(seen[0].replace("\\", ""))):
         return find_tool(request, "call_tool"), {"name": hit[1], "arguments": script["arguments"]}
     has_own_search = any(tool.get("type") == "tool_search" for tool in request.get("tools", ()))
     if has_own_search and "tool_search_output" not in text_of(conversation(request)):

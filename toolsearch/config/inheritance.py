@@ -13,7 +13,7 @@ from toolsearch.config.settings import ServerSettings
 from toolsearch.config.system_variables import is_system_variable
 from toolsearch.config.variables import variables_in
 
-FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop", "copilot", "kiro", "windsurf")
+FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop", "kiro", "windsurf")
 """These clients may pass a secret to the proxy only if its registration names that variable."""
 
 # What Codex 0.177.3 gives every server, and what Gemini CLI 0.72.0 gives none.
@@ -32,7 +32,7 @@ _GEMINI_HIDES_VALUES = (
     r"(https?|ftp|smtp)://[^:\s]+:[^@\s]+@|-----BEGIN |(gh[opusr]|github_pat)_\w{36}|AIzaSy"
     r"|xox[abpr]-|AKIA\w{16}|eyJ[\w-]*\.[\w-]*\.|[rs]k_(live|test)_"
 )
-# What Copilot CLI 1.0.102 was seen to give none.
+# What Copilot CLI 1.0.102 was seen to give none, even one whose entry names it.
 _COPILOT_HIDES = (
     r"GITHUB_(COPILOT_\w+_|MCP_SERVER_|PERSONAL_ACCESS_)?TOKEN|COPILOT_(GITHUB_TOKEN|PROVIDER_.*)"
     r"|(AZURE_)?OPENAI_(API_KEY|API_ENDPOINT|BASE_URL)|ANTHROPIC_API_KEY|CAPI_HMAC_KEY"

@@ -300,8 +300,8 @@ class Settings(Record, frozen=True):
     max_result_tokens: Key[Count | None] = None
     """Larger results are paged, and `0` is never. Default: by the client."""
     max_upfront_tools: Key[Count | None] = None
-    """In `auto`, also defer past this many tools, always-loaded ones included. The one known limit
-    is VS Code's 128, which counts its own tools too. Default: the client's limit."""
+    """In `auto`, also defer past this many tools, always-loaded ones included. VS Code takes 128,
+    with its own tools, and Windsurf and Antigravity 100. Default: the client's limit."""
     max_processes: Key[Positive] = 256
     """How many stdio servers may run at once. A call that needs one more is refused."""
     skills: tuple[Path, ...] = ()

@@ -33,6 +33,8 @@ class Dialect:
     """How the client writes the variable `%s`."""
     has_defaults: bool = False
     has_places: bool = False
+    keeps_unset: bool = False
+    """Whether an unset `$name` stays as written, as in a script or a password."""
 
     def read(self, value: Any) -> Any:
         return each_string(value, self._read)
@@ -49,6 +51,8 @@ class Dialect:
             if result.endswith("$") or not (name or groups.get("place")):
                 raise Unmovable(f"only the client can fill in {found[0]}")
             default = "" if groups.get("default") is None else f":-{groups['default']}"
+            if self.keeps_unset and groups.get("bare") and name not in os.environ:
+                default = f":-{found[0]}"
             kind = "env:" if name in PLACES else ""
             result += f"${{{kind}{name or groups['place']}{default}}}"
             at = found.end()
@@ -62,6 +66,8 @@ class Dialect:
         elif name in PLACES and not found["env"]:
             if self.has_places:
                 return f"${{{name}}}"
+        elif self.keeps_unset and default == f"${name}":
+            return f"${name}"
         elif default is not None and self.has_defaults:
             return f"${{{name}:-{default}}}"
         elif self.template and not default:
@@ -75,17 +81,6 @@ EDITOR = Dialect(
     has_places=True,
 )
 """VS Code's, which Cursor took over."""
-
-
-def keep_unset(text: str) -> str:
-    """For a client that leaves an unset `$name` alone, as in a script or a password."""
-    return re.sub(
-        rf"\$\{{[^}}]*\}}|\$({NAME})",
-        lambda found: (
-            f"${{{found[1]}:-{found[0]}}}" if found[1] and found[1] not in os.environ else found[0]
-        ),
-        text,
-    )
 
 
 def _escape(literal: str) -> str:

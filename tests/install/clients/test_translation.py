@@ -95,8 +95,78 @@ MOVES = {
         {"type": "remote", "url": URL, "oauth": {"clientId": "{env:I}", "scope": "a b"}},
         {**HTTP, "oauth": {"clientId": "${I}", "scopes": "a b"}},
     ),
+    "copilot all tools, and a filter that it ignores": (
+        {"type": "local", "command": "c", "tools": ["*"], "disabledTools": ["a"], "timeout": 9000},
+        {"command": "c", "timeout": 9000},
+    ),
+    "copilot no tools": (
+        {"command": "c", "tools": [], "disabled": True},
+        {"command": "c", "allowTools": [], "disabled": True},
+    ),
+    "copilot whole names": (
+        {**HTTP, "tools": ["a*"], "excludeTools": ["*"], "deferTools": "never"},
+        {**HTTP, "allowTools": ["a[*]"], "denyTools": ["[*]"], "alwaysLoad": True},
+    ),
+    "copilot variables": (
+        {"command": "c", "args": ["$HOME", "${B:-b}", "pa$word"], "env": {"K": "HOME", "L": "B"}},
+        {
+            "command": "c",
+            "args": ["${HOME}", "${B:-b}", "pa${word:-$word}"],
+            "env": {"K": "${HOME}", "L": "B"},
+        },
+    ),
+    "qwen url is sse": ({"url": URL, "disabled": True, "trust": True}, {**HTTP, "type": "sse"}),
+    "qwen filters, and no defaults": (
+        {"httpUrl": URL, "headers": {"H": "${A} ${B:-b} $C"}, "includeTools": ["a(x)"]},
+        {**HTTP, "headers": {"H": "${A} $${B:-b} ${C:-$C}"}, "allowTools": ["a"]},
+    ),
+    "cline nested, with seconds": (
+        {"transport": {"type": "stdio", "command": "c", "args": ["${A}"]}, "timeout": 30},
+        {"command": "c", "args": ["$${A}"], "timeout": 30_000},
+    ),
+    "cline url is sse": ({"url": URL, "disabledTools": ["a"]}, {**HTTP, "type": "sse"}),
+    "cline login": (
+        {"url": URL, "transportType": "http", "oauth": {"tokens": {}}, "disabled": True},
+        {**HTTP, "disabled": True},
+    ),
+    "zed switched off": (
+        {"command": "c", "args": ["${A}"], "enabled": False, "remote": False, "timeout": 5},
+        {"command": "c", "args": ["$${A}"], "disabled": True, "timeout": 5000},
+    ),
+    "zed older form": (
+        {"command": {"path": "c", "args": ["a"], "env": None}, "settings": {}, "disabled": True},
+        {"command": "c", "args": ["a"]},
+    ),
+    "kiro filters": (
+        {"command": "c", "env": {"K": "${A}"}, "autoApprove": ["*"], "disabledTools": ["*"]},
+        {"command": "c", "env": {"K": "${A}"}, "denyTools": ["*"]},
+    ),
+    "windsurf remote": (
+        {
+            "serverUrl": URL,
+            "transport": "sse",
+            "headers": {"H": "${env:A}"},
+            "disabledTools": ["a"],
+        },
+        {**HTTP, "type": "sse", "headers": {"H": "${A}"}, "denyTools": ["a"]},
+    ),
+    "antigravity empty means all": (
+        {"serverUrl": URL, "enabledTools": [], "tools": {"a": {"eager": True}}},
+        HTTP,
+    ),
+    "antigravity filters": (
+        {"command": "c", "enabledTools": ["a"], "disabledTools": ["b"], "timeoutSeconds": 5},
+        {"command": "c", "allowTools": ["a"], "denyTools": ["b"], "timeout": 5000},
+    ),
 }
 STAYS = {
+    "copilot unknown key": ({**HTTP, "oidc": True}, "oidc"),
+    "qwen google": ({"httpUrl": URL, "authProviderType": "google_credentials"}, "sign in"),
+    "cline variable": ({"command": "c", "env": {"K": "${env:A}"}}, "not on the command line"),
+    "zed extension": ({"settings": {"token": "t"}}, "an extension"),
+    "zed remote": ({"command": "c", "args": [], "remote": True}, "remote machine"),
+    "windsurf file": ({"command": "c", "env": {"K": "${file:~/key}"}}, "${file:~/key}"),
+    "antigravity variable": ({"command": "c", "env": {"K": "$A"}}, "not known to fill"),
     "claude-code helper": ({**HTTP, "headersHelper": "get"}, "headersHelper"),
     "claude-code websocket": ({"type": "ws", "url": "wss://example.com"}, 'transport "ws"'),
     "claude-code discovery": ({**HTTP, "oauth": {"authServerMetadataUrl": URL}}, "authServer"),
@@ -157,7 +227,7 @@ def test_an_entry_of_any_shape_is_translated_or_refused_with_a_reason(launch, ju
             assert isinstance(entry.get("command", entry.get("url")), str)
 
 
-@pytest.mark.parametrize("client", ["claude-desktop", "codex", "opencode"])
+@pytest.mark.parametrize("client", ["claude-desktop", "codex", "opencode", "zed"])
 def test_text_that_the_client_did_not_expand_is_not_expanded_by_the_proxy(home, client):
     script = "echo ${HOME} $${HOME} ${input:x} ${A:-b} ${#}"
     launch = {"command": ["sh", script]} if client == "opencode" else {"command": "sh"}
@@ -181,6 +251,8 @@ def test_gemini_s_unset_variable_in_an_argument_stays_as_written(home):
         ("gemini", "env", {("FILES_KEY", "${FILES_KEY}"), ("WEB_TOKEN", "${WEB_TOKEN}")}),
         ("vscode", "env", {("FILES_KEY", "${env:FILES_KEY}")}),
         ("opencode", "environment", {("FILES_KEY", "{env:FILES_KEY}")}),
+        ("kiro", "env", {("FILES_KEY", "${FILES_KEY}")}),
+        ("windsurf", "env", {("FILES_KEY", "${env:FILES_KEY}")}),
         ("cursor", "env", {("TOOLSEARCH_WORKSPACE", "${workspaceFolder}")}),
     ],
 )
@@ -200,6 +272,14 @@ def test_a_variable_stays_a_variable_and_is_passed_on(home, monkeypatch, client,
         ("claude-code", "linux", {"CLAUDE_CONFIG_DIR": "../home/c"}, "c/.claude.json"),
         ("codex", "linux", {"CODEX_HOME": "~/c"}, "c/config.toml"),
         ("gemini", "linux", {"GEMINI_CLI_HOME": "~/g"}, "g/.gemini/settings.json"),
+        ("copilot", "linux", {"COPILOT_HOME": "~/c"}, "c/mcp-config.json"),
+        ("qwen", "linux", {"QWEN_HOME": "../home/q"}, "q/settings.json"),
+        ("cline", "linux", {"CLINE_DIR": "~/c"}, "c/data/settings/cline_mcp_settings.json"),
+        ("cline", "linux", {"CLINE_DIR": "~/c", "CLINE_MCP_SETTINGS_PATH": "~/m.json"}, "m.json"),
+        ("zed", "darwin", {}, ".config/zed/settings.json"),
+        ("zed", "win32", {}, "AppData/Roaming/zed/settings.json"),
+        ("windsurf", "win32", {}, "AppData/Roaming/devin/mcp_config.json"),
+        ("antigravity", "linux", {}, ".gemini/antigravity/mcp_config.json"),
         ("opencode", "darwin", {}, ".config/opencode/opencode.json"),
         ("vscode", "darwin", {}, "Library/Application Support/Code/User/mcp.json"),
         ("vscode", "win32", {}, "AppData/Roaming/Code/User/mcp.json"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from toolsearch.config.edit.document import Table
+from toolsearch.config.inheritance import client_withholds
 from toolsearch.config.tool_filters import ALLOW_KEYS, DENY_KEYS
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ToolsearchError
@@ -24,7 +25,7 @@ from toolsearch.install.clients.base import (
     take,
 )
 from toolsearch.install.clients.rule_readers import RuleFile, RuleReader
-from toolsearch.install.dialect import NAME, Unmovable, each_string, keep_unset
+from toolsearch.install.dialect import NAME, Unmovable, each_string
 
 RuleFiles = Mapping[str, Sequence[RuleReader]]
 _OTHERS_FILTERS = {*ALLOW_KEYS, *DENY_KEYS} - {"allowTools", "denyTools"}
@@ -70,8 +71,8 @@ class DescribedClient(Client):
     """Whether a value in `env` that is a variable's bare name stands for that variable."""
     unsure_variables: ClassVar[str] = ""
     """Why an entry with a variable stays, where the client may or may not fill it in."""
-    forwards: ClassVar[str] = ""
-    """How the proxy's entry names the variable `%s`. Empty if the client passes on every one."""
+    forwards: ClassVar[bool] = False
+    """Whether the proxy's entry names every variable in use, so that the client decides on each."""
     always_load: ClassVar[Table] = {}
     """The keys that keep a server's tools out of the client's own tool search."""
     own_search: ClassVar[ToolLoading | None] = None
@@ -105,8 +106,8 @@ class DescribedClient(Client):
         return self.own_search or super().loading(places)
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
-        names = super().forwarded(entries) if self.forwards else ()
-        return {name: self.forwards % name for name in names}
+        named = super().forwarded(entries)
+        return {n: named[n] for n in named if self.forwards or client_withholds(self.name, n, "")}
 
     def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
         timeout = {"timeout": longest_ms} if self.timeout and longest_ms > self.timeout[2] else {}
@@ -143,9 +144,6 @@ class DescribedClient(Client):
             native.setdefault("type", self.url_keys[key])
         if self.names_as_values and isinstance(native.get("env"), dict):
             native["env"] = each_string(native["env"], _as_reference)
-        if "?P<bare>" in self.dialect.pattern:
-            launch = (key for key in native if self.fields.get(key) in (*LAUNCH, "cwd"))
-            native |= {key: each_string(native[key], keep_unset) for key in launch}
         return native
 
     def read_special(self, rest: Table, entry: Table) -> list[str]:
@@ -171,6 +169,8 @@ class DescribedClient(Client):
         return []
 
     def render(self, entry: Table, like: Table) -> Table:
+        if entry.get("allowTools") == [] and [] in self.every_tool.values():
+            raise Unmovable("an empty list would allow every tool")
         native = super().render(entry, like)
         transport = entry.get("type", "stdio")
         for key in (key for key, meant in self.url_keys.items() if meant == transport):

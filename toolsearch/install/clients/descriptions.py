@@ -26,7 +26,7 @@ from toolsearch.install.clients.rule_readers import (
 from toolsearch.install.dialect import BRACED, NAME, Dialect
 
 _FIELDS = {**LAUNCH, "cwd": "cwd", "disabled": "disabled"}
-_SHELL = Dialect(rf"\$(?P<bare>{NAME})|{BRACED}", "${%s}")
+_SHELL = Dialect(rf"\$(?P<bare>{NAME})|{BRACED}", "${%s}", has_defaults=True, keeps_unset=True)
 _CLIENT = {key: key for key in ("clientId", "clientSecret")}
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _GOOGLE = "the proxy cannot sign in that way"
@@ -49,8 +49,8 @@ class Copilot(DescribedClient):
     name, title = "copilot", "Copilot CLI"
     user_files = (f"{_COPILOT}/mcp-config.json",)
     project_files, bare_project_files = (".github/mcp.json",), True
-    dialect = Dialect(_SHELL.pattern, "${%s}", has_defaults=True)
-    names_as_values, forwards = True, "${%s:-}"
+    dialect = _SHELL
+    names_as_values = True
     fields: ClassVar = {**_FIELDS, "tools": "allowTools", "excludeTools": "denyTools"}
     dropped: ClassVar = {"enabled": "", "source": ""}
     every_tool: ClassVar = {"tools": ["*"]}
@@ -114,7 +114,7 @@ _QWEN_MANAGED = ("etc/qwen-code", "Library/Application Support/QwenCode", "Progr
 class Qwen(DescribedClient):
     name, title = "qwen", "Qwen Code"
     user_files, project_files = (f"{_QWEN}/settings.json",), (".qwen/settings.json",)
-    dialect = Dialect(rf"\$(?P<bare>{NAME})|\$\{{(?P<name>{NAME})\}}", "${%s}")
+    dialect = Dialect(rf"\$(?P<bare>{NAME})|\$\{{(?P<name>{NAME})\}}", "${%s}", keeps_unset=True)
     fields: ClassVar = {
         **LAUNCH,
         "httpUrl": "url",
@@ -255,7 +255,7 @@ class Kiro(DescribedClient):
     name, title = "kiro", "Kiro"
     user_files, project_files = (f"{_KIRO}/settings/mcp.json",), (".kiro/settings/mcp.json",)
     dialect = Dialect(rf"\$\{{(?:(?P<name>{NAME})|[^}}]+)\}}", "${%s}")
-    forwards = "${%s}"
+    forwards = True  # The editor fills in only the variables that the user has approved.
     fields: ClassVar = {**_FIELDS, "disabledTools": "denyTools"}
     every_tool: ClassVar = {"disabledTools": ["*"]}
     dropped: ClassVar = _APPROVALS
@@ -293,7 +293,7 @@ class Windsurf(DescribedClient):
     reads_first_file_too = True
     project_files = (".devin/mcp_config.json", ".devin/mcp_config.local.json")
     dialect = Dialect(rf"\$\{{(?:env:(?P<name>{NAME})|[^}}]+)\}}|\{{\{{\w+:.*?\}}\}}", "${env:%s}")
-    forwards, transport_key = "${%s}", "transport"
+    forwards, transport_key = True, "transport"
     fields: ClassVar = {"serverUrl": "url", **_FIELDS, "disabledTools": "denyTools"}
     every_tool: ClassVar = {"disabledTools": ["*"]}
     timeout = None
@@ -317,7 +317,7 @@ class Antigravity(DescribedClient):
     name, title = "antigravity", "Antigravity"
     user_files = ("~/.gemini/config/mcp_config.json", "~/.gemini/antigravity/mcp_config.json")
     project_files = (".agents/mcp_config.json",)
-    dialect = Dialect(_SHELL.pattern)
+    dialect = Dialect(_SHELL.pattern, keeps_unset=True)
     unsure_variables = "it has a variable, and Antigravity is not known to fill those in"
     fields: ClassVar = {
         "serverUrl": "url",

@@ -20,7 +20,7 @@ from toolsearch.install.client_rules import (
     hook_rules,
 )
 from toolsearch.install.clients.base import LAUNCH, PROXY, Client, Translation, read_oauth, take
-from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string, keep_unset
+from toolsearch.install.dialect import BRACED, NAME, Dialect, Unmovable, each_string
 from toolsearch.skills.front_matter import markdown_files, read_page
 
 _KEYS = ("mcpServers",)
@@ -102,7 +102,7 @@ class Gemini(Client):
 
     def translate(self, native: Any) -> Translation:
         if isinstance(value_at(native, "args"), list):
-            native = {**native, "args": each_string(native["args"], keep_unset)}
+            native = {**native, "args": each_string(native["args"], _keep_unset)}
         for key in ("env", "headers"):
             if isinstance(value_at(native, key), dict):
                 native = {**native, key: each_string(native[key], _empty_unset)}
@@ -117,6 +117,17 @@ class Gemini(Client):
             entry["allowTools"] = [tool.partition("(")[0] for tool in entry["allowTools"]]
         read_oauth(entry, self.dialect.read(take(rest, "oauth", dict, {})), _OAUTH)
         return []
+
+
+def _keep_unset(argument: str) -> str:
+    """Gemini CLI leaves an unset `$name` in an argument alone, as in a script or a password."""
+    return re.sub(
+        rf"\$\{{[^}}]*\}}|\$({NAME})",
+        lambda found: (
+            f"${{{found[1]}:-{found[0]}}}" if found[1] and found[1] not in os.environ else found[0]
+        ),
+        argument,
+    )
 
 
 def _empty_unset(value: str) -> str:

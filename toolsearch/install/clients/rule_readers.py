@@ -190,8 +190,9 @@ def capability_rules(file: RuleFile) -> ClientRules:
     """Kiro's `rules`, each with a `capability`, an `effect`, and patterns over `server/tool`."""
     for written in (*list_at(file.data, "rules"), *list_at(file.data, "permissions", "rules")):
         decision = str(value_at(written, "effect"))
-        effect = PERMISSIONS.get(decision)
-        if effect is None or not {"mcp", "all"} & set(map(str, list_at(written, "capability"))):
+        effect = PERMISSIONS.get(decision, Effect.HOLD)  # Kiro may answer a slip by denying.
+        capability = str(value_at(written, "capability"))
+        if decision == "evaluate" or not re.search(r"(?i)\b(mcp|all)\b", capability):
             continue
         for pattern in map(str, list_at(written, "match") or ["*"]):
             names = "@" + pattern.removeprefix("@") + "/*" * (not re.search("[/*]", pattern))
