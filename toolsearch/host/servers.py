@@ -12,7 +12,7 @@ from toolsearch.config.environment import Environment
 from toolsearch.config.inheritance import names_in
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
-from toolsearch.config.variables import is_system_variable
+from toolsearch.config.system_variables import is_system_variable
 from toolsearch.downstream.connection import Connection
 from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
 from toolsearch.downstream.session import ServerSession
