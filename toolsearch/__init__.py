@@ -13,10 +13,10 @@ from toolsearch.version import VERSION
 
 TYPE_CHECKING = False  # Importing `typing` would make every relay larger.
 if TYPE_CHECKING:
+    from toolsearch.api import Proxy
     from toolsearch.config.settings import EmbeddingSettings
     from toolsearch.errors import ToolsearchError
     from toolsearch.index.tool_index import Hit, ToolIndex
-    from toolsearch.proxy.api import Proxy
 
 __version__ = VERSION
 __all__ = ["EmbeddingSettings", "Hit", "Proxy", "ToolIndex", "ToolsearchError"]
@@ -24,7 +24,7 @@ _MODULES = {
     "EmbeddingSettings": "config.settings",
     "Hit": "index.tool_index",
     "ToolIndex": "index.tool_index",
-    "Proxy": "proxy.api",
+    "Proxy": "api",
     "ToolsearchError": "errors",
 }
 

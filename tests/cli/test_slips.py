@@ -38,7 +38,7 @@ def test_add_tries_the_server_and_only_that_one(shop):
     del shop.entries["sound"]
     shop.save()
     crash = (sys.executable, "-c", "raise SystemExit('No module named left_pad')")
-    said = shop.run("add", "broken", "--", *crash).stdout
+    said = shop.run("add", "broken", "--", *crash, status=1).stderr
     assert "could not start" in said and "No module named left_pad" in said
     said = shop.run("add", "sound", "--", sound.entry["command"], *sound.entry["args"]).stdout
     assert "It works: 1 tool," in said

@@ -229,3 +229,4 @@ def test_stats_advises_with_reasons_and_only_on_enough_use(shop):
     facts = ["3 of 3 conversations", "None of 50 calls", "its 46 calls", "None of 50", "25,000"]
     assert all(fact in reason for fact, reason in zip(facts, given.values(), strict=True))
     assert advice([], "--server", "down") == {}
+    assert shop.run("stats").stdout.startswith("Advice\n  toolsearch pin one__often\n")

@@ -10,6 +10,7 @@ from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 from toolsearch.history.events import Event
+from toolsearch.history.stats import read_stats
 from toolsearch.history.tables import MAX_DAYS, append, read_events
 from toolsearch.store.opening import open_store
 
@@ -183,3 +184,40 @@ def test_a_full_disk_costs_no_call_and_the_record_catches_up(shop):
     until(lambda: "can be used again" in client.process.log())
     assert client.close() == 0
     assert len(recorded(shop)) == len(server.got("tools/call")) == 5
+
+
+@pytest.mark.slow
+def test_a_forbidden_call_is_recorded_with_its_server_and_the_true_reason(shop):
+    names = ["work", "denied", "unlisted", "narrowed", "changed"]
+    server = shop.server(tools=names, entry={"onChange": "hold"})
+    shop.server("two")
+    shop.run("call", "one__denied")
+    shop.run("status", "two")
+    server.change(tools=[*map(tool, names[:-1]), tool("changed", "Something else.")])
+    shop.entries["one"] |= {"denyTools": ["denied"], "allowTools": ["w*", "d*", "n*", "c*"]}
+    shop.entries["off"] = {"command": "c", "disabled": True}
+    shop.save(mode=True, profiles={"p": {"servers": ["one"], "denyTools": ["narrowed"]}})
+    client = shop.connect("--profile", "p")
+    client.call("one__work")
+    expected = {
+        "one__denied": ("one", "one__denied", "denyTools"),
+        "denied": ("one", "one__denied", "denyTools"),
+        "one__unlisted": ("one", "one__unlisted", "allowTools"),
+        "one__narrowed": ("one", "one__narrowed", 'profile "p"'),
+        "two__work": ("two", "two__work", 'profile "p"'),
+        "one__changed": ("one", "one__changed", "is held"),
+        "off__work": ("off", "off__work", "is disabled"),
+        "one__absent": ("", "one__absent", "There is no tool"),
+    }
+    for name in expected:
+        told = refusal_of(client.call(name))
+        assert told.startswith(f'There is no tool "{name}".') != (name == "one__changed")
+        assert not any(word in told for word in ("denyTools", "allowTools", "profile"))
+    events = recorded(shop, 2 + len(expected))[2:]
+    for event, (owner, public, cause) in zip(events, expected.values(), strict=True):
+        assert (event.server, event.tool, event.outcome) == (owner, public, "refused")
+        assert cause in event.reason
+    with contextlib.closing(open_store(shop.index)) as store:
+        append(store, [Event(time.time(), "one__denied", outcome="refused")])  # As 0.1.0 kept it.
+        [use] = (use for use in read_stats(store).tools if use.tool == "one__denied")
+    assert (use.server, use.outcomes) == ("one", {"ok": 1, "refused": 3})

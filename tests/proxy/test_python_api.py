@@ -242,3 +242,18 @@ def test_it_changes_nothing_of_its_host_and_lets_it_exit(shop):
     command = [sys.executable, "-c", HOST, shop.config, shop.index]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=200)
     assert (done.returncode, done.stdout, done.stderr) == (0, "git__git_log\n", "")
+
+
+@pytest.mark.slow
+async def test_status_is_what_the_command_gives_and_spares_a_running_server(shop):
+    server = shop.server("git", [LOG, "work"])
+    shop.entries |= {"down": {"command": "absent"}, "off": {"command": "c", "disabled": True}}
+    shop.save(mode=True)
+    expected = shop.report("status")
+    async with opened(shop, cwd=shop.folder, env=shop.env) as proxy:
+        await proxy.call("git__work")
+        pids = server.pids()
+        assert await proxy.status() == expected
+        saved = (await proxy.status(saved=True))["servers"]
+        assert {row["name"]: row["state"] for row in saved}["git"] == "saved"
+        assert server.pids() == pids and is_running(pids[-1])

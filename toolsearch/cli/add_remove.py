@@ -2,22 +2,36 @@
 
 import os
 import re
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from toolsearch.catalog.text import counted
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, say
+from toolsearch.cli.common import say
 from toolsearch.cli.here import setup_here
 from toolsearch.cli.prompts import tracked_option
-from toolsearch.cli.status import remarks
+from toolsearch.cli.status_text import remarks
 from toolsearch.config.edit.document import Table
-from toolsearch.config.edit.entries import add_server, config_files, remove_server
+from toolsearch.config.edit.entries import SERVERS, edit_lock, remove_server
+from toolsearch.config.environment import Environment
+from toolsearch.config.load import load_config
+from toolsearch.config.pasted import is_pasted, pasted_entry
+from toolsearch.config.setup import Setup
+from toolsearch.config.text import decode
+from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError, ToolsearchError
-from toolsearch.install.hints import notes_on_added
-from toolsearch.install.proxy_config import normalized, possible_secrets
+from toolsearch.install import additions
+from toolsearch.install.additions import Addition, StagedAddition
+from toolsearch.install.client_files import Places, pairs_at
+from toolsearch.install.dialect import PLACES
+from toolsearch.install.hints import who_gets
+from toolsearch.install.keep_names.plan import CAPABILITIES
+from toolsearch.install.proxy_config import normalized
 from toolsearch.proxy.status import collect_status
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
@@ -37,10 +51,17 @@ class _Add(click.Command):
 
 @click.command(cls=_Add)
 @click.argument("name")
-@click.argument("words", nargs=-1, required=True, metavar="(URL | -- COMMAND...)")
+@click.argument("words", nargs=-1, required=True, metavar="(URL | JSON | -- COMMAND...)")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="For a URL. Repeatable.")
-@click.option("--no-check", is_flag=True, help="Do not start the server to see that it works.")
+@click.option(
+    "--scope",
+    type=click.Choice(["user", "project"]),
+    default="user",
+    help="For every folder, which is the default, or for this project alone.",
+)
+@click.option("--shared", is_flag=True, help="For a command: one process for all your windows.")
+@click.option("--no-check", is_flag=True, help="Save it without starting it.")
 @tracked_option
 @options.config_option
 @options.index_option
@@ -49,66 +70,135 @@ def add_command(
     words: tuple[str, ...],
     env: tuple[str, ...],
     header: tuple[str, ...],
+    scope: str,
+    shared: bool,
     no_check: bool,
     tracked: bool,
     files: tuple[Path, ...],
     index: str | None,
 ) -> None:
-    """Add a server to the config, and try it.
+    """Try a server, and give it to your clients if it works.
 
-    The entry stays even if the server fails. Write '${VARIABLE}' in single quotes, and the config
-    holds the name in place of the secret.
+    JSON is an entry as a README prints it, or - to read it from stdin. Write '${VARIABLE}' in
+    single quotes, and the config holds the name in place of the secret.
     """
-    entry = _entry(words, env, header)
-    path = config_files(files)[-1]
-    add_server(path, name, entry, keep_out_of_git=bool(possible_secrets(entry)) and not tracked)
-    say("\n".join([f"Added {name} to {path}.", *notes_on_added(path, entry)]))
+    entry = _entry(name, words, env, header)
+    if shared and "command" not in entry:
+        raise ConfigError("--shared is for a command. A remote server has no process to share.")
+    if files and scope == "project":
+        raise ConfigError("--config names the file, so leave out --scope project.")
+    setup, places = setup_here(files, whole=True), Places.here(Path.cwd())
+    if scope == "project":
+        places = Places.here(setup.project or places.repo_dirs[-1])
+    entry |= {"shared": True} if shared else {}
+    request = Addition(
+        name, entry, places, scope == "project", files, index or setup.index, tracked
+    )
+    staged = additions.stage(request, setup)
+    outcome = _missing(entry) if no_check else _check(request, setup, staged)
+    with edit_lock():  # A client may have written its files while the server started.
+        staged = additions.stage(request, setup_here(files, whole=True))
+        additions.apply(request, staged)
+    setup = setup_here(files, whole=True)
+    steps = list(who_gets(setup, name, entry, staged.in_clients))
+    if not (steps or files):
+        steps = ["No client uses toolsearch here yet. Next: toolsearch install"]
+    where = " and ".join(str(file.path) for file in staged.files)
+    say("\n".join([f"Added {name} to {where}.", *outcome, *steps]))
+
+
+def _missing(entry: Table) -> list[str]:
     program = entry.get("command", "")
-    if program and "${" not in program and not shutil.which(program):
-        say(f"{program} was not found here. {_advice_on_missing(program)}")
-    elif not no_check:
-        say("\n".join(_tried(name, files, index)))
-
-
-def _advice_on_missing(program: str) -> str:
+    where = dict(pairs_at(entry, "env")).get("PATH")
+    elsewhere = "${" in f"{program}{where}" or program.startswith("~") or "cwd" in entry
+    if not program or elsewhere or shutil.which(program, path=where):
+        return []
+    advice = "Install it, or give its whole path. A URL starts with https://."
     if " " in program:
-        return "If that is a program and its arguments, leave out the quotes around them."
-    return "Install it, or give its whole path. A URL starts with https://."
+        advice = "If that is a program and its arguments, leave out the quotes around them."
+    return [f"{program} was not found here. {advice}"]
 
 
-def _tried(name: str, files: tuple[Path, ...], index: str | None) -> list[str]:
-    """The entry stays even if it fails, since the client's environment may have what it lacks."""
-    try:
-        found = collect_status(config_of(files), index, only=[name], embed=False)
-    except ToolsearchError as error:
-        return [f"It was not tried. {error}"]
-    [report] = (server for server in found.servers if server.name == name)
+def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]:
+    """Raises if the server fails. One that waits for a login or a variable has not failed."""
+    name, entry = request.name, request.entry
+    not_added = f"{name} was not added. To save it as it is, add --no-check."
+    if missing := _missing(entry):
+        raise ToolsearchError("\n".join([*missing, not_added]))
+    variables = dict(os.environ)
+    for source in setup.sources:
+        variables |= source.variables
+    environment = Environment(request.places.folder, variables)
+    config = load_config({SERVERS: {name: entry | {"shared": False}}}, environment=environment)
+    if name in config.disabled:
+        return [f"It is switched off, so it was not tried. See `toolsearch enable {name}`."]
+    if name in config.problems:
+        unset = [n for n in variables_in(entry) if n not in variables and n not in PLACES]
+        if not unset:
+            raise ToolsearchError(f"{config.problems[name].cause}\n{not_added}")
+        return [
+            f"It was not tried, since this shell lacks {', '.join(unset)}. Set that where your "
+            f"client starts. `toolsearch status {name}` tries the server."
+        ]
+    config = replace(
+        config, servers={name: replace(config.servers[name], source=Path("the command"))}
+    )
+    # A wrapper answers from the listing that was made with its own client's capabilities.
+    declared = next((CAPABILITIES[c] for c in staged.in_clients if c in CAPABILITIES), None)
+    [report] = collect_status(config, request.index, embed=False, capabilities=declared).servers
     if report.state == "ok":
         cost = f"{counted(report.tools, 'tool')}, {report.tokens:,.0f} tokens"
         return [f"It works: {cost}.", *remarks(report)]
-    again = f"`toolsearch status {name}` tries it again, and `toolsearch remove {name}` drops it."
-    return [*remarks(report), f"It does not work here yet. {again}"]
+    login = f"toolsearch login {shlex.quote(name)}"
+    if f"`{login}`" in str(report.error) and not entry.get("headers"):
+        proxied = staged.configs or any(change.configs for change in staged.in_clients.values())
+        return [f"It needs a login. Next: {login if proxied else 'log in to it in the client.'}"]
+    raise ToolsearchError("\n".join([*remarks(report), not_added]))
 
 
-def _entry(words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...]) -> Table:
-    if _URL.match(words[0]):
-        if words[1:] or env:
-            raise ConfigError("A URL takes no arguments and no --env. For a token, use --header.")
-        entry = {"type": "http", "url": words[0], "headers": _split(headers, ":", "--header")}
-    elif headers:
-        raise ConfigError("--header is for a URL. For a command, use --env.")
+def _entry(
+    name: str, words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...]
+) -> Table:
+    if words == ("-",):
+        entry = pasted_entry(name, decode(sys.stdin.buffer.read(), Path("the entry")))
+    elif is_pasted(words[0]):
+        if words[1:]:
+            raise ConfigError("The shell split the JSON. Put single quotes around all of it.")
+        entry = pasted_entry(name, words[0])
+    elif _URL.match(words[0]):
+        if words[1:]:
+            raise ConfigError("A URL takes no arguments. For a token, use --header.")
+        entry = {"type": "http", "url": words[0]}
     elif words[0].startswith("-"):
         raise ConfigError("The command starts with an option. Put --env and the like before --.")
     else:
-        # A bare name is looked for on PATH, even where a file here has it.
-        program = _anchored(words[0]) if os.path.dirname(words[0]) else words[0]
-        args = [_anchored(word) if _is_file_here(word) else word for word in words[1:]]
-        return normalized({"command": program, "args": args, "env": _split(env, "=", "--env")})
-    return {key: value for key, value in entry.items() if value}
+        entry = normalized({"command": words[0], "args": list(words[1:])})
+    is_command = "command" in entry
+    if env and not is_command:
+        raise ConfigError("A URL takes no --env. For a token, use --header.")
+    if headers and is_command:
+        raise ConfigError("--header is for a URL. For a command, use --env.")
+    if env:
+        entry["env"] = dict(pairs_at(entry, "env")) | _split(env, "=", "--env")
+    if headers:
+        entry["headers"] = dict(pairs_at(entry, "headers")) | _split(headers, ":", "--header")
+    return entry if "cwd" in entry else _with_whole_paths(entry)
+
+
+def _with_whole_paths(entry: Table) -> Table:
+    """A client starts the proxy in some other folder."""
+    entry, program, args = dict(entry), entry.get("command"), entry.get("args")
+    # A bare name is looked for on PATH, even where a file here has it.
+    if isinstance(program, str) and os.path.dirname(program):
+        entry["command"] = _anchored(program)
+    if isinstance(args, list):
+        entry["args"] = [_anchored(word) if _is_file_here(str(word)) else word for word in args]
+    if isinstance(named := entry.get("envFile"), str):
+        entry["envFile"] = _anchored(named)
+    return entry
 
 
 def _anchored(word: str) -> str:
-    """A client starts the proxy in some other folder."""
     is_here = word.startswith(("./", "../", ".\\", "..\\")) or os.path.isfile(word)
     return str(Path(word).absolute()) if is_here else word
 
@@ -130,6 +220,6 @@ def _split(pairs: tuple[str, ...], mark: str, option: str) -> dict[str, str]:
 @options.config_option
 @options.unused_index_option
 def remove_command(name: str, files: tuple[Path, ...]) -> None:
-    """Remove a server from the config."""
+    """Remove a server from the file that holds it."""
     for line in remove_server(setup_here(files), name):
         say(line)

@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, opened_record, say, say_json
+from toolsearch.cli.common import opened_record, say, say_json
+from toolsearch.cli.here import config_here
 from toolsearch.cli.progress import index_with_progress
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.view import View
@@ -105,7 +106,7 @@ def bench_command(
         _or_share(cache_read_price, input_price, _CACHE_READ_SHARE),
         _or_share(cache_write_price, input_price, _CACHE_WRITE_SHARE),
     )
-    config = config_of(files, client=client)
+    config, index = config_here(files, index, client=client)
     queries = read_queries(query_file) if query_file else []
     events = _model_events(index) if recorded else []
 

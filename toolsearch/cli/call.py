@@ -8,7 +8,8 @@ import msgspec
 
 from toolsearch.catalog.text import one_line, printable
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, log_to_stderr, view_key_of
+from toolsearch.cli.common import log_to_stderr, view_key_of
+from toolsearch.cli.here import config_here, without_ambiguous
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.config.text import decode, parse_jsonc
 from toolsearch.errors import ConfigError
@@ -25,6 +26,7 @@ _SOURCE = Path("the arguments")
 @options.config_option
 @options.index_option
 @options.profile_option
+@options.whose_option
 @options.json_option
 def call_command(
     name: str,
@@ -33,6 +35,7 @@ def call_command(
     files: tuple[Path, ...],
     index: str | None,
     profile: str | None,
+    client: str | None,
     as_json: bool,
 ) -> None:
     """Call a tool, as the model does. JSON is its arguments, or - to read them from stdin."""
@@ -41,7 +44,8 @@ def call_command(
     parsed = parse_jsonc(text, _SOURCE, read_float)
     if not isinstance(parsed, dict):
         raise ConfigError('The arguments must be a JSON object, such as {"path": "a.txt"}.')
-    config = config_of(files)
+    config, index = config_here(files, index, client=client)
+    config = without_ambiguous(config)
     view_key = view_key_of(config, profile)
     result = call_through_proxy(
         config,

@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 
 from toolsearch.catalog.text import one_line
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, say, say_json
+from toolsearch.cli.common import say, say_json
+from toolsearch.cli.here import config_here
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.servers.approvals import Change, approve, changes, note_shown
 from toolsearch.proxy.status import collect_status
@@ -21,7 +22,7 @@ from toolsearch.store.opening import open_store
 @options.json_option
 def changes_command(files: tuple[Path, ...], index: str | None, as_json: bool) -> None:
     """List every server, and show the definitions that changed since they were approved."""
-    config = config_of(files)
+    config, index = config_here(files, index)
     for server in collect_status(config, index, embed=False).servers:
         if server.error:
             say(server.error, err=True)
@@ -56,7 +57,7 @@ def _heading(change: Change) -> str:
 @options.index_option
 def approve_command(server: str, files: tuple[Path, ...], index: str | None) -> None:
     """Accept a server's changed definitions, as last listed. The server is not asked again."""
-    config = config_of(files)
+    config, index = config_here(files, index)
     if server not in config.servers:
         known = ", ".join(config.servers) or "none"
         unknown = f'There is no enabled server "{server}". Servers: {known}.'

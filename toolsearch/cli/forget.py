@@ -1,12 +1,14 @@
 """`toolsearch forget`."""
 
 import contextlib
+from pathlib import Path
 
 import click
 
 from toolsearch.catalog.text import counted, one_line
 from toolsearch.cli import options
 from toolsearch.cli.common import say, say_json
+from toolsearch.cli.here import index_here
 from toolsearch.cli.prompts import require_yes, yes_option
 from toolsearch.errors import ConfigError
 from toolsearch.history.tables import clear, count_events
@@ -18,17 +20,22 @@ from toolsearch.store.records import LearnedPair
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--list", "listing", is_flag=True, help="Show the pairs with their IDs; drop none.")
 @yes_option
-@options.unused_config_option
+@options.config_option
 @options.index_option
 @options.json_option
 def forget_command(
-    ids: tuple[str, ...], listing: bool, yes: bool, index: str | None, as_json: bool
+    ids: tuple[str, ...],
+    listing: bool,
+    yes: bool,
+    files: tuple[Path, ...],
+    index: str | None,
+    as_json: bool,
 ) -> None:
     """Clear what search has learned and the record of its use, or only the pairs of these IDs.
 
     With no ID it asks first, and then clears every project in the index, shapes of results too.
     """
-    with contextlib.closing(open_store(index, must_write=True)) as store:
+    with contextlib.closing(open_store(index_here(files, index), must_write=True)) as store:
         known = {pair.id: pair for pair in store.learned_pairs()}
         if unknown := [name for name in ids if name not in known]:
             raise ConfigError(

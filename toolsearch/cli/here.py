@@ -5,21 +5,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from toolsearch.catalog.text import one_line
 from toolsearch.config.edit.entries import config_files
 from toolsearch.config.load import load_config
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Config
 from toolsearch.config.setup import Setup
-from toolsearch.errors import KeyProblem
+from toolsearch.deferral.client_limits import limits_of
+from toolsearch.deferral.unmatched import suggestion
+from toolsearch.errors import ConfigError, KeyProblem
 
 
 def setup_here(files: Sequence[Path], client: str | None = None, *, whole: bool = False) -> Setup:
     """With `files`, the clients' settings are read only for a `whole` report."""
+    limits_of(client)  # Refuses a name that is no client's.
     if files and not whole:
         return Setup.of_files(config_files(files))
     from toolsearch.install.discovery import Discovery  # A script with --config does not wait.
 
-    return Discovery(Path.cwd(), tuple(files), client)()
+    return Discovery(Path.cwd(), tuple(files) or None, client)()
 
 
 def config_here(
@@ -53,3 +57,11 @@ def without_ambiguous(config: Config) -> Config:
 
 def ambiguity(clients: Sequence[str]) -> str:
     return f"{' and '.join(clients)} have different servers of this name. Choose with --client."
+
+
+def unknown_server(config: Config, name: str) -> ConfigError:
+    from toolsearch.install.hints import hint_if_elsewhere
+
+    known = [*config.servers, *config.problems, *config.disabled]
+    hint = hint_if_elsewhere(name) or suggestion(name, known) or "See `toolsearch status`."
+    return ConfigError(f'There is no server "{one_line(name)}". {hint}')

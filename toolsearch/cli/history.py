@@ -15,8 +15,8 @@ import click
 
 from toolsearch.catalog.text import counted, one_line
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, opened_record, say, say_json
-from toolsearch.config.environment import PROCESS
+from toolsearch.cli.common import opened_record, say, say_json
+from toolsearch.cli.here import config_here, index_here, setup_here
 from toolsearch.errors import ToolsearchError
 from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, OUTCOMES, PROBLEMS, Event, Filter, Query
@@ -83,7 +83,7 @@ _identity_option = click.option("--identity", metavar="NAME", help="Only this us
 @click.option("--script", metavar="ID", help="Only this script and its calls.")
 @_client_option
 @_identity_option
-@options.unused_config_option
+@options.config_option
 @options.index_option
 @options.json_option
 def history_command(
@@ -91,13 +91,14 @@ def history_command(
     follow: bool,
     outcomes: tuple[str, ...],
     errors: bool,
+    files: tuple[Path, ...],
     index: str | None,
     as_json: bool,
     **chosen: Any,
 ) -> None:
     """Show searches and calls, one by one."""
     wanted = Filter(outcomes=outcomes + (PROBLEMS if errors else ()), **chosen)
-    with opened_record(index) as store:
+    with opened_record(index_here(files, index)) as store:
         events = read_events(store, wanted, limit=min(limit or MAX_EVENTS, MAX_EVENTS))
         if follow:
             with contextlib.suppress(KeyboardInterrupt):
@@ -108,7 +109,14 @@ def history_command(
         elif events:
             say("\n".join(map(_as_text, events)))
         else:
-            say(_NOTHING_RECORDED if wanted == EVERY_EVENT else "No event matches.")
+            say(_why_empty(wanted, files))
+
+
+def _why_empty(wanted: Filter, files: tuple[Path, ...]) -> str:
+    if wanted != EVERY_EVENT:
+        return "No event matches."
+    wrapped = " A client's calls to wrapped servers are never recorded."
+    return _NOTHING_RECORDED + wrapped * bool(setup_here(files).wrapped)
 
 
 def _following(store: Store, wanted: Filter, events: list[Event]) -> Iterator[Event]:
@@ -200,20 +208,22 @@ def stats_command(
 ) -> None:
     """Sum up the record: use, errors, misses, tokens saved, and advice."""
     wanted = Filter(**chosen)
-    config = config_of(files) if files or PROCESS.default_config.exists() else None
+    config = None
+    if setup_here(files).sources:
+        config, index = config_here(files, index)
     with opened_record(index) as store:
         stats = read_stats(store, wanted, misses=MAX_EVENTS if export else _MISSES_LISTED)
     advice = []
     # Narrowed to one server or tool, the record would make all others look unused.
     if config is not None and wanted.server is None and wanted.tool is None:
         view = collect_status(config, index, start="none", embed=False, profile=profile).view
-        advice = advise(stats, view)
+        advice = advise(stats, view, config.setup.wrapped)
     if as_json:
         say_json(stats_document(stats, advice))
     elif stats.days:
         say("\n".join(stats_lines(stats, advice)))
     else:
-        say(_NOTHING_RECORDED if wanted == EVERY_EVENT else "No event matches.")
+        say(_why_empty(wanted, files))
     if export is not None:
         _export(stats, export)
 

@@ -9,11 +9,11 @@ from mcp.client.oauth import OAuthError
 
 from toolsearch.cli import options
 from toolsearch.cli.common import say
-from toolsearch.config.load import load_config
-from toolsearch.downstream.oauth.account import account_named
+from toolsearch.cli.here import config_here, without_ambiguous
+from toolsearch.downstream.oauth.account import Account, account_named
 from toolsearch.downstream.oauth.failures import describe
 from toolsearch.downstream.oauth.signin import log_in
-from toolsearch.errors import ToolsearchError
+from toolsearch.errors import ConfigError, ToolsearchError
 
 
 @click.command()
@@ -21,9 +21,12 @@ from toolsearch.errors import ToolsearchError
 @click.option("--no-browser", is_flag=True, help="Only print the address to open.")
 @options.config_option
 @options.unused_index_option
-def login_command(server: str, no_browser: bool, files: tuple[Path, ...]) -> None:
+@options.whose_option
+def login_command(
+    server: str, no_browser: bool, files: tuple[Path, ...], client: str | None
+) -> None:
     """Log in to a remote server with OAuth."""
-    account = account_named(load_config(files), server)
+    account = _account(server, files, client)
     try:
         scopes = anyio.run(
             partial(log_in, account, browser=not no_browser, say=partial(say, err=True))
@@ -39,9 +42,10 @@ def login_command(server: str, no_browser: bool, files: tuple[Path, ...]) -> Non
 @click.argument("server")
 @options.config_option
 @options.unused_index_option
-def logout_command(server: str, files: tuple[Path, ...]) -> None:
+@options.whose_option
+def logout_command(server: str, files: tuple[Path, ...], client: str | None) -> None:
     """Revoke and delete a remote server's OAuth tokens."""
-    account = account_named(load_config(files), server)
+    account = _account(server, files, client)
     held, revoked = anyio.run(account.log_out)
     if not held:
         outcome = f"There was no usable login to {server}; nothing is stored for it now."
@@ -58,3 +62,13 @@ def logout_command(server: str, files: tuple[Path, ...]) -> None:
             "since it may be another config's. If it is not, delete that folder."
         )
     say(outcome)
+
+
+def _account(server: str, files: tuple[Path, ...], client: str | None) -> Account:
+    config, _ = config_here(files, None, client=client)
+    if not config.setup.placements(server):
+        for entry in (entry for entry in config.setup.outside if entry.name == server):
+            raise ConfigError(
+                f'Server "{server}" is outside the proxy, so log in to it in {entry.clients[0]}.'
+            )
+    return account_named(without_ambiguous(config), server)

@@ -11,8 +11,8 @@ import click
 from toolsearch.catalog.text import one_line
 from toolsearch.child.log import MAX_LOG_BYTES
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, say, say_json
-from toolsearch.deferral.unmatched import suggestion
+from toolsearch.cli.common import say, say_json
+from toolsearch.cli.here import config_here, unknown_server
 from toolsearch.downstream.logs import log_path, read_log
 from toolsearch.downstream.masking import stored_log_masker
 from toolsearch.errors import ConfigError
@@ -38,7 +38,7 @@ def logs_command(
     whole = read_log(server, MAX_LOG_BYTES)
     last = whole[-lines:]
     with contextlib.suppress(ConfigError):
-        last = list(map(stored_log_masker(config_of(files), server), last))
+        last = list(map(stored_log_masker(config_here(files, None)[0], server), last))
     if follow:
         with contextlib.suppress(KeyboardInterrupt):
             for line in _following(server, whole, last):
@@ -50,10 +50,9 @@ def logs_command(
 
 
 def _check_name(server: str, files: tuple[Path, ...]) -> None:
-    config = config_of(files)
-    if server not in (names := [*config.servers, *config.problems, *config.disabled]):
-        hint = suggestion(server, names) or "See `toolsearch status`."
-        raise ConfigError(f'There is no server "{one_line(server)}". {hint}')
+    config, _ = config_here(files, None)
+    if server not in (*config.servers, *config.problems, *config.disabled):
+        raise unknown_server(config, server)
 
 
 def _following(server: str, seen: list[str], first: list[str]) -> Iterator[str]:

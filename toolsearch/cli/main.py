@@ -12,7 +12,7 @@ from toolsearch.errors import ConfigError, ToolsearchError, UnknownServerError
 from toolsearch.version import VERSION
 
 HEADINGS = {
-    "Set up": ("demo", "install", "uninstall", "add", "remove", "login", "logout"),
+    "Set up": ("demo", "install", "uninstall", "add", "remove", "set", "login", "logout"),
     "Serve": ("serve", "index"),
     "Use tools from the shell": ("search", "call", "run"),
     "Choose what the model gets": ("pin", "unpin", "enable", "disable", "changes", "approve"),

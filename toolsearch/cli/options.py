@@ -34,6 +34,9 @@ client_option = click.option(
     metavar="NAME",
     help="The client, such as claude-code, so that nothing stands where it would be cut.",
 )
+whose_option = click.option(
+    "--client", metavar="NAME", help="Only the servers that this client gets, such as cursor."
+)
 follow_option = click.option("--follow", "-f", is_flag=True, help="Go on printing until Ctrl-C.")
 
 

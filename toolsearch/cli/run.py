@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from toolsearch.catalog.names.public import RUN_SCRIPT
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, log_to_stderr, say, say_json, view_key_of
+from toolsearch.cli.common import log_to_stderr, say, say_json, view_key_of
+from toolsearch.cli.here import config_here, without_ambiguous
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.config.settings import ScriptLimits
 from toolsearch.config.text import decode
@@ -25,6 +26,7 @@ from toolsearch.protocol import messages
 @options.config_option
 @options.index_option
 @options.profile_option
+@options.whose_option
 @options.json_option
 def run_command(
     script: BinaryIO,
@@ -32,12 +34,14 @@ def run_command(
     files: tuple[Path, ...],
     index: str | None,
     profile: str | None,
+    client: str | None,
     as_json: bool,
 ) -> None:
     """Run a script that calls tools. FILE is its Python, or - to read it from stdin."""
     log_to_stderr()
     code = decode(script.read(), Path(script.name))
-    config = config_of(files)
+    config, index = config_here(files, index, client=client)
+    config = without_ambiguous(config)
     # `scripts` decides what a model is offered. A shell needs no offer, and no result in pages.
     limits = config.settings.scripts or ScriptLimits()
     settings = replace(config.settings, scripts=limits, max_result_tokens=sys.maxsize)

@@ -8,7 +8,8 @@ import click
 from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import summary
 from toolsearch.cli import options
-from toolsearch.cli.common import config_of, log_to_stderr, say, say_json, view_key_of
+from toolsearch.cli.common import log_to_stderr, say, say_json, view_key_of
+from toolsearch.cli.here import config_here
 from toolsearch.cli.shell_client import call_through_proxy
 from toolsearch.errors import ConfigError
 from toolsearch.index.query import parse_query
@@ -24,6 +25,7 @@ from toolsearch.protocol.messages import Json
 @options.config_option
 @options.index_option
 @options.profile_option
+@options.whose_option
 @options.json_option
 def search_command(
     words: tuple[str, ...],
@@ -32,13 +34,15 @@ def search_command(
     files: tuple[Path, ...],
     index: str | None,
     profile: str | None,
+    client: str | None,
     as_json: bool,
 ) -> None:
     """Search for tools, as the model does."""
     if not words and not server:
         raise click.UsageError("Give a QUERY, or --server to list one server's tools.")
     log_to_stderr()
-    config, query = config_of(files), " ".join(words)
+    config, index = config_here(files, index, client=client)
+    query = " ".join(words)
     result = call_through_proxy(
         config,
         index,

@@ -93,5 +93,10 @@ class Setup(Record, frozen=True):
         """The entries of a proxied or wrapped server."""
         return [s for s in self.servers if s.name == name and s.kind != "outside"]
 
+    @property
+    def wrapped(self) -> set[str]:
+        """The servers that some client calls through a wrapper, which keeps no history."""
+        return {server.name for server in self.servers if server.kind == "wrapped"}
+
     def clients_of(self, name: str) -> list[str]:
         return list(dict.fromkeys(c for server in self.placements(name) for c in server.clients))

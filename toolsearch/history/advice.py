@@ -1,6 +1,6 @@
 """What the record suggests changing in the config, each with its reason."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from toolsearch.catalog.names.public import SEARCH_TOOLS
@@ -28,9 +28,16 @@ class Advice(NamedTuple):
     reason: str
 
 
-def advise(stats: Stats, view: View) -> list[Advice]:
-    """`stats` must be of all servers and tools. `view` is the catalog under today's config."""
-    return [*_pins(stats, view), *_unpins(stats, view), *_servers(stats, view)]
+def advise(stats: Stats, view: View, unrecorded: Collection[str] = ()) -> list[Advice]:
+    """`stats` must be of all servers and tools. `view` is the catalog under today's config.
+
+    The `unrecorded` servers get calls that the history does not see, so nothing is said of them.
+    """
+    tools = [*_pins(stats, view), *_unpins(stats, view)]
+    return [
+        *(advice for advice in tools if view.tools[advice.name].server not in unrecorded),
+        *(advice for advice in _servers(stats, view) if advice.name not in unrecorded),
+    ]
 
 
 def most_called(usage: Sequence[Usage], view: View) -> list[tuple[Tool, int]]:

@@ -32,7 +32,7 @@ class Event(NamedTuple):
     tool: str
     """The public name; or the name that the client wrote, if it was no tool's."""
     server: str = ""
-    """Empty for the proxy's own tools, and for a name that was no tool's."""
+    """Empty for the proxy's own tools, and for a name that was no server's."""
     outcome: str = "ok"
     reason: str = ""
     """The proxy's own words for a refusal or a failure."""

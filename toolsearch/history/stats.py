@@ -165,16 +165,17 @@ def _count(outcomes: Sequence[str]) -> str:
 
 def _uses(sums: Sequence[Any], bands: Sequence[Any]) -> tuple[list[Use], list[Use]]:
     """By tool, and by server. A band is the mean and the number of calls of about one duration."""
-    times, by_server = defaultdict(list), defaultdict(list)
+    times, by_server, by_tool = defaultdict(list), defaultdict(list), defaultdict(list)
     for server, tool, seconds, calls in bands:
         times[server, tool].append((seconds, calls))
     for row in sums:
         by_server[row[0]].append(row)
+        by_tool[row[1]].append(row)  # A name has no server for the time when it was no tool's.
 
     def use(server: str, tool: str, rows: Sequence[Any]) -> Use:
-        _, tools, tokens, largest, searched, *counts = zip(*rows, strict=True)
+        servers, tools, tokens, largest, searched, *counts = zip(*rows, strict=True)
         outcomes = {name: n for name, n in zip(OUTCOMES, map(sum, counts), strict=True) if n}
-        by_time = sorted(band for tool in tools for band in times[server, tool])
+        by_time = sorted(band for key in zip(servers, tools, strict=True) for band in times[key])
         median, p95 = _percentiles(by_time, 0.5, 0.95)
         return Use(server, tool, outcomes, median, p95, sum(tokens), max(largest), sum(searched))
 
@@ -182,7 +183,7 @@ def _uses(sums: Sequence[Any], bands: Sequence[Any]) -> tuple[list[Use], list[Us
         return sorted(uses, key=lambda use: (-use.calls, use.server, use.tool))
 
     return (
-        by_calls(use(row[0], row[1], [row]) for row in sums),
+        by_calls(use(max(row[0] for row in rows), tool, rows) for tool, rows in by_tool.items()),
         by_calls(use(server, "", rows) for server, rows in by_server.items() if server),
     )
 

@@ -9,6 +9,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.config.setup import Connection, Placement, Setup, Source
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, list_at, value_at
-from toolsearch.install.client_rules import ServerInClient
+from toolsearch.install.client_rules import ClientRule, ServerInClient
 from toolsearch.install.clients import CLIENTS, claude_files
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.clients.claude_code import ClaudeCode
@@ -45,7 +46,7 @@ class Discovery:
     """Call it for the set-up of `folder`."""
 
     folder: Path
-    named: tuple[Path, ...] = ()
+    named: tuple[Path, ...] | None = None
     """The files of `--config`. They take the place of all that the clients would read."""
     client: str | None = None
     """Only what this client gets."""
@@ -59,14 +60,15 @@ class Discovery:
         ]
         configs = self._configs(found)
         tables = {source.path: _entries_of(source.path) for source in configs}
-        wrapped = [] if self.named else [source for here in found for source in here.wrappers]
+        wrapped = [source for here in found for source in here.wrappers if self.named is None]
         sources = _in_order([*configs, *wrapped], tables)
         servers = [*_proxied(configs, tables, found)]
         servers += [s for here in found for s in here.servers if s.kind == "outside" or wrapped]
         project = next((source.project for source in reversed(sources) if source.project), None)
+        index_is_given = self.named is not None or os.environ.get("TOOLSEARCH_INDEX")
         return Setup(
             tuple(sources),
-            None if self.named or os.environ.get("TOOLSEARCH_INDEX") else _index(found, configs),
+            None if index_is_given else _index(found, configs),
             project,
             tuple(servers),
             tuple(filter(None, (here.connection() for here in found))),
@@ -80,8 +82,8 @@ class Discovery:
         for here in found:
             for path in here.configs:
                 readers.setdefault(path, []).append(here)
-        paths = config_files(self.named)
-        if not self.named:
+        paths = () if self.named == () else config_files(self.named or ())
+        if self.named is None:
             # Whoever sets the variable means that file, and not an install that has another.
             pinned = os.environ.get("TOOLSEARCH_CONFIG")
             chains = [here.configs for here in found if not pinned or paths[0] in here.configs]
@@ -139,18 +141,29 @@ class _ClientHere:
                 self.servers.append(self._placement(project, server))
 
     def connection(self) -> Connection | None:
-        wraps, problem = bool(self.wrappers), ""
+        scopes = {None, *self._folders}
+        wraps, problem = bool(self.wrappers or scopes.intersection(self._journal.wrapped)), ""
         if not (self._installed or wraps):
             return None
         ours = [s.native for _, s in self._natives.values() if s.is_proxy]
         for program in (words[0] for words in map(command_words, ours) if words):
             if os.path.isabs(program) and not shutil.which(program):
                 problem = f"it starts {program}, which is gone"
+        for path in (path for path in self.configs if not os.path.exists(path)):
+            problem = f"its proxy reads {path}, which is gone"
         if self._installed and all(proxy_arguments(native) is None for native in ours):
             problem = "" if self.notices else "its entry for the proxy is gone"
         again = f"toolsearch install {self.client.name}" + " --keep-names" * wraps
         problem = problem and f"{problem}. Run `{again}`."
         return Connection(self.client.name, self.client.title, bool(self.configs), wraps, problem)
+
+    @cached_property
+    def _rules(self) -> list[ClientRule]:
+        return self.client.rules_here(self.places)
+
+    @cached_property
+    def _switched_off(self) -> set[str]:
+        return claude_files.switched_off(self.places)
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:
@@ -195,23 +208,23 @@ class _ClientHere:
                 )
             entry = server_entry(client, unwrapped(server.native))
             # The client's deny and ask rules go on holding for a call from the shell.
-            subject, rules = ServerInClient(name, client.tool_name), client.rules_here(self.places)
-            entry = migrate_rules(client, subject, entry, rules).entry
+            subject = ServerInClient(name, client.tool_name)
+            entry = migrate_rules(client, subject, entry, self._rules).entry
             off_list = None
-            if isinstance(client, ClaudeCode):
-                entry["disabled"] = name in claude_files.switched_off(self.places)
+            if is_claude := isinstance(client, ClaudeCode):
+                entry["disabled"] = name in self._switched_off
                 off_list = _claude_off_list(self.places, name)
-            can_pin = client.loading(self.places).honours_always_load
         except (Unmovable, ToolsearchError, OSError) as reason:
             note = f"No command starts {name} of {path}: {str(reason).rstrip('.')}."
             self.servers.append(self._placement(project, server, note))
             return
         keys, clients = (*server.table.keys, name), (client.name,)
         self.servers.append(
-            Placement(name, "wrapped", path, project, clients, "", keys, off_list, can_pin)
+            Placement(name, "wrapped", path, project, clients, "", keys, off_list, is_claude)
         )
-        self.wrappers.append(Source(path, project, clients, {name: entry}, self.variables))
         options = list(map(str, server.native["args"][: server.native["args"].index("--")]))
+        entry |= {"shared": True} if "--shared" in options else {}
+        self.wrappers.append(Source(path, project, clients, {name: entry}, self.variables))
         if "--index" in options[:-1]:
             self.index = self.index or options[options.index("--index") + 1]
 

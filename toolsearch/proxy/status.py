@@ -77,6 +77,15 @@ class Status:
     def reason(self) -> str:
         return self.view.reason
 
+    def view_without(self, servers: Collection[str], client: str | None) -> View:
+        """What that client would see of the other servers."""
+        view = self.view
+        catalog = {name: entry for name, entry in view.servers.items() if name not in servers}
+        held = frozenset((tool.server, tool.name) for tool in view.held.values())
+        limits = limits_of(client) if client else view.limits
+        builtins = [*view.builtins.values()]
+        return View(catalog, view.settings, view.profile, limits, held, builtins, view)
+
 
 def collect_status(
     config: Config,
@@ -102,29 +111,39 @@ def collect_status(
     async def look() -> Status:
         async with ProxyCore(config, index) as core:
             await core.registry.load(capabilities or {})
-            visible = [n for n in config.servers if n in core.snapshot.view(view_key).servers]
-            names = {
-                "all": visible,
-                "unlisted": [n for n in visible if n in core.snapshot.unlisted],
-            }
-            started = [n for n in names.get(start, []) if only is None or n in only]
-            await list_servers(core, started, on_listed)
             core.searcher.indexer.progress = on_embedded or (lambda done, total: None)
             core.searcher.indexer.show_download = show_download
-            search = await _embed(core) if embed else None
-            await core.storage.flush()
-            database, problem = core.storage.store.database, core.storage.problem
-            view = core.snapshot.view(view_key)
-            notices = [database.notice, problem, *unmatched_in_config(core)]
-            return Status(
-                await server_reports(core, view, started, await pending_changes(core, only)),
-                view,
-                search,
-                notices=list(filter(None, dict.fromkeys(notices))),
-                unsaved=problem is not None or not database.durable,
-            )
+            return await status_of(core, view_key, start, only, embed=embed, on_listed=on_listed)
 
     return asyncio.run(look())
+
+
+async def status_of(
+    core: ProxyCore,
+    view_key: ViewKey,
+    start: str,
+    only: Collection[str] | None = None,
+    *,
+    embed: bool = True,
+    on_listed: Callable[[int, int], None] | None = None,
+) -> Status:
+    """As `collect_status`, for a core that is loaded. A server that runs is asked, and left so."""
+    visible = [n for n in core.config.servers if n in core.snapshot.view(view_key).servers]
+    names = {"all": visible, "unlisted": [n for n in visible if n in core.snapshot.unlisted]}
+    started = [n for n in names.get(start, []) if only is None or n in only]
+    await list_servers(core, started, on_listed)
+    search = await _embed(core) if embed else None
+    await core.storage.flush()
+    database, problem = core.storage.store.database, core.storage.problem
+    view = core.snapshot.view(view_key)
+    notices = [database.notice, problem, *unmatched_in_config(core)]
+    return Status(
+        await server_reports(core, view, started, await pending_changes(core, only)),
+        view,
+        search,
+        notices=list(filter(None, dict.fromkeys(notices))),
+        unsaved=problem is not None or not database.durable,
+    )
 
 
 async def list_servers(

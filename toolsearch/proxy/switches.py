@@ -165,7 +165,7 @@ def _outcome(
     paths = [str(entry.document.path) for entry in entries if entry.document.changed]
     if not paths:
         return [f"{name} is {state} already."]
-    restart = [f"Restart {placement.clients[0]}, which reads that itself." for placement in wrapped]
+    restart = [f"It is wrapped, so restart {placement.clients[0]}." for placement in wrapped]
     return [f"{name} is now {state}, in {' and '.join(paths)}.", *restart]
 
 

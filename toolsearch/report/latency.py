@@ -61,7 +61,14 @@ def time_searches(
     environment = {**os.environ, **({"TOOLSEARCH_INDEX": index} if index else {})}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         unrecorded = Path(folder, "config.json")
-        unrecorded.write_text('{"toolSearch": {"history": false}}', encoding="utf-8")
+        wrapped = {
+            name: entry
+            for source in config.setup.sources
+            for name, entry in (source.wrapped or {}).items()
+            if name in config.servers and config.servers[name].source == source.path
+        }
+        overlay = {"mcpServers": wrapped, "toolSearch": {"history": False}}
+        unrecorded.write_text(json.dumps(overlay), encoding="utf-8")
         with Probe("The proxy", [*command, f"--config={unrecorded}"], environment) as proxy:
             proxy.open()
             first_list = proxy.age

@@ -14,18 +14,19 @@ _MAX_ROWS, _MAX_MISSES, _MAX_NAME = 20, 10, 48
 
 
 def stats_lines(stats: Stats, advice: Sequence[Advice]) -> Iterator[str]:
+    if advice:
+        yield "Advice"
+        yield from (f"  {step_for(each)}\n    {each.reason}" for each in advice[:_MAX_ROWS])
+        yield from [*_rest(len(advice) - _MAX_ROWS), ""]
     searches = f"{stats.searches:,} search{'' if stats.searches == 1 else 'es'}"
     yield (
         f"{searches} and {counted(stats.calls, 'call')}, from {stats.days[0].day} to "
-        f"{stats.days[-1].day}. Errors, refusals and failures: {stats.problems:,}.\n"
+        f"{stats.days[-1].day}. Errors, refusals and failures: {stats.problems:,}."
+        + ("\n" if advice else " No advice.\n")
     )
     sections = [_uses("By tool", stats.tools), _uses("By server", stats.servers)]
-    for section in filter(None, [*sections, _misses(stats), _saving(stats)]):
+    for section in filter(None, [_saving(stats), *sections, _misses(stats)]):
         yield from section_lines(section)
-    yield "Advice" if advice else "No advice."
-    for each in advice[:_MAX_ROWS]:
-        yield f"  {step_for(each)}\n    {each.reason}"
-    yield from _rest(len(advice) - _MAX_ROWS)
 
 
 def stats_document(stats: Stats, advice: Sequence[Advice]) -> Json:

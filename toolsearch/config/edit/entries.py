@@ -58,26 +58,15 @@ def edit_lock() -> Iterator[None]:
         ) from None
 
 
-def add_server(path: Path, name: str, entry: Table, *, keep_out_of_git: bool = False) -> None:
+def check_form(path: Path, name: str, entry: Table) -> None:
+    """The client's environment is not this shell's, so only the entry's own form is checked."""
     if not name.strip():
         raise ConfigError("The server's name is empty. Give one, such as github.")
-    # The client's environment is not this shell's, so only the entry's own form is checked.
     stand_ins = Expander(Environment(variables=dict.fromkeys(variables_in(entry), "1")))
     if starts_itself(
         read_server(name, ConfigObject(entry, path, name, stand_ins), Settings()), [path]
     ):
         raise ConfigError("That command is this proxy, which would start itself without end.")
-    with edit_lock():
-        config = Document.read(path)
-        if name in entries(config):
-            raise ToolsearchError(
-                f'{path}: has a server "{name}" already. Choose another name, or remove it first.'
-            )
-        disk.require_writable(path)
-        if keep_out_of_git:
-            disk.require_untracked(path)
-        # Any argument or URL may be a secret, whatever it looks like.
-        disk.save(config.put(keys_of(config, name), entry), private=True)
 
 
 def remove_server(setup: Setup, name: str) -> list[str]:

@@ -73,6 +73,8 @@ class CallState:
     """The size of the result as it was, if it was cut."""
     sent: bool = False
     """Its server may have acted on it. This is set when the request to the server has ended."""
+    meant: tuple[str, str] = ("", "")
+    """For the record alone: the server and the tool of a name that this client may not use."""
     tool: Tool = field(init=False)
     result: Json = field(init=False)
 

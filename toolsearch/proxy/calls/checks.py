@@ -10,7 +10,7 @@ from toolsearch.deferral.view import View
 from toolsearch.protocol.eras import can_answer, refuse_request_state
 from toolsearch.protocol.messages import Json, RpcError, encode
 from toolsearch.proxy.calls.call import CallState, Refusal
-from toolsearch.proxy.calls.resolving import refuse_if_held
+from toolsearch.proxy.calls.resolving import refuse_if_held, why_hidden
 from toolsearch.proxy.session import SHELL
 
 _SHOWN_ARGUMENT_BYTES = 4000
@@ -83,7 +83,12 @@ def check_again(call: CallState, view: View) -> None:
     now = view.tools.get(tool.public) or (None if call.via else view.app_tools.get(tool.public))
     if now is None or (now.server, now.name) != (tool.server, tool.name):
         refuse_if_held(view, tool.public)
-        raise Refusal(f"{tool.public} is no longer offered. Search for another tool.")
+        entry = view.servers.get(tool.server)
+        hidden = (
+            entry and entry.tools.has_bare(tool.name) and why_hidden(view, tool, entry.settings)
+        )
+        said = f"{tool.public} is no longer offered. Search for another tool."
+        raise Refusal(said, recorded=hidden if now is None and hidden else "")
     call.view, call.tool = view, now
     if now is not tool:
         authorize(call)

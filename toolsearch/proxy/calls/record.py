@@ -72,7 +72,7 @@ def record_of(call: CallState, outcome: str, reason: str) -> CallRecord:
             call.request.from_script,
             tuple(session.loaded),
         )
-    server, name = (tool.server, tool.public) if tool else ("", "")
+    server, name = (tool.server, tool.public) if tool else call.meant
     return CallRecord(session.identity, server, name, outcome, seconds, details)
 
 

@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from toolsearch.catalog.names.public import CALL_TOOLS, SEARCH_TOOLS, SEPARATOR
+from toolsearch.catalog.names.lookup import NameTable
+from toolsearch.catalog.names.public import CALL_TOOLS, SEARCH_TOOLS, SEPARATOR, valid_prefix
 from toolsearch.catalog.text import name_alone, one_line
 from toolsearch.catalog.tool import Tool
+from toolsearch.config.settings import ServerSettings
+from toolsearch.deferral.access import covers
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import LENIENT, Json
 from toolsearch.proxy.calls.app_calls import refuse_if_led_astray, tool_of_an_app
@@ -44,8 +47,43 @@ async def resolve(registry: Registry, searcher: Searcher, call: CallState) -> No
         names = ", ".join(tool.public for tool in found[:10])
         raise Refusal(f'Several servers have a tool "{one_line(call.name)}". Use one of: {names}.')
     else:
+        reason = _note_what_was_meant(registry, call)
         refuse_if_held(call.view, call.name)
-        raise _unknown(registry, call, await searcher.on_thread(call.view.near_names, call.name))
+        refusal = _unknown(
+            registry, call, await searcher.on_thread(call.view.near_names, call.name)
+        )
+        refusal.recorded = reason or refusal.recorded
+        raise refusal
+
+
+def _note_what_was_meant(registry: Registry, call: CallState) -> str:
+    """Returns the true reason for the record, where the model is told only that there is none."""
+    config, catalog = registry.config, registry.snapshot.of(call.session.identity).catalog
+    table = NameTable([entry.tools for entry in catalog.values()])
+    if len(found := table.exact(call.name)) == 1:
+        tool = table.tools[found[0]]
+        call.meant = tool.server, tool.public
+        return why_hidden(call.view, tool, catalog[tool.server].settings)
+    prefix, separator, _ = call.name[:_MAX_PREFIX].partition(SEPARATOR)
+    absent = [name for name in registry.snapshot.absent if prefix in (name, valid_prefix(name))]
+    if separator and len(absent) == 1:
+        call.meant = absent[0], ""
+        if absent[0] in config.disabled:
+            return f'Server "{absent[0]}" is disabled, or is for another client.'
+    return ""
+
+
+def why_hidden(view: View, tool: Tool, server: ServerSettings) -> str:
+    profile = view.profile
+    if covers(server.deny_tools, tool):
+        return f"{tool.public} is denied by its server's denyTools."
+    if not covers(server.allow_tools, tool):
+        return f"{tool.public} is left out of its server's allowTools."
+    if tool.public in view.held:
+        return f"{tool.public} is held, since it is new or has changed."
+    if tool.public in view.app_tools:
+        return f"{tool.public} is only for its server's App."
+    return f'{tool.public} is not in the profile "{profile.name}".'
 
 
 def refuse_if_held(view: View, name: str) -> None:
@@ -89,6 +127,7 @@ def _as_object(arguments: Any) -> Json | None:
 
 async def _resolve_for_an_app(registry: Registry, call: CallState) -> bool:
     if tool := await tool_of_an_app(registry, call):
+        call.meant = tool.server, tool.public
         refuse_if_held(call.view, tool.public)
         call.tool = tool
     return tool is not None

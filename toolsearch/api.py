@@ -21,6 +21,7 @@ from toolsearch.proxy.calls.call import text_result
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.proxy.local_caller import Elicit, LocalCaller
 from toolsearch.proxy.session import Session
+from toolsearch.proxy.status import status_of
 
 _Path = str | os.PathLike[str]
 
@@ -31,8 +32,9 @@ class Proxy:
     What its methods return is yours to change.
     """
 
-    def __init__(self, caller: LocalCaller) -> None:
+    def __init__(self, core: ProxyCore, caller: LocalCaller) -> None:
         """Use `Proxy.open`."""
+        self._core = core
         self._caller: LocalCaller | None = caller
         self._loop = asyncio.get_running_loop()
 
@@ -80,7 +82,7 @@ class Proxy:
             core.registry.only_client = caller
             await core.start(caller.capabilities, view_key)
             core.searcher.keep_indexed(lambda: [view_key])
-            proxy = cls(caller)
+            proxy = cls(core, caller)
             try:
                 yield proxy
             finally:
@@ -115,12 +117,7 @@ class Proxy:
         """Runs any tool, listed or deferred. A refusal or a failure is a result with `isError`."""
         if not isinstance(name, str):
             raise TypeError(f"name must be a string, not {type(name).__name__}.")
-        caller = self._open()
-        if asyncio.get_running_loop() is not self._loop:
-            raise RuntimeError(
-                "This Proxy belongs to the event loop that opened it. From another thread, use "
-                "asyncio.run_coroutine_threadsafe."
-            )
+        caller = self._open_in_this_loop()
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
         try:
             return dict(_plain(await caller.call(name, _copy({} if given is None else given))))
@@ -129,6 +126,31 @@ class Proxy:
         except RuntimeError:
             self._open()  # The block may have ended meanwhile, which is the clearer cause.
             raise
+
+    async def status(self, *, saved: bool = False) -> dict[str, Any]:
+        """What `toolsearch status --json` gives. It tries every server, or none with `saved`."""
+        # Few programs ask, and the rest need not load what reads the clients' settings.
+        from toolsearch.install.discovery import Discovery
+        from toolsearch.install.overview import Overview
+
+        view_key, config = self._open_in_this_loop().client.view_key, self._core.config
+        found = await status_of(self._core, view_key, "none" if saved else "all")
+
+        def describe() -> dict[str, Any]:
+            folder = config.environment.folder
+            setup = Discovery(folder, config.files)()
+            return Overview.of(found, setup, folder).as_json(config.environment)
+
+        return await asyncio.to_thread(describe)
+
+    def _open_in_this_loop(self) -> LocalCaller:
+        caller = self._open()
+        if asyncio.get_running_loop() is not self._loop:
+            raise RuntimeError(
+                "This Proxy belongs to the event loop that opened it. From another thread, use "
+                "asyncio.run_coroutine_threadsafe."
+            )
+        return caller
 
     def _open(self) -> LocalCaller:
         if self._caller is None:
