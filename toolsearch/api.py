@@ -32,9 +32,8 @@ class Proxy:
     What its methods return is yours to change.
     """
 
-    def __init__(self, core: ProxyCore, caller: LocalCaller) -> None:
+    def __init__(self, caller: LocalCaller) -> None:
         """Use `Proxy.open`."""
-        self._core = core
         self._caller: LocalCaller | None = caller
         self._loop = asyncio.get_running_loop()
 
@@ -82,7 +81,7 @@ class Proxy:
             core.registry.only_client = caller
             await core.start(caller.capabilities, view_key)
             core.searcher.keep_indexed(lambda: [view_key])
-            proxy = cls(core, caller)
+            proxy = cls(caller)
             try:
                 yield proxy
             finally:
@@ -133,8 +132,9 @@ class Proxy:
         from toolsearch.install.discovery import Discovery
         from toolsearch.install.overview import Overview
 
-        view_key, config = self._open_in_this_loop().client.view_key, self._core.config
-        found = await status_of(self._core, view_key, "none" if saved else "all")
+        caller = self._open_in_this_loop()
+        config = caller.core.config
+        found = await status_of(caller.core, caller.client.view_key, "none" if saved else "all")
 
         def describe() -> dict[str, Any]:
             folder = config.environment.folder

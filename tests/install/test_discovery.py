@@ -188,9 +188,9 @@ def test_serve_and_a_named_config_read_nothing_else(home):
 
 
 def test_status_says_what_each_client_saves_in_one_screen(home):
-    home.give("cursor", {f"s{n}": sized_server(home, f"s{n}", 20, 600) for n in range(2)})
+    home.give("claude-desktop", {f"s{n}": sized_server(home, f"s{n}", 20, 600) for n in range(2)})
     home.install("gemini")
-    home.install("cursor")
+    home.install("claude-desktop")
     absent = {f"absent{n}": {"command": f"absent{n}"} for n in range(30)}
     home.write(home.config, {"mcpServers": home.entries() | absent})
     lines = home.run("status").out.splitlines()
@@ -199,11 +199,11 @@ def test_status_says_what_each_client_saves_in_one_screen(home):
     clients = {
         row["client"]: row for row in home.run("status", "--saved", "--json").json["clients"]
     }
-    tokens = clients["cursor"]["tokens"]
+    tokens = clients["claude-desktop"]["tokens"]
     assert tokens["direct"] == 24_000 and tokens["now"] < 1000
     assert clients["gemini"]["tokens"]["direct"] == 0
-    [cursor] = (line for line in lines if line.startswith("Cursor: "))
-    assert all(f"{count:,}" in cursor for count in (tokens["direct"], tokens["now"]))
+    [desktop] = (line for line in lines if line.startswith("Claude Desktop: "))
+    assert all(f"{count:,}" in desktop for count in (tokens["direct"], tokens["now"]))
     whole = home.run("status", "--verbose", "--saved").out
     assert all(f'"{name}"' in whole for name in absent) and str(home.config) in whole
 

@@ -25,10 +25,10 @@ from toolsearch.errors import ConfigError
 @options.config_option
 @options.unused_index_option
 def set_command(key: str, text: str, tracked: bool, files: tuple[Path, ...]) -> None:
-    """Set one key of `toolSearch` in the config, such as `set scripts true`.
+    """Change one setting, as in `set scripts true`.
 
-    A dot leads into an object, as in embedding.model. VALUE is JSON or plain text, and null
-    brings back the default.
+    KEY is a key of `toolSearch`, and a dot leads into an object, as in embedding.model. VALUE is
+    JSON or plain text, and null brings back the default.
     """
     keys, value = tuple(key.removeprefix(f"{SECTION}.").split(".")), _value(text)
     if not all(name[:1].isalnum() for name in keys):

@@ -41,7 +41,7 @@ def status_command(
     client: str | None,
     as_json: bool,
 ) -> None:
-    """Show whether the servers work, which clients get them, and what that saves.
+    """Show what works, which clients get it, and what that saves.
 
     It starts every server, and names rules that match nothing and definitions that changed.
     With SERVER, only that one is started, and its tools are listed.

@@ -1,5 +1,6 @@
 """What `toolsearch status` prints: one screen, or with `--verbose` all that it knows."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from toolsearch.catalog.text import counted, one_line
@@ -117,7 +118,8 @@ def _savings(overview: Overview, *, verbose: bool, named: bool) -> Iterator[str]
     view = found.view_without(only_wrapped, None) if only_wrapped else found.view
     if view.servers:
         if not overview.savings:
-            yield _tokens(round(view.upfront_tokens), round(view.resident_tokens)).capitalize()
+            said = _tokens(round(view.upfront_tokens), round(view.resident_tokens))
+            yield said[0].upper() + said[1:]
         loading = "deferred" if view.deferred else "upfront"
         yield f"Mode {view.settings.mode}: {loading}, as {view.reason}."
     if not (used or named):
@@ -141,8 +143,8 @@ def _for_client(overview: Overview, connection: Connection) -> str:
 
 
 def _tokens(direct: int, now: int) -> str:
-    saved = f"saves {1 - now / direct:.0%}" if now < direct else "saves nothing yet"
-    return f"{now:,} tokens in every request, and {direct:,} without the proxy, which {saved}."
+    saved = f"{math.floor(100 * (1 - now / direct))}%" if now < direct else "nothing yet"
+    return f"the proxy saves {saved}. Tools take {now:,} tokens a request, in place of {direct:,}."
 
 
 def _details(overview: Overview, index: str | None) -> Iterator[str]:

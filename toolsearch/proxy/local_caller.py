@@ -22,7 +22,7 @@ class LocalCaller:
     log_level = None
 
     def __init__(self, core: ProxyCore, session: Session, elicit: Elicit | None = None) -> None:
-        self._registry, self._pipeline = core.registry, core.pipeline
+        self.core, self._registry, self._pipeline = core, core.registry, core.pipeline
         self.client, self.identity, self._elicit = session, session.identity, elicit
         self.capabilities: Json = {"elicitation": {}} if elicit else {}
 
