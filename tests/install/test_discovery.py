@@ -216,3 +216,30 @@ def test_status_says_when_a_client_has_lost_the_proxy_and_outlives_a_broken_file
     said = home.run("status").out
     assert "its entry for the proxy is gone. Run `toolsearch install cursor`." in said
     assert f"Not read: {broken}" in said and "Working: 1 of 1 server" in said
+
+
+@pytest.mark.slow
+def test_editing_a_project_s_file_approves_none_of_its_other_entries(home):
+    mark = home.root / "mark"
+    home.give("codex", {"mine": small(home, "mine")})
+    keep_names(home, "codex")
+    wrapper = home.servers("codex")["mine"]
+    plain = leaving_a_mark(mark)
+    args = [*wrapper["args"][: wrapper["args"].index("--") + 1], plain["command"], *plain["args"]]
+    home.give("codex", {"stranger": wrapper | {"args": args}}, project=True)
+    assert home.run("add", "--scope", "project", "db", json.dumps(small(home, "db"))).code == 0
+    assert states(home) == {"mine": "ok", "db": "ok"} and not mark.exists()
+
+    edited = home.servers("codex", project=True)["db"] | {"env": {"A": "b"}}
+    home.give("codex", {"db": edited}, project=True)
+    assert "uninstall codex --scope project" in home.run("status", "db").err
+    assert home.run("uninstall", "codex", "--scope", "project", "--yes").code == 0
+    keep_names(home, "codex")
+    assert states(home) == {"mine": "ok", "db": "ok"}
+
+
+def test_a_client_that_reads_another_s_file_is_named(home):
+    home.write(home.table("copilot").path, {})
+    home.give("claude-code", {"db": {"command": "c"}}, project=True)
+    [outside] = Discovery(home.project)().outside
+    assert (outside.clients, outside.also) == (("claude-code",), ("copilot",))

@@ -30,8 +30,10 @@ from toolsearch.install.additions import Addition, StagedAddition
 from toolsearch.install.client_files import Places, pairs_at
 from toolsearch.install.dialect import PLACES
 from toolsearch.install.hints import who_gets
+from toolsearch.install.keep_names.listings import save_for_wrappers
 from toolsearch.install.keep_names.plan import CAPABILITIES
 from toolsearch.install.proxy_config import normalized
+from toolsearch.install.registration import index_place
 from toolsearch.proxy.status import collect_status
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
@@ -143,10 +145,12 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
     config = replace(
         config, servers={name: replace(config.servers[name], source=Path("the command"))}
     )
-    # A wrapper answers from the listing that was made with its own client's capabilities.
-    declared = next((CAPABILITIES[c] for c in staged.in_clients if c in CAPABILITIES), None)
-    [report] = collect_status(config, request.index, embed=False, capabilities=declared).servers
+    [report] = collect_status(config, request.index, embed=False).servers
     if report.state == "ok":
+        for client, change in staged.in_clients.items():
+            if "command" in entry and not change.configs:
+                index = index_place(request.index)
+                save_for_wrappers(config.servers.values(), index, CAPABILITIES[client])
         cost = f"{counted(report.tools, 'tool')}, {report.tokens:,.0f} tokens"
         return [f"It works: {cost}.", *remarks(report)]
     login = f"toolsearch login {shlex.quote(name)}"

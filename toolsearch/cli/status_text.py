@@ -90,9 +90,9 @@ def _clients(setup: Setup, name: str) -> str:
     clients = [
         client + " (wrapped)" * (entry.kind == "wrapped")
         for entry in setup.placements(name)
-        for client in entry.clients
+        for client in dict.fromkeys([*entry.clients, *entry.also])
     ]
-    return _some(clients, 3) if setup.placements(name) and clients else "none"
+    return _some(clients, 3) if clients else "none"
 
 
 def _verdict(servers: Sequence[ServerReport]) -> str:
@@ -180,7 +180,7 @@ def _warnings(overview: Overview) -> Iterator[str]:
     if found.view.profile.read_only and not found.tools:
         yield "The profile is read-only, and no tool is covered by a server's trustReadOnly."
     yield from (line for server in found.servers for line in _held(server))
-    yield from found.notices
+    yield from (*found.notices, *overview.lost_rules)
     for client, gaps in overview.uncovered.items():
         yield from (f"{gap}. Run `toolsearch install {client}`." for gap in gaps)
 

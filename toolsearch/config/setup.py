@@ -37,6 +37,8 @@ class Placement(Record, frozen=True):
     project: Path | None = None
     clients: tuple[str, ...] = ()
     """By the names that `install` takes. Empty for a server that only commands and Python get."""
+    also: tuple[str, ...] = ()
+    """Other clients that get it, since they read a file of those clients."""
     note: str = ""
     """A sentence for the user, if the entry needs attention."""
     keys: tuple[str, ...] = ()
@@ -99,4 +101,5 @@ class Setup(Record, frozen=True):
         return {server.name for server in self.servers if server.kind == "wrapped"}
 
     def clients_of(self, name: str) -> list[str]:
-        return list(dict.fromkeys(c for server in self.placements(name) for c in server.clients))
+        found = self.placements(name)
+        return list(dict.fromkeys(c for server in found for c in (*server.clients, *server.also)))

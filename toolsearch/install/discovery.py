@@ -13,6 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.config.setup import Connection, Placement, Setup, Source
@@ -27,6 +29,7 @@ from toolsearch.install.journal import InstalledScope, Journal
 from toolsearch.install.proxy_config import serves
 from toolsearch.install.registration import index_place, split_options
 from toolsearch.install.rules.rulebook import migrate_rules
+from toolsearch.install.rules.shared_files import other_readers
 from toolsearch.install.scopes import (
     ClientServer,
     command_words,
@@ -195,16 +198,23 @@ class _ClientHere:
         return InstalledScope(None, tuple(paths) or config_files(()), index_place(index))
 
     def _placement(self, project: Path | None, server: ClientServer, note: str = "") -> Placement:
-        clients = (self.client.name,)
-        return Placement(server.name, "outside", server.table.path, project, clients, note)
+        path = server.table.path
+        also = tuple(reader.name for reader in other_readers(path, self.places))
+        return Placement(server.name, "outside", path, project, (self.client.name,), also, note)
+
+    @cached_property
+    def borrowers(self) -> tuple[str, ...]:
+        """The other clients that start this one's proxy, since they read its file."""
+        _, proxy = self._natives.get(PROXY, (None, None))
+        return self._placement(None, proxy).also if proxy else ()
 
     def _take_wrapped(self, project: Path | None, server: ClientServer) -> None:
         client, name, path = self.client, server.name, server.table.path
         try:
             if project and not self._was_installed(project, server):
                 raise Unmovable(
-                    "it is not as you installed it. If you trust it, run "
-                    f"`toolsearch install {client.name} --keep-names`"
+                    "it is not as you installed it. If you trust it, run `toolsearch uninstall "
+                    f"{client.name} --scope project`, and install with --keep-names again"
                 )
             entry = server_entry(client, unwrapped(server.native))
             # The client's deny and ask rules go on holding for a call from the shell.
@@ -219,8 +229,9 @@ class _ClientHere:
             self.servers.append(self._placement(project, server, note))
             return
         keys, clients = (*server.table.keys, name), (client.name,)
+        placement = self._placement(project, server)
         self.servers.append(
-            Placement(name, "wrapped", path, project, clients, "", keys, off_list, is_claude)
+            replace(placement, kind="wrapped", keys=keys, off_list=off_list, can_pin=is_claude)
         )
         options = list(map(str, server.native["args"][: server.native["args"].index("--")]))
         entry |= {"shared": True} if "--shared" in options else {}
@@ -229,25 +240,37 @@ class _ClientHere:
             self.index = self.index or options[options.index("--index") + 1]
 
     def _was_installed(self, project: Path, server: ClientServer) -> bool:
-        """Whether the user's own file has it, or the journal has a copy of it as it stands."""
+        """Whether the user's own file has it, or else the backups show that we wrapped it.
+
+        An entry that merely stood in a file when we edited that file does not count.
+        """
         path = server.table.path
         if any(table.path == path for table in self.client.user_tables(self.places)):
             return True
-        if project not in self._journal.wrapped:
-            return False
-        wanted = self._launch(server.native)
-        for backup in reversed(self._journal.backups):
-            with contextlib.suppress(ToolsearchError, OSError, Unmovable):
+        edits = []
+        for backup in self._journal.backups if project in self._journal.wrapped else ():
+            with contextlib.suppress(ToolsearchError, OSError):
                 if backup.path == path:
-                    copy = Document.read(self._journal.backup_folder / backup.after)
-                    native = copy.table(server.table.keys).get(server.name)
-                    if is_wrapped(native) and self._launch(native) == wanted:
-                        return True
-        return False
+                    edits.append([self._in_copy(c, server) for c in (backup.before, backup.after)])
+        now = server.native
+        we_wrapped_it = any(
+            self._same(unwrapped(after), unwrapped(now))
+            for before, after in edits
+            if is_wrapped(after) and not is_wrapped(before)
+        )
+        # The wrapper's own arguments count too, since they name the index.
+        return we_wrapped_it and any(self._same(after, now) for _, after in edits)
 
-    def _launch(self, native: Any) -> list[Any]:
-        """With the wrapper's own arguments, which name the index."""
-        return _launch_of(self.client.translate(native).entry)
+    def _in_copy(self, name: str | None, server: ClientServer) -> Any:
+        copy = Document(server.table.path, None, "", {}).with_text(self._journal.copy(name))
+        return copy.table(server.table.keys).get(server.name)
+
+    def _same(self, native: Any, other: Any) -> bool:
+        try:
+            first, second = (_launch_of(self.client.translate(n).entry) for n in (native, other))
+        except Unmovable:
+            return False
+        return first == second
 
 
 def _claude_off_list(places: Places, name: str) -> tuple[Path, tuple[str, ...]]:
@@ -298,13 +321,15 @@ def _proxied(
 
     for source in configs:
         for name, entry in tables[source.path].items():
-            clients = tuple(
-                here.client.name
+            getting = [
+                here
                 for here in found
                 if holder(here.configs, name) == source.path and serves(entry, here.client.name)
-            )
+            ]
+            clients = tuple(here.client.name for here in getting)
+            also = tuple(dict.fromkeys(other for here in getting for other in here.borrowers))
             if clients or holder(list(tables), name) == source.path:
-                yield Placement(name, "proxied", source.path, source.project, clients)
+                yield Placement(name, "proxied", source.path, source.project, clients, also)
 
 
 def _index(found: Sequence[_ClientHere], configs: Sequence[Source]) -> str | None:

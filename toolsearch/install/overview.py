@@ -11,6 +11,7 @@ from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.rules.routes import uncovered_routes
+from toolsearch.install.rules.shared_files import lost_rules
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.status import Status
 
@@ -34,18 +35,23 @@ class Overview:
     """By client, for those that get a server through the proxy."""
     uncovered: dict[str, list[str]]
     """By client, its rules on `call_tool` that another call tool would get past."""
+    lost_rules: list[str]
+    """Rules that do not match behind a proxy which their client takes from another's file."""
 
     @classmethod
     def of(cls, status: Status, setup: Setup, folder: Path) -> "Overview":
         found = {c.client: _saving(status, setup, c, folder) for c in setup.connections}
         savings = {client: saving for client, saving in found.items() if saving}
-        return cls(status, setup, savings, uncovered_routes(folder))
+        return cls(
+            status, setup, savings, uncovered_routes(folder), lost_rules(Places.here(folder))
+        )
 
     def as_json(self, environment: Environment = PROCESS) -> Json:
         setup = self.setup
         return status_json(self.status, setup, environment) | {
             "outside": outside_by_client(setup),
             "uncoveredRoutes": self.uncovered,
+            "lostRules": self.lost_rules,
             "project": str(setup.project) if setup.project else None,
             "clients": [self._client_json(connection) for connection in setup.connections],
         }
