@@ -16,6 +16,7 @@ from toolsearch.relay.command import launch_here, run
     help="A variable that configures the server. With a new value, it is listed anew. Repeatable.",
 )
 @click.option("--cwd", is_flag=True, help="The working folder configures the server too.")
+@click.option("--shared", is_flag=True, help="One process serves all your windows in this folder.")
 @click.option("--state", type=click.Path(), metavar="DIR", help="The state folder, for the log.")
 @options.index_option
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
@@ -23,6 +24,7 @@ def wrap_command(
     name: str,
     variables: tuple[str, ...],
     cwd: bool,
+    shared: bool,
     state: str | None,
     index: str | None,
     words: tuple[str, ...],
@@ -31,4 +33,4 @@ def wrap_command(
 
     `install --keep-names` registers this.
     """
-    run(launch_here(name, [*words], variables, cwd, index, state))
+    run(launch_here(name, [*words], variables, cwd, index, state, shared))

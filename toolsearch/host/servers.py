@@ -145,7 +145,8 @@ class SharedServers:
         server = self._running[key]
         if timer := self._lingering.pop(server, None):
             timer.cancel()
-        window = Window(link, server, lambda: self._left(key, server, window))
+        keeps_era = request.get("keepsEra", False)
+        window = Window(link, server, lambda: self._left(key, server, window), keeps_era=keeps_era)
         server.windows.add(window)
         return window
 

@@ -26,6 +26,7 @@ from toolsearch.protocol.unparsed import parse_rest
 from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.notifications import Notifications
+from toolsearch.serve.suspended_calls import SuspendableCall, SuspendedCalls
 
 _STUCK_SECONDS = 300
 """How long a process may be silent after a cancelled call, before others' calls are refused."""
@@ -44,7 +45,11 @@ class Shared(Protocol):
 class Window:
     """Answers for the server where its state is per client, and passes on everything else."""
 
-    def __init__(self, link: Link, server: Shared, on_leaving: Callable[[], None]) -> None:
+    def __init__(
+        self, link: Link, server: Shared, on_leaving: Callable[[], None], *, keeps_era: bool
+    ) -> None:
+        """A window that `keeps_era` cannot fall back to the legacy era, so it is translated."""
+        self._keeps_era, self._suspended = keeps_era, SuspendedCalls()
         self.link, self._server, self._on_leaving = link, server, on_leaving
         self._peer = Peer(lambda message, _: link.send(message), self._answer, lambda _: None)
         self._client = Client(self._peer, Session())
@@ -60,6 +65,7 @@ class Window:
     def on_close(self) -> None:
         calls = list(self._peer.handling.values())
         self._peer.close("its window has closed")
+        self._suspended.close()
         self._server.notifications.leave(self._client)
         # The cancelled calls are noted first, so that the server is left to finish them.
         ended = asyncio.gather(*calls, return_exceptions=True)
@@ -67,7 +73,6 @@ class Window:
 
     async def _answer(self, incoming: Incoming) -> Json:
         request = Request(self._client, incoming.method, incoming.params, incoming.id)
-        request.passes_input_required = request.modern
         if request.method == "initialize":
             request.session.capabilities = object_at(request.params, "capabilities")
         session = await self._server.ready(request, request.capabilities)
@@ -88,10 +93,13 @@ class Window:
     async def _handle(self, request: Request, session: ServerSession) -> Json:
         notifications, handshake = self._server.notifications, session.handshake
         match request.modern, request.method:
-            case True, _ if not handshake.modern:  # The window then opens in the legacy era.
+            case True, _ if not (handshake.modern or self._keeps_era):
                 raise RpcError(METHOD_NOT_FOUND, "Method not found", request.method)
-            case True, "server/discover":
+            case True, "server/discover" if handshake.modern:
                 return await session.ping()
+            case True, "server/discover":
+                said = {"supportedVersions": [eras.MODERN], **_offer(handshake)}
+                return eras.result_for(True, request.method, said)
             case True, "subscriptions/listen":
                 return {"resultType": "complete", **await notifications.listen(request)}
             case False, "initialize":
@@ -108,15 +116,31 @@ class Window:
             case False, "resources/unsubscribe":
                 return await notifications.unsubscribe(request)
         self._server.has_served |= not request.method.endswith("/list")
-        result = await self._server.connection.request(request.method, request.params, request)
-        if handshake.modern and not request.modern:
-            parse_rest(result)
-            result = eras.result_for(False, request.method, result)
-            if request.method == "tools/list":
-                tools = (tool for tool in list_at(result, "tools") if isinstance(tool, dict))
-                result["tools"] = [eras.tool_for(False, tool) for tool in tools]
+        if request.modern == handshake.modern:
+            request.passes_input_required = request.modern
+            result = await self._forward(request, request)
+        else:
+            result = await self._translate(request)
         version = None if request.modern else self._client.version
         return eras.content_for(version, request.method, result) if version else result
+
+    async def _forward(self, request: Request, caller: Request | SuspendableCall) -> Json:
+        return await self._server.connection.request(request.method, request.params, caller)
+
+    async def _translate(self, request: Request) -> Json:
+        """For a window whose era is not the one in which an earlier window started the server."""
+        try:
+            if request.modern and request.method in eras.MAY_ASK:
+                result = await self._suspended.run(request, self._forward)
+            else:
+                result = await self._forward(request, request)
+        except RpcError as error:
+            raise eras.error_for(request.modern, error) from None
+        parse_rest(result)
+        if request.method == "tools/list":
+            tools = (tool for tool in list_at(result, "tools") if isinstance(tool, dict))
+            result["tools"] = [eras.tool_for(request.modern, tool) for tool in tools]
+        return eras.result_for(request.modern, request.method, result)
 
     def _introduction(self, request: Request, handshake: Handshake) -> Json:
         asked, newest = (
@@ -127,6 +151,10 @@ class Window:
         said = handshake.result
         if handshake.modern:
             about = object_at(said, "_meta").get(eras.SERVER_KEY) or eras.OURSELVES
-            kept: Json = {key: said[key] for key in ("capabilities", "instructions") if key in said}
-            said = {"serverInfo": about, **kept}
+            said = {"serverInfo": about, **_offer(handshake)}
         return {**said, "protocolVersion": version}
+
+
+def _offer(handshake: Handshake) -> Json:
+    """The part of a handshake that both eras have."""
+    return {k: v for k, v in handshake.result.items() if k in ("capabilities", "instructions")}

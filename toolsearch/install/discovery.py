@@ -39,7 +39,7 @@ from toolsearch.install.scopes import (
     servers_in,
     user_scope,
 )
-from toolsearch.install.wrapping import is_wrapped, server_entry, unwrapped
+from toolsearch.install.wrapping import is_shared, is_wrapped, server_entry, unwrapped
 
 _LAUNCH = ("command", "args", "env", "envFile", "cwd", "url", "headers")
 
@@ -217,6 +217,7 @@ class _ClientHere:
                     f"{client.name} --scope project`, and install with --keep-names again"
                 )
             entry = server_entry(client, unwrapped(server.native))
+            entry |= {"shared": True} if is_shared(server.native) else {}
             # The client's deny and ask rules go on holding for a call from the shell.
             subject = ServerInClient(name, client.tool_name)
             entry = migrate_rules(client, subject, entry, self._rules).entry

@@ -48,6 +48,12 @@ def is_wrapped(native: Any) -> bool:
     return unwrapped(native) is not native
 
 
+def is_shared(native: Any) -> bool:
+    """Whether its wrapper is marked `--shared`."""
+    args = list_at(native, "args")
+    return is_wrapped(native) and "--shared" in args[: args.index("--")]
+
+
 def is_ranker(name: str, native: Any) -> bool:
     return name == RANKER and "hook" in list_at(native, "args")
 

@@ -26,12 +26,16 @@ class ClientMemory:
         self._told_at: dict[str, float] = {}
 
     def answered(self, server: str, run: ServerRun) -> None:
-        if not (server in self._runs and self._runs[server].died):
+        if not self.has_lost(server):
             self._runs[server] = run
+
+    def has_lost(self, server: str) -> bool:
+        """Whether the process that it has called has died, and it has not been told."""
+        return server in self._runs and self._runs[server].died
 
     def report_loss(self, server: str, call_began: float) -> bool:
         """Whether a call was made before the client could know that its process had died."""
-        if server in self._runs and self._runs[server].died:
+        if self.has_lost(server):
             del self._runs[server]
             self._told_at[server] = time.perf_counter()
         return call_began <= self._told_at.get(server, 0)

@@ -28,12 +28,12 @@ _writing = threading.Lock()
 def parse(arguments: list[str]) -> Launch | None:
     """Reads what `install` writes. None leaves any other form, and every error, to click."""
     values: dict[str, list[str]] = {"--name": [], "--env": [], "--index": [], "--state": []}
-    rest, has_cwd = iter(arguments), False
+    rest, flags = iter(arguments), set()
     for word in rest:
         if word == "--":
             break
-        if word == "--cwd":
-            has_cwd = True
+        if word in ("--cwd", "--shared"):
+            flags.add(word)
         elif word in values:
             values[word].append(next(rest, ""))
         else:
@@ -41,7 +41,8 @@ def parse(arguments: list[str]) -> Launch | None:
     if not (values["--name"] and (words := [*rest])):
         return None
     index, state = (values[key][-1] if values[key] else None for key in ("--index", "--state"))
-    return launch_here(values["--name"][-1], words, values["--env"], has_cwd, index, state)
+    name, has_cwd, is_shared = values["--name"][-1], "--cwd" in flags, "--shared" in flags
+    return launch_here(name, words, values["--env"], has_cwd, index, state, is_shared)
 
 
 def launch_here(
@@ -51,15 +52,23 @@ def launch_here(
     has_cwd: bool,
     index: str | None,
     state: str | None,
+    is_shared: bool,
 ) -> Launch:
     env, folder = {key: os.environ[key] for key in variables if key in os.environ}, ""
     with contextlib.suppress(OSError):  # The folder has been deleted.
         folder = os.getcwd()
-    return Launch(name, words, env, folder, has_cwd=has_cwd, index=index, state=state)
+    return Launch(
+        name, words, env, folder, has_cwd=has_cwd, index=index, state=state, is_shared=is_shared
+    )
 
 
 def run(launch: Launch) -> NoReturn:
-    def connect() -> ServerEnd:
+    def connect(has_opened: bool) -> ServerEnd:
+        if launch.is_shared:
+            from toolsearch.relay.shared import link_to
+
+            if link := link_to(launch, has_opened=has_opened):
+                return link
         from toolsearch.relay.child import ChildServer
 
         return ChildServer(launch)

@@ -21,7 +21,7 @@ class Guard:
         self._current: _Claims = {}
         self._unread: str | None = None
         """A saved list that the client was shown. It is parsed only once a call comes."""
-        self._has_state = self._has_lost_state = False
+        self._has_state = self.has_lost_state = False
         self._told_at = 0
         """The number of the last request that the client made before it heard of the loss."""
 
@@ -47,7 +47,7 @@ class Guard:
         self._has_state = True
 
     def died(self) -> None:
-        self._has_lost_state |= self._has_state
+        self.has_lost_state |= self._has_state
         self._has_state = False
 
     def refusal(self, call: Request, latest: int) -> str | None:
@@ -63,8 +63,8 @@ class Guard:
             )
         if now and "read-only" in now:
             return None
-        if self._has_lost_state:
-            self._has_lost_state, self._told_at = False, latest
+        if self.has_lost_state:
+            self.has_lost_state, self._told_at = False, latest
         if call.number > self._told_at:
             return None
         return (

@@ -16,10 +16,11 @@ class Launch:
         has_cwd: bool,
         index: str | None,
         state: str | None = None,
+        is_shared: bool = False,
     ) -> None:
         """`env` has the variables that configure the server. `has_cwd` says that `folder` does."""
         self.name, self.words, self.env = name, words, env
-        self.folder, self.has_cwd = folder, has_cwd
+        self.folder, self.has_cwd, self.is_shared = folder, has_cwd, is_shared
         self._index, self._state = index, state
 
     @property

@@ -63,11 +63,14 @@ class Relay:
         self,
         name: str,
         saved: SavedListings,
-        connect: Callable[[], ServerEnd],
+        connect: Callable[[bool], ServerEnd],
         send: Callable[[bytes], None],
         start_seconds: float,
     ) -> None:
-        """`connect` gives a new server's end for each start. `send` writes a line to the client."""
+        """`send` writes a line to the client.
+
+        `connect` gives a new server's end for each start, told whether the client has opened.
+        """
         self._name, self._saved, self._connect, self._send = name, saved, connect, send
         self._start_seconds, self._guard = start_seconds, Guard(name)
         self._hello: Request | None = None
@@ -281,7 +284,8 @@ class Relay:
         now = time.monotonic()
         if not self._guard.knows(call) and now - self._relisted_at > _UNKNOWN_NAME_SECONDS:
             self._outdated.add("tools")
-        if "tools" in self._outdated:
+        if "tools" in self._outdated or self._guard.has_lost_state:
+            self._outdated.add("tools")  # After a loss, only a tool that still only reads may run.
             self._relist(session)
         if refusal := self._guard.refusal(call, self._count):
             raise Failure(refusal)
@@ -294,7 +298,9 @@ class Relay:
             raise Failure(self._failed_start[1])
         if self._session:
             self._session.end.stop()  # The old process may hold a port or a lock.
-        session = Session(self._connect(), self._on_answer, self._on_message, self._on_end)
+        session = Session(
+            self._connect(bool(self._hello)), self._on_answer, self._on_message, self._on_end
+        )
         self._session = session
         try:
             session.start()

@@ -59,9 +59,8 @@ def server_request(
     words: Sequence[str],
     folder: str,
     variables: Mapping[str, str],
-    *,
-    named: Sequence[str],
     env: Mapping[str, str],
+    named: Sequence[str] = (),
     protocol: str = "auto",
 ) -> dict[str, Any]:
     """Asks for a shared server. Its entry sets `env`, and has `named` some of the `variables`."""

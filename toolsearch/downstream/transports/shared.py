@@ -33,9 +33,9 @@ async def link_to(server: ServerSettings, ancestors: str) -> "SharedTransport | 
         [environment.expand_home(server.command), *server.args],
         os.path.abspath(environment.folder / environment.expand_home(server.cwd or "")),
         {**variables, ANCESTORS: ancestors},
-        named=sorted(server.referred),
-        env=dict(server.env),
-        protocol=server.protocol,
+        dict(server.env),
+        sorted(server.referred),
+        server.protocol,
     )
     link = await asyncio.to_thread(open_link, str(environment.state_dir), request)
     return SharedTransport(link) if link else None

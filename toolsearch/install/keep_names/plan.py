@@ -31,6 +31,7 @@ from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, projec
 from toolsearch.install.wrapping import (
     RANKER,
     is_ranker,
+    is_shared,
     is_wrapped,
     program,
     server_entry,
@@ -110,7 +111,8 @@ def make_plan(
                 stays[key] = Stay(server, str(reason))
                 continue
             wraps.append(Wrap(key, server, entry))
-            new = wrapped(client, server.name, native, options)
+            marks = ["--shared"] * (is_shared(server.native) or native.get("shared") is True)
+            new = wrapped(client, server.name, native, [*options, *marks])
             files[server.table.path] = files[server.table.path].amend(_keys(server), new)
 
     journal, notes, hook = Journal.load(client.name), [], None

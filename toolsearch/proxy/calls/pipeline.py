@@ -23,6 +23,7 @@ from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.servers.registry import Registry
 from toolsearch.proxy.session import Session
 
+_RELIST_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -96,6 +97,10 @@ class Pipeline:
             return call.tool.raw
 
         connection = self._registry.pool.connection(server, session.identity, caller.modern)
+        supervisor = connection.supervisor
+        if call.tool.claims_read_only and session.memory.has_lost(server) and supervisor.session:
+            # After a loss, only a tool that still only reads may run.
+            await asyncio.wait([supervisor.relist(["tools"])], timeout=_RELIST_SECONDS)
         try:
             result = await connection.request(
                 "tools/call", params, caller, before_sending, partial(setattr, call, "sent", True)
