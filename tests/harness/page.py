@@ -11,10 +11,10 @@ from tests.harness.waiting import PATIENCE
 class Page:
     """Its `address` is the one that it printed. Requests from here carry the token."""
 
-    def __init__(self, shop):
-        self.process = shop.start("ui", stdout=subprocess.PIPE)
+    def __init__(self, shop, process=None):
+        self.process = process or shop.start("ui", stdout=subprocess.PIPE)
         self.address = self.process.stdout.readline().decode().strip()
-        assert self.address, self.process.log()
+        assert self.address, getattr(self.process, "log", str)()
         self.origin, _, self.token = self.address.partition("/?token=")
 
     def url(self, path, **query):
@@ -39,8 +39,8 @@ class Page:
         """From the first page of the usage screen: calls, errors, refusals and failures."""
         table = self.html("/usage").partition('id="by-tool"')[2].partition("</table>")[0]
         rows = re.findall(r"<code>(.*?)</code>(.*?)</tr>", table, re.DOTALL)
-        cells = re.compile(r'"n">([\d,]+)')
+        cells = re.compile(r'data-label="\w+">([\d,]*)')
         return {
-            tool: [int(cell.replace(",", "")) for cell in cells.findall(rest)[:4]]
+            tool: [int(cell.replace(",", "") or 0) for cell in cells.findall(rest)[:4]]
             for tool, rest in rows
         }

@@ -12,37 +12,10 @@ from tests.harness.clients import refusal_of, text_of
 from tests.harness.page import Page
 from tests.harness.waiting import PATIENCE, until
 from tests.harness.workshop import tool
-from tests.published.installed import clean_environment
-from tests.store.programs import program
 
 pytestmark = pytest.mark.heavy
 
-OFFLINE = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --no-proxy-server"
-)
 MARKUP = "\"'></pre><img src=x onerror=alert(1)><script>alert(1)</script>"
-
-
-@pytest.fixture(scope="module")  # While Playwright is open, this thread cannot call `asyncio.run`.
-def browser(tmp_path_factory):
-    api = pytest.importorskip("playwright.sync_api", reason="install the dev extra")
-    env = clean_environment(tmp_path_factory.mktemp("home"))
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program("chromium"), args=OFFLINE.split(), env=env
-        )
-
-
-@pytest.fixture
-def tab(browser):
-    # Without the page's own policy, so that only its escaping can keep markup from running.
-    with browser.new_context(bypass_csp=True) as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        tab, asked = context.new_page(), []
-        tab.on("request", lambda request: asked.append(request.url))
-        yield tab
-        assert all(url.startswith("http://127.0.0.1:") for url in asked), asked
 
 
 def press(tab, name, role="link"):

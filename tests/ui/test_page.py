@@ -1,4 +1,4 @@
-"""The page over plain HTTP. `test_browser.py` drives it as a user would."""
+"""The page over plain HTTP. The tests in Chromium drive it as a user would."""
 
 import re
 import signal

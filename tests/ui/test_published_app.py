@@ -9,14 +9,13 @@ import pytest
 
 from tests.harness.waiting import PATIENCE
 from tests.published.installed import TOOLS, clean_environment, node, required
-from tests.ui.test_browser import browser, tab  # noqa: F401
 
 pytestmark = pytest.mark.heavy
 
 MODULES = TOOLS / "apps" / "node_modules"
 
 
-def test_an_app_draws_itself_and_calls_its_own_tool(shop, tab, tmp_path):  # noqa: F811
+def test_an_app_draws_itself_and_calls_its_own_tool(shop, tab, tmp_path):
     from playwright.sync_api import expect
 
     env = clean_environment(tmp_path)

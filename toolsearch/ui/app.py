@@ -7,8 +7,10 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
 
+from cachetools import LRUCache
 from jinja2 import PackageLoader
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -42,6 +44,7 @@ _SCREENS: dict[str, _Screen] = {
     "/usage": pages.usage,
 }
 _MAX_FORM_BYTES = 64 * 1024
+_MAX_OUTCOMES = 100
 
 
 def _button_id(action: str, name: str) -> str:
@@ -56,6 +59,10 @@ def _ago(moment: float) -> str:
     return "just now"
 
 
+def _short_path(path: Path) -> str:
+    return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
+
+
 _TEMPLATES = TEMPLATES.overlay(loader=PackageLoader("toolsearch.ui"))
 _TEMPLATES.filters = TEMPLATES.filters | {
     "n": "{:,.0f}".format,
@@ -66,18 +73,20 @@ _TEMPLATES.filters = TEMPLATES.filters | {
     "counted": counted,
     "cut": cut,
     "duration": duration,
+    "short_path": _short_path,
     "step": step_for,
     "summary": summary,
 }
 
 
 def make_app(dashboard: Dashboard) -> Starlette:
-    outcome: dict[str, object] = {}
-    """What the last button did, until the next screen has shown it."""
+    outcomes: LRUCache[str, dict[str, object]] = LRUCache(_MAX_OUTCOMES)
+    """What each press did, until the screen that it leads to has shown it."""
 
     async def show(screen: _Screen, request: Request) -> Response:
         await dashboard.refresh()
         asked = dict(request.query_params)
+        outcome = outcomes.pop(asked.pop("done", ""), None)
 
         def url(path: str | None = None, **query: object) -> str:
             """With no path, this screen with its filters."""
@@ -97,10 +106,10 @@ def make_app(dashboard: Dashboard) -> Starlette:
             url=url,
             dashboard=dashboard,
             view=dashboard.view,
+            wrapped=dashboard.only_wrapped,
             config=dashboard.core.config,
-            outcome=dict(outcome),
+            outcome=outcome,
         )
-        outcome.clear()
         return HTMLResponse(text, status)
 
     async def press(request: Request) -> Response:
@@ -121,12 +130,14 @@ def make_app(dashboard: Dashboard) -> Starlette:
         if action in ("enable", "pin", "deny") and value not in ("on", "off"):
             return PlainTextResponse('"value" must be on or off.', 400)
         await dashboard.refresh()
+        done = secrets.token_hex(4)  # So that neither a second click nor another tab takes it.
         try:
-            outcome.update(lines=await actions[action](), failed=False)
+            outcomes[done] = {"lines": await actions[action](), "failed": False}
         except (ToolsearchError, OSError) as error:
-            outcome.update(lines=[str(error)], failed=True)
+            outcomes[done] = {"lines": [str(error)], "failed": True}
         # The fragment gives the keyboard's focus back to the button.
-        back = f"{request.url.path}?{request.url.query}#{_button_id(action, name)}"
+        query = request.url.include_query_params(done=done).query
+        back = f"{request.url.path}?{query}#{_button_id(action, name)}"
         return RedirectResponse(back, 303)
 
     routes = [Route(path, partial(show, screen)) for path, screen in _SCREENS.items()]

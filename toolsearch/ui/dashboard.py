@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import counted
 from toolsearch.catalog.tool import fingerprint
@@ -27,11 +29,18 @@ from toolsearch.store.store import APPROVALS, Store
 _T = TypeVar("_T")
 _COMPARE_SECONDS = 0.5
 """How long a screen waits for the count of changed definitions. After that it shows the last."""
+_MAX_OFFERS = 100
 
 
-def digest(shown: list[Change]) -> str:
-    """Ties an approval to the definitions that were on the page."""
-    return fingerprint(sorted(fingerprint([change.tool, change.after]) for change in shown))
+def _digest(shown: list[Change]) -> str:
+    return fingerprint(sorted(fingerprint([c.server, c.tool, c.after]) for c in shown))
+
+
+def _are_approved(store: Store, server: str, shown: list[Change]) -> bool:
+    marks, tools = store.approved_fingerprints(server), store.approved_definitions(server)
+    return all(
+        c.tool not in tools if c.after is None else fingerprint(c.after) in marks for c in shown
+    )
 
 
 class Dashboard:
@@ -42,6 +51,7 @@ class Dashboard:
         core.pipeline.recorders.clear()  # The record is of what models did.
         self.changes: dict[str, list[Change]] = {}
         self.config_error = ""
+        self._offers: LRUCache[str, list[Change]] = LRUCache(_MAX_OFFERS)
         self._changes_read_at: object = None
         self._comparing: asyncio.Task[None] | None = None
         self._refreshing = asyncio.Lock()
@@ -49,6 +59,13 @@ class Dashboard:
     @property
     def view(self) -> View:
         return self.core.snapshot.view(ViewKey())
+
+    @property
+    def only_wrapped(self) -> set[str]:
+        """The servers that no client gets through the proxy, but some through a wrapper."""
+        entries = self.core.config.setup.servers
+        proxied = {entry.name for entry in entries if entry.kind == "proxied"}
+        return {entry.name for entry in entries if entry.kind == "wrapped"} - proxied
 
     async def begin(self) -> None:
         core = self.core
@@ -84,6 +101,11 @@ class Dashboard:
             if now != self._changes_read_at:
                 self.changes, self._changes_read_at = await pending_changes(self.core), now
 
+    def offer(self, shown: list[Change]) -> str:
+        """The value of an Approve button, which ties it to the definitions that are on the page."""
+        self._offers[digest := _digest(shown)] = shown
+        return digest
+
     async def read(self, query: Callable[[Store], _T]) -> _T:
         return await self.core.storage.run(partial(query, self.core.storage.store))
 
@@ -108,23 +130,28 @@ class Dashboard:
         listing = core.registry.listings.listing_of(server)
         return [f"{name} works, and lists {counted(len(listing.tools) if listing else 0, 'tool')}."]
 
-    async def approve(self, name: str, shown: str) -> list[str]:
-        server = self._server(name)
+    async def approve(self, name: str, offer: str) -> list[str]:
+        server, shown = self._server(name), self._offers.get(offer)
 
-        def accept(store: Store) -> list[Change]:
-            if digest(found := changes(store, server)) != shown:
+        def accept(store: Store) -> list[str]:
+            found = changes(store, server)
+            if found and _digest(found) == offer:
+                note_shown(store, name, found)
+                accepted, rest = approve(store, server), []
+            elif shown and shown[0].server == name and _are_approved(store, name, shown):
+                accepted, rest = shown, found  # By an earlier click, another tab or the command.
+            else:
                 raise ToolsearchError(
                     f'Server "{name}" has changed again since the page was shown, so nothing was '
                     "approved. Look once more."
                 )
-            note_shown(store, name, found)
-            accepted = approve(store, server)
             self.core.registry.approvals.reload()
-            return accepted
+            said = [f"Approved {counted(len(accepted), 'change')} of {name}."]
+            return said + ["Its later changes are still to review."] * bool(rest)
 
-        accepted = await self.read(accept)
+        said = await self.read(accept)
         await self.core.registry.publish()
-        return [f"Approved {counted(len(accepted), 'change')} of {name}."]
+        return said
 
     async def switch_tool(self, edit: Callable[..., list[str]], name: str, on: bool) -> list[str]:
         config, view = self.core.config, self.view
