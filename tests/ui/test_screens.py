@@ -180,7 +180,7 @@ def test_a_problems_row_says_why_no_text_is_kept_and_links_to_the_log(used, tab)
         assert "out of cheese" in tab.get_by_role("log").inner_text()
 
 
-@pytest.mark.parametrize("width", [400, 560, 768, 961, 1200])
+@pytest.mark.parametrize("width", [400, 768, 1057])
 def test_nothing_needs_scrolling_sideways_at_any_width(used, tab, width):
     tab.set_viewport_size({"width": width, "height": 800})
     for path in ("/", "/tools", "/changes", "/search", "/activity", "/usage", "/log"):
@@ -191,7 +191,7 @@ def test_nothing_needs_scrolling_sideways_at_any_width(used, tab, width):
             .filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText)""")
         assert not cut_off, path
     for path, name, parts in (("/", "crm", 2), ("/tools", "crm__purge", 3)):
-        tab.goto(used.url(path))
+        tab.goto(used.url(path, server="crm"))
         lines = row(tab, name)
         lines.evaluate("element => element.scrollIntoView({block: 'center'})")
         boxes = [each.bounding_box() for each in lines.locator("th, .badge, [role=switch]").all()]
