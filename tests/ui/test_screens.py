@@ -280,6 +280,9 @@ def test_the_page_shows_the_set_up_and_a_switch_edits_the_file_that_has_the_serv
     ]
     assert "toolsearch install gemini" in tab.inner_text("#outside")
     assert "not counted" in text(row(tab, "lazy")) and "never used" in text(row(tab, "mine"))
+    status = subprocess.run([*PROGRAM, "status", "--saved"], check=True, **there).stdout.decode()
+    reason = re.search(r"upfront, as [^\n]+", status)[0]
+    assert reason in text(tab.locator(".lead").first)
     click(tab, "Tools", "link")
     assert not row(tab, "lazy__work").get_by_role("switch").count()
     click(tab, "Deny ours__work", "switch")

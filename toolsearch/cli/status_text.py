@@ -10,7 +10,7 @@ from toolsearch.config.setup import Connection, Setup
 from toolsearch.downstream.logs import log_path
 from toolsearch.index.embedders import DEFAULT_MODEL
 from toolsearch.install.overview import Overview, names_for, outside_by_client
-from toolsearch.proxy.status import ServerReport
+from toolsearch.proxy.status import ServerReport, view_without
 
 _MAX_ROWS, _MAX_FAILURES, _MAX_NOTES, _MAX_OUTPUT, _MAX_NAMED = 12, 4, 5, 2, 10
 _WORKING = ("ok", "saved")
@@ -115,7 +115,7 @@ def _savings(overview: Overview, *, verbose: bool, named: bool) -> Iterator[str]
         if verbose and (saving := overview.savings.get(connection.client)):
             yield f"    {saving.basis}."
     only_wrapped = setup.wrapped - {s.name for s in setup.servers if s.kind == "proxied"}
-    view = found.view_without(only_wrapped, None) if only_wrapped else found.view
+    view = view_without(found.view, only_wrapped) if only_wrapped else found.view
     if view.servers:
         if not overview.savings:
             said = _tokens(round(view.upfront_tokens), round(view.resident_tokens))

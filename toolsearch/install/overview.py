@@ -13,7 +13,7 @@ from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.rules.routes import uncovered_routes
 from toolsearch.install.rules.shared_files import lost_rules
 from toolsearch.protocol.messages import Json
-from toolsearch.proxy.status import Status
+from toolsearch.proxy.status import Status, view_without
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _saving(status: Status, setup: Setup, connection: Connection, folder: Path) 
         loading = client.loading(Places.here(folder))
     except ToolsearchError:  # The set-up has a notice of that file.
         return None
-    view = status.view_without({s.name for s in setup.servers}.difference(own), client.name)
+    view = view_without(status.view, {s.name for s in setup.servers}.difference(own), client.name)
     direct = [ToolSet.direct(view, name) for name in own if name in view.servers]
     before, now = (
         round(costs(client, loading, servers, view.settings.context_window).resident)

@@ -77,14 +77,14 @@ class Status:
     def reason(self) -> str:
         return self.view.reason
 
-    def view_without(self, servers: Collection[str], client: str | None) -> View:
-        """What that client would see of the other servers."""
-        view = self.view
-        catalog = {name: entry for name, entry in view.servers.items() if name not in servers}
-        held = frozenset((tool.server, tool.name) for tool in view.held.values())
-        limits = limits_of(client) if client else view.limits
-        builtins = [*view.builtins.values()]
-        return View(catalog, view.settings, view.profile, limits, held, builtins, view)
+
+def view_without(view: View, servers: Collection[str], client: str | None = None) -> View:
+    """What that client would see of the other servers."""
+    catalog = {name: entry for name, entry in view.servers.items() if name not in servers}
+    held = frozenset((tool.server, tool.name) for tool in view.held.values())
+    limits = limits_of(client) if client else view.limits
+    builtins = [*view.builtins.values()]
+    return View(catalog, view.settings, view.profile, limits, held, builtins, view)
 
 
 def collect_status(

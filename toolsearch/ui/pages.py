@@ -22,7 +22,7 @@ from toolsearch.history.advice import advise
 from toolsearch.history.events import EVERY_EVENT, PROBLEMS, Filter
 from toolsearch.history.stats import SAVING_METHOD, Stats, Use, read_stats
 from toolsearch.history.tables import read_events
-from toolsearch.proxy.status import ServerReport, unmatched_in_config
+from toolsearch.proxy.status import ServerReport, unmatched_in_config, view_without
 from toolsearch.proxy.switches import wider_denial
 from toolsearch.report.charts import Axis, bar_chart, line_chart
 from toolsearch.store.store import Store
@@ -72,11 +72,14 @@ class Place(NamedTuple):
     is_users: bool
     wrapped: bool
     clients: tuple[str, ...]
+    also: tuple[str, ...]
     file: Path
 
     @classmethod
     def of(cls, entry: Placement) -> Self:
-        return cls(not entry.project, entry.kind == "wrapped", entry.clients, entry.file)
+        return cls(
+            not entry.project, entry.kind == "wrapped", entry.clients, entry.also, entry.file
+        )
 
 
 @dataclass(frozen=True)
@@ -110,8 +113,10 @@ async def servers(dashboard: Dashboard, asked: Asked) -> Shown:
     for entry in core.config.setup.outside:
         if word in entry.name.lower() and not wanted:
             outside[Place.of(entry)].append(entry)
+    view, wrapped = dashboard.view, dashboard.only_wrapped
     return {
         "all": [row.report for row in rows],
+        "proxied": await asyncio.to_thread(view_without, view, wrapped) if wrapped else view,
         "counts": {kind: sum(map(is_one, rows)) for kind, is_one in _SERVERS.items()},
         "page": Paged.of(matching, asked),
         "listed_at": {
@@ -184,7 +189,7 @@ async def usage(dashboard: Dashboard, asked: Asked) -> Shown:
         "unused": [row.report for row in await _server_rows(dashboard, stats) if row.unused],
         "stats": stats,
         "page": Paged.of(stats.tools, asked, 20),
-        "advice": advise(stats, dashboard.view),
+        "advice": advise(stats, dashboard.view, dashboard.core.config.setup.wrapped),
         "charts": _charts(stats) if stats.days else [],
         "method": SAVING_METHOD,
     }
