@@ -56,19 +56,23 @@ class Places:
         return self.system / {"darwin": macos, "win32": windows}.get(self.platform, linux)
 
     def find(self, template: str) -> list[Path]:
-        """The path that a template such as `${X_HOME:-~/.x}/file` means, or those that `/*` fits.
+        """The path that a template such as `${X_HOME:-~/.x}/file` means, or those that a `*` fits.
 
         Besides the user's variables it may have `APP_DATA`; `CONFIG`, which on macOS too is
         `~/.config`; and `SYSTEM`.
         """
         config = self.app_data if self.platform == "win32" else self.xdg_config
-        own = {"APP_DATA": self.app_data, "CONFIG": config, "SYSTEM": self.system}
+        own = {
+            "APP_DATA": self.app_data,
+            "CONFIG": config,
+            "SYSTEM": str(self.system).rstrip("/\\"),
+        }
         own |= dict.fromkeys(("HOME", "USERPROFILE"), self.home)
-        start, star, pattern = template.partition("/*")
+        start, *pattern = re.split(r"/(?=[^/]*\*)", template, maxsplit=1)
         variables = {name: self.environ.get(name, "") for name in re.findall(r"{(\w+)", start)}
         environment = Environment(self.folder, variables | {k: str(v) for k, v in own.items()})
         path = environment.path(Expander(environment).expand(start))
-        return sorted(path.glob(f"*{pattern}")) if star else [path]
+        return sorted(path.glob(pattern[0])) if pattern else [path]
 
     @property
     def repo_dirs(self) -> list[Path]:

@@ -47,7 +47,8 @@ def test_the_commands_give_back_the_same_bytes(home, client):
 @each_client
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 def test_the_bytes_come_back_in_any_encoding(home, client, saved_as):
-    home.write(home.table(client).path, SAVED_AS[saved_as](home.sample(client)))
+    comment = "# Mine.\n" if client == "codex" else "/* Mine. */ // Mine.\n"
+    home.write(home.table(client).path, SAVED_AS[saved_as](comment + home.sample(client)))
     before = home.files()
     home.install(client)
     assert list(home.servers(client)) == ["toolsearch"]
@@ -74,6 +75,14 @@ def test_a_file_that_cannot_be_parsed_is_left_with_the_line_and_the_cause(home, 
     assert ": expect" in result.err
     assert home.files() == before
     assert not home.config.exists()
+
+
+@each_client
+def test_a_file_in_a_legacy_encoding_is_left_with_the_byte(home, client):
+    path = home.write(home.table(client).path, b"\n\xe9" + home.sample(client).encode())
+    before, result = home.files(), home.run("install", client, "--yes")
+    assert f"{path}, line 2: byte 0xe9 is not UTF-8" in result.err
+    assert (result.code, home.files()) == (2, before)
 
 
 def killed_at(step, action):

@@ -64,6 +64,14 @@ def test_one_client_s_proxy_never_hides_the_other_s_in_silence(home, order):
     assert "in place of its own servers" in lost_rules(home.places)[0]
 
 
+def test_the_user_s_server_stays_where_a_shared_file_hides_it_with_a_stricter_one(home):
+    home.give("qwen", DB | {"git": {"command": "git-server"}})
+    stricter = {"db": DB["db"] | {"excludeTools": ["drop"]}, "git": {"command": "other"}}
+    home.give("claude-code", stricter, project=True)
+    [(name, reason)] = reasons(home.install("qwen")).items()
+    assert (name, ".mcp.json restricts it" in reason) == ("db", True)
+
+
 def test_a_reader_of_the_user_s_file_keeps_its_rule_too(home):
     home.give("cursor", DB)
     home.write(".config/devin/config.json", {"permissions": DENY})

@@ -72,7 +72,7 @@ class Copilot(DescribedClient):
         "${SYSTEM}/Program Files/GitHubCopilot/**/*.json": _COPILOT_MANAGED,
     }
     project_rule_files: ClassVar = {
-        ".github/copilot/*.json": _COPILOT_SETTINGS,
+        ".github/copilot/settings*.json": _COPILOT_SETTINGS,
         ".github/hooks/*.json": (_COPILOT_HOOKS,),
         ".github/agents/*.md": _COPILOT_AGENT,
         **dict.fromkeys((".claude/settings.json", ".claude/settings.local.json"), (Hooks(True),)),
@@ -171,7 +171,7 @@ class Qwen(DescribedClient):
 
 _CLINE = "${CLINE_DIR:-~/.cline}"
 _CLINE_SETTINGS = f"${{CLINE_DATA_DIR:-{_CLINE}/data}}/settings"
-_CLINE_HOOKS = ("*reToolUse*", "*ostToolUse*")
+_CLINE_HOOKS = ("[Pp]re[Tt]ool[Uu]se*", "[Pp]ost[Tt]ool[Uu]se*")
 
 
 class Cline(DescribedClient):

@@ -57,6 +57,11 @@ def holds_for_others(
             for other, file, reader in _borrowed_proxies(places)
             if reader is owner and not _is_users(other, file, places)
         ]
+        holds += [
+            f"the entry in {file} restricts it in this project, and would no longer hide it"
+            for file in _project_files_read_by(owner, places)
+            if _restricts(_entry(owner, _entry_in(file, found.name)))
+        ]
     return holds
 
 
@@ -97,6 +102,22 @@ def _reads(reader: str, owner: str, places: Places) -> bool:
         if value_at(read_settings(path), "read_config_from", owner.removesuffix("-code")) is False:
             return False
     return os.path.exists(path.parent)
+
+
+def _project_files_read_by(reader: Client, places: Places) -> list[Path]:
+    return [
+        folder / file
+        for owner, file, readers in _SHARED
+        if file and reader.name in readers and _reads(reader.name, owner, places)
+        for folder in places.repo_dirs
+    ]
+
+
+def _entry_in(path: Path, name: str) -> object:
+    """A client skips another's file if that cannot be parsed."""
+    with contextlib.suppress(ToolsearchError):
+        return value_at(read_settings(path), "mcpServers", name)
+    return None
 
 
 def _borrowed_proxies(places: Places) -> Iterator[tuple[Client, Path, Client]]:
@@ -155,11 +176,11 @@ def _restricted_entries(reader: Client, places: Places) -> list[str]:
     """The reader's own entries with a limit, also those that are behind its proxy."""
     entries = [(s.name, _entry(reader, s.native)) for s in readable_servers(reader, places)[0]]
     entries += [(s.name, s.entry) for i in Journal.load(reader.name).scopes for s in i.servers]
-    return [
-        name
-        for name, entry in entries
-        if entry.get("disabled") or "allowTools" in entry or list_at(entry, "denyTools")
-    ]
+    return [name for name, entry in entries if _restricts(entry)]
+
+
+def _restricts(entry: Table) -> bool:
+    return bool(entry.get("disabled") or "allowTools" in entry or list_at(entry, "denyTools"))
 
 
 def _entry(client: Client, native: object) -> Table:
