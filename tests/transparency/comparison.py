@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from tests.harness.clients import META
 from tests.transparency import exact
-from tests.transparency.differences import DIFFERENCES, OF_A_WRAPPER
+from tests.transparency.differences import DIFFERENCES, OF_A_WRAPPER, OF_THE_HOST
 from tests.transparency.routes import Python, Wrapped
 
 _OF_THE_ERA = ("resultType", "ttlMs", "cacheScope", "inputResponses", "requestState")
@@ -51,10 +51,12 @@ class Comparison:
         """`used` gathers the names of the differences that were needed."""
         self._route, self._used = route, used
         self.python, self.wrapped = isinstance(route, Python), isinstance(route, Wrapped)
+        self.passes_lines = self.wrapped and not route.shares
 
     def allow(self, name):
         assert name in DIFFERENCES
-        assert name in OF_A_WRAPPER or not self.wrapped, f"A wrapper may not differ in {name}."
+        of_a_wrapper = OF_A_WRAPPER + OF_THE_HOST * self._route.shares
+        assert name in of_a_wrapper or not self.wrapped, f"A wrapper may not differ in {name}."
         self._used.add(name)
 
     def equal(self, what, straight, routed):
@@ -95,12 +97,18 @@ class Comparison:
             routed = {**routed, "client": straight["client"]}
         others = ["BETA_KEY"] if self._route.prefixes and "beta" in self._route.clients else []
         withheld = others if straight["server"] != "beta" else []
-        if not self.wrapped:
+        if self._route.shares:
+            self.allow("shared")
+            # The proxy's config names `CHOSEN`, where a wrapper's client has expanded it.
+            named = ["CHOSEN", "BETA_KEY"] * self._route.prefixes
+            withheld += [name for name in ("NOTE", "CHOSEN", "BETA_KEY") if name not in named]
+            withheld += ["BETA_KEY"] * (straight["server"] != "beta")
+        if self._route.shares or not self.wrapped:
             self.allow("variables")
             straight = {**straight, "variables": without(straight["variables"], *withheld)}
             routed = {**routed, "variables": without(routed["variables"], "TOOLSEARCH_SERVING")}
         sent, got = (self._bare(side["params"]) for side in (straight, routed))
-        for params in () if self.wrapped else (sent, got):
+        for params in () if self.passes_lines else (sent, got):
             if (meta := params.pop("_meta", {})).pop("progressToken", None) is not None:
                 self.allow("envelope")
             params |= {"_meta": meta} if meta else {}
@@ -170,7 +178,7 @@ class Comparison:
         if bridged and method == "resources/read" and error["code"] == -32602:
             # Each era has its own code for a resource that is not found.
             got["code"] = -32602 if got.get("code") == -32002 else got.get("code")
-        if error.get("data", "absent") is None and not self.wrapped:
+        if error.get("data", "absent") is None and not self.passes_lines:
             self.allow("envelope")
             error = without(error, "data")
         self.equal_for_the_client("The client got another error.", _sorted(error), _sorted(got))

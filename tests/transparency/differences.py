@@ -65,6 +65,10 @@ DIFFERENCES = {
         "could mean either, it gives an error that names both."
     ),
     "who asks": 'An elicitation begins with `Server "NAME" asks: `.',
+    "shared": (
+        "A shared server gets only the system's variables and those that its entry names. A legacy "
+        "one is told that its client can answer elicitation and sampling, and has no roots."
+    ),
     "python": (
         "`Proxy` has only tools and elicitation, sends no `_meta`, gives a JSON-RPC error as a "
         "result with `isError`, and gives `1.10` as the float `1.1`."
@@ -73,3 +77,5 @@ DIFFERENCES = {
 
 OF_A_WRAPPER = ("saved lists", "changed hints", "death", "lost state")
 """A wrapper passes lines as they are, so only these apply to it."""
+OF_THE_HOST = ("handshake", "envelope", "variables", "shared")
+"""These come to a wrapper's if its server is shared."""

@@ -22,10 +22,12 @@ import psutil
 
 _IMPORTED = (
     *(f"toolsearch.cli.{name}" for name in ("main", "commands", "serve")),
-    *(f"toolsearch.relay.{name}" for name in ("command", "child", "session")),
+    *(f"toolsearch.relay.{name}" for name in ("command", "child", "session", "shared")),
     *("toolsearch.serve.stdio", "toolsearch.serve.http.run", "toolsearch.index.ranker"),
     *(f"toolsearch.downstream.{name}" for name in ("connection", "supervisor")),
     *(
+        "toolsearch.downstream.transports.shared",
+        "toolsearch.proxy.search.ahead",
         "toolsearch.proxy.search.build",
         "toolsearch.proxy.search.sections",
         "toolsearch.index.embedders.hub",

@@ -155,7 +155,7 @@ class Run:
             entries[server] = {
                 "command": sys.executable,
                 "args": ["-S", SERVER.name if session.in_folder else str(SERVER), server],
-                "env": {"FLAVOUR": "${CHOSEN}"}
+                "env": {"FLAVOUR": "${CHOSEN}", "RUN": "${RUN}"}
                 | ({"KEY": "${BETA_KEY}"} if server == "beta" else {}),
                 **({"cwd": "sub"} if session.subfolder else {}),
             }
@@ -317,10 +317,14 @@ class CheckedRun(Run):
     def _check_exchange(self, step, straight, seen):
         server, compare = step.server, self.compare
         recorded, questions = straight.recorded, straight.questions
+        asked = [not compare.python or q["method"] == "elicitation/create" for q in questions]
+        if self.route.shares and not self.route.launch.is_modern_with(server):
+            compare.allow("shared")
+            asked = [question["method"] != "roots/list" for question in questions]
+        questions = [q for q, kept in zip(questions, asked, strict=True) if kept]
+        dropped = [entry for entry, kept in zip(recorded[1:], asked, strict=False) if not kept]
+        recorded = [entry for entry in recorded if not any(entry is each for each in dropped)]
         if compare.python:
-            forms = [question["method"] == "elicitation/create" for question in questions]
-            questions = [q for q, kept in zip(questions, forms, strict=True) if kept]
-            recorded = [e for e, kept in zip(recorded, [True, *forms], strict=True) if kept]
             recorded = as_decimals(recorded)
         events = [[[e["server"], e["event"]] for e in side] for side in (recorded, seen.recorded)]
         compare.equal("The servers got other messages.", *events)

@@ -16,6 +16,7 @@ import psutil
 from tests.harness.clients import ALL_CAPABILITIES, META, MODERN, Client, StdioClient
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.transparency import exact
+from toolsearch.sharing.link import host_status
 
 CHECKOUT = Path(__file__).parents[2]
 LISTS = {
@@ -171,7 +172,7 @@ class Launch:
 class Route:
     """Open in a `with` block. `clients` has the client that reaches each server."""
 
-    prefixes = defers = False
+    prefixes = defers = shares = False
 
     def __init__(self, launch):
         self.launch, self.clients, self._processes = launch, {}, []
@@ -256,7 +257,8 @@ class Route:
         """Writes the config, and returns the flags for it."""
         launch = self.launch
         settings = {"mode": str(self.defers).lower(), "openingWaitSeconds": PATIENCE}
-        config = {"mcpServers": launch.servers, "toolSearch": settings | launch.settings}
+        servers = {name: {**entry, "shared": self.shares} for name, entry in launch.servers.items()}
+        config = {"mcpServers": servers, "toolSearch": settings | launch.settings}
         (launch.home / "config.json").write_text(json.dumps(config))
         return ["--config", launch.home / "config.json", "--index", launch.home / "index"]
 
@@ -300,11 +302,46 @@ class Wrapped(Route):
         for server, entry in launch.servers.items():
             named = [word for variable in entry.get("env", {}) for word in ("--env", variable)]
             words = ["toolsearch", "wrap", "--name", server, "--index", launch.home / "index"]
-            words += [*named, "--", entry["command"], *entry["args"]]
+            words += [*named, *["--shared"] * self.shares, "--", entry["command"], *entry["args"]]
             folder = launch.folder / entry.get("cwd", "")
             process = self._start(words, launch.variables_of(server), folder)
             # A wrapper translates nothing, so its client speaks what it would speak straight.
             self.clients[server] = self._connect(StdioWire, process, launch.is_modern_with(server))
+
+
+class Hosted(Route):
+    """Its servers are shared. One host serves all the sessions of a test, at the same time."""
+
+    shares = True
+
+    def __init__(self, launch):
+        super().__init__(launch)
+        self._state = launch.variables["TOOLSEARCH_STATE"] = str(launch.home.parents[1] / "state")
+
+    def __exit__(self, *failure):
+        """Ends the servers, as a minute without windows would."""
+
+        def left():
+            servers = (host_status(self._state) or {}).get("servers", ())
+            own = [s["pid"] for s in servers if Path(s["folder"]).is_relative_to(self.launch.home)]
+            for pid in filter(None, own):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    psutil.Process(pid).terminate()
+            return own
+
+        try:
+            super().__exit__(*failure)
+        finally:
+            until(lambda: not left(), "the end of the shared servers")
+        assert "no background host" not in self.log()
+
+
+class Shared(Hosted, Listed):
+    pass
+
+
+class WrappedShared(Hosted, Wrapped):
+    pass
 
 
 class Http(Route):
@@ -347,4 +384,7 @@ class Python(Route):
         return {**params, "name": self.public(server, params["name"])}
 
 
-ROUTES = {route.__name__.lower(): route for route in (Listed, Deferred, Wrapped, Http, Python)}
+ROUTES = {
+    route.__name__.lower(): route
+    for route in (Listed, Deferred, Wrapped, Shared, WrappedShared, Http, Python)
+}
