@@ -45,6 +45,27 @@ def test_without_a_yes_it_shows_the_change_and_makes_none(home, words, answers, 
     assert (result.code, home.files(), home.config.exists()) == (code, before, False)
 
 
+def test_it_says_what_changes_what_that_saves_and_what_to_do_next(home):
+    home.give("claude-code", {name: sized_server(home, name, 2, 50) for name in "abc"})
+    detailed = home.run("install", "claude-code", "--dry-run", "--verbose").out
+    lines = home.run("install", "claude-code", "--yes").out.splitlines()
+    # With no model at hand, there is a line about search by keyword.
+    advice, file, moves, tokens, _, done, scripts = (x for x in lines if "keyword" not in x)
+    assert "--keep-names" in advice
+    assert (".claude.json" in file, moves) == (True, "    moves  a, b, c")
+    assert tokens.startswith("Tokens in every request")
+    assert "Restart Claude Code" in done
+    assert "`toolsearch set scripts true`" in scripts
+    for detail in (str(home.config), "serve --client", "defers tools by itself"):
+        assert (detail in detailed, detail in "".join(lines)) == (True, False)
+
+
+def test_a_failure_is_given_by_its_cause_alone(home):
+    home.give("cursor", {'a"b': {"command": "no-such-program"}})
+    [cause] = home.run("install", "cursor", "--dry-run", "--json").json["failures"].values()
+    assert cause.startswith("could not start: ")
+
+
 def test_a_project_s_servers_are_not_started_before_the_user_agrees(home):
     mark = home.root / "started"
     home.give("cursor", {"theirs": leaving_a_mark(mark)}, project=True)

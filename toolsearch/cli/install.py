@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,8 @@ from toolsearch.install import proxy_config, summary
 from toolsearch.install.client_files import Places
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY
-from toolsearch.install.keep_names.plan import refuse_if_wrapped
+from toolsearch.install.keep_names.plan import recommendation, refuse_if_wrapped
+from toolsearch.install.lasting import require_lasting
 from toolsearch.install.move import install, measure
 from toolsearch.install.move.login import log_in
 from toolsearch.install.move.plan import InstallOptions, Plan, make_plan
@@ -48,6 +50,7 @@ from toolsearch.install.scopes import direct_names, readable_servers
 @click.option("--login", is_flag=True, help="Log in to servers that need it, without asking.")
 @prompts.tracked_option
 @click.option("--print", "snippet", is_flag=True, help="Only print the entry, for any client.")
+@click.option("--verbose", "-v", is_flag=True, help="Also show paths, and how tokens are counted.")
 @config_option
 @index_option
 @json_option
@@ -61,6 +64,7 @@ def install_command(
     login: bool,
     tracked: bool,
     snippet: bool,
+    verbose: bool,
     files: tuple[Path, ...],
     index: str | None,
     as_json: bool,
@@ -69,6 +73,8 @@ def install_command(
     places = Places.here(Path.cwd())
     if keep_names and (snippet or name is None):
         raise ConfigError("--keep-names edits a client's entries: name it, and leave out --print.")
+    if snippet or (name in CLIENTS and not dry_run):
+        require_lasting(sys.argv[1:])
     if snippet:
         click.echo(_snippet(name, places, files, index))
     elif name is None:
@@ -78,7 +84,9 @@ def install_command(
         if keep_names:
             install_wrappers(request, yes=yes, dry_run=dry_run, as_json=as_json)
         else:
-            _install(request, yes=yes, login=login, dry_run=dry_run, as_json=as_json)
+            _install(
+                request, yes=yes, login=login, dry_run=dry_run, verbose=verbose, as_json=as_json
+            )
     else:
         raise ConfigError(
             f'"{name}" is not one of {", ".join(CLIENTS)}. For any other client, '
@@ -87,11 +95,12 @@ def install_command(
 
 
 def _install(
-    request: InstallOptions, *, yes: bool, login: bool, dry_run: bool, as_json: bool
+    request: InstallOptions, *, yes: bool, login: bool, dry_run: bool, verbose: bool, as_json: bool
 ) -> None:
     refuse_if_wrapped(request)
     outline = make_plan(request, None)
     staged = install.stage(outline, ())  # What can be refused is refused before any server starts.
+    tell(filter(None, [recommendation(request)]), err=as_json)
     project_servers = [move for part in outline.scopes if part.scope.project for move in part.moves]
     commands = [(move.found.name, summary.launch_line(move.entry)) for move in project_servers]
     consent = yes or not project_servers or prompts.may_start(commands)
@@ -103,14 +112,15 @@ def _install(
         trial = measure.TrialRun(outline, staged, allowed, index)
         for key, move in [] if dry_run else list(trial.logins):
             # --yes is for scripts, which have no one to use the browser.
-            wanted = login or (not yes and prompts.ask(f"{key[1]} needs a login. Log in now?"))
+            question = f"{key[1]} {'needs' if key in trial.failures else 'offers'} a login."
+            wanted = login or (not yes and prompts.ask(f"{question} Log in now?"))
             if wanted and log_in(request.client, move, partial(say, err=True)):
                 trial.retry(key, move)
         plan = make_plan(request, trial.tools, trial.failures)
         saved = trial.savings(plan)
     deferring = saved.deferring if saved else frozenset()
     change = install.stage(plan, deferring)
-    tell(summary.plan_lines(plan, change, saved), err=as_json)
+    tell(summary.plan_lines(plan, change, saved, verbose=verbose), err=as_json)
     applied = not (dry_run or change.is_empty)
     ending = ["Nothing was changed." if dry_run or not change.registrations else "Nothing new."]
     if applied:
@@ -127,7 +137,9 @@ def _install(
         ending.append(
             f"Done. Restart {client.title}. To undo it: toolsearch uninstall {client.name}"
         )
-        if change.journal.backup_folder.exists():
+        if saved and not saved.has_scripts:
+            ending.append(summary.SCRIPTS)
+        if verbose and change.journal.backup_folder.exists():
             ending.append(f"Backups are in {change.journal.backup_folder}.")
     report = summary.plan_json(plan, change, saved, trial.failures)
     conclude(ending, as_json, {**report, "applied": applied})

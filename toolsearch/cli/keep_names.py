@@ -19,7 +19,7 @@ from toolsearch.install.move.measure import build_index, measure
 from toolsearch.install.move.plan import InstallOptions, ServerKey
 from toolsearch.install.move.uninstall import StagedUninstall
 from toolsearch.install.proxy_config import temporary_config
-from toolsearch.install.summary import launch_line, where
+from toolsearch.install.summary import launch_line, shared_file_notes, where
 
 
 @dataclass
@@ -109,7 +109,7 @@ def _try(request: InstallOptions, wraps: Collection[Wrap], index: str, *, yes: b
         found = measure([], entries, index, client, "all", capabilities, wrapped=True)
         for name in entries:
             if cause := found.errors.get(name) or found.lost_extension(request.client, name):
-                trial.failures[project, name] = cause.removeprefix(f'Server "{name}"').strip(": .")
+                trial.failures[project, name] = cause.rstrip(".")
             else:
                 trial.listed[name] = ToolSet.direct(found.view, name)
                 trial.working.append(found.view.servers[name].settings)
@@ -141,7 +141,8 @@ def _plan_lines(
         yield "Names, rules and hooks stay as they are. A wrapped server starts on first use."
     if plan.hook:
         yield f"A hook in {plan.hook} puts our ranking into {title}'s own tool search."
-    yield from (f"Note: {note}" for note in plan.change.notes)
+    shared = shared_file_notes(plan.change.client_files, request.places)
+    yield from (f"Note: {note}" for note in (*plan.change.notes, *shared))
 
 
 def _fate(wrap: Wrap, trial: _Trial) -> str:

@@ -11,6 +11,7 @@ import click
 
 from toolsearch.cli import options
 from toolsearch.cli.common import config_of, log_to_stderr, view_key_of
+from toolsearch.config.environment import PROCESS, PROJECT_CONFIG
 from toolsearch.config.loops import refuse_to_nest
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.stdio import serve_stdio
@@ -44,6 +45,12 @@ def serve_command(
     if no_auth and http is None:
         raise click.UsageError("--no-auth needs --http.")
     log_to_stderr(logging.INFO)
+    for name, value in list(os.environ.items()):
+        if value in (f"${{{name}}}", f"${{{name}:-}}"):  # A client passes an unset one on so.
+            del os.environ[name]
+    # It is taken out, since a server behind this proxy may be a proxy with a config of its own.
+    if project := os.environ.pop(PROJECT_CONFIG, None):
+        files = (*(files or [PROCESS.default_config]), Path(project))
     config = config_of(files, mode, client)
     refuse_to_nest(config)
     view_key = view_key_of(config, profile, client)

@@ -8,6 +8,9 @@ from msgspec import field
 
 from toolsearch.config.record import Record
 
+PROJECT_CONFIG = "TOOLSEARCH_PROJECT_CONFIG"
+"""One more config for `serve`, after those of `--config`."""
+
 
 class Environment(Record, frozen=True):
     """What a config is expanded with, and what its servers inherit.

@@ -15,6 +15,8 @@ from toolsearch.config.variables import variables_in
 
 FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop", "kiro", "windsurf")
 """These clients may pass a secret to the proxy only if its registration names that variable."""
+ALLOWLIST = "CLAUDE_CODE_MCP_ALLOWLIST_ENV"
+"""With this set, Claude Code does the same."""
 
 # What Codex 0.177.3 gives every server, and what Gemini CLI 0.72.0 gives none.
 _CODEX_PASSES = (
@@ -37,6 +39,12 @@ _COPILOT_HIDES = (
     r"GITHUB_(COPILOT_\w+_|MCP_SERVER_|PERSONAL_ACCESS_)?TOKEN|COPILOT_(GITHUB_TOKEN|PROVIDER_.*)"
     r"|(AZURE_)?OPENAI_(API_KEY|API_ENDPOINT|BASE_URL)|ANTHROPIC_API_KEY|CAPI_HMAC_KEY"
 )
+_CLAUDE_CODE_PASSES = (
+    r"(?i)PATH|HOME(DRIVE|PATH)?|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|TEMP|(LOCAL)?APPDATA"
+    r"|SYSTEM(ROOT|DRIVE)|PROGRAMFILES|PROCESSOR_ARCHITECTURE|PATHEXT|COMSPEC"
+    r"|CLAUDECODE|CLAUDE_PROJECT_DIR|CLAUDE_CODE_(\w*SESSION_IDS?|CHILD_NOTES_DIR)"
+)
+_YES = ("1", "true", "yes", "on")
 _NAMING_KEYS = ("command", "args", "env", "env_vars", "env_keys")
 # `$X` and `-eX`; or the word `X` in any other way but as a part of a path, or set by `X=value`.
 _NAMED = r"(?:\$\{?|(?<![\w-])-[dit]*e(?=\w+(?![\w=])))(\w+)|(?<![\w/\\-])(\w+)(?![\w/\\]|=[^=])"
@@ -53,6 +61,17 @@ def client_withholds(client: str | None, name: str, value: str) -> bool:
     return client == "codex" and not re.fullmatch(_CODEX_PASSES, name)
 
 
+def passes_allowlist(name: str) -> bool:
+    """Whether Claude Code gives this variable to every server, even with `ALLOWLIST`."""
+    return re.fullmatch(_CLAUDE_CODE_PASSES, name) is not None
+
+
+def off_allowlist(client: str | None, variables: Mapping[str, str]) -> list[str]:
+    """With `ALLOWLIST` in force, the variables that reach only the entries that name them."""
+    is_on = client == "claude-code" and variables.get(ALLOWLIST, "").lower() in _YES
+    return [name for name in variables if not passes_allowlist(name)] if is_on else []
+
+
 def private_variables(
     users: list[Any], variables: Mapping[str, str], client: str | None
 ) -> frozenset[str]:
@@ -60,6 +79,7 @@ def private_variables(
     private = {name for name in variables_in(users) if not is_system_variable(name)}
     # The registration goes on naming a variable after the entry that needed it is gone.
     private.update(name for name in variables if client_withholds(client, name, variables[name]))
+    private.update(off_allowlist(client, variables))
     if "://" in variables.get("TOOLSEARCH_INDEX", ""):
         private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
     return frozenset(private)

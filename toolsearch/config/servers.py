@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
+from toolsearch.config.extends import EXTENDS, base_problem
 from toolsearch.config.options import read_hold_changes
 from toolsearch.config.reader import ConfigObject
 from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
@@ -67,6 +68,8 @@ def read_server(
         raise entry.error(
             "sandboxEnabled", "only VS Code has that sandbox. Leave this server there"
         )
+    if (base := entry.raw(EXTENDS)) is not None and (problem := base_problem(base)):
+        raise entry.error(EXTENDS, problem)
     requested = entry.raw("alwaysLoad") == "requested"
     server = ServerSettings(
         name,

@@ -59,6 +59,7 @@ class ServerSettings(Record, frozen=True):
 
     `disabled` (boolean): Leaves the server out, as `"enabled": false` does. Default: `false`.
     `clients` (list): Under `--client`, only these clients get the server. Default: all.
+    `extends` (object): Takes the command or URL from the `server` of a project's `file`.
     """
 
     secret_fields = ("args", "env", "url", "headers", "substituted")

@@ -22,6 +22,9 @@ INSTANCE = secrets.token_hex(16)
 class ServerFailure(ToolsearchError):
     """A server could not be reached, or gave no answer. The message is fit for a model."""
 
+    cause = ""
+    """The message without the server's name, where it begins with that."""
+
 
 class ServerRun:
     """One run of a server, for those who must know later whether its state was lost."""

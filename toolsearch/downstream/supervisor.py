@@ -167,14 +167,17 @@ class Supervisor:
 
     def failure(self, what: str, cause: object, log: ServerLog) -> ServerFailure:
         ours = f'Server "{self.server.name}" {what}'
-        said = f"{ours}: {log.mask(str(cause)).removesuffix('.')}."
+        said = f"{what}: {log.mask(str(cause)).removesuffix('.')}."
         if isinstance(cause, Undelivered) and cause.recorded:
             ours += f": {cause.recorded}"
         elif isinstance(cause, RpcError):
             ours += ": it refused the handshake"
         # What a shared server printed may be about another user's call.
         tail = "" if self.server.shared and self.serves_identities else log.tail()
-        return ServerFailure(f"{said}\nIts last output:\n{tail}" if tail else said, recorded=ours)
+        said += f"\nIts last output:\n{tail}" if tail else ""
+        failure = ServerFailure(f'Server "{self.server.name}" {said}', recorded=ours)
+        failure.cause = said
+        return failure
 
     def report(self, server: ServerSettings, fault: ServerFailure | None = None) -> None:
         """Tells the proxy that the server answered or failed. Being stopped is no failure."""

@@ -126,7 +126,7 @@ class _ClientHere:
     def __post_init__(self) -> None:
         self._journal, self._folders = Journal(self.client.name), project_folders(self.places)
         with self._noting():
-            self._journal = Journal.load(self.client.name)
+            self._journal = Journal.load(self.client.name, self.places.folder)
         self._natives = {server.name: (project, server) for project, server in self._read()}
         scopes = (self._journal.scope(project) for project in (*self._folders, None))
         self._installed = next(filter(None, scopes), None) or self._registered_by_hand()
@@ -183,7 +183,9 @@ class _ClientHere:
             for scope in (user_scope(client, places), *projects):
                 for table in scope.tables:
                     with self._noting():
-                        yield from ((scope.project, server) for server in servers_in([table]))
+                        for server in servers_in([table]):
+                            if not self._journal.following(table, server.name):
+                                yield scope.project, server
 
     def _registered_by_hand(self) -> InstalledScope | None:
         """As after `install --print`, and only in the user's own file."""

@@ -14,11 +14,13 @@ from typing import Any
 from toolsearch.catalog.names.public import valid_prefix
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.edit.entries import SERVERS, entries, keys_of
+from toolsearch.config.extends import with_base
 from toolsearch.downstream.masking import secrets_in
 from toolsearch.install.client_files import list_at, pairs_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.dialect import each_string
 
+_PROJECTS = "projects"
 CLIENTS_KEY = "clients"
 KEPT_KEY = "keptFor"
 """The clients whose `uninstall` kept the entry, since they could not take all of it."""
@@ -30,10 +32,17 @@ _REFERENCE = re.compile(
 _LIKE_A_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s/\\.-]{6,}")
 
 
-def project_config(user_config: Path, client: str, project: Path) -> Path:
+def project_config(user_config: Path, client: str, project: Path, taken: Collection[Path]) -> Path:
     """A project's config. It lies outside the project, so that no secret can be committed."""
     digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:8]
-    return user_config.parent / "projects" / f"{valid_prefix(project.name)}-{digest}.{client}.json"
+    stem = f"{valid_prefix(project.name)}-{digest}"
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    paths = (user_config.parent / _PROJECTS / f"{stem}.{client}.json" for stem in stems)
+    return next(path for path in paths if path not in taken)
+
+
+def is_project_config(path: Path, client: str) -> bool:
+    return path.parent.name == _PROJECTS and path.name.endswith(f".{client}.json")
 
 
 def serves(entry: Any, client: str) -> bool:
@@ -44,7 +53,7 @@ def served(configs: Iterable[Document], client: str) -> list[Any]:
     """All that a client's proxy reads: its servers, and any `toolSearch` section."""
     found = []
     for config in configs:
-        found += [entry for entry in entries(config).values() if serves(entry, client)]
+        found += [with_base(entry) for entry in entries(config).values() if serves(entry, client)]
         found += [config.data["toolSearch"]] if config.data.get("toolSearch") else []
     return found
 

@@ -14,10 +14,12 @@ from typing import Any
 
 from toolsearch import __version__
 from toolsearch.config.edit.document import Table
-from toolsearch.config.environment import PROCESS
+from toolsearch.config.environment import PROCESS, PROJECT_CONFIG
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install.client_files import value_at
 from toolsearch.install.clients.base import Client
+from toolsearch.install.clients.claude_code import ClaudeCode
+from toolsearch.install.journal import InstalledScope
 from toolsearch.install.scopes import proxy_arguments
 
 _OPTIONS = ("--client", "--config", "--index")
@@ -49,6 +51,14 @@ def launch(client: str | None, configs: Sequence[Path], index: str) -> Table:
         env["TOOLSEARCH_STATE"] = str(PROCESS.state_dir.absolute())
     entry = {"command": words[0], "args": [*args, "--index", index]}
     return entry | ({"env": env} if env else {})
+
+
+def launch_for(client: Client, installed: InstalledScope) -> Table:
+    """Claude Code warns of a conflict if a project's entry has other arguments than the user's."""
+    if not (installed.project and isinstance(client, ClaudeCode)):
+        return launch(client.name, installed.configs, installed.index)
+    entry = launch(client.name, installed.configs[:-1], installed.index)
+    return entry | {"env": entry.get("env", {}) | {PROJECT_CONFIG: str(installed.configs[-1])}}
 
 
 def registration(
@@ -89,12 +99,9 @@ def split_options(native: Any) -> tuple[Mapping[str, list[str]], list[str]]:
             values[option].append(value if joined else next(words, ""))
         else:
             others.append(word)
+    if project := value_at(native, "env", PROJECT_CONFIG):
+        values["--config"].append(str(project))
     return values, others
-
-
-def is_temporary(command: str) -> bool:
-    """Whether it is in the cache of `uvx` or `pipx run`, which may be emptied at any time."""
-    return any(part.startswith("archive-v") or part == ".cache" for part in Path(command).parts)
 
 
 @cache

@@ -14,6 +14,7 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, ServerTable, list_at, value_at
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
+from toolsearch.install.journal import Journal
 from toolsearch.install.wrapping import is_ranker, is_wrapped
 
 
@@ -88,7 +89,10 @@ def servers_outside(folder: Path) -> dict[str, list[str]]:
 
 
 def readable_servers(client: Client, places: Places) -> tuple[list[ClientServer], list[str]]:
-    """The client's servers, and what is wrong with each file that could not be read."""
+    """The client's servers, and what is wrong with each file that could not be read.
+
+    A server that the proxy runs from a tracked file is left out.
+    """
     found: list[ClientServer] = []
     problems = []
     with contextlib.suppress(OSError):
@@ -100,6 +104,9 @@ def readable_servers(client: Client, places: Places) -> tuple[list[ClientServer]
                 found += servers_in([table])
             except ToolsearchError as problem:
                 problems.append(str(problem))
+        with contextlib.suppress(ToolsearchError):
+            journal = Journal.load(client.name, places.folder)
+            found = [server for server in found if not journal.following(server.table, server.name)]
     return found, list(dict.fromkeys(problems))
 
 

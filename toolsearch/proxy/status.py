@@ -40,6 +40,8 @@ class ServerReport:
     """Tools that are new, changed or gone since they were approved, and are not held."""
     seen_at: float | None = None
     """When any proxy last had an answer from it, or met the failure that `error` tells of."""
+    cause: str | None = None
+    """`error` without the server's name, for a failure that this look met."""
     remembered: bool = False
     """`error` is what a proxy met earlier, since this look did not start the server."""
 
@@ -213,6 +215,7 @@ async def server_reports(
                 tokens=sum(tool.tokens for tool in tools),
                 always_loaded=sum(tool in view.pinned for tool in tools),
                 error=error,
+                cause=fault.cause if fault else None,
                 seen_at=seen.at if seen else None,
                 remembered=bool(error) and name not in started,
                 problems=(*entry.listing.problems, *_renamings(tools), *unmatched),

@@ -39,6 +39,27 @@ class OddAuthority(Authority):
         return odd
 
 
+class OpenListing(Notes):
+    """It lists its tools for anyone, and wants a token for calls: all, or only those of `gated`."""
+
+    def __init__(self, authority, gated=None):
+        super().__init__(None)
+        self.gate, self.gated = authority, gated
+
+    async def _answer_early(self, request):
+        if request.url.path == "/metadata" or (self.gated and "resource" in request.url.path):
+            return JSONResponse({"resource": self.url, "authorization_servers": [self.gate.origin]})
+        message = json.loads(await request.body() or "{}")
+        if message.get("method") != "tools/call":
+            return None
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
+        is_open = self.gated and message["params"]["name"] != self.gated
+        if is_open or await self.gate.load_access_token(token):
+            return None
+        challenge = f'Bearer resource_metadata="{self.origin}/metadata", scope="read"'
+        return JSONResponse({}, 401, {"WWW-Authenticate": challenge})
+
+
 @pytest.fixture
 def user(home, monkeypatch):
     (home.root / "user").mkdir()
@@ -68,6 +89,35 @@ def test_it_stays_without_a_login_and_moves_after_the_one_that_install_offers(ho
         result = home.run("install", "claude-code", answers="y\ny\n")
         assert "notes needs a login. Log in now?" in result.err
         assert (works(home), user.browser_visits) == (True, 1)
+
+
+@pytest.mark.slow
+def test_a_server_that_refuses_only_calls_stays_until_the_login(home, user):
+    with Authority() as authority, OpenListing(authority) as notes:
+        give(home, notes)
+        before = home.files()
+        assert "needs a login" in home.run("install", "claude-code", "--yes").out
+        assert home.files() == before
+        assert "Log in now?" in home.run("install", "claude-code", answers="y\ny\n").err
+        assert notes.notes == []
+        assert home.run("call", "notes__add", '{"note": "n"}').out.startswith("added")
+
+
+@pytest.mark.slow
+def test_a_server_that_may_refuse_some_calls_moves_with_the_offer_of_a_login(home, user):
+    with Authority() as authority, OpenListing(authority, gated="add") as notes:
+        give(home, notes)
+        result = home.run("install", "claude-code", answers="n\ny\n")
+        assert "notes offers a login. Log in now?" in result.err
+        assert "toolsearch login notes" in result.out
+        assert list(home.servers("claude-code")) == ["toolsearch"]
+
+
+def test_an_open_server_moves_with_no_word_of_a_login(home):
+    with Notes(None) as notes:
+        give(home, notes)
+        result = home.run("install", "claude-code", "--dry-run")
+        assert ("moves  notes" in result.out, "login" in result.out + result.err) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_claude_code_s_own_search_stays_on_behind_loopback(home, monkeypatch, ur
 @pytest.mark.slow
 def test_bench_repeats_install_s_saving_and_gives_each_figure_its_assumption(home):
     home.give("cursor", {"big": sized_server(home, "big", 30, 1000, "i" * 400)})
-    installed = home.run("install", "cursor", "--yes").out
+    installed = home.run("install", "cursor", "--yes", "--verbose").out
     [saving] = re.findall(r"Tokens in every request: .*", installed)
     benched = " ".join(home.run("bench", "--client", "cursor").out.split())
     basis = "Cursor is reported to defer tools by itself, keeping names."

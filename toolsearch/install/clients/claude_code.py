@@ -1,5 +1,7 @@
 """Claude Code's entries and rules, and when its own tool search is on."""
 
+import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +10,7 @@ from typing import Any, ClassVar
 
 from toolsearch.config.client_formats import CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.edit.document import Table
+from toolsearch.config.inheritance import ALLOWLIST, passes_allowlist
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
 from toolsearch.errors import ConfigError
@@ -53,6 +56,7 @@ _OAUTH = {key: key for key in ("clientId", "callbackPort", "scopes")}
 _CUT_CHARS = 4096
 _RESOURCE_TOOL_TOKENS = 521
 """Claude Code's three tools for reading resources, in a request recorded from 2.1.358."""
+_NETWORK = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)", re.IGNORECASE)
 _NO = ("0", "false", "no", "off")
 # By Claude Code's docs, tool search is off behind any other host. On loopback it was seen to be on.
 _SEARCH_HOSTS = r"api\.anthropic\.com|localhost|127(\.\d+){3}|\[::1\]"
@@ -111,7 +115,7 @@ class ClaudeCode(Client):
         project = value_at(claude_files.state(places), "projects", folder.as_posix())
         own = {name for name, _ in pairs_at(project, "mcpServers")}
         own |= {name for name, _ in pairs_at(read_settings(folder / ".mcp.json"), "mcpServers")}
-        for name in map(str, list_at(project, "disabledMcpServers")):
+        for name in map(str, list_at(project, claude_files.OFF_LIST)):
             # The proxy has no switch for one of the user's servers in one project alone.
             effect = Effect.OFF if name in own and folder in places.repo_dirs else Effect.HOLD
             yield ClientRule(
@@ -144,8 +148,20 @@ class ClaudeCode(Client):
         return _RESOURCE_TOOL_TOKENS if resources and not deferring else 0
 
     def forwarded(self, entries: Sequence[Table]) -> Table:
-        """Claude Code passes on its whole environment."""
-        return {}
+        """With `CLAUDE_CODE_MCP_ALLOWLIST_ENV`, a server gets only the variables that it names.
+
+        One that is unset arrives as its own reference, which `serve` takes out. Claude Code warns
+        of that, so a variable that no entry needs has a default.
+        """
+        needing = json.dumps([e for e in entries if not value_at(e, "envFile")], default=str)
+        names = list(super().forwarded(entries))
+        if any(value_at(entry, "url") for entry in entries):
+            names += sorted(filter(_NETWORK.fullmatch, os.environ))
+        names = [name for name in names if not passes_allowlist(name)]
+        return {
+            name: f"${{{name}}}" if f"${{{name}}}" in needing else f"${{{name}:-}}"
+            for name in (*names, *[ALLOWLIST] * bool(names))
+        }
 
     def registration(self, entry: Table, *, deferring: bool, longest_ms: float) -> Table:
         # `alwaysLoad` makes the first request wait for us. On a proxy that lists every tool it

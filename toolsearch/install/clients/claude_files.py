@@ -9,6 +9,10 @@ from typing import Any
 from toolsearch.config.edit.document import Table
 from toolsearch.install.client_files import Places, list_at, pairs_at, read_settings, value_at
 
+OFF_LIST = "disabledMcpServers"
+"""A project's servers that are switched off, in the user's state file. `/mcp` edits it."""
+_APPROVE_ALL = "enableAllProjectMcpServers"
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -90,10 +94,26 @@ def switched_off(places: Places) -> set[str]:
     found = [
         value_at(item, "serverName") or item
         for holder in (*projects, *map(read_settings, settings_files(places)))
-        for key in ("disabledMcpServers", "disabledMcpjsonServers", "deniedMcpServers")
+        for key in (OFF_LIST, "disabledMcpjsonServers", "deniedMcpServers")
         for item in list_at(holder, key)
     ]
     return set(map(str, found))
+
+
+def approves(places: Places, folder: Path, server: str) -> bool:
+    """Whether Claude Code would start that server of the folder's `.mcp.json` without asking."""
+    project = value_at(state(places), "projects", folder.as_posix())
+    # A repository may ship its own approvals, so they count only once the user trusts it.
+    trusted = value_at(project, "hasTrustDialogAccepted") is True
+    own = project_settings(folder) if trusted else []
+    paths = [config_dir(places) / "settings.json", *own, *managed_files(places)]
+    holders = [read_settings(path) for path in paths]
+    blanket = [holder[_APPROVE_ALL] for holder in holders if _APPROVE_ALL in holder]
+    if trusted:  # Earlier versions kept approvals here, and Claude Code still takes them over.
+        holders.append(project)
+        blanket.insert(0, project.get(_APPROVE_ALL))
+    named = any(server in list_at(holder, "enabledMcpjsonServers") for holder in holders)
+    return named or blanket[-1:] == [True]
 
 
 def enabled_plugins(places: Places) -> list[Plugin]:

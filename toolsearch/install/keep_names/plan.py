@@ -25,7 +25,7 @@ from toolsearch.install.keep_names import search_hook
 from toolsearch.install.move.install import StagedInstall
 from toolsearch.install.move.plan import Failures, InstallOptions, ServerKey, Stay
 from toolsearch.install.move.uninstall import StagedUninstall, in_original_layout
-from toolsearch.install.registration import index_place, is_temporary, launch
+from toolsearch.install.registration import index_place, launch
 from toolsearch.install.rules.rulebook import Rulebook
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, project_scope, user_scope
 from toolsearch.install.wrapping import (
@@ -133,8 +133,6 @@ def make_plan(
             f"{client.loading(places).basis}. So it goes on sending every definition, which an "
             "install without --keep-names would save."
         )
-    if wraps and is_temporary(program()[0]):
-        notes.append(f"{program()[0]} is in a cache. Install toolsearch to stay, and rerun this.")
     for file in files.changed():
         disk.require_writable(file.path)
         if disk.is_tracked(file.path):
@@ -181,7 +179,8 @@ def stage_undo(client: Client, places: Places, scope: str | None) -> StagedUnins
         None: [None, *places.repo_dirs, *journal.wrapped],
     }
     chosen = list(dict.fromkeys(by_scope[scope]))
-    for gone in [project for project in chosen if project and not project.exists()]:
+    with_files = {folder for backup in journal.backups for folder in backup.path.parents}
+    for gone in [at for at in chosen if at and at in with_files and not at.exists()]:
         chosen.remove(gone)  # The project may be on a disk that is not mounted.
         notes.append(f"{gone} is not there, so it is left for later.")
     for project in chosen:

@@ -14,7 +14,8 @@ from toolsearch.catalog.text import counted
 from toolsearch.config.edit.document import Table
 from toolsearch.config.edit.entries import SERVERS
 from toolsearch.config.environment import Environment
-from toolsearch.config.inheritance import client_withholds
+from toolsearch.config.extends import with_base
+from toolsearch.config.inheritance import client_withholds, off_allowlist
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config
 from toolsearch.deferral.view import View
@@ -25,7 +26,7 @@ from toolsearch.install.clients.base import Client
 from toolsearch.install.costs import ToolSet, costs
 from toolsearch.install.journal import InstalledScope
 from toolsearch.install.move.install import StagedInstall
-from toolsearch.install.move.login import in_client_terms, login_command
+from toolsearch.install.move.login import in_client_terms, login_command, login_need
 from toolsearch.install.move.plan import Move, Plan, ScopePlan, ServerKey
 from toolsearch.install.proxy_config import temporary_config
 from toolsearch.proxy.status import collect_status
@@ -77,7 +78,7 @@ def measure(
     found = collect_status(
         config, index, start=start, embed=False, client=client, capabilities=capabilities
     )
-    errors = {s.name: s.error for s in found.servers if s.error and not s.remembered}
+    errors = {s.name: s.cause or s.error for s in found.servers if s.error and not s.remembered}
     for name, (file, key, cause) in config.problems.items():
         if file == overlay:  # The user has never seen that file, so only the entry's key is named.
             inner = key.removeprefix(f"{SERVERS}.{name}").lstrip(".")
@@ -131,6 +132,9 @@ class Savings:
     withheld: Mapping[str, Sequence[str]]
     """By variable, the servers that will not get it, since another entry refers to it."""
     resident_for_apps: int
+    anonymous: Sequence[str]
+    """The servers that move with no login, though they offer one."""
+    has_scripts: bool
 
 
 class TrialRun:
@@ -151,7 +155,9 @@ class TrialRun:
             if part.scope.project not in allowed and not move.entry.get("disabled")
         }
         self.logins: list[tuple[ServerKey, Move]] = []
-        """The servers that failed for want of a login."""
+        """The servers that failed for want of a login, or that offer one."""
+        self.anonymous: dict[ServerKey, Move] = {}
+        """The servers that offer a login and have none, though they were not seen to need it."""
         self._broken: dict[str, str] = {}
         """The failures of servers that are in the proxy's config already."""
         if not (parts := self.parts(outline)):
@@ -173,13 +179,22 @@ class TrialRun:
     def retry(self, key: ServerKey, move: Move) -> None:
         """Starts one server by itself."""
         self.failures.pop(key, None)
+        self.anonymous.pop(key, None)
         self._record(key, move, self._measure(None, {move.name: move.entry}, "all"))
 
     def _record(self, key: ServerKey, move: Move, found: Measurement) -> None:
-        if cause := found.errors.get(move.name):
-            told = in_client_terms(cause, self._client, move, found.overlay)
-            self.failures[key] = told.removeprefix(f'Server "{move.name}"').strip(": .")
-            if login_command(move) in cause:
+        cause = found.errors.get(move.name)
+        if not cause and (listed := found.view.servers.get(move.name)) and listed.settings.url:
+            need = login_need(listed.settings)
+            cause = need.refusal
+            if need.is_offered:
+                self.logins.append((key, move))
+                self.anonymous[key] = move
+        if cause:
+            self.failures[key] = in_client_terms(cause, self._client, move, found.overlay).rstrip(
+                "."
+            )
+            if login_command(move.name) in cause:
                 self.logins.append((key, move))
         elif move.name in found.view.servers:
             self.tools[key] = [tool.name for tool in found.view.servers[move.name].tools]
@@ -222,6 +237,8 @@ class TrialRun:
             after=resident([ToolSet.proxy(view)]),
             deferring=frozenset(scope for scope in views if views[scope].deferred),
             resident_for_apps=len(view.resident_for_apps),
+            anonymous=[moves[key].name for key in self.anonymous if key in moves],
+            has_scripts=view.settings.scripts is not None,
             failures=self._broken | forced,
             withheld=_withheld(view, moves.values(), self._client.name)
             if moves and self._client.passes_environment
@@ -250,14 +267,14 @@ def _key(part: ScopePlan, move: Move) -> ServerKey:
 
 
 def _withheld(view: View, moves: Iterable[Move], client: str) -> dict[str, list[str]]:
-    own = {move.name: move.entry.get("env", {}) for move in moves}
+    own = {move.name: with_base(move.entry).get("env", {}) for move in moves}
     lost: dict[str, list[str]] = {}
     for name, server in view.servers.items():
         settings = server.settings
-        for variable in sorted(filterfalse(settings.inherits, settings.environment.variables)):
-            had_it = not client_withholds(
-                client, variable, settings.environment.variables[variable]
-            )
+        variables = settings.environment.variables
+        passed = variables.keys() - off_allowlist(client, variables)
+        for variable in sorted(filterfalse(settings.inherits, passed)):
+            had_it = not client_withholds(client, variable, variables[variable])
             if had_it and settings.command and variable not in (*settings.env, *own.get(name, ())):
                 lost.setdefault(variable, []).append(name)
     return lost

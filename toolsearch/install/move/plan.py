@@ -10,11 +10,12 @@ from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.edit.entries import config_files, entries
 from toolsearch.errors import ConfigError
 from toolsearch.install import proxy_config
-from toolsearch.install.client_files import Places
+from toolsearch.install.client_files import Places, ServerTable
 from toolsearch.install.client_rules import ClientRule
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.journal import InstalledScope, Journal
+from toolsearch.install.move import tracked
 from toolsearch.install.move.kept import find_kept
 from toolsearch.install.registration import index_place
 from toolsearch.install.rules.rulebook import Rulebook
@@ -52,6 +53,8 @@ class Move:
     notes: tuple[str, ...]
     translated: Table = field(repr=False)
     """`entry` without what it took from a kept entry. `uninstall` finds edits by comparing."""
+    switch: ServerTable | None = None
+    """For a server in a tracked file: the client's list that switches it off."""
 
 
 @dataclass(frozen=True)
@@ -118,13 +121,19 @@ class _Planner:
     def __init__(self, request: InstallOptions, tools: Tools | None, failures: Failures) -> None:
         self.failures = failures
         self.request, self.client, self.tools = request, request.client, tools
-        self.journal = Journal.load(self.client.name)
+        self.journal = Journal.load(self.client.name, request.places.folder)
         self.user = user_scope(self.client, request.places)
         self.project = nearest_scope(self.client, request.places)
-        self.found = {scope: list(servers_in(scope.tables)) for scope in (self.user, self.project)}
+        self.found = {
+            scope: [server for server in servers_in(scope.tables) if not self._is_followed(server)]
+            for scope in (self.user, self.project)
+        }
         names = [server.name for servers in self.found.values() for server in servers]
         names += [server.name for scope in self.journal.scopes for server in scope.servers]
-        self.rules = Rulebook(self.client, request.places, list(dict.fromkeys(names)))
+        followed = [
+            (at.project, s.name) for at in self.journal.scopes for s in at.servers if s.switch
+        ]
+        self.rules = Rulebook(self.client, request.places, list(dict.fromkeys(names)), followed)
         self.notes: list[str] = []
         installed = self.journal.scope(None)
         self.our_names = {s.name: s.our_name for s in installed.servers} if installed else {}
@@ -134,7 +143,7 @@ class _Planner:
 
     def plan(self, scope: Scope) -> ScopePlan:
         before = self._before(scope)
-        config = Document.read(before.configs[-1])
+        config = self._config(before)
         # A project's server is meant to take the place of the user's of the same name.
         below = () if scope.project else before.configs[:-1]
         taken = {name for path in below for name in entries(Document.read(path))}
@@ -143,7 +152,7 @@ class _Planner:
             if found.name == PROXY and found.is_proxy:
                 continue
             try:
-                translated, notes = self._entry(scope, found)
+                translated, notes, switch = self._entry(scope, found)
             except Unmovable as reason:
                 stays.append(Stay(found, str(reason)))
                 continue
@@ -157,14 +166,14 @@ class _Planner:
             if kept and kept.replaceable:
                 config = proxy_config.replace_entry(config, kept.name, entry)
             name = proxy_config.choose_name(config, wanted, entry, self.client.name, taken)
-            if name in (present := entries(config)):
+            if name in (present := entries(config)) and not switch:
                 notes.append("the config has the same server already, so they are one")
             for old in before.servers:
                 if old.name == found.name and old.our_name in present.keys() - {name}:
                     notes.append(f"if it replaces the earlier one, remove {old.our_name}")
             config = proxy_config.add_entry(config, name, entry, only_for)
             taken.add(name)
-            moves.append(Move(found, name, entry, tuple(notes), translated))
+            moves.append(Move(found, name, entry, tuple(notes), translated, switch))
             if scope is self.user:
                 self.our_names[found.name] = name
                 self.staying.discard(found.name)
@@ -172,20 +181,43 @@ class _Planner:
         self._note_side_effects(part)
         return part
 
+    def _is_followed(self, found: ClientServer) -> bool:
+        """One that is outdated is planned anew, and so migrates its rules or goes back."""
+        followed = self.journal.following(found.table, found.name)
+        return followed is not None and not tracked.is_outdated(followed)
+
+    def _config(self, before: InstalledScope) -> Document:
+        """A copy of a project starts with the original's servers, in a config of its own."""
+        config, earlier = Document.read(before.configs[-1]), self.journal.scope(before.project)
+        if config.original is not None or not (earlier and earlier.project):
+            return config
+        if (source := Document.read(earlier.configs[-1])).original is not None:
+            return config.with_text(source.text)
+        for server in earlier.servers:
+            config = proxy_config.add_entry(config, server.our_name, server.entry, None)
+        return config
+
+    def _project_config(self, project: Path, user_config: Path) -> Path:
+        """A renamed project keeps its config, which is named after the folder that it had."""
+        earlier = self.journal.scope(project)
+        taken = {other.configs[-1] for other in self.journal.scopes if other is not earlier}
+        if earlier and earlier.configs[-1] not in taken:
+            return earlier.configs[-1]
+        return proxy_config.project_config(user_config, self.client.name, project, taken)
+
     def _before(self, scope: Scope) -> InstalledScope:
         user, earlier = self.journal.scope(None), self.journal.scope(scope.project)
         named = self.request.configs
         configs = user.configs if user and not named else config_files(named)
         if scope.project:
-            own = proxy_config.project_config(configs[-1], self.client.name, scope.project)
-            configs = (*configs, earlier.configs[-1] if earlier else own)
+            configs = (*configs, self._project_config(scope.project, configs[-1]))
         if user and user.servers and user.configs[-1] not in configs:
             raise ConfigError(
                 f"{self.client.title}'s servers are in {user.configs[-1]}, which --config would "
                 "leave out. Name that file too, or uninstall first."
             )
-        if earlier and earlier.servers and earlier.configs[-1] != configs[-1]:
-            raise ConfigError(f"--config: name {earlier.configs[-1]} last, as it has the servers.")
+        if user and user.servers and not scope.project and user.configs[-1] != configs[-1]:
+            raise ConfigError(f"--config: name {user.configs[-1]} last, as it has the servers.")
         tables = {
             os.path.realpath(table.path) for table in (*self.user.tables, *self.project.tables)
         }
@@ -198,18 +230,25 @@ class _Planner:
             return InstalledScope(scope.project, configs, index)
         # The user may have put a backup back by hand.
         present = {found.table for found in self.found[scope] if found.name == PROXY}
-        proxies = tuple(proxy for proxy in earlier.proxies if proxy.table in present)
+        proxies = tuple(
+            p for p in earlier.proxies if p.table in present or p.table not in scope.tables
+        )
         return InstalledScope(scope.project, configs, index, proxies, earlier.servers)
 
-    def _entry(self, scope: Scope, found: ClientServer) -> tuple[Table, list[str]]:
+    def _entry(
+        self, scope: Scope, found: ClientServer
+    ) -> tuple[Table, list[str], ServerTable | None]:
         if found.is_proxy:
             raise Unmovable("it is a toolsearch proxy itself")
         if found.name == PROXY:
             raise ConfigError(f'{found.table.path}: the proxy needs the name "{PROXY}". Rename it.')
         if self.rules.blocking_rule:
             raise Unmovable(f"the {self.rules.blocking_rule} would shut out the proxy")
-        if not self.request.tracked and is_tracked(found.table.path):
-            raise Unmovable(f"git tracks {found.table.path}. To rewrite it, add --tracked")
+        switch = None
+        if self.journal.following(found.table, found.name) or (
+            not self.request.tracked and is_tracked(found.table.path)
+        ):
+            switch = tracked.switch_for(self.client, self.request.places, scope, found)
         for other in self._nested_with(scope):
             raise Unmovable(f"{other} has a proxy, and one of the two would hide the other")
         self._refuse_name_clashes(scope, found)
@@ -217,14 +256,16 @@ class _Planner:
         tools = () if self.tools is None else self.tools.get((scope.project, found.name))
         migrated = self.rules.migrate(scope, found.name, tools, translation.entry)
         holds = [*translation.holds, *migrated.holds]
-        holds += holds_for_others(self.client, self.request.places, found, tools)
+        if not switch:
+            holds += holds_for_others(self.client, self.request.places, found, tools)
         if cause := self.failures.get((scope.project, found.name)):
             holds.insert(0, f"it was not seen to work behind the proxy: {cause}")
         if holds and found.name not in self.request.forced:
             raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
+        entry = tracked.following_entry(found, migrated.entry) if switch else migrated.entry
         self.rules.reported += migrated.reported
         forced = [f"forced: {hold}" for hold in holds]
-        return migrated.entry, [*translation.notes, *migrated.notes, *forced]
+        return entry, [*translation.notes, *migrated.notes, *forced], switch
 
     def _nested_with(self, scope: Scope) -> list[Path]:
         """Installed projects of the same repository that hold this one, or that it holds."""
@@ -248,6 +289,8 @@ class _Planner:
     def _note_side_effects(self, part: ScopePlan) -> None:
         scope, config, moving = part.scope, part.config, {move.name for move in part.moves}
         native_names = {server.our_name: server.name for server in part.before.servers}
+        back = {stay.found.name for stay in part.stays}
+        moving |= {s.our_name for s in part.before.servers if s.switch and s.name in back}
         for name, entry in entries(config).items():
             if name not in moving and proxy_config.serves(entry, self.client.name):
                 known_as = native_names.get(name, name)

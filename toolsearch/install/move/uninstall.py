@@ -4,26 +4,37 @@ The client's files are written first, then our config, then the journal, so that
 server in two places and never in none.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from toolsearch.catalog.names.public import CALL_DESTRUCTIVE_TOOL, CALL_READ_ONLY_TOOL
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Drafts, Table, revert, without_empty
-from toolsearch.config.edit.entries import config_files, entries, keys_of
+from toolsearch.config.edit.entries import SERVERS, config_files, entries, keys_of
+from toolsearch.config.extends import EXTENDS
 from toolsearch.errors import ConfigError, ToolsearchError
 from toolsearch.install import proxy_config
-from toolsearch.install.client_files import Places, list_at
+from toolsearch.install.client_files import Places, ServerTable, list_at, value_at
 from toolsearch.install.client_rules import Effect
 from toolsearch.install.clients.base import PROXY, Client
+from toolsearch.install.clients.claude_files import OFF_LIST
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.journal import InstalledScope, Journal, MovedServer, ProxyEntry
+from toolsearch.install.move import tracked
 from toolsearch.install.registration import split_options
 from toolsearch.install.rules.routes import without_rule
-from toolsearch.install.scopes import proxy_arguments, servers_in
+from toolsearch.install.scopes import (
+    ClientServer,
+    project_scope,
+    proxy_arguments,
+    servers_in,
+    user_scope,
+)
 
 _LAUNCH = {"command", "url", "args", "env", "headers"}
 _MAX_STAYING = 2
@@ -55,24 +66,30 @@ def stage(
     client: Client, places: Places, scope: str | None, *, tracked: bool = False
 ) -> StagedUninstall | None:
     """Writes nothing. None where the proxy is not installed."""
-    journal = Journal.load(client.name)
+    journal = Journal.load(client.name, places.folder)
     chosen = [
         installed
-        for installed in journal.scopes or _without_journal(client, places)
+        for installed in (*journal.scopes, *_without_journal(client, places, journal))
         if scope is None
         or (installed.project is None if scope == "user" else installed.project in places.repo_dirs)
     ]
     if not chosen:
         return None
-    uninstaller = _Uninstaller(client)
-    for installed in list(chosen):
-        if installed.project and not installed.project.exists():
-            # The project may be on a disk that is not mounted, so the journal keeps it.
-            chosen.remove(installed)
-            uninstaller.notes.append(f"{installed.project} is not there, so it is left for later.")
-        else:
-            uninstaller.undo(installed)
+    uninstaller = Uninstaller(client, places, Drafts(), Drafts())
+    for away in [s for s in chosen if s.is_in_project and s.project and not s.project.exists()]:
+        # The project may be on a disk that is not mounted, so the journal keeps it.
+        chosen.remove(away)
+        uninstaller.notes.append(
+            f"{away.project} is not there, so it is left for later. If you have moved it, run "
+            "this in its new folder."
+        )
     left = tuple(installed for installed in journal.scopes if installed not in chosen)
+    for installed in chosen:
+        uninstaller.undo(installed)
+    for installed in left:  # A copy of a project shares its config with the original.
+        if installed.project:
+            uninstaller.configs.pop(installed.configs[-1], None)
+    undone = {s.configs[-1]: s for s in (*journal.undone, *chosen) if s.is_in_project}
     for rule in () if left else reversed(journal.rules):  # A proxy that is left needs these.
         uninstaller.files[rule.path] = without_rule(uninstaller.files[rule.path], rule)
     for path in () if tracked else uninstaller.needing_consent:
@@ -80,7 +97,9 @@ def stage(
     # The file with the proxy goes last: until then, the proxy has the servers.
     last = {proxy.table.path for installed in chosen for proxy in installed.proxies}
     drafts = sorted(uninstaller.files.changed(), key=lambda document: document.path in last)
-    files = tuple(uninstaller.amend(in_original_layout(document, journal)) for document in drafts)
+    files = tuple(
+        uninstaller.amend(in_original_layout(document, journal, _meaning)) for document in drafts
+    )
     configs = uninstaller.configs.changed()
     made = {backup.path for backup in journal.backups if backup.before is None}
     own = {installed.configs[-1] for installed in chosen if installed.project}
@@ -89,7 +108,9 @@ def stage(
     for document in (*files, *configs):
         disk.require_writable(document.path)
     return StagedUninstall(
-        structs.replace(journal, scopes=left, rules=journal.rules if left else ()),
+        structs.replace(
+            journal, scopes=left, rules=journal.rules if left else (), undone=(*undone.values(),)
+        ),
         files,
         configs,
         frozenset(to_delete),
@@ -109,12 +130,12 @@ def apply(staged: StagedUninstall) -> None:
     staged.journal.save()
 
 
-class _Uninstaller:
+class Uninstaller:
     """Collects the edits that give each scope's servers back."""
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
-        self.files, self.configs = Drafts(), Drafts()
+    def __init__(self, client: Client, places: Places, files: Drafts, configs: Drafts) -> None:
+        self.client, self.places = client, places
+        self.files, self.configs = files, configs
         self.returned: list[MovedServer] = []
         self.notes: list[str] = []
         self.private: set[Path] = set()
@@ -123,7 +144,7 @@ class _Uninstaller:
         self._edited: list[tuple[MovedServer, Table]] = []
 
     def undo(self, installed: InstalledScope) -> None:
-        config = self.configs[installed.configs[-1]]
+        config = Document.read(installed.configs[-1])
         for proxy in installed.proxies:
             file, keys = self.files[proxy.table.path], (*proxy.table.keys, PROXY)
             if proxy_arguments(file.table(proxy.table.keys).get(PROXY)) is not None:
@@ -133,7 +154,7 @@ class _Uninstaller:
         for server in servers:
             # Where a name was moved twice, the later server is the one that the user wants.
             newest = [s for s in servers if (s.name, s.table) == (server.name, server.table)][-1]
-            self._give_back(installed, server, is_newest=server is newest)
+            self.give_back(installed, server, is_newest=server is newest)
         left = entries(self.configs[config.path])
         for_all = [
             name for name, entry in left.items() if proxy_config.serves(entry, self.client.name)
@@ -154,21 +175,54 @@ class _Uninstaller:
 
     def _unrecorded(self, installed: InstalledScope, config: Document) -> list[MovedServer]:
         """Entries that are this client's though the journal lacks them, as after a renaming."""
-        recorded = {server.our_name for server in installed.servers}
-        return [
-            MovedServer(name, installed.proxies[-1].table, {}, "", name, {})
-            for name, entry in entries(config).items()
-            if name not in recorded
-            and (installed.project or self.client.name in list_at(entry, proxy_config.CLIENTS_KEY))
-        ]
+        recorded, found = {server.our_name for server in installed.servers}, []
+        for name, entry in entries(config).items():
+            is_ours = self.client.name in list_at(entry, proxy_config.CLIENTS_KEY)
+            if name in recorded or not (installed.proxies and (installed.project or is_ours)):
+                continue
+            server = MovedServer(name, installed.proxies[-1].table, {}, "", name, {})
+            file = Path(str(value_at(entry, EXTENDS, "file")))
+            if value_at(entry, EXTENDS) is None:
+                found.append(server)
+            elif switch := tracked.off_list(self.client, self.places, file.parent):
+                table, known_as = ServerTable(file, (SERVERS,)), value_at(entry, EXTENDS, "server")
+                server = structs.replace(server, name=str(known_as), table=table, switch=switch)
+                found += [server] * (file.parent == installed.project)
+        return found
 
-    def _give_back(
-        self, installed: InstalledScope, server: MovedServer, *, is_newest: bool
+    def _switch_on(self, installed: InstalledScope, server: MovedServer, current: Table) -> None:
+        """The tracked file has the server still, and takes no edit."""
+        config, now = self.configs[installed.configs[-1]], proxy_config.normalized(current)
+        if now.pop("disabled", None):
+            self.notes.append(f"{server.name} was disabled, so it stays switched off.")
+        elif switch := server.switch:
+            file = self.files[switch.path]
+            self.files[file.path] = tracked.switched(file, switch, server.name, on=True)
+            self.returned.append(server)
+        if lost := [key for key in now if key != EXTENDS and now[key] != server.entry.get(key)]:
+            self.notes.append(
+                f"{server.our_name} is kept in {config.path}: {self.client.title} cannot take its "
+                f"{', '.join(lost)}."
+            )
+        else:
+            self.configs[config.path] = config.drop(keys_of(config, server.our_name))
+
+    def give_back(
+        self, installed: InstalledScope, server: MovedServer, *, is_newest: bool = True
     ) -> None:
-        config, file = self.configs[installed.configs[-1]], self.files[server.table.path]
-        present = file.table(server.table.keys).get(server.name)
+        config = self.configs[installed.configs[-1]]
+        # As it is on disk, since a copy of this project may have been undone before it.
+        stored = Document.read(config.path)
         # A config that is gone altogether was lost, not edited.
-        current = entries(config).get(server.our_name) if config.original else server.entry
+        current = entries(stored).get(server.our_name) if stored.original else server.entry
+        if server.switch and current is not None:
+            self._switch_on(installed, server, current)
+            return
+        if server.switch:
+            self.notes.append(f"{server.name} was removed from the config, so it stays off.")
+            return
+        file = self.files[server.table.path]
+        present = file.table(server.table.keys).get(server.name)
         if current is None:
             if present is None and is_newest:
                 self.notes.append(f"{server.name} was removed from the config, so it stays away.")
@@ -244,14 +298,31 @@ def in_original_layout(
     return document
 
 
-def _without_journal(client: Client, places: Places) -> Sequence[InstalledScope]:
+def _meaning(data: Any) -> Any:
+    """For comparing: an empty list of servers that are switched off says the same as none."""
+    if not isinstance(data, dict):
+        return data
+    kept = {key: value for key, value in data.items() if (key, value) != (OFF_LIST, [])}
+    return {k: inner for k, value in kept.items() if (inner := _meaning(value)) not in ({}, None)}
+
+
+def _without_journal(client: Client, places: Places, journal: Journal) -> Iterator[InstalledScope]:
     """What the registration itself says, where the journal is lost or there never was one."""
-    return [
-        InstalledScope(None, config_files([*map(Path, named)]), "", (ProxyEntry(found.table),))
-        for found in servers_in(client.user_tables(places))
-        if found.name == PROXY and found.is_proxy
-        for named in [split_options(found.native)[0]["--config"]]
+    scopes = [] if journal.scopes else [user_scope(client, places)]
+    scopes += [
+        project_scope(client, places, at) for at in places.repo_dirs if not journal.scope(at)
     ]
+    for scope in scopes:
+        found: list[ClientServer] = []
+        with suppress(*[ConfigError] * bool(scope.project)):
+            found += (s for s in servers_in(scope.tables) if s.name == PROXY and s.is_proxy)
+        if found:
+            configs = config_files([*map(Path, split_options(found[-1].native)[0]["--config"])])
+            # A teammate's entry names a config that this machine does not have.
+            is_ours = proxy_config.is_project_config(configs[-1], client.name)
+            if not scope.project or (is_ours and configs[-1].exists()):
+                proxies = tuple(ProxyEntry(server.table) for server in found)
+                yield InstalledScope(scope.project, configs, "", proxies)
 
 
 def with_edits(client: Client, native: Table, moved: Table, now: Table) -> tuple[Table, list[str]]:

@@ -1,7 +1,7 @@
 """Decides what becomes of each rule when a server moves: it is migrated, holds, or is reported."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -120,7 +120,14 @@ def _why_not_migrated(
 class Rulebook:
     """All of one client's rules: the user's, this project's, and its other projects'."""
 
-    def __init__(self, client: Client, places: Places, servers: Sequence[str]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        places: Places,
+        servers: Sequence[str],
+        followed: Collection[tuple[Path | None, str]] = (),
+    ) -> None:
+        """`followed` are the servers, by project, that `install` itself has switched off."""
         self._client, self._places = client, places
         self._user = list(client.user_rules(places, servers))
         self._here: list[ClientRule] = []
@@ -144,6 +151,7 @@ class Rulebook:
             # In the home folder, a project's settings are the user's own file.
             users = {rule.source for rule in self._user}
             rules = [rule for rule in rules if rule.source not in users]
+            rules = [r for r in rules if r.kind != "switch" or (folder, r.server) not in followed]
             if folder in here:
                 self._here += rules
             else:
