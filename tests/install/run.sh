@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs seven real clients and one real server from npm, then runs the tests that use them.
 # Needs Node 22 or later. They go into $TOOLSEARCH_CLIENTS, by default .tools/clients (2.2 GB).
+# uv and pipx go there too, from PyPI.
 set -eu
 cd "$(dirname "$0")/../.."
 export TOOLSEARCH_CLIENTS="${TOOLSEARCH_CLIENTS:-$PWD/.tools/clients}"
@@ -15,4 +16,6 @@ npm install --prefix "$TOOLSEARCH_CLIENTS" --ignore-scripts --save-exact --no-au
     @qwen-code/qwen-code@0.24.4 \
     cline@3.0.76 \
     @modelcontextprotocol/server-memory@2026.8.31
+"${PYTHON:-python3}" -m venv "$TOOLSEARCH_CLIENTS/installers"
+"$TOOLSEARCH_CLIENTS/installers/bin/pip" install --quiet uv==0.14.0 pipx==1.21.8
 exec "${PYTHON:-python3}" -m pytest -m clients tests/install "$@"
