@@ -5,6 +5,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from toolsearch.catalog.text import compact, tokens
 from toolsearch.catalog.tool import ALWAYS_LOAD_KEY
 from toolsearch.config.edit.document import Table
 from toolsearch.config.settings import EVERYTHING, Settings
@@ -23,6 +24,8 @@ class ToolSet:
     """Each one's name, its definition, and whether it or its server is marked as always loaded."""
     instructions: str
     has_resources: bool
+    opts_out: bool = False
+    """Whether its entry in the client asks that none of its tools be deferred."""
 
     @classmethod
     def direct(cls, view: View, server: str) -> "ToolSet":
@@ -30,14 +33,16 @@ class ToolSet:
         whole = view.servers[server].settings.always_load == EVERYTHING
         tools = [tool for tool in view.tools.values() if tool.server == server]
         marked = [(tool.name, tool.definition, whole or tool.asks_to_be_loaded) for tool in tools]
-        return cls(server, marked, listing.instructions, "resources" in listing.capabilities)
+        return cls(server, marked, listing.instructions, "resources" in listing.capabilities, whole)
 
     @classmethod
     def proxy(cls, view: View) -> "ToolSet":
         marked = [
             (t["name"], t, value_at(t, "_meta", ALWAYS_LOAD_KEY) is True) for t in view.listed
         ]
-        return cls(PROXY, marked, view.instructions, has_resources=True)
+        return cls(
+            PROXY, marked, view.instructions, has_resources=True, opts_out=bool(view.deferred)
+        )
 
 
 @dataclass(frozen=True)
@@ -84,14 +89,18 @@ def saving_in_words(today: float, after: float) -> str:
 
 
 def _deferring_cost(client: Client, loading: ToolLoading, server: ToolSet) -> Cost:
-    kept, later, names = 0.0, 0.0, []
+    kept, later, names, summaries = 0.0, 0.0, [], ""
     for name, definition, marked in server.tools:
         cost = client.tool_tokens(server.name, name, definition)
-        if marked and loading.honours_always_load:
+        if (marked and loading.honours_always_load) or (server.opts_out and loading.entry_opts_out):
             kept += cost
         else:
             later += cost
             names.append(name)
+            if loading.summary_characters:
+                line = str(definition.get("description", "")).partition("\n")[0]
+                summaries += compact(f'- "": "{line[: loading.summary_characters]}"')
     upfront = kept + later + client.server_tokens(server.name, server.instructions, ())
     deferred = kept + client.server_tokens(server.name, server.instructions, names)
+    deferred += tokens(summaries)
     return Cost(upfront, deferred, deferred, later)

@@ -14,6 +14,7 @@ from tests.install.clients.test_real_clients import NETWORK, SCRIPT, put_servers
 from tests.install.inventories import replaying
 from tests.install.real_clients import CLINE, QWEN, Session, copilot, installed
 from tests.install.scripted_model import find_tool, results, text_of
+from toolsearch.catalog.text import compact, tokens
 from toolsearch.config.edit.document import Document
 from toolsearch.install.clients import CLIENTS
 
@@ -76,6 +77,19 @@ def test_a_client_searches_then_calls_a_real_server_behind_sixteen(home, monkeyp
     ]
     words = set(re.findall(r"[\w.-]+", first))
     assert [t["name"] for t in tools if t["name"] not in words] == []
+
+
+@pytest.mark.data
+def test_the_tokens_that_install_shows_are_those_that_qwen_sends(home, data):
+    session = Session(QWEN, home)
+    bare = tokens(compact(session.run()[0]))
+    inventories = sorted(data.absolute().glob("inventories/*.json"))
+    put_servers(home, "qwen", {p.stem: replaying(p) for p in inventories})
+    sent = {"today": tokens(compact(session.run()[0])) - bare}
+    shown = home.run("install", "qwen", "--yes", "--json").json["tokens"]
+    sent["after"] = tokens(compact(session.run()[0])) - bare
+    print(*(f"{when}: shown {shown[when]:,.0f}, sent {sent[when]:,.0f}" for when in sent), sep="; ")
+    assert {when: shown[when] for when in sent} == pytest.approx(sent, rel=0.1, abs=300)
 
 
 def restrict(home, client):

@@ -62,6 +62,10 @@ class ToolLoading:
     """A sentence that tells the user what is assumed."""
     defers: Mode = NEVER
     honours_always_load: bool = False
+    entry_opts_out: bool = False
+    """Whether a server's entry can keep all its tools upfront, though no tool can ask for that."""
+    summary_characters: int = 0
+    """How much of the first line of a description it keeps beside a deferred tool's name."""
 
 
 class Client:

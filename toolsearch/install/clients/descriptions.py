@@ -60,7 +60,7 @@ class Copilot(DescribedClient):
     own_search = ToolLoading(
         "Copilot CLI is taken to defer tools by itself, as it does with Claude and GPT models",
         ALWAYS,
-        honours_always_load=True,
+        entry_opts_out=True,
     )
     runs_reads_unasked = True
     user_rule_files: ClassVar = {
@@ -137,9 +137,10 @@ class Qwen(DescribedClient):
     timeout = ("timeout", 1, 600_000)
     always_load: ClassVar = {"alwaysLoadTools": True}
     own_search = ToolLoading(
-        "Qwen Code defers tools by itself. It keeps descriptions too, but only names are counted",
+        "Qwen Code defers tools by itself, and keeps their names with a line on each",
         ALWAYS,
-        honours_always_load=True,
+        entry_opts_out=True,
+        summary_characters=160,
     )
     user_rule_files: ClassVar = {
         f"{_QWEN}/settings.json": _QWEN_SETTINGS,
@@ -333,7 +334,7 @@ class Antigravity(DescribedClient):
     can_ask = False
     always_load: ClassVar = {"tools": {n: {"eager": True} for n in (SEARCH_TOOLS, *CALL_TOOLS)}}
     own_search = ToolLoading(
-        "Antigravity defers tools by itself, and keeps only names", ALWAYS, honours_always_load=True
+        "Antigravity defers tools by itself, and keeps only names", ALWAYS, entry_opts_out=True
     )
     user_rule_files: ClassVar = {
         "~/.gemini/antigravity-cli/settings.json": (
