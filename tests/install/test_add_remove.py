@@ -11,6 +11,7 @@ from toolsearch.config.edit.document import Document
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.install.clients import CLIENTS
+from toolsearch.install.registration import split_options
 from toolsearch.install.wrapping import is_wrapped, unwrapped
 
 ENTRY = {"command": "c", "args": ["-y", "server"], "env": {"A": "b"}}
@@ -207,8 +208,8 @@ def test_a_project_s_first_server_brings_a_proxy_and_moves_nothing_else(home, cl
         entry = json.dumps(sized_server(home, name, 1, 50))
         assert home.run("add", "--scope", "project", name, entry).code == 0
     table = CLIENTS[client].project_tables(home.places, home.project)[-1]
-    args = Document.read(table.path).table(table.keys)["toolsearch"]["args"]
-    configs = [args[at + 1] for at, word in enumerate(args) if word == "--config"]
+    proxy = Document.read(table.path).table(table.keys)["toolsearch"]
+    configs = split_options(proxy)[0]["--config"]
     assert list(load_config(configs, client=client).servers) == ["a", "b"]
     assert home.servers(client, project=True)["stranger"] == stranger
     assert not (home.root / "mark").exists() and not home.entries()

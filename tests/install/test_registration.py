@@ -48,6 +48,15 @@ def test_a_copy_in_a_cache_is_refused_with_the_command_to_run(
     ]
 
 
+def test_add_writes_no_wrapper_that_is_in_a_cache(home, monkeypatch):
+    home.give("codex", {"a": A})
+    assert home.run("install", "codex", "--keep-names", "--yes", "--force", "a").code == 0
+    before = home.files()
+    monkeypatch.setattr(sys, "prefix", str(home.root / "uv/archive-v0/Ab3"))
+    assert "uv tool install" in home.run("add", "b", "--no-check", "--", "b").err
+    assert home.files() == before
+
+
 @pytest.mark.parametrize(
     "prefix", ["uv/tools/toolsearch", "pipx/venvs/toolsearch", ".cache/pypoetry/virtualenvs/x"]
 )

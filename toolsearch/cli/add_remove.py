@@ -32,6 +32,8 @@ from toolsearch.install.dialect import PLACES
 from toolsearch.install.hints import who_gets
 from toolsearch.install.keep_names.listings import save_for_wrappers
 from toolsearch.install.keep_names.plan import CAPABILITIES
+from toolsearch.install.lasting import require_lasting
+from toolsearch.install.move.login import LoginNeed, login_need
 from toolsearch.install.proxy_config import normalized
 from toolsearch.install.registration import index_place
 from toolsearch.proxy.status import collect_status
@@ -97,6 +99,8 @@ def add_command(
         name, entry, places, scope == "project", files, index or setup.index, tracked
     )
     staged = additions.stage(request, setup)
+    if staged.in_clients:
+        require_lasting(None)
     outcome = _missing(entry) if no_check else _check(request, setup, staged)
     with edit_lock():  # A client may have written its files while the server started.
         staged = additions.stage(request, setup_here(files, whole=True))
@@ -146,15 +150,18 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
         config, servers={name: replace(config.servers[name], source=Path("the command"))}
     )
     [report] = collect_status(config, request.index, embed=False).servers
+    login = f"toolsearch login {shlex.quote(name)}"
     if report.state == "ok":
         for client, change in staged.in_clients.items():
             if "command" in entry and not change.configs:
                 index = index_place(request.index)
                 save_for_wrappers(config.servers.values(), index, CAPABILITIES[client])
         cost = f"{counted(report.tools, 'tool')}, {report.tokens:,.0f} tokens"
-        return [f"It works: {cost}.", *remarks(report)]
-    login = f"toolsearch login {shlex.quote(name)}"
-    if f"`{login}`" in str(report.error) and not entry.get("headers"):
+        need = login_need(config.servers[name]) if config.servers[name].url else LoginNeed()
+        if not need.refusal:
+            offer = [f"It offers a login, which some tools may need: {login}"] * need.is_offered
+            return [f"It works: {cost}.", *remarks(report), *offer]
+    if report.state == "ok" or (f"`{login}`" in str(report.error) and not entry.get("headers")):
         proxied = staged.configs or any(change.configs for change in staged.in_clients.values())
         return [f"It needs a login. Next: {login if proxied else 'log in to it in the client.'}"]
     raise ToolsearchError("\n".join([*remarks(report), not_added]))

@@ -48,7 +48,7 @@ def uninstall_command(
     lines = [f"{client.title}: the proxy will be taken out."]
     for part in parts:
         for file in part.client_files:
-            names = [server.name for server in part.returned if server.table.path == file.path]
+            names = [s.name for s in part.returned if (s.switch or s.table).path == file.path]
             lines.append(f"  {file.path}: gets back {', '.join(names) or 'no server'}")
         lines += part.notes
     tell(lines, err=as_json)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.edit.entries import entries
+from toolsearch.config.inheritance import ALLOWLIST
 from toolsearch.config.setup import Setup
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.clients import CLIENTS
@@ -25,8 +26,12 @@ def who_gets(setup: Setup, name: str, entry: Table, restarting: Collection[str])
             yield f"{title} will not see it: {why}."
         elif connection.problem:
             yield f"{title} will not see it: {connection.problem}"
-        elif passed := ", ".join(client.forwarded([entry])):
-            yield f"Run `toolsearch install {client.name}` again, so that it passes on {passed}."
+        elif ALLOWLIST in (passed := client.forwarded([entry])):
+            again = f"`toolsearch install {client.name}` again"
+            yield f"{title} gets it through the proxy. If you set {ALLOWLIST}, run {again}."
+        elif passed:
+            names = ", ".join(passed)
+            yield f"Run `toolsearch install {client.name}` again, so that it passes on {names}."
         else:
             yield f"{title} gets it through the proxy."
 

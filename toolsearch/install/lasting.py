@@ -19,19 +19,19 @@ _CACHES = {
 }
 
 
-def require_lasting(arguments: Sequence[str]) -> None:
-    """`arguments` are those of the command, to run again once toolsearch is installed."""
+def require_lasting(arguments: Sequence[str] | None) -> None:
+    """`arguments` are those of the command, to run again. None where they may hold a secret."""
     prefix = Path(sys.prefix)
     installers = [name for name, place in _CACHES.items() if re.search(place, prefix.as_posix())]
     if (prefix / "pipx_metadata.json").exists() and prefix.parent.name != "venvs":
         installers.insert(0, "pipx install")
     if not installers:
         return
+    again = "" if arguments is None else f"\n  {shlex.join(['toolsearch', *arguments])}"
     raise ToolsearchError(
         "This copy runs from a cache, and a client would lose its servers when that cache is "
         "emptied. Nothing was changed. Install toolsearch to stay, and then run it:"
-        f"\n  {installers[0]} {shlex.quote(_source())}\n"
-        f"  {shlex.join(['toolsearch', *arguments])}"
+        f"\n  {installers[0]} {shlex.quote(_source())}{again}"
     )
 
 

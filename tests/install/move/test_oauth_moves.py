@@ -113,6 +113,11 @@ def test_a_server_that_may_refuse_some_calls_moves_with_the_offer_of_a_login(hom
         assert list(home.servers("claude-code")) == ["toolsearch"]
 
 
+def test_add_also_names_the_login_of_a_server_that_refuses_only_calls(home):
+    with Authority() as authority, OpenListing(authority) as notes:
+        assert "Next: toolsearch login notes" in home.run("add", "notes", notes.url).out
+
+
 def test_an_open_server_moves_with_no_word_of_a_login(home):
     with Notes(None) as notes:
         give(home, notes)

@@ -144,7 +144,8 @@ def test_the_command_tries_the_server_and_says_that_the_file_stays(home):
     said = home.run("install", "claude-code", "--yes").out
     assert "moves  s" in said
     assert "so it is not changed" in said
-    assert "Indexed 2 tools" in said
+    assert '"tool": "t01"' in home.run("call", "s__t01").out
+    assert "gets back s" in home.run("uninstall", "claude-code", "--yes").out
 
 
 @pytest.mark.parametrize("words", [[], ["--tracked"], ["--tracked", "--keep-names"]], ids=str)
