@@ -1,11 +1,14 @@
 """`add` and `remove`: what they take, what they check, and where the entry goes."""
 
+import contextlib
 import json
+import subprocess
 
 import pytest
 
 from tests.downstream.oauth.authority import Authority
 from tests.downstream.oauth.notes import Notes
+from tests.harness.clients import StdioClient
 from tests.install.inventories import leaving_a_mark, sized_server
 from toolsearch.config.edit.document import Document
 from toolsearch.config.environment import Environment
@@ -183,6 +186,10 @@ def test_after_keep_names_an_added_server_is_wrapped_in_the_client_s_file(home, 
     home.run("add", "here", "--scope", "project", json.dumps(new))
     servers = home.servers(client)
     assert is_wrapped(servers["new"]) and unwrapped(servers["new"])["args"] == new["args"]
+    line = [servers["new"]["command"], *servers["new"]["args"]]
+    window = StdioClient(subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    with contextlib.closing(window):
+        assert list(window.open().tools()) == ["t00"]
     assert servers["web"]["url"] == "https://example.com/mcp"
     assert "--shared" in servers["one"]["args"] and "--shared" not in servers["new"]["args"]
     assert home.table(client).path.stat().st_mode & 0o777 == 0o600

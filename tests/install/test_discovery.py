@@ -107,6 +107,14 @@ def test_a_server_that_two_clients_have_is_switched_for_both_and_never_guessed(h
         assert states(home, "--saved", "--client", client)["same"] == "disabled"
 
 
+def test_a_renamed_project_keeps_its_servers(home, monkeypatch):
+    home.give("cursor", {"db": {"command": "c"}}, project=True)
+    home.install("cursor")
+    monkeypatch.chdir(home.path)
+    renamed = home.project.rename(home.root / "renamed")
+    assert load_config(Discovery(renamed)()).servers["db"].environment.folder == renamed
+
+
 def test_removing_a_project_s_server_spares_the_user_s_of_that_name(home):
     home.give("cursor", {"db": {"command": "users"}})
     home.give("cursor", {"db": {"command": "projects"}}, project=True)
@@ -154,6 +162,9 @@ def test_a_client_s_deny_rule_holds_for_a_wrapped_server_in_the_shell(home):
     keep_names(home, "claude-code")
     assert (home.run("call", "db__wipe").code, home.run("call", "db__read").code) == (1, 0)
     assert [call["name"] for call in server.got("tools/call")] == ["read"]
+    home.write(".claude/settings.json", {"deniedMcpServers": [{"serverName": "db"}]})
+    assert "stays off" in home.run("enable", "db").err
+    assert home.run("call", "db__read").code == 1
 
 
 def test_no_command_starts_what_a_project_s_file_gained_without_install(home, monkeypatch):

@@ -6,8 +6,9 @@ from tests.install.home import reasons
 from toolsearch.config.edit.document import Document
 from toolsearch.config.load import load_config
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.install.discovery import Discovery
+from toolsearch.install.overview import outside_by_client
 from toolsearch.install.registration import split_options
-from toolsearch.install.scopes import servers_outside
 
 A, B, C = ({"command": name} for name in "abc")
 
@@ -185,4 +186,4 @@ def test_servers_outside_the_proxy_are_named_past_a_broken_file(home):
     add_to(home, "codex", "off", {**B, "enabled": False})
     home.write(home.table("cursor").path, "{broken")
     home.give("cursor", {"own": C}, project=True)
-    assert servers_outside(home.project) == {"cursor": ["own"], "codex": ["late"]}
+    assert outside_by_client(Discovery(home.project)()) == {"cursor": ["own"], "codex": ["late"]}

@@ -85,7 +85,12 @@ def unpin_command(name: str, files: tuple[Path, ...], index: str | None) -> None
 def enable_command(server: str, files: tuple[Path, ...]) -> None:
     """Switch a server on again."""
     say("\n".join(set_enabled(setup_here(files), server, True)))
-    if problem := config_here(files, None)[0].problems.get(server):
+    config, _ = config_here(files, None)
+    if server in config.disabled:
+        raise ToolsearchError(
+            f"{server} stays off, since another setting of its client's switches it off."
+        )
+    if problem := config.problems.get(server):
         say(f"Running proxies take no edit until its entry is sound. {problem}")
 
 

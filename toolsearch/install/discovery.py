@@ -237,7 +237,6 @@ class _ClientHere:
             replace(placement, kind="wrapped", keys=keys, off_list=off_list, can_pin=is_claude)
         )
         options = list(map(str, server.native["args"][: server.native["args"].index("--")]))
-        entry |= {"shared": True} if "--shared" in options else {}
         self.wrappers.append(Source(path, project, clients, {name: entry}, self.variables))
         if "--index" in options[:-1]:
             self.index = self.index or options[options.index("--index") + 1]

@@ -12,7 +12,6 @@ from toolsearch.config.loops import serve_arguments
 from toolsearch.config.reader import is_remark
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, ServerTable, list_at, value_at
-from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import Client
 from toolsearch.install.journal import Journal
 from toolsearch.install.wrapping import is_ranker, is_wrapped
@@ -74,18 +73,6 @@ def proxy_arguments(native: Any) -> list[str] | None:
 
 def command_words(native: Any) -> list[str]:
     return [str(word) for key in ("command", "args") for word in list_at(native, key)]
-
-
-def servers_outside(folder: Path) -> dict[str, list[str]]:
-    """By client, the servers that it has outside the proxy, for the user and in `folder`.
-
-    It only reads, and passes over a file that cannot be read.
-    """
-    places = Places.here(folder)
-    outside = {
-        name: direct_names(readable_servers(client, places)[0]) for name, client in CLIENTS.items()
-    }
-    return {client: names for client, names in outside.items() if names}
 
 
 def readable_servers(client: Client, places: Places) -> tuple[list[ClientServer], list[str]]:
