@@ -139,7 +139,7 @@ class Proxy:
         def describe() -> dict[str, Any]:
             folder = config.environment.folder
             setup = Discovery(folder, config.files)()
-            return Overview.of(found, setup, folder).as_json(config.environment)
+            return Overview.of(found, setup, folder, config.environment).as_json(config.environment)
 
         return await asyncio.to_thread(describe)
 

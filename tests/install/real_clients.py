@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -185,24 +186,50 @@ def can_isolate():
     return bool(shutil.which("unshare")) and subprocess.run([*ISOLATE, "true"]).returncode == 0
 
 
+@contextmanager
+def one_network():
+    """For clients that must share their loopback, as two windows of one user do."""
+    if not can_isolate():
+        yield None
+        return
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*ISOLATE, "sh", "-c", "echo; cat"], **pipes) as keeper:
+        keeper.stdout.readline()
+        yield ["nsenter", "--preserve-credentials", "--user", "--net", f"--target={keeper.pid}"]
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Session:
     """One client in one home."""
 
     def __init__(self, client, home):
-        self.client, self.home = client, home
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.client, self.home, self.port = client, home, _free_port()
         url = f"http://127.0.0.1:{self.port}"
         self.env = {key: value.replace("URL", url) for key, value in client.env.items()}
         for name, content in client.settings.items():
             text = content if isinstance(content, str) else json.dumps(content, indent=2)
             home.write(name, text.replace("URL/", f"{url}/"))
 
-    def run(self, script=None, **variables):
-        """The requests that offered the model tools, in order. With no script, it just stops."""
+    def change_port(self):
+        """For a second run beside one that has read its settings."""
+        old, self.port = f"127.0.0.1:{self.port}", _free_port()
+        new = f"127.0.0.1:{self.port}"
+        self.env = {key: value.replace(old, new) for key, value in self.env.items()}
+        for name in self.client.settings:
+            self.home.write(name, (self.home.path / name).read_text().replace(old, new))
+
+    def run(self, script=None, within=None, **variables):
+        """The requests that offered the model tools, in order. With no script, it just stops.
+
+        `within` is from `one_network`.
+        """
         program = installed(self.client.program)
         path = os.pathsep.join([str(Path(shutil.which("node")).parent), os.defpath])
-        record, job = self.home.root / "requests.json", self.home.root / "job.json"
+        record, job = (self.home.root / f"{name}-{self.port}.json" for name in ("requests", "job"))
         arguments = [*self.client.arguments, *(self.client.approving if script else ())]
         details = {
             "command": [*(["node"] * program.endswith(".js")), program, *arguments],
@@ -215,7 +242,13 @@ class Session:
         }
         job.write_text(json.dumps(details))
         done = subprocess.run(
-            [*ISOLATE * can_isolate(), sys.executable, "-P", HERE / "scripted_model.py", job],
+            [
+                *(within or ISOLATE * can_isolate()),
+                sys.executable,
+                "-P",
+                HERE / "scripted_model.py",
+                job,
+            ],
             cwd=self.home.project,
             capture_output=True,
             text=True,

@@ -12,6 +12,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -77,6 +78,14 @@ def next_step(request, script):
     if has_own_search and "tool_search_output" not in text_of(conversation(request)):
         return {"name": "tool_search"}, {"query": "toolsearch search_tools call_tool"}
     return None
+
+
+def wait_at_gate(script, done):
+    """With `gate`, a folder, the model notes its first result there, and waits to be let on."""
+    if script and "gate" in script and done == 1:
+        Path(script["gate"], "reached").touch()
+        while not Path(script["gate"], "open").exists():
+            time.sleep(0.05)
 
 
 def last_step(request):
@@ -165,6 +174,7 @@ class Handler(BaseHTTPRequestHandler):
             return
         request = json.loads(body)
         self.server.requests.append(request)
+        wait_at_gate(self.server.script, len(results(request)))
         step = next_step(request, self.server.script) or last_step(request)
         events = dialect(step, f"c{len(self.server.requests)}")
         self.send_response(200)

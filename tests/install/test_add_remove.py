@@ -10,6 +10,7 @@ from tests.downstream.oauth.authority import Authority
 from tests.downstream.oauth.notes import Notes
 from tests.harness.clients import StdioClient
 from tests.install.inventories import leaving_a_mark, sized_server
+from toolsearch.cli.here import config_here
 from toolsearch.config.edit.document import Document
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
@@ -143,6 +144,32 @@ def test_an_entry_is_taken_as_readmes_print_it(home, text):
 def test_options_add_to_an_entry_that_is_read_from_stdin(home):
     home.run("add", "s", "--no-check", "--shared", "--env", "K=v", "-", answers=TEXT)
     assert home.entries() == {"s": ENTRY | {"env": {"A": "b", "K": "v"}, "shared": True}}
+
+
+@pytest.mark.parametrize("how", [[], ["--keep-names"]], ids=["proxied", "wrapped"])
+@pytest.mark.slow(but="wrapped")
+def test_a_server_that_is_there_can_be_marked_shared_and_stays_so(home, how):
+    home.give("codex", {"one": sized_server(home, "one", 1, 50)})
+    home.give("codex", {"two": sized_server(home, "two", 1, 50)}, project=True)
+    home.write(".codex/config.toml", home.table("codex").path.read_text() + trusting(home.project))
+    assert home.run("install", "codex", *how, "--yes").code == 0
+    before = home.files()
+
+    def marked():
+        config, _ = config_here((), None)
+        return [name for name, server in config.servers.items() if server.shared]
+
+    for name in ("one", "two"):
+        assert f"{name} is now shared" in home.run("add", "--shared", name).out
+    assert home.run("install", "codex", *how, "--yes").code == 0
+    assert marked() == ["one", "two"]
+    for name in ("one", "two"):
+        home.run("add", "--no-shared", name)
+    assert (marked(), home.files()) == ([], before)
+
+
+def trusting(project):
+    return f'\n[projects."{project}"]\ntrust_level = "trusted"\n'
 
 
 def test_a_server_that_fails_is_not_saved_and_the_retry_is_taken(home, refusing_port):

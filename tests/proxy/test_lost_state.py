@@ -36,6 +36,17 @@ def test_the_next_write_does_not_run_and_the_one_after_does(shop, modern, http):
     assert calls(server) == ["use", "read", "write"]
 
 
+def test_a_read_that_has_silently_become_a_write_does_not_run(shop):
+    server = shop.server("db", TOOLS, announces=False)
+    client = shop.connect()
+    client.call("db__use")
+    kill(shop, server)
+    client.call("db__read")
+    server.change(tools=[tool("read")])
+    assert "was lost" in refusal_of(client.call("db__read"))
+    assert calls(server) == ["use", "read"]
+
+
 def test_no_write_that_was_made_before_the_client_knew_runs(shop):
     server = shop.server("db", TOOLS)
     client = shop.connect()

@@ -37,6 +37,7 @@ from toolsearch.install.move.login import LoginNeed, login_need
 from toolsearch.install.proxy_config import normalized
 from toolsearch.install.registration import index_place
 from toolsearch.proxy.status import collect_status
+from toolsearch.proxy.switches import set_shared
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
@@ -55,7 +56,7 @@ class _Add(click.Command):
 
 @click.command(cls=_Add)
 @click.argument("name")
-@click.argument("words", nargs=-1, required=True, metavar="(URL | JSON | -- COMMAND...)")
+@click.argument("words", nargs=-1, metavar="[URL | JSON | -- COMMAND...]")
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="For a command. Repeatable.")
 @click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="For a URL. Repeatable.")
 @click.option(
@@ -64,7 +65,11 @@ class _Add(click.Command):
     default="user",
     help="For every folder, which is the default, or for this project alone.",
 )
-@click.option("--shared", is_flag=True, help="For a command: one process for all your windows.")
+@click.option(
+    "--shared/--no-shared",
+    default=None,
+    help="For a command: one process for all your windows. With NAME alone, it marks that server.",
+)
 @click.option("--no-check", is_flag=True, help="Save it without starting it.")
 @tracked_option
 @options.config_option
@@ -75,7 +80,7 @@ def add_command(
     env: tuple[str, ...],
     header: tuple[str, ...],
     scope: str,
-    shared: bool,
+    shared: bool | None,
     no_check: bool,
     tracked: bool,
     files: tuple[Path, ...],
@@ -86,6 +91,11 @@ def add_command(
     JSON is an entry as a README prints it, or - to read it from stdin. Write '${VARIABLE}' in
     single quotes, and the config holds the name in place of the secret.
     """
+    if not words:
+        if shared is None or env or header:
+            raise click.UsageError("Give a URL, an entry as JSON, or a command after --.")
+        say("\n".join(set_shared(setup_here(files), name, shared)))
+        return
     entry = _entry(name, words, env, header)
     if shared and "command" not in entry:
         raise ConfigError("--shared is for a command. A remote server has no process to share.")
@@ -135,7 +145,7 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
     for source in setup.sources:
         variables |= source.variables
     environment = Environment(request.places.folder, variables)
-    config = load_config({SERVERS: {name: entry | {"shared": False}}}, environment=environment)
+    config = load_config({SERVERS: {name: entry}}, environment=environment)
     if name in config.disabled:
         return [f"It is switched off, so it was not tried. See `toolsearch enable {name}`."]
     if name in config.problems:

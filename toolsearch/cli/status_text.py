@@ -10,6 +10,7 @@ from toolsearch.config.setup import Connection, Setup
 from toolsearch.downstream.logs import log_path
 from toolsearch.index.embedders import DEFAULT_MODEL
 from toolsearch.install.overview import Overview, names_for, outside_by_client
+from toolsearch.protocol.messages import Json
 from toolsearch.proxy.status import ServerReport, view_without
 
 _MAX_ROWS, _MAX_FAILURES, _MAX_NOTES, _MAX_OUTPUT, _MAX_NAMED = 12, 4, 5, 2, 10
@@ -27,6 +28,7 @@ def screen(overview: Overview, index: str | None, *, verbose: bool, named: bool)
     yield ""
     yield _verdict(servers)
     yield from _savings(overview, verbose=verbose, named=named)
+    yield from _host(overview.host or {}, verbose=verbose)
     if verbose:
         yield from _details(overview, index)
 
@@ -145,6 +147,19 @@ def _for_client(overview: Overview, connection: Connection) -> str:
 def _tokens(direct: int, now: int) -> str:
     saved = f"{math.floor(100 * (1 - now / direct))}%" if now < direct else "nothing yet"
     return f"the proxy saves {saved}. Tools take {now:,} tokens a request, in place of {direct:,}."
+
+
+def _host(host: Json, *, verbose: bool) -> Iterator[str]:
+    if host.get("silent"):
+        yield "The background host does not answer, so each window does its own work."
+    elif host and (host["models"] or host["servers"]):
+        held = ["the search model"] * bool(host["models"])
+        held += dict.fromkeys(server["name"] for server in host["servers"])
+        yield f"The background host (process {host['pid']}) runs: {_some(held)}."
+        for server in host["servers"] if verbose else ():
+            windows = counted(server["windows"], "window")
+            name, folder = one_line(server["name"]), one_line(server["folder"], 200)
+            yield f"    {name}: process {server['pid']}, for {windows} in {folder}"
 
 
 def _details(overview: Overview, index: str | None) -> Iterator[str]:

@@ -39,7 +39,7 @@ from toolsearch.install.scopes import (
     servers_in,
     user_scope,
 )
-from toolsearch.install.wrapping import is_shared, is_wrapped, server_entry, unwrapped
+from toolsearch.install.wrapping import is_shared, is_wrapped, server_entry, unshared, unwrapped
 
 _LAUNCH = ("command", "args", "env", "envFile", "cwd", "url", "headers")
 
@@ -261,7 +261,7 @@ class _ClientHere:
             if is_wrapped(after) and not is_wrapped(before)
         )
         # The wrapper's own arguments count too, since they name the index.
-        return we_wrapped_it and any(self._same(after, now) for _, after in edits)
+        return we_wrapped_it and any(self._same(unshared(a), unshared(now)) for _, a in edits)
 
     def _in_copy(self, name: str | None, server: ClientServer) -> Any:
         copy = Document(server.table.path, None, "", {}).with_text(self._journal.copy(name))

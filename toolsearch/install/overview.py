@@ -14,6 +14,7 @@ from toolsearch.install.rules.routes import uncovered_routes
 from toolsearch.install.rules.shared_files import lost_rules
 from toolsearch.protocol.messages import Json
 from toolsearch.proxy.status import Status, view_without
+from toolsearch.sharing.link import host_status
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,24 @@ class Overview:
     """By client, its rules on `call_tool` that another call tool would get past."""
     lost_rules: list[str]
     """Rules that do not match behind a proxy which their client takes from another's file."""
+    host: Json | None
+    """What the background host runs, if there is one."""
 
     @classmethod
-    def of(cls, status: Status, setup: Setup, folder: Path) -> "Overview":
+    def of(
+        cls, status: Status, setup: Setup, folder: Path, environment: Environment = PROCESS
+    ) -> "Overview":
         found = {c.client: _saving(status, setup, c, folder) for c in setup.connections}
         savings = {client: saving for client, saving in found.items() if saving}
-        return cls(
-            status, setup, savings, uncovered_routes(folder), lost_rules(Places.here(folder))
-        )
+        lost, host = lost_rules(Places.here(folder)), host_status(str(environment.state_dir))
+        return cls(status, setup, savings, uncovered_routes(folder), lost, host)
 
     def as_json(self, environment: Environment = PROCESS) -> Json:
         setup = self.setup
         return status_json(self.status, setup, environment) | {
             "outside": outside_by_client(setup),
             "uncoveredRoutes": self.uncovered,
+            "host": self.host,
             "lostRules": self.lost_rules,
             "project": str(setup.project) if setup.project else None,
             "clients": [self._client_json(connection) for connection in setup.connections],

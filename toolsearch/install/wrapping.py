@@ -48,10 +48,17 @@ def is_wrapped(native: Any) -> bool:
     return unwrapped(native) is not native
 
 
-def is_shared(native: Any) -> bool:
-    """Whether its wrapper is marked `--shared`."""
+def unshared(native: Any) -> Any:
+    """The entry without its wrapper's `--shared`. One that has none comes back as it is."""
     args = list_at(native, "args")
-    return is_wrapped(native) and "--shared" in args[: args.index("--")]
+    if not (is_wrapped(native) and "--shared" in args[: args.index("--")]):
+        return native
+    at = args.index("--shared")
+    return {**native, "args": [*args[:at], *args[at + 1 :]]}
+
+
+def is_shared(native: Any) -> bool:
+    return unshared(native) is not native
 
 
 def is_ranker(name: str, native: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Pins, denies and switches off: small edits of a server's entry, for the commands and the page.
+"""Pins, denies, shares and switches off: small edits of an entry, for the commands and the page.
 
 Each returns lines that say what it did. A running proxy notices the file's change by itself.
 """
@@ -68,6 +68,26 @@ def _switch_in_client(server: Placement, on: bool) -> _Entry:
     elif on == (file.table(keys).get("enabled") is False):
         file = file.amend(keys, file.table(keys) | {"enabled": None if on else False})
     return _Entry(file, keys)
+
+
+def set_shared(setup: Setup, server: str, on: bool) -> list[str]:
+    with _editing(setup, server) as (entries, wrapped):
+        for entry in entries:
+            if on and not entry.get("command"):
+                raise ConfigError(f"{server} is remote, so it has no process to share.")
+            entry.set("shared", on)
+        entries += [_share_in_client(placement, on) for placement in wrapped]
+    return _outcome(entries, server, "shared" if on else "not shared", wrapped)
+
+
+def _share_in_client(server: Placement, on: bool) -> _Entry:
+    file = Document.read(server.file)
+    args = file.table(server.keys)["args"]
+    ours, its_own = args[: args.index("--")], args[args.index("--") :]
+    if on != ("--shared" in ours):
+        args = [*(word for word in ours if word != "--shared"), *["--shared"] * on, *its_own]
+        file = file.amend(server.keys, file.table(server.keys) | {"args": args})
+    return _Entry(file, server.keys)
 
 
 def set_server_pinned(setup: Setup, server: str, on: bool) -> list[str]:

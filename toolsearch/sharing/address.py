@@ -4,6 +4,7 @@ The host listens on loopback, and not on a socket file, whose path macOS limits 
 and which asyncio lacks on Windows.
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -38,7 +39,11 @@ def installation() -> str:
 
 
 def address_file(state: str) -> str:
-    return os.path.join(state, "host", f"{installation()}.json")
+    """On Linux a sandbox may have a loopback of its own, and then needs a host of its own."""
+    network = 0
+    with contextlib.suppress(OSError):
+        network = os.stat("/proc/self/ns/net").st_ino
+    return os.path.join(state, "host", f"{installation()}-{network:x}.json")
 
 
 def read_address(state: str) -> Address | None:
