@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from toolsearch.config.client_formats import refuse_toml
 from toolsearch.config.edit import disk
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.environment import PROCESS, Environment
@@ -29,8 +30,7 @@ def config_files(named: Sequence[Path]) -> tuple[Path, ...]:
         Path(os.path.abspath(path.expanduser())) for path in named or [PROCESS.default_config]
     )
     for path in paths:
-        if path.suffix == ".toml":  # It would be edited as TOML, which the proxy cannot read.
-            raise ConfigError(f"{path}: the proxy's config is JSON. Give --config a .json file.")
+        refuse_toml(path)  # It would be edited as TOML, which the proxy cannot read.
     return paths
 
 
