@@ -38,8 +38,9 @@ def plan_lines(
         if table.path in changed and verbose:
             yield f"The proxy's entry in {table.path}:"
             yield f"  {command_line(native)}"
-        elif table.path in changed and not is_moving:
-            yield f"{client.title}: the proxy's entry is written to {table.path}."
+    for path in dict.fromkeys(table.path for table, _ in change.registrations):
+        if path in changed and not (verbose or is_moving):
+            yield f"{client.title}: the proxy's entry is written to {path}."
     if saved:
         yield from _savings_lines(saved, client.name, verbose=verbose)
     shown = [*warnings(plan, change, saved), *(_background(plan) if verbose else ())]
