@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -213,3 +214,24 @@ def test_a_call_that_its_last_window_has_left_is_finished(shop, shared):
     shared.wait_for("written")
     assert json.loads(text_of(shop.connect().direct("one__work", do="count"))) == 1
     assert len({event["pid"] for event in shared.journal() if "tools/call" in str(event)}) == 1
+
+
+@pytest.mark.parametrize("cancels", [False, True], ids=["under-way", "cancelled"])
+@pytest.mark.slow(but="under-way")
+def test_a_call_with_an_open_question_may_be_the_one_that_asks_again(shop, shared, cancels):
+    answered = threading.Event()
+    first = shop.connect(answer=lambda *_: answered.wait(60) and {"action": "decline"})
+    second = shop.connect(answer=lambda *_: {"action": "accept"})
+    question = {"method": "elicitation/create", "params": FORM}
+    work(first, do="later", until=str(again := shop.folder / "again"), **question)
+    asking = begin(first, do="ask", **question)
+    until(lambda: first.questions, "the question")
+    begin(second, do="hold")
+    shared.wait_for("tools/call", 3)
+    if cancels:
+        first.cancel(asking)
+        shared.wait_for("notifications/cancelled")
+    again.touch()
+    shared.wait_for("was told")
+    answered.set()
+    assert (second.questions, second.heard("message")) == ([], [])

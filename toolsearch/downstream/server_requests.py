@@ -105,10 +105,8 @@ class ServerRequests:
     def cancelled(self, call: Call) -> None:
         """Remembers a call that ended with no answer, since it may be running still, and ask."""
         # A modern HTTP request is a client of its own, so its user's next one would be refused.
-        sessionless = call.caller.modern and not (
-            self._proxy.only_client or self._proxy.has_sessions
-        )
-        if not (call.carrying or call.deserted or sessionless):
+        sessionless = call.caller.modern and not self._proxy.only_client
+        if self._proxy.has_sessions or not (call.carrying or call.deserted or sessionless):
             self._cancelled[call.caller.client] = None
 
     def signed(self, method: object, params: Json) -> Json:
@@ -131,7 +129,8 @@ class ServerRequests:
             return None
         last_asked = max(calls, key=lambda call: call.asked_at)
         siblings = [last_asked] if time.monotonic() - last_asked.asked_at < _SIBLING_SECONDS else []
-        calls = [call for call in calls if not call.carrying] or siblings or calls
+        if not self._proxy.has_sessions:  # There, a call ends when its client leaves.
+            calls = [call for call in calls if not call.carrying] or siblings or calls
         if len({call.caller.client for call in calls} | {*self._cancelled}) > 1:
             return None
         # A call that is already suspended on a request would show the next one only later.
