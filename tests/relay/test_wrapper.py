@@ -288,3 +288,53 @@ def test_a_missing_command_is_named_and_a_wrong_option_is_refused(shop, wrap):
     with pytest.raises(RemoteError, match='"no-such-program" was not found'):
         wrap(server, options=["--env=READ_BY_CLICK"])
     assert wrap(server, options=["--nonsense"], opens=False).close() == 2
+
+
+def test_a_first_handshake_is_completed_whatever_comes_before_initialized(shop, wrap):
+    server = shop.server()
+    client = wrap(server, opens=False)
+    client.request("initialize", protocolVersion="2025-11-25", capabilities={})
+    client.tools()
+    client.notify("notifications/initialized")
+    client.direct("work")
+    assert len(server.got("notifications/initialized")) == 1
+
+
+def test_a_change_that_is_announced_during_the_handshake_is_read_after_it(shop, wrap):
+    server = shop.server(announces_early=True)
+    client = wrap(server, opens=False)
+    client.request("initialize", protocolVersion="2025-11-25", capabilities={})
+    client.request("ping")
+    client.wait_to_hear("tools/list_changed")
+    client.notify("notifications/initialized")
+    until(lambda: saved_files(shop), "the saved listing")
+    methods = [event["method"] for event in server.journal() if "method" in event]
+    assert methods == ["initialize", "ping", "notifications/initialized", "tools/list"]
+
+
+def test_a_server_that_quotes_ids_starts_and_each_call_has_one_answer(shop, listed):
+    shop.env["MCP_TIMEOUT"] = "10000"
+    server, client = listed()
+    server.change(quotes_ids=True)
+    call = start(client)
+    until(lambda: client.strays or call.done(), "the answer")
+    assert client.close() == 0
+    with pytest.raises(EOFError):
+        client.finish(call)
+    assert [stray["id"] for stray in client.strays] == [str(call.id)]
+
+
+def test_a_question_is_withdrawn_under_the_id_that_the_client_knows(listed):
+    never = threading.Event()
+    server, client = listed(client={"answer": lambda *_: never.wait(60) and {}})
+    question = {"do": "ask", "method": "elicitation/create", "params": {}}
+    first = start(client, **question)
+    until(lambda: client.questions, "the question")
+    os.kill(server.pids()[-1], signal.SIGKILL)
+    client.finish(first)
+    start(client, **question)
+    until(lambda: len(client.questions) == 2, "the next run's question")
+    client.direct("work", do="withdraw")
+    client.direct("work", do="die")
+    assert client.heard("cancelled") == [{"requestId": each["id"]} for each in client.questions]
+    never.set()

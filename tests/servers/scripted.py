@@ -16,7 +16,10 @@ the `do_` methods. Spec keys:
     on_probe   "ignore" or "exit", for a legacy server that is sent `server/discover`
     stamped    its tools' descriptions hold the time, so no two lists are the same
     echoes     on stdio: a call with no `do` gets its own line back, as `structuredContent`
+    announces_early   it says that its tools have changed before it answers a ping
+    quotes_ids   it answers with each id as a string
     ignores_pings   it answers none
+    tools_seconds   its list of tools takes this long
     resources_fault, resources_seconds   its list of resources fails, or takes this long
     needs_roots   it asks for roots before it lists its tools
     token, lost_status, probe_status, get_status   over HTTP: the bearer token that it insists on,
@@ -110,7 +113,8 @@ class Request:
         finally:
             cancelled.pop(self.id, None)
         if not self.cancelled.is_set():
-            self.send({"jsonrpc": "2.0", "id": self.id, **body})
+            key = str(self.id) if self.spec.get("quotes_ids") else self.id
+            self.send({"jsonrpc": "2.0", "id": key, **body})
         return None
 
     def notify(self, method, **params):
@@ -134,6 +138,8 @@ class Request:
         return {"supportedVersions": ["2026-07-28"], **self.opening()}
 
     def ping(self):
+        if self.spec.get("announces_early"):
+            self.do_announce()
         if self.spec.get("ignores_pings"):
             self.cancelled.set()
         return {}
@@ -142,6 +148,7 @@ class Request:
         return {}
 
     def tools_list(self):
+        time.sleep(self.spec.get("tools_seconds", 0))
         if self.spec.get("needs_roots"):
             self.do_ask("roots/list", {})
         if "raw_tools" in self.spec:
@@ -322,6 +329,10 @@ class Request:
         if "elicitationId" in params:
             self.notify("elicitation/complete", elicitationId=params["elicitationId"])
         return text({field: answer[field] for field in ("result", "error") if field in answer})
+
+    def do_withdraw(self):
+        self.notify("cancelled", requestId=[*answers][-1])
+        return text("withdrawn")
 
     def do_need_url(self, question):
         if next(counter) == 1:

@@ -11,13 +11,12 @@ from toolsearch.downstream.session import ServerSession
 from toolsearch.downstream.supervisor import Supervisor
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.messages import HEADER_MISMATCH, Json, RpcError, Undelivered
+from toolsearch.protocol.plain import NOT_RUN, UNKNOWN
 
 Check = Callable[[ServerRun], Json]
 MAX_ACTIVE = 64
 MAX_WAITING = 256
 _QUEUE_SECONDS = 300
-_NOT_RUN = "The call did not run."
-_UNKNOWN = "The outcome is unknown, and the call was not repeated."
 
 
 class _Queue:
@@ -76,7 +75,7 @@ class Connection:
         except ServerFailure as failure:
             # A client that relays the rounds itself brings the state of one that has run.
             sent = call.sent or params.get("requestState") is not None
-            fate = _UNKNOWN if sent else _NOT_RUN
+            fate = UNKNOWN if sent else NOT_RUN
             recorded = f"{fate} {failure.recorded or failure}"
             raise ServerFailure(f"{fate} {failure}", recorded=recorded) from None
         finally:

@@ -1,4 +1,4 @@
-"""Reads a parsed message. The relay uses this too, so it imports nothing when it runs."""
+"""What the proxy and the relay both need of a message. It imports nothing when it runs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 else:
     Json = dict
+
+NOT_RUN = "The call did not run."
+UNKNOWN = "The outcome is unknown, and the call was not repeated."
 
 
 def object_at(value: Any, key: str) -> Json:

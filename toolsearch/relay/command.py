@@ -69,6 +69,9 @@ def run(launch: Launch) -> NoReturn:
 
             if link := link_to(launch, has_opened=has_opened):
                 return link
+            said = f'There is no background host, so "{launch.name}" is not shared.\n'
+            with contextlib.suppress(OSError):
+                os.write(2, said.encode(errors="replace"))
         from toolsearch.relay.child import ChildServer
 
         return ChildServer(launch)

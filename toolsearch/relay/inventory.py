@@ -6,9 +6,8 @@ from collections.abc import Container
 from typing import Any
 
 from toolsearch.protocol.plain import Json, object_at
-from toolsearch.relay.saved import LISTS
 from toolsearch.relay.session import Session
-from toolsearch.relay.wire import NO_SUCH_METHOD, Raw, dumps, loads
+from toolsearch.relay.wire import LISTS, NO_SUCH_METHOD, Raw, dumps, loads
 
 _MAX_PAGES = 10_000
 _SIDE_LIST_SECONDS = 4

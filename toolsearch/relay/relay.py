@@ -8,7 +8,6 @@ server. The threads of the server's end run the `_on_` methods.
 from __future__ import annotations
 
 import contextlib
-import json
 import sys
 import threading
 import time
@@ -16,17 +15,23 @@ from _queue import SimpleQueue
 
 from toolsearch.protocol.plain import Json, object_at
 from toolsearch.relay.guard import Guard
-from toolsearch.relay.saved import LISTS, Listing, SavedListings
+from toolsearch.relay.lists import KINDS, Lists
+from toolsearch.relay.questions import Questions
+from toolsearch.relay.saved import SavedListings
 from toolsearch.relay.wire import (
+    CANCELLED,
     HANDSHAKES,
     LISTEN,
+    LISTS,
     NO_SUCH_METHOD,
     SUBSCRIPTION_KEY,
     Failure,
     Request,
     dumps,
+    failure_line,
     line_of,
     loads,
+    parsed,
 )
 
 TYPE_CHECKING = False
@@ -36,22 +41,18 @@ if TYPE_CHECKING:
 
     from toolsearch.relay.session import ServerEnd, Session
 
-_KINDS = ("tools", "prompts", "resources")
+_INITIALIZED = "notifications/initialized"
 _WATCHED = (
     *(*HANDSHAKES, LISTEN, "tools/list"),
     *("logging/setLevel", "resources/subscribe", "resources/unsubscribe"),
 )
 """The requests whose answers the relay reads as they pass."""
-_NOT_RUN = "The call did not run."
-_UNKNOWN = "The outcome is unknown, and the call was not repeated."
 _LIST_SECONDS = 10
 """For a running server's tools, which a call waits for."""
 _SETTING_SECONDS = 4
 """For a repeated subscription or log level, which is not worth a failed start."""
 _RELIST_PAUSE_SECONDS = 0.05
 """A server that announces changes without end must not keep the relay busy."""
-_UNKNOWN_NAME_SECONDS = 2
-"""Unknown names have the server listed at most once in this time."""
 _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
 
@@ -71,34 +72,25 @@ class Relay:
 
         `connect` gives a new server's end for each start, told whether the client has opened.
         """
-        self._name, self._saved, self._connect, self._send = name, saved, connect, send
+        self._name, self._connect, self._send = name, connect, send
         self._start_seconds, self._guard = start_seconds, Guard(name)
-        self._hello: Request | None = None
-        """The client's handshake, once it has been answered."""
-        self._opening: Json = {}
-        self._refusals: Json = {}
-        self._listing: Listing | None = None
+        self._lists, self._questions = Lists(saved, self._guard), Questions()
         self._session: Session | None = None
         """The latest one, which may be starting or have ended."""
         self._running: Session | None = None
         """The session that lines are passed to."""
-        self._outdated: set[str] = set()
-        self._announced: set[str] = set()
-        """The lists whose change the client has learnt of from the server."""
         self._relist_is_due = False
         self._streams: dict[Any, Request] = {}
         """A modern client's open `subscriptions/listen` requests."""
         self._acknowledged: set[Any] = set()
         self._settings: dict[str, Request] = {}
         """A legacy client's log level and subscriptions, which a new session is told again."""
-        self._questions: dict[Any, tuple[Session, Any]] = {}
-        """By the id that the client knows, who asked a server request and under which id."""
         self._waiting: dict[Any, Request] = {}
         """Requests that are neither sent nor answered. Whoever removes one must do either."""
         self._count = 0
-        self._failed_start, self._relisted_at = (0, ""), 0.0
+        self._failed_start = (0, "")
         """The number of the last request that waited for a start that failed, and the cause."""
-        self._sending, self._swapping = threading.Lock(), threading.Lock()
+        self._sending = threading.Lock()
         self._jobs: SimpleQueue[Callable[[], object]] = SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -107,7 +99,7 @@ class Relay:
             return
         line = line if line.endswith(b"\n") else line + b"\n"
         try:
-            message = _parsed(line)
+            message = parsed(line)
         except ValueError as error:
             self._send(line_of(id=None, error={"code": -32700, "message": f"Not JSON: {error}"}))
             return
@@ -119,9 +111,8 @@ class Relay:
         elif isinstance(message.get("method"), str):
             self._count += 1
             self._take(Request(message, line, self._count))
-        elif question := self._questions.pop(message.get("id"), None):
-            session, key = question
-            session.write(line if key == message["id"] else line_of(**{**loads(line), "id": key}))
+        else:
+            self._questions.answered(message.get("id"), line)
 
     def close(self) -> None:
         """For the end of the client's input. Returns when the server is gone."""
@@ -138,7 +129,7 @@ class Relay:
             self._session.close("the input ended before the answer came")
 
     def _take(self, request: Request) -> None:
-        if request.method == "notifications/cancelled":
+        if request.method == CANCELLED:
             self._cancel(request)
             return
         if request.id is not None:
@@ -160,8 +151,8 @@ class Relay:
 
     def _answer_from_listing(self, request: Request) -> bool:
         method = request.method
-        with self._swapping:
-            if self._running or not (listing := self._listing):
+        with self._lists.swapping:
+            if self._running or not (listing := self._lists.listing):
                 return False
             if method == "ping":
                 self._answer(request, {})
@@ -198,22 +189,18 @@ class Relay:
 
     def _answer_without_server(self, request: Request) -> bool:
         method = request.method
-        if method in HANDSHAKES or (request.modern and not self._hello):
-            self._open(request)
-            if method == "server/discover" and not self._listing:
-                legacy = self._saved.find(False, request.capabilities)
-                if legacy and (error := legacy.refusals.get(request.version)):
-                    self._reply(request, error=error)
-                    return True
+        if method in HANDSHAKES or (request.modern and not self._lists.hello):
+            self._lists.open(request)
+            is_probe = method == "server/discover" and not self._lists.listing
+            if is_probe and (error := self._lists.saved_refusal(request)):
+                self._reply(request, error=error)
+                return True
         if method == "ping":
             self._answer(request, {})
-        elif not self._listing:
+        elif not self._lists.listing:
             return False
         elif method in HANDSHAKES:
-            # The saved lists may prove wrong, and the client must then heed the relay's notice.
-            able = object_at(self._opening, "capabilities")
-            told = {k: {**object_at(able, k), "listChanged": True} for k in _KINDS if k in able}
-            self._answer(request, {**self._opening, "capabilities": able | told})
+            self._answer(request, self._lists.saved_opening())
         elif method == "logging/setLevel":
             self._settings[method] = request
             self._answer(request, {})
@@ -223,17 +210,10 @@ class Relay:
             return self._answer_from_listing(request)
         return True
 
-    def _open(self, hello: Request) -> None:
-        listing = self._saved.find(hello.modern, hello.capabilities)
-        opening = listing.opening_for(hello) if listing else None
-        self._listing, self._opening = listing if opening else None, opening or {}
-        self._hello = hello if opening or hello.method not in HANDSHAKES else None
-        self._refusals |= listing.refusals if listing else {}
-
     def _acknowledge(self, request: Request) -> bool:
         """Opens a stream that wants nothing but changes of lists, which needs no server yet."""
         wanted = {key: it for key, it in object_at(request.params, "notifications").items() if it}
-        if wanted.keys() - {f"{kind}ListChanged" for kind in _KINDS}:
+        if wanted.keys() - {f"{kind}ListChanged" for kind in KINDS}:
             return False
         with self._sending:
             if self._waiting.pop(request.id, None):
@@ -246,12 +226,13 @@ class Relay:
         return True
 
     def _pass_notification(self, notice: Request) -> None:
-        is_initialized = notice.method == "notifications/initialized"
-        # A session that was opened with a saved listing has had the relay's own.
-        if (session := self._running) and not (is_initialized and self._listing):
+        if not (session := self._running):
+            return
+        if notice.method != _INITIALIZED:
             session.write(notice.line)
-            if is_initialized:
-                self._relist(session)
+        elif not session.is_initialized:  # Otherwise it has had the relay's own.
+            session.is_initialized = session.write(notice.line)
+            self._relist(session)
 
     def _pass_request(self, request: Request) -> None:
         """A request that certainly was not sent is tried with one more session."""
@@ -260,10 +241,12 @@ class Relay:
                 return
             session = self._running or self._start(request)
             if request.method == "server/discover":
-                self._refusals[request.version] = NO_SUCH_METHOD  # Some answer it with silence.
+                self._lists.refusals[request.version] = (
+                    NO_SUCH_METHOD  # Some answer it with silence.
+                )
             elif request.method == "tools/call":
                 self._check(session, request)
-            elif request.method in LISTS and not self._listing:
+            elif request.method in LISTS and not self._lists.listing:
                 self._relist(session)
             with self._sending:
                 if not self._waiting.pop(request.id, None):
@@ -276,16 +259,12 @@ class Relay:
                 self._waiting[request.id] = request
             session.ended.wait(1)  # The server's exit code would say more.
             session.close("it has closed its input")
-            if not self._hello:
+            if not self._lists.hello:
                 break
         raise Failure(self._report(session, "did not take the request", session.cause))
 
     def _check(self, session: Session, call: Request) -> None:
-        now = time.monotonic()
-        if not self._guard.knows(call) and now - self._relisted_at > _UNKNOWN_NAME_SECONDS:
-            self._outdated.add("tools")
-        if "tools" in self._outdated or self._guard.has_lost_state:
-            self._outdated.add("tools")  # After a loss, only a tool that still only reads may run.
+        if self._lists.must_read_before(call):
             self._relist(session)
         if refusal := self._guard.refusal(call, self._count):
             raise Failure(refusal)
@@ -294,18 +273,18 @@ class Relay:
         """Raises `Failure`. A client that is still in its handshake does that part by itself."""
         from toolsearch.relay.session import Session
 
-        if request and request.number <= self._failed_start[0] and self._hello:
+        if request and request.number <= self._failed_start[0] and self._lists.hello:
             raise Failure(self._failed_start[1])
         if self._session:
             self._session.end.stop()  # The old process may hold a port or a lock.
         session = Session(
-            self._connect(bool(self._hello)), self._on_answer, self._on_message, self._on_end
+            self._connect(bool(self._lists.hello)), self._on_answer, self._on_message, self._on_end
         )
         self._session = session
         try:
             session.start()
-            if self._hello:
-                self._repeat_handshake(session, self._hello)
+            if self._lists.hello:
+                self._repeat_handshake(session, self._lists.hello)
         except (Failure, TimeoutError) as error:
             cause = str(error)
             if isinstance(error, TimeoutError):
@@ -314,7 +293,7 @@ class Relay:
             self._failed_start = (self._count, self._report(session, "could not start", cause))
             threading.Thread(target=session.close, args=[cause], daemon=True).start()
             raise Failure(self._failed_start[1]) from None
-        with self._swapping:
+        with self._lists.swapping:
             self._running = None if session.cause else session
         return session
 
@@ -323,12 +302,12 @@ class Relay:
         params = hello.envelope if hello.modern else hello.params
         answer = session.ask(HANDSHAKES[hello.modern], params, deadline)
         if not (opening := object_at(answer, "result")):
-            self._saved.forget(everywhere=True)
+            self._lists.forget()
             said = object_at(answer, "error").get("message")
             raise Failure(f"it refused the client's handshake ({said}). Reconnect to it")
-        self._opening = opening
+        self._lists.opening = opening
         if not hello.modern:
-            session.write(line_of(method="notifications/initialized"))
+            session.is_initialized = session.write(line_of(method=_INITIALIZED))
         for setting in [*self._settings.values()]:
             with contextlib.suppress(TimeoutError):
                 session.ask(
@@ -339,7 +318,7 @@ class Relay:
         with self._sending:
             for stream in self._streams.values():
                 session.forward(stream)
-        self._outdated.update(_KINDS)
+        self._lists.outdated.update(KINDS)
         self._read_lists(session, hello, deadline)
 
     def _renew_listing(self) -> None:
@@ -352,44 +331,28 @@ class Relay:
 
     def _relist(self, session: Session) -> None:
         """A list that cannot be read keeps its last good state."""
-        if self._hello and self._outdated:
-            seconds = _LIST_SECONDS if self._listing else self._start_seconds
+        if self._lists.hello and self._lists.outdated:
+            seconds = _LIST_SECONDS if self._lists.listing else self._start_seconds
             with contextlib.suppress(Failure, TimeoutError):
-                self._read_lists(session, self._hello, time.monotonic() + seconds)
+                self._read_lists(session, self._lists.hello, time.monotonic() + seconds)
 
     def _relist_later(self, *kinds: str) -> None:
         def relist() -> None:
             self._relist_is_due = False
-            if session := self._running:
+            session, hello = self._running, self._lists.hello
+            # A legacy server may not be asked before the client's `initialized`.
+            if session and hello and (hello.modern or session.is_initialized):
                 self._relist(session)
-                if self._outdated:
+                if self._lists.outdated:
                     time.sleep(_RELIST_PAUSE_SECONDS)
 
-        self._outdated.update(kinds)
+        self._lists.outdated.update(kinds)
         if not self._relist_is_due:
             self._relist_is_due = True
             self._jobs.put(relist)
 
     def _read_lists(self, session: Session, hello: Request, deadline: float) -> None:
-        """Reads the outdated lists, saves them, and tells the client of any change."""
-        from toolsearch.relay.inventory import read_lists
-
-        kinds = [kind for kind in _KINDS if kind in self._outdated]
-        self._outdated.difference_update(kinds)
-        announced, self._announced = self._announced, set()
-        self._relisted_at = time.monotonic()
-        old = self._listing.lists if self._listing else {}
-        able = object_at(self._opening, "capabilities")
-        lists = read_lists(session, hello.envelope, able, kinds, old, deadline)
-        if "tools" in kinds and "tools/list" in lists:
-            self._guard.listed(loads(lists["tools/list"]))
-        listing = Listing(hello.version, self._opening, lists)
-        listing.refusals = {} if hello.modern else self._refusals
-        self._saved.save(hello, listing)
-        with self._swapping:
-            self._listing = listing
-        changed = {method.partition("/")[0] for method in old if old[method] != lists.get(method)}
-        for kind in sorted(changed - announced):
+        for kind in self._lists.read(session, hello, deadline):
             self._announce(kind, hello)
 
     def _announce(self, kind: str, hello: Request) -> None:
@@ -422,19 +385,13 @@ class Relay:
             self._acknowledged.discard(request.id)
         elif not isinstance(result, dict):
             if method == "server/discover":
-                self._refusals[request.version] = object_at(answer, "error")
+                self._lists.refusals[request.version] = object_at(answer, "error")
         elif method in HANDSHAKES:
-            self._refusals.pop(request.version, None)
-            self._hello, self._opening, self._listing = request, result, None
-            if request.modern:
-                self._relist_later(*_KINDS)
-            else:  # The server may not be asked before the client's `initialized`.
-                self._outdated.update(_KINDS)
+            self._lists.opened(request, result)
+            self._relist_later()
         elif method == "tools/list":
-            page, known = result.get("tools"), self._listing and self._listing.lists.get(method)
-            is_whole = not (request.params.get("cursor") or result.get("nextCursor"))
-            if self._guard.showed(page) or (is_whole and dumps(page) != known):
-                self._announced.add("tools")
+            if self._lists.showed_news(request, result):
+                self._lists.announced.add("tools")
                 self._relist_later("tools")
         elif method == "resources/unsubscribe":
             self._settings.pop(str(request.params.get("uri")), None)
@@ -442,19 +399,16 @@ class Relay:
             self._settings[str(request.params.get("uri", method))] = request
 
     def _on_message(self, session: Session, message: Json, line: bytes) -> None:
-        key, params = message.get("id"), object_at(message, "params")
         kind, _, event = str(message["method"]).removeprefix("notifications/").partition("/")
-        if key is not None:
-            # The client may yet answer a dead session's question that had the same id.
-            if (known := key) in self._questions:
-                known = f"{key}-{time.monotonic_ns()}"
-                line = line_of(**{**message, "id": known})
-            self._questions[known] = (session, key)
-        elif event == "list_changed" and kind in _KINDS:
-            self._announced.add(kind)
+        if message.get("id") is not None:
+            line = self._questions.asked(session, message, line)
+        elif message["method"] == CANCELLED:
+            line = self._questions.withdrawn(session, message, line)
+        elif event == "list_changed" and kind in KINDS:
+            self._lists.announced.add(kind)
             self._relist_later(kind)
         elif (kind, event) == ("subscriptions", "acknowledged"):
-            stream = object_at(params, "_meta").get(SUBSCRIPTION_KEY)
+            stream = object_at(message.get("params"), "_meta").get(SUBSCRIPTION_KEY)
             if isinstance(stream, int | str):
                 if stream in self._acknowledged:
                     return
@@ -462,19 +416,18 @@ class Relay:
         self._send(line)
 
     def _on_end(self, session: Session, unanswered: list[Request]) -> None:
-        with self._swapping:
+        with self._lists.swapping:
             if self._running is session:
                 self._running = None
                 self._guard.died()
-        for key, (asker, _) in [*self._questions.items()]:
-            if asker is session:
-                self._send(line_of(method="notifications/cancelled", params={"requestId": key}))
+        for line in self._questions.ended(session):
+            self._send(line)
         if lost := [request for request in unanswered if request.id not in self._acknowledged]:
-            what = "gave no answer" if self._hello else "could not start"
+            what = "gave no answer" if self._lists.hello else "could not start"
             said = self._report(session, what, session.cause)
             for request in lost:
                 self._streams.pop(request.id, None)
-                self._send(_failure(request, _UNKNOWN, said))
+                self._send(failure_line(request, said, was_sent=True))
 
     def _report(self, session: Session, what: str, cause: str) -> str:
         return f'Server "{self._name}" {session.end.report(what, cause)}'
@@ -489,26 +442,5 @@ class Relay:
             self._send(line_of(id=request.id, **body))
 
     def _refuse(self, request: Request, cause: str) -> None:
-        # A client that brings the state of an earlier round continues a call that has begun.
-        fate = _NOT_RUN if request.params.get("requestState") is None else _UNKNOWN
         if self._waiting.pop(request.id, None):
-            self._send(_failure(request, fate, cause))
-
-
-def _parsed(line: bytes) -> Any:
-    """The plain parser is faster, and a line that passes keeps its digits anyway."""
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return loads(line)
-
-
-def _failure(request: Request, fate: str, cause: str) -> bytes:
-    """A call fails with a result, which the client shows to the model."""
-    said = cause if request.method in (*HANDSHAKES, *LISTS) else f"{fate} {cause}"
-    if request.method != "tools/call":
-        return line_of(id=request.id, error={"code": -32603, "message": said})
-    result = {"content": [{"type": "text", "text": said}], "isError": True}
-    return line_of(
-        id=request.id, result=result | ({"resultType": "complete"} if request.modern else {})
-    )
+            self._send(failure_line(request, cause, was_sent=False))

@@ -17,13 +17,6 @@ from toolsearch.protocol.plain import Json
 from toolsearch.relay.launch import Launch
 from toolsearch.relay.wire import Raw, Request, dumps, loads
 
-LISTS = {
-    "tools/list": "tools",
-    "prompts/list": "prompts",
-    "resources/list": "resources",
-    "resources/templates/list": "resourceTemplates",
-}
-"""Each list's method, and its field in the result."""
 _STALE_SECONDS = 24 * 3600
 _MAX_FILES_A_SERVER = 64
 

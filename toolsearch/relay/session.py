@@ -56,6 +56,8 @@ class Session:
         self.end, self.ended, self.cause = end, threading.Event(), ""
         self._on_answer, self._on_message, self._on_end = on_answer, on_message, on_end
         self.under_way: dict[Any, Request] = {}
+        self.is_initialized = False
+        """It has been sent the notification that ends a legacy handshake."""
         self._asked: dict[int, queue.SimpleQueue[bytes | None]] = {}
         self._ids = itertools.count(_FIRST_OWN_ID)
         self._writing, self._ending = threading.RLock(), threading.Lock()
@@ -138,6 +140,8 @@ class Session:
             self._answered(message.get("id"), line)
 
     def _answered(self, key: Any, line: bytes) -> None:
+        if isinstance(key, str) and key not in self.under_way and re.fullmatch("[0-9]{1,18}", key):
+            key = int(key)  # Some servers echo a number as a string.
         if answers := self._asked.pop(key, None):
             answers.put(line)
         elif (request := self.under_way.pop(key, None)) or not self.cause:

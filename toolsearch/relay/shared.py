@@ -20,6 +20,8 @@ from toolsearch.sharing.link import (
 
 def link_to(launch: Launch, *, has_opened: bool) -> "SharedServer | None":
     """None where there can be no host. A client that `has_opened` cannot change its era."""
+    if not launch.folder:  # It has been deleted, and no other folder may stand in for it.
+        return None
     command, *arguments = launch.words
     words = [os.path.expanduser(command), *arguments]
     request = server_request(launch.name, words, launch.folder, os.environ, launch.env)

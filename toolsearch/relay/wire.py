@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from toolsearch.protocol.plain import Json, object_at
+from toolsearch.protocol.plain import NOT_RUN, UNKNOWN, Json, object_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,15 @@ CAPABILITIES_KEY = f"{META}clientCapabilities"
 SUBSCRIPTION_KEY = f"{META}subscriptionId"
 _ENVELOPE = (VERSION_KEY, CAPABILITIES_KEY, f"{META}clientInfo")
 HANDSHAKES = ("initialize", "server/discover")
+CANCELLED = "notifications/cancelled"
 LISTEN = "subscriptions/listen"
+LISTS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+"""Each list's method, and its field in the result."""
 NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
 
 
@@ -68,6 +76,14 @@ def loads(text: bytes | str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def parsed(line: bytes) -> Any:
+    """For a line that passes as it is, and so keeps its digits. The plain parser is faster."""
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return loads(line)
+
+
 def _integer(digits: str) -> int | Raw:
     return Raw(digits) if digits == "-0" or len(digits) > 100 else int(digits)
 
@@ -87,3 +103,16 @@ def dumps(value: Any) -> str:
 
 def line_of(**message: Any) -> bytes:
     return dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+
+
+def failure_line(request: Request, cause: str, *, was_sent: bool) -> bytes:
+    """A call fails with a result, which the client shows to the model."""
+    # A client that brings the state of an earlier round continues a call that has begun.
+    fate = UNKNOWN if was_sent or request.params.get("requestState") is not None else NOT_RUN
+    said = cause if request.method in (*HANDSHAKES, *LISTS) else f"{fate} {cause}"
+    if request.method != "tools/call":
+        return line_of(id=request.id, error={"code": -32603, "message": said})
+    result = {"content": [{"type": "text", "text": said}], "isError": True}
+    return line_of(
+        id=request.id, result=result | ({"resultType": "complete"} if request.modern else {})
+    )
