@@ -5,6 +5,7 @@ import itertools
 import shutil
 import socket
 import stat
+import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ import toolsearch
 from tests.harness.clients import text_of, value_of
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.host.test_shared_servers import pid_of, window, work
+from toolsearch.sharing import link as links
 
 
 def test_only_the_owner_can_read_the_key_and_nothing_works_without_it(shop, shared, hosts):
@@ -104,6 +106,15 @@ def test_a_window_works_where_no_host_can_start(shop, shared, hosts):
     client = shop.connect()
     assert psutil.Process(pid_of(client)).ppid() == client.process.pid
     (hosts.state / "host").unlink()
+
+
+def test_a_window_gives_up_on_a_host_that_hangs_as_it_starts(tmp_path, monkeypatch):
+    with subprocess.Popen(["sleep", str(PATIENCE)], stdout=subprocess.PIPE) as starter:
+        monkeypatch.setattr(links, "run_module", lambda *_, **__: starter)
+        monkeypatch.setattr(links, "START_SECONDS", 0.1)
+        assert links.open_link(str(tmp_path), {"use": "status"}) is None
+        assert starter.poll() is None
+        starter.kill()
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.harness.clients import StdioClient, refusal_of, value_of
-from tests.harness.waiting import until
+from tests.harness.waiting import is_running, until
 from tests.host.test_shared_servers import FORM, pid_of
 
 
@@ -66,3 +66,34 @@ def test_a_wrapper_loses_only_its_call_under_way_with_the_host(shared, hosts, wr
     assert "was lost" in refusal_of(client.direct("work"))
     assert work(client, do="count") == 1
     assert len(shared.got("tools/call")) == 3
+
+
+def test_a_server_that_hangs_in_its_list_ends_with_its_window(shared, wrap):
+    shared.change(serial=True, tools_seconds=600)
+    client = wrap()
+    shared.wait_for("tools/list")
+    client.process.kill()
+    until(lambda: not is_running(shared.pids()[-1]), "the server's end")
+    shared.change(tools_seconds=0)
+    assert work(wrap(), do="count") == 1
+
+
+@pytest.mark.slow
+def test_a_call_that_is_left_to_finish_does_not_keep_new_windows_out(shop, shared, hosts, wrap):
+    shared.change(serial=True)
+    client, release = wrap(), shop.folder / "release"
+    client.start("tools/call", name="work", arguments={"do": "write", "until": str(release)})
+    shared.wait_for("tools/call")
+    client.process.kill()
+    until(lambda: not hosts.status()["servers"], "the server's retirement", 60)
+    assert work(wrap(), do="count") == 1
+    release.touch()
+    shared.wait_for("written")
+
+
+def test_a_window_whose_folder_is_deleted_gets_no_server_in_another(shop, shared, hosts, wrap):
+    (folder := shop.folder / "project").mkdir()
+    shop.program = ["sh", "-c", 'cd "$0" && rmdir "$0" && exec "$@"', str(folder), *shop.program]
+    client = wrap()
+    work(client)
+    assert psutil.Process(shared.pids()[-1]).ppid() == client.process.pid

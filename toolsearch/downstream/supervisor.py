@@ -21,7 +21,7 @@ from toolsearch.protocol.eras import LISTS, SUBSCRIPTION_KEY
 from toolsearch.protocol.messages import Json, RpcError, Undelivered, object_at
 from toolsearch.protocol.peer import Incoming
 
-_HANDOVER_SECONDS = 15
+HANDOVER_SECONDS = 15
 _RELIST_PAUSE_SECONDS = 0.05
 """A server that announces changes without end must not keep the proxy busy."""
 
@@ -258,7 +258,7 @@ class Supervisor:
     async def _await_last_process(self) -> None:
         """The old process may hold a port or a lock, but a long call must not block for good."""
         if finishing := [session.peer.ended for session in self._open if session.alive]:
-            await asyncio.wait(finishing, timeout=_HANDOVER_SECONDS)
+            await asyncio.wait(finishing, timeout=HANDOVER_SECONDS)
         await self._closing.wait()
 
     async def _renew(self, modern: bool) -> None:

@@ -13,10 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from toolsearch.sharing.address import address_file, installation
-from toolsearch.sharing.link import greet
-
-_START_SECONDS = 20
-"""The wait for another that holds the lock, and is starting or ending."""
+from toolsearch.sharing.link import START_SECONDS, greet
 
 
 def _report_ready() -> None:
@@ -38,7 +35,7 @@ def main(state: str, expected: str) -> None:
     path = Path(address_file(state))
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = FileLock(path.with_suffix(".lock"), mode=0o600, blocking=False)
-    deadline = time.monotonic() + _START_SECONDS
+    deadline = time.monotonic() + START_SECONDS
     while not lock.is_locked:
         try:
             lock.acquire()

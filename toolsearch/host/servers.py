@@ -15,8 +15,9 @@ from toolsearch.config.settings import ServerSettings
 from toolsearch.config.system_variables import is_system_variable
 from toolsearch.downstream.connection import Connection
 from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
+from toolsearch.downstream.liveness import FINISH_SECONDS
 from toolsearch.downstream.session import ServerSession
-from toolsearch.downstream.supervisor import Supervisor
+from toolsearch.downstream.supervisor import HANDOVER_SECONDS, Supervisor
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.host.links import Link
 from toolsearch.host.window import Window
@@ -27,7 +28,6 @@ from toolsearch.serve.notifications import Notifications
 
 LINGER_SECONDS = 45
 """After its last window, for the next command or a window that restarts."""
-_FINISH_SECONDS = 30 * 60
 _NO_LIMIT = 7 * 24 * 3600
 """Each window applies its own limits to its calls."""
 _START_SECONDS = 600
@@ -73,8 +73,8 @@ class SharedServer:
 
     async def stop(self) -> None:
         """A call that its window has left is not cut off half-way."""
-        if finishing := self._supervisor.finishing:
-            await asyncio.wait(finishing, timeout=_FINISH_SECONDS)
+        if self.has_served and (finishing := self._supervisor.finishing):
+            await asyncio.wait(finishing, timeout=FINISH_SECONDS)
         await self.kill()
 
     async def kill(self) -> None:
@@ -91,7 +91,7 @@ class SharedServer:
 
     async def _start(self, modern: bool) -> ServerSession:
         if self._after:
-            await asyncio.wait([self._after])
+            await asyncio.wait([self._after], timeout=HANDOVER_SECONDS)
         try:
             session = await self._supervisor.ready(modern)
         except ServerFailure as failure:

@@ -12,6 +12,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from toolsearch.sharing.address import PACKAGE, installation, read_address
 BEAT_SECONDS = 1
 GREETING_SECONDS = 6
 """A host that is silent for this long is given no work."""
+START_SECONDS = 20
+"""A host that takes longer to start, or to end and make way for the next, is not waited for."""
 SILENCE_SECONDS = 15
 """A host that is silent for this long loses the calls that it has."""
 FAREWELL = b"#"
@@ -120,8 +123,15 @@ def _start_host(state: str) -> bool:
     """Returns whether a host is ready, be it this one or that of a window which was quicker."""
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     starter = run_module("host", os.path.abspath(state), installation(), **streams, **_APART)
-    assert starter.stdout is not None
-    with starter.stdout as report:
-        is_ready = bool(report.readline())
-    starter.poll()
-    return is_ready
+    said: list[bytes] = []
+
+    def read() -> None:  # On Windows only a thread can put a limit on the wait for a pipe.
+        assert starter.stdout is not None
+        with starter.stdout as report:
+            said.append(report.readline())
+        starter.poll()
+
+    reader = threading.Thread(target=read, daemon=True)
+    reader.start()
+    reader.join(START_SECONDS)
+    return any(said)
