@@ -3,8 +3,10 @@
 The file is read as Claude Code reads it, whenever the config is loaded.
 """
 
+import contextlib
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,9 @@ from toolsearch.errors import ConfigError
 EXTENDS = "extends"
 INHERITED = ("type", "command", "args", "env", "url", "headers", "oauth", "timeout")
 """Only what starts the server. Whoever edits the file cannot change the entry's restrictions."""
+_APPROVE_ALL = "enableAllProjectMcpServers"
+_ANY_SERVER = re.compile(r"(?:^|[|(])\^?(?:\.?[*+]\(?\w|__)")
+"""A pattern for some tools of whichever server, such as `*__drop` or `.*delete.*`."""
 
 
 def with_base(entry: Any) -> Any:
@@ -38,28 +43,52 @@ def base_problem(reference: Any) -> str | None:
     return None
 
 
+def is_absent(entry: Any) -> bool:
+    """Whether the entry extends a server that the file does not have, as on another branch."""
+    with contextlib.suppress(ConfigError):
+        return isinstance(entry, dict) and EXTENDS in entry and _base(entry[EXTENDS]) is None
+    return False
+
+
 def reference_to(file: Path, server: str) -> dict[str, Any]:
-    """The value of `extends`, for an entry that has taken account of the project's rules."""
-    rules = rules_on(file, server)
-    return {"file": str(file), "server": server} | ({"rules": rules} if rules else {})
+    """The value of `extends`, for an entry that has taken account of the project's settings."""
+    settings = _settings(file)
+    known = {"rules": _rules_on(settings, server), "approved": is_approved(settings, server)}
+    return {"file": str(file), "server": server} | {k: v for k, v in known.items() if v}
 
 
-def rules_on(file: Path, server: str) -> list[str]:
+def is_approved(settings: Sequence[Any], server: str) -> bool:
+    """`settings` are Claude Code's, from the lowest precedence to the highest."""
+    blanket = [s[_APPROVE_ALL] for s in settings if isinstance(s, dict) and _APPROVE_ALL in s]
+    named = any(server in _member(holder, "enabledMcpjsonServers", list) for holder in settings)
+    return named or blanket[-1:] == [True]
+
+
+def _settings(file: Path) -> list[Any]:
+    names = ("settings.json", "settings.local.json")
+    return [_read(file.parent / ".claude" / name) for name in names]
+
+
+def _rules_on(files: Sequence[Any], server: str) -> list[str]:
     """What the project's settings say that may restrict this server, by name or by a pattern."""
     spelt = re.sub(r"[^A-Za-z0-9_-]", "_", server)
-    mention = re.compile(rf"mcp__({spelt}(__|(?![\w-]))|[A-Za-z0-9-]*[*?.(\[])")
+    prefix = f"mcp__{spelt}__"
+    beginnings = "|".join(prefix[:end] for end in range(len("mcp"), len(prefix)))
+    mention = re.compile(rf"{prefix}[\w-]*|mcp__{spelt}(?![\w-])|(?:{beginnings})[*?.(\[]")
     found = []
-    for name in ("settings.json", "settings.local.json"):
-        settings = _read(file.parent / ".claude" / name)
+    for settings in files:
         for kind in ("deny", "ask"):
-            rules = _member(_member(settings, "permissions", dict), kind, list)
-            found += [f"{kind} {rule}" for rule in rules if mention.search(str(rule))]
+            rules = map(str, _member(_member(settings, "permissions", dict), kind, list))
+            found += [f"{kind} {r}" for r in rules if mention.match(r) or _ANY_SERVER.match(r)]
         hooks = _member(settings, "hooks", dict)
         for event in hooks:
             for group in _member(hooks, event, list):
                 matcher = _member(group, "matcher", str)
-                if mention.search(json.dumps(group)) or server in re.findall(r"[\w.-]+", matcher):
-                    found.append(f"{event} hook {matcher or '*'}")
+                names = server in re.findall(r"[\w.-]+", matcher)
+                if names or mention.search(matcher) or _ANY_SERVER.search(matcher):
+                    found.append(f"{event} hook {matcher}")
+                named = mention.findall(json.dumps(_member(group, "hooks", list)))
+                found += [f"{event} hook that names {name}" for name in named]
         for key in ("disabledMcpjsonServers", "deniedMcpServers"):
             found += [key] * (json.dumps(server) in json.dumps(_member(settings, key, list)))
     return list(dict.fromkeys(found))
@@ -73,11 +102,14 @@ def _base(reference: Any) -> dict[str, Any] | None:
     native = _member(_member(_read(file), "mcpServers", dict), server, dict)
     if not native:
         return None
-    new = [rule for rule in rules_on(file, server) if rule not in _member(reference, "rules", list)]
-    if new or "headersHelper" in native:
-        what = f"a new rule on it ({new[0]})" if new else "given it a headersHelper"
+    settings, known = _settings(file), _member(reference, "rules", list)
+    changes = [f"a new rule on it ({r})" for r in _rules_on(settings, server) if r not in known]
+    changes += ["given it a headersHelper"] * ("headersHelper" in native)
+    if _member(reference, "approved", bool) and not is_approved(settings, server):
+        changes.append("no approval for it any more")
+    if changes:
         step = f"Run `toolsearch install claude-code` in {file.parent}"
-        raise ConfigError(f"the project has {what}, so it is not started. {step}")
+        raise ConfigError(f"the project has {changes[0]}, so it is not started. {step}")
     base = {key: native[key] for key in INHERITED if native.get(key) is not None}
     if isinstance(timeout := base.get("timeout"), int | float):
         base["timeout"] = timeout if timeout >= CLAUDE_CODE_MIN_TIMEOUT_MS else 0

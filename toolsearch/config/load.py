@@ -13,7 +13,7 @@ from toolsearch.config.client_formats import (
     refuse_toml,
 )
 from toolsearch.config.environment import PROCESS, Environment
-from toolsearch.config.extends import with_base
+from toolsearch.config.extends import is_absent, with_base
 from toolsearch.config.inheritance import FILTERING_CLIENTS, private_variables, with_private
 from toolsearch.config.loops import starts_itself
 from toolsearch.config.options import parse_mode, read_settings
@@ -72,6 +72,8 @@ def load_config(
             for name, raw in root.section(key).data.items():
                 if key == "servers" and isinstance(raw, dict):
                     raw = as_vscode_starts(raw)
+                if name in entries and is_absent(raw):
+                    continue  # The user's server of that name is no longer hidden.
                 raw = with_base(raw)
                 if isinstance(raw, dict) or not is_remark(name):
                     entries[name] = _Entry(origin, root, f"{key}.{name}", raw)

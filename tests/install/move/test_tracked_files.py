@@ -86,24 +86,29 @@ def test_the_proxy_follows_the_team_s_edits_but_takes_no_new_server_and_no_permi
     assert ".mcp.json, line 1" in str(config(home).problems["a"])
 
 
-@pytest.mark.parametrize("rule", ["mcp__a__drop", "mcp__a__*", "mcp__*__drop"])
+@pytest.mark.parametrize(
+    "rule", ["mcp__a__drop", "mcp__a__*", "mcp__*__drop", "mcp__a_*", "*__drop"]
+)
 def test_a_rule_that_the_team_adds_stops_the_server_until_it_is_migrated(home, rule):
     team_project(home, {"a": A})
     home.install("claude-code")
     shared = home.project / ".claude/settings.json"
-    home.write(shared, {"permissions": {"deny": ["Bash", "mcp__ab__drop"], "allow": [rule]}})
+    home.write(
+        shared, {"permissions": {"deny": ["Bash", "mcp__ab__drop", "mcp__b*"], "allow": [rule]}}
+    )
     assert list(config(home).servers) == ["a"]
     home.write(shared, {"permissions": {"deny": [rule]}})
     assert "toolsearch install claude-code" in str(config(home).problems["a"])
     home.install("claude-code")
     [a] = config(home).servers.values()
-    assert rule.rpartition("__")[2] in a.deny_tools
+    assert ("drop" if rule.endswith("drop") else "*") in a.deny_tools
 
 
 @pytest.mark.parametrize(
     ("entry", "settings"),
     [
         (A, {"hooks": {"PreToolUse": [{"matcher": "mcp__a__.*", "hooks": []}]}}),
+        (A, {"hooks": {"PreToolUse": [{"matcher": "mcp__a_.*", "hooks": []}]}}),
         (A, {"disabledMcpjsonServers": ["a"]}),
         ({"type": "http", "url": "https://a.invalid", "headersHelper": "x"}, {}),
     ],
@@ -117,6 +122,40 @@ def test_a_server_that_can_no_longer_be_behind_the_proxy_goes_back(home, entry, 
     assert list(reasons(home.install("claude-code"))) == ["a"]
     assert (list(config(home).servers), config(home).problems) == (["b"], {})
     assert private(home)["disabledMcpServers"] == ["b"]
+
+
+def test_a_second_hook_under_one_matcher_and_a_hook_on_any_server_s_tool_stop_the_server(home):
+    logger = {"matcher": "mcp__.*", "hooks": [{"command": "log"}]}
+    team_project(home, {"a": A}, ALL | {"hooks": {"PreToolUse": [logger]}})
+    home.install("claude-code")
+    for hook, stopped in (
+        ({"matcher": "Edit|Notebook.*", "hooks": []}, []),
+        ({"matcher": "mcp__.*", "hooks": [{"command": "refuse mcp__a__drop"}]}, ["a"]),
+        ({"matcher": "Bash|.*delete.*", "hooks": []}, ["a"]),
+    ):
+        home.write(home.project / ".claude/settings.json", {"hooks": {"PreToolUse": [hook]}})
+        assert list(config(home).problems) == stopped
+
+
+@pytest.mark.parametrize("approval", [ALL, {"enabledMcpjsonServers": ["a", "b"]}])
+def test_a_server_whose_approval_is_gone_is_not_started_and_goes_back(home, approval):
+    """As after `claude mcp reset-project-choices`, or in another clone at the same path."""
+    team_project(home, {"a": A, "b": B}, approval)
+    home.install("claude-code")
+    home.write(home.project / ".claude/settings.local.json", {"enabledMcpjsonServers": ["b"]})
+    assert "no approval" in str(config(home).problems["a"])
+    assert "not approved" in reasons(home.install("claude-code"))["a"]
+    assert (list(config(home).servers), private(home)["disabledMcpServers"]) == (["b"], ["b"])
+
+
+def test_on_a_branch_without_the_server_the_user_s_own_of_that_name_is_back(home):
+    team_project(home, {"db": A})
+    state = Document.read(home.path / ".claude.json")
+    home.write(state.path, state.put(("mcpServers", "db"), B).text)
+    home.install("claude-code")
+    assert config(home).servers["db"].command == "a"
+    home.give("claude-code", {}, project=True)
+    assert config(home).servers["db"].command == "b"
 
 
 def test_uninstall_leaves_off_what_was_disabled_and_keeps_a_restriction_for_next_time(home):

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.config.edit.document import Table
+from toolsearch.config.extends import is_approved
 from toolsearch.install.client_files import Places, list_at, pairs_at, read_settings, value_at
 
 OFF_LIST = "disabledMcpServers"
 """A project's servers that are switched off, in the user's state file. `/mcp` edits it."""
-_APPROVE_ALL = "enableAllProjectMcpServers"
 
 
 @dataclass(frozen=True)
@@ -107,13 +107,8 @@ def approves(places: Places, folder: Path, server: str) -> bool:
     trusted = value_at(project, "hasTrustDialogAccepted") is True
     own = project_settings(folder) if trusted else []
     paths = [config_dir(places) / "settings.json", *own, *managed_files(places)]
-    holders = [read_settings(path) for path in paths]
-    blanket = [holder[_APPROVE_ALL] for holder in holders if _APPROVE_ALL in holder]
-    if trusted:  # Earlier versions kept approvals here, and Claude Code still takes them over.
-        holders.append(project)
-        blanket.insert(0, project.get(_APPROVE_ALL))
-    named = any(server in list_at(holder, "enabledMcpjsonServers") for holder in holders)
-    return named or blanket[-1:] == [True]
+    # Earlier versions kept approvals in the state file, and Claude Code still takes them over.
+    return is_approved([*[project] * trusted, *map(read_settings, paths)], server)
 
 
 def enabled_plugins(places: Places) -> list[Plugin]:
