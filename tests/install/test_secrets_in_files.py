@@ -89,6 +89,24 @@ def test_a_server_with_no_secret_goes_back_into_a_tracked_file(home, entry):
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("client", "entry"),
+    [
+        ("zed", {"command": {"path": "db-server", "env": KEYED["env"]}}),
+        ("cline", {"transport": {"type": "stdio", **KEYED}}),
+        ("cline", {"url": "https://db.invalid", "oauthClient": {"clientSecret": "s3cret"}}),
+    ],
+)
+def test_a_secret_is_found_where_a_client_nests_it(home, client, entry):
+    path = home.give(client, {"db": entry})
+    home.install(client)
+    assert "s3cret" not in path.read_text()
+    home.project = path.parent
+    home.track(path)
+    assert "git tracks it" in home.run("uninstall", client, "--yes").err
+    assert "s3cret" not in path.read_text()
+
+
 def test_a_token_beside_the_url_is_a_secret_and_the_name_of_its_variable_is_not():
     entry = {"url": "https://db.invalid", "bearer_token_env_var": "DB_TOKEN"}
     assert not possible_secrets(entry)

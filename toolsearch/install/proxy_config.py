@@ -71,6 +71,9 @@ def normalized(entry: Any) -> Table:
 
 def possible_secrets(entry: Any) -> set[str]:
     """The values in an entry, ours or a client's, that may be secrets and are written out."""
+    for key in ("command", "transport"):  # Zed and Cline may nest what starts the server.
+        if nested := dict(pairs_at(entry, key)):
+            entry = {**entry, key: nested.get("path"), **nested}
     entry = each_string(entry, lambda text: _REFERENCE.sub(lambda found: found[1] or "\0", text))
     keys = ("command", "args", "url", "httpUrl", "serverUrl")
     words = [str(word) for key in keys for word in list_at(entry, key)]
@@ -79,11 +82,8 @@ def possible_secrets(entry: Any) -> set[str]:
         "headers": dict([*pairs_at(entry, "headers"), *pairs_at(entry, "http_headers")]),
         "secret": [
             value
-            for key, value in (
-                *pairs_at(entry),
-                *pairs_at(entry, "oauth"),
-                *pairs_at(entry, "auth"),
-            )
+            for within in ((), ("oauth",), ("oauthClient",), ("auth",))
+            for key, value in pairs_at(entry, *within)
             if key.lower().endswith(("secret", "token"))
         ],
     }
