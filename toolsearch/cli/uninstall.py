@@ -45,7 +45,8 @@ def uninstall_command(
         ]
         conclude(lines, as_json, {"client": name, "applied": False, "returned": [], "notes": []})
         return
-    lines = [f"{client.title}: the proxy will be taken out."]
+    edits_client = any(part.client_files for part in parts)
+    lines = [f"{client.title}: the proxy will be taken out."] * edits_client
     for part in parts:
         for file in part.client_files:
             names = [s.name for s in part.returned if (s.switch or s.table).path == file.path]
@@ -63,8 +64,10 @@ def uninstall_command(
                     parts.append(part)
     returned = [{"name": s.name, "file": str(s.table.path)} for p in parts for s in p.returned]
     notes = [note for part in parts for note in part.notes]
+    done = f"Done. Restart {client.title}."
+    ending = done if edits_client else f"None of {client.title}'s files was changed."
     conclude(
-        ["Nothing was changed." if dry_run else f"Done. Restart {client.title}."],
+        ["Nothing was changed." if dry_run else ending],
         as_json,
         {"client": name, "applied": not dry_run, "returned": returned, "notes": notes},
     )

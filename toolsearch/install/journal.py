@@ -77,6 +77,8 @@ class InstalledScope(Record, frozen=True):
     index: str
     proxies: tuple[ProxyEntry, ...] = ()
     servers: tuple[MovedServer, ...] = ()
+    inode: int | None = None
+    """That of the project's folder, which tells it from a later folder with the same path."""
 
     @property
     def edited_files(self) -> set[Path]:
@@ -117,12 +119,7 @@ class Journal(Record, frozen=True):
 
         The default is the working folder. Nothing is written until the journal is saved.
         """
-        journal, read = cls._read(client), cache(_readable)
-        with contextlib.suppress(OSError):
-            folder = folder or Path.cwd()
-            for above in (folder, *folder.parents):
-                journal = _Relocation(journal, above, read).apply()
-        return journal
+        return _relocated(cls._read(client), folder)
 
     @classmethod
     def _read(cls, client: str) -> "Journal":
@@ -155,6 +152,10 @@ class Journal(Record, frozen=True):
     def with_scope(self, scope: InstalledScope) -> "Journal":
         others = [other for other in self.scopes if other.project != scope.project]
         return replace(self, scopes=(*others, scope))
+
+    def was_emptied(self, scope: InstalledScope) -> bool:
+        """Whether it is a copy whose original was restored, which took servers from the config."""
+        return any(other.configs[-1] == scope.configs[-1] for other in self.undone)
 
     def following(self, table: ServerTable, name: str) -> MovedServer | None:
         """The record of a server in a tracked file, if the proxy runs it in the client's place."""
@@ -195,6 +196,25 @@ class Journal(Record, frozen=True):
             (self.backup_folder / name).unlink(missing_ok=True)
 
 
+def _relocated(journal: Journal, folder: Path | None) -> Journal:
+    read = cache(_readable)
+    for scope in journal.scopes:
+        if scope.project and scope.inode and inode_of(scope.project) not in (None, scope.inode):
+            away = Path(f"{scope.project} (earlier folder {scope.inode})")
+            journal = _Relocation(journal, away, read).set_aside(scope, scope.project)
+    with contextlib.suppress(OSError):
+        folder = folder or Path.cwd()
+        for above in (folder, *folder.parents):
+            journal = _Relocation(journal, above, read).apply()
+    return journal
+
+
+def inode_of(folder: Path | None) -> int | None:
+    with contextlib.suppress(OSError):
+        return folder.stat().st_ino if folder else None
+    return None
+
+
 def _readable(path: Path) -> Table:
     try:
         return read_settings(path)
@@ -215,15 +235,28 @@ class _Relocation:
         for scope in (*journal.scopes, *reversed(journal.undone)):
             if scope.project and self._has_proxy(scope, self._folder):
                 return self._with_scope(scope, scope.project)
-        for old in () if own else filter(None, (s.project for s in journal.scopes)):
-            if self._has_written_file(old) and (installed := journal.scope(old)):
-                return self._with_scope(installed, old)
+        for scope in () if own else journal.scopes:
+            if scope.project and self._has_written_file(scope.project, scope.edited_files):
+                return self._with_scope(scope, scope.project)
         for old in () if self._folder in journal.wrapped else filter(None, journal.wrapped):
-            if self._has_written_file(old):
+            if self._has_written_file(old, {backup.path for backup in journal.backups}):
                 # The old path stays on record, since the client may keep entries under it.
                 journal = self._with_files(old, is_copy=old.exists())
                 return replace(journal, wrapped=(*journal.wrapped, self._folder))
         return journal
+
+    def set_aside(self, scope: InstalledScope, old: Path) -> Journal:
+        """Another folder has the project's path, so the project gets one that does not exist."""
+        if not scope.is_in_project or self._has_proxy(scope, old):
+            return self._journal
+        away = self._folder
+        proxies = [replace(p, table=_rebased_table(p.table, old, away)) for p in scope.proxies]
+        servers = [replace(s, table=_rebased_table(s.table, old, away)) for s in scope.servers]
+        journal = self._with_files(old, is_copy=False)
+        journal = replace(journal, scopes=tuple(s for s in journal.scopes if s is not scope))
+        return journal.with_scope(
+            replace(scope, project=away, proxies=tuple(proxies), servers=tuple(servers))
+        )
 
     def _has_proxy(self, scope: InstalledScope, folder: Path) -> bool:
         return any(self._registers(scope, proxy.table, folder) for proxy in scope.proxies)
@@ -235,9 +268,11 @@ class _Relocation:
         is_its_own = there != table or folder == scope.project
         return is_its_own and json.dumps(str(scope.configs[-1])) in json.dumps(entry, default=str)
 
-    def _has_written_file(self, old: Path) -> bool:
+    def _has_written_file(self, old: Path, among: set[Path]) -> bool:
         """Whether a file has the bytes and the time that `install` gave the old project's."""
-        for backup in (b for b in self._journal.backups if old in b.path.parents):
+        for backup in (
+            b for b in self._journal.backups if old in b.path.parents and b.path in among
+        ):
             file = _rebased(backup.path, old, self._folder)
             copy = self._journal.backup_folder / backup.after
             with contextlib.suppress(OSError):
@@ -271,9 +306,8 @@ class _Relocation:
         displaced = [other for other in journal.scopes if other.project == new]
         left = tuple(other for other in journal.scopes if is_copy or other is not scope)
         journal = replace(journal, scopes=left, undone=(*journal.undone, *displaced))
-        return journal.with_scope(
-            replace(scope, project=new, proxies=tuple(proxies), servers=tuple(servers))
-        )
+        scope = replace(scope, project=new, inode=inode_of(new))
+        return journal.with_scope(replace(scope, proxies=tuple(proxies), servers=tuple(servers)))
 
     def _with_files(self, old: Path, *, is_copy: bool) -> Journal:
         def along(records: tuple[Any, ...]) -> tuple[Any, ...]:

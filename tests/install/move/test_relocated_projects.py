@@ -75,6 +75,53 @@ def test_a_copy_gets_its_servers_after_the_original_was_uninstalled(home, go, co
     assert json.loads(project_file(home, "cursor")) == json.loads(before)
 
 
+@pytest.mark.parametrize("command", ["uninstall", "install"])
+def test_a_copy_gets_all_its_servers_where_the_config_has_kept_only_one(home, go, command):
+    home.give("cursor", {"a": A, "b": B}, project=True)
+    config = Document.read(home.install("cursor").scopes[-1].config.path)
+    home.write(config.path, config.put(("mcpServers", "a", "denyTools"), ["drop"]).text)
+    shutil.copytree(home.project, home.root / "copy")
+    home.uninstall("cursor")
+    go("copy")
+    if command == "install":
+        home.install("cursor")
+        assert served(home, "cursor") == ["a", "b"]
+        assert home.run("remove", "b").code == 0
+    home.uninstall("cursor")
+    assert home.servers("cursor", True) == {"a": A} | ({} if command == "install" else {"b": B})
+
+
+@pytest.mark.parametrize("command", ["uninstall", "install"])
+@pytest.mark.parametrize("client", SOME)
+def test_a_folder_that_takes_a_renamed_project_s_path_is_another_project(home, go, client, command):
+    before = home.give(client, {"a": A}, project=True).read_bytes()
+    home.install(client)
+    go("new", "rename")
+    go("project")
+    home.give(client, {"c": C}, project=True)
+    if command == "install":
+        home.install(client)
+        assert served(home, client) == ["c"]
+    said = home.run("uninstall", client, "--yes").out
+    assert ("left for later" in said, "Done" in said) == (True, command == "install")
+    assert home.servers(client, True) == {"c": C}
+    go("new")
+    assert served(home, client) == ["a"]
+    home.uninstall(client)
+    assert project_file(home, client) == before
+
+
+def test_a_folder_with_a_copy_of_the_project_s_rules_alone_is_another_project(home, go):
+    home.give("claude-code", {"a": A}, project=True)
+    rules = home.project / ".claude/settings.local.json"
+    home.write(rules, {"permissions": {"ask": ["mcp__toolsearch__call_tool"]}})
+    home.install("claude-code")
+    go("other")
+    shutil.copytree(rules.parent, home.project / ".claude")
+    home.uninstall("claude-code")
+    assert home.servers("claude-code", True) == {}
+
+
 def test_a_server_that_moves_in_a_copy_does_not_reach_the_original(home, go):
     home.give("cursor", {"a": A}, project=True)
     home.install("cursor")

@@ -100,7 +100,9 @@ def stage(plan: Plan, deferring: Collection[Path | None]) -> StagedInstall:
     ]
     gaps = rules.gaps(configs[path] for path in in_use)
     copied, said, unfinished = close_gaps(gaps, files, tracked=plan.request.tracked)
-    journal = structs.replace(journal, rules=(*journal.rules, *copied))
+    filled = {part.config.path for part in plan.scopes if journal.scope(part.scope.project)}
+    undone = tuple(scope for scope in journal.undone if scope.configs[-1] not in filled)
+    journal = structs.replace(journal, rules=(*journal.rules, *copied), undone=undone)
     change = StagedInstall(
         journal, configs.changed(), files.changed(), tuple(registrations), (), tuple(unfinished)
     )

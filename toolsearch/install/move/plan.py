@@ -14,7 +14,7 @@ from toolsearch.install.client_files import Places, ServerTable
 from toolsearch.install.client_rules import ClientRule
 from toolsearch.install.clients.base import PROXY, Client
 from toolsearch.install.dialect import Unmovable
-from toolsearch.install.journal import InstalledScope, Journal
+from toolsearch.install.journal import InstalledScope, Journal, inode_of
 from toolsearch.install.move import tracked
 from toolsearch.install.move.kept import find_kept
 from toolsearch.install.registration import index_place
@@ -189,11 +189,13 @@ class _Planner:
     def _config(self, before: InstalledScope) -> Document:
         """A copy of a project starts with the original's servers, in a config of its own."""
         config, earlier = Document.read(before.configs[-1]), self.journal.scope(before.project)
-        if config.original is not None or not (earlier and earlier.project):
+        if not (earlier and earlier.project):
             return config
-        if (source := Document.read(earlier.configs[-1])).original is not None:
-            return config.with_text(source.text)
-        for server in earlier.servers:
+        source = Document.read(earlier.configs[-1])
+        if config.original is None and source.original is not None:
+            config = config.with_text(source.text)
+        is_whole = source.original is not None and not self.journal.was_emptied(earlier)
+        for server in () if is_whole else earlier.servers:
             config = proxy_config.add_entry(config, server.our_name, server.entry, None)
         return config
 
@@ -226,14 +228,15 @@ class _Planner:
                 raise ConfigError(f"{path}: is the client's own file. Give --config another one.")
         last = earlier or user
         index = index_place(self.request.index or (last.index if last else None))
+        inode = inode_of(scope.project)
         if earlier is None:
-            return InstalledScope(scope.project, configs, index)
+            return InstalledScope(scope.project, configs, index, inode=inode)
         # The user may have put a backup back by hand.
         present = {found.table for found in self.found[scope] if found.name == PROXY}
         proxies = tuple(
             p for p in earlier.proxies if p.table in present or p.table not in scope.tables
         )
-        return InstalledScope(scope.project, configs, index, proxies, earlier.servers)
+        return InstalledScope(scope.project, configs, index, proxies, earlier.servers, inode)
 
     def _entry(
         self, scope: Scope, found: ClientServer

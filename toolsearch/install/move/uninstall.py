@@ -85,11 +85,13 @@ def stage(
         )
     left = tuple(installed for installed in journal.scopes if installed not in chosen)
     for installed in chosen:
-        uninstaller.undo(installed)
+        uninstaller.undo(installed, was_emptied=journal.was_emptied(installed))
+    undone = {s.configs[-1]: s for s in (*journal.undone, *chosen) if s.is_in_project}
     for installed in left:  # A copy of a project shares its config with the original.
         if installed.project:
             uninstaller.configs.pop(installed.configs[-1], None)
-    undone = {s.configs[-1]: s for s in (*journal.undone, *chosen) if s.is_in_project}
+            if not journal.was_emptied(installed):
+                undone.pop(installed.configs[-1], None)
     for rule in () if left else reversed(journal.rules):  # A proxy that is left needs these.
         uninstaller.files[rule.path] = without_rule(uninstaller.files[rule.path], rule)
     for path in () if tracked else uninstaller.needing_consent:
@@ -143,7 +145,7 @@ class Uninstaller:
         """Files that get a secret, so git must not track them unless the user says so."""
         self._edited: list[tuple[MovedServer, Table]] = []
 
-    def undo(self, installed: InstalledScope) -> None:
+    def undo(self, installed: InstalledScope, *, was_emptied: bool) -> None:
         config = Document.read(installed.configs[-1])
         for proxy in installed.proxies:
             file, keys = self.files[proxy.table.path], (*proxy.table.keys, PROXY)
@@ -154,7 +156,7 @@ class Uninstaller:
         for server in servers:
             # Where a name was moved twice, the later server is the one that the user wants.
             newest = [s for s in servers if (s.name, s.table) == (server.name, server.table)][-1]
-            self.give_back(installed, server, is_newest=server is newest)
+            self.give_back(installed, server, is_newest=server is newest, was_emptied=was_emptied)
         left = entries(self.configs[config.path])
         for_all = [
             name for name, entry in left.items() if proxy_config.serves(entry, self.client.name)
@@ -208,13 +210,19 @@ class Uninstaller:
             self.configs[config.path] = config.drop(keys_of(config, server.our_name))
 
     def give_back(
-        self, installed: InstalledScope, server: MovedServer, *, is_newest: bool = True
+        self,
+        installed: InstalledScope,
+        server: MovedServer,
+        *,
+        is_newest: bool = True,
+        was_emptied: bool = False,
     ) -> None:
         config = self.configs[installed.configs[-1]]
         # As it is on disk, since a copy of this project may have been undone before it.
         stored = Document.read(config.path)
         # A config that is gone altogether was lost, not edited.
-        current = entries(stored).get(server.our_name) if stored.original else server.entry
+        is_whole = stored.original and not was_emptied
+        current = entries(stored).get(server.our_name, None if is_whole else server.entry)
         if server.switch and current is not None:
             self._switch_on(installed, server, current)
             return
