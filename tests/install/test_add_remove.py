@@ -3,6 +3,7 @@
 import contextlib
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -49,6 +50,19 @@ def test_a_missing_program_gets_the_advice_that_fits(home, program, advice):
     assert (advice in result.err, result.code, home.config.exists()) == (True, 1, False)
     assert advice in home.run("add", "s", "--no-check", "--", program).out
     assert list(home.entries()) == ["s"]
+
+
+def test_the_check_gives_a_new_server_no_secret_of_another_entry(home, monkeypatch):
+    for name in ("THEIRS", "OWN", "PLAIN"):
+        monkeypatch.setenv(name, "value")
+    other = {"command": "c", "env": {"A": "${THEIRS}", "B": "${OWN}"}}
+    home.write(home.config, {"mcpServers": {"other": other}})
+    seen = home.root / "seen"
+    program = home.write(
+        "dump.py", f"import os; open({str(seen)!r}, 'w').write(' '.join(os.environ))"
+    )
+    home.run("add", "new", "--", sys.executable, program, "OWN")
+    assert {"THEIRS", "OWN", "PLAIN"}.intersection(seen.read_text().split()) == {"OWN", "PLAIN"}
 
 
 def test_adding_then_removing_leaves_the_bytes(home):

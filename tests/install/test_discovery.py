@@ -107,6 +107,40 @@ def test_a_server_that_two_clients_have_is_switched_for_both_and_never_guessed(h
         assert states(home, "--saved", "--client", client)["same"] == "disabled"
 
 
+@pytest.mark.parametrize("other", ["codex", "cursor", "cursor's project"])
+@pytest.mark.slow(but="cursor")
+def test_another_client_s_entry_gets_no_call_past_a_deny_rule(home, other):
+    server = Server(home.root / "db.json", {"tools": [tool("read"), tool("wipe")]})
+    home.give("claude-code", {"db": server.entry})
+    home.write(".claude/settings.json", {"permissions": {"deny": ["mcp__db__wipe"]}})
+    keep_names(home, "claude-code")
+    client = other.removesuffix("'s project")
+    home.give(client, {"db": server.entry}, project=client != other)
+    keep_names(home, client) if client == "codex" else home.install(client)
+    assert "Choose with --client" in home.run("call", "db__wipe").err
+    codes = [home.run("call", f"db__{t}", "--client", "claude-code").code for t in ("wipe", "read")]
+    assert codes == [1, 0]
+    assert [call["name"] for call in server.got("tools/call")] == ["read"]
+
+
+def test_a_wrapped_and_a_proxied_server_of_one_name_are_not_guessed_or_both_removed(home):
+    home.give("claude-code", {"db": (theirs := small(home, "a"))})
+    keep_names(home, "claude-code")
+    home.write(home.config, {"mcpServers": {"db": {"command": "unread"}}})
+    assert "Choose with --config or --client" in home.run("call", "db__t00").err
+    home.config.unlink()
+    home.give("cursor", {"db": {"command": "cursors"}})
+    home.install("cursor")
+    assert Discovery(home.project)().ambiguous == {"db": ("cursor", "claude-code")}
+    for client, command in (("cursor", "cursors"), ("claude-code", theirs["command"])):
+        config = load_config(Discovery(home.project, client=client)(), client=client)
+        assert config.servers["db"].command == command
+    before = home.files()
+    assert (home.run("remove", "db").code, home.files()) == (2, before)
+    assert home.run("remove", "db", "--client", "claude-code").code == 0
+    assert ("db" in home.servers("claude-code"), list(home.entries())) == (False, ["db"])
+
+
 def test_a_renamed_project_keeps_its_servers(home, monkeypatch):
     home.give("cursor", {"db": {"command": "c"}}, project=True)
     home.install("cursor")

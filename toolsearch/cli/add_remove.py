@@ -1,5 +1,6 @@
 """`toolsearch add` and `remove`."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -13,12 +14,15 @@ from msgspec.structs import replace
 from toolsearch.catalog.text import counted
 from toolsearch.cli import options
 from toolsearch.cli.common import say
-from toolsearch.cli.here import setup_here
+from toolsearch.cli.here import ambiguity, setup_here
 from toolsearch.cli.prompts import tracked_option
 from toolsearch.cli.status_text import remarks
-from toolsearch.config.edit.document import Table
-from toolsearch.config.edit.entries import SERVERS, edit_lock, remove_server
+from toolsearch.config.edit.document import Document, Table
+from toolsearch.config.edit.entries import SERVERS, edit_lock, entries, remove_server
+from toolsearch.config.edit.settings import SECTION
 from toolsearch.config.environment import Environment
+from toolsearch.config.extends import with_base
+from toolsearch.config.inheritance import private_variables, with_private
 from toolsearch.config.load import load_config
 from toolsearch.config.pasted import is_pasted, pasted_entry
 from toolsearch.config.setup import Setup
@@ -138,6 +142,7 @@ def _missing(entry: Table) -> list[str]:
 def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]:
     """Raises if the server fails. One that waits for a login or a variable has not failed."""
     name, entry = request.name, request.entry
+    proxied = staged.configs or any(change.configs for change in staged.in_clients.values())
     not_added = f"{name} was not added. To save it as it is, add --no-check."
     if missing := _missing(entry):
         raise ToolsearchError("\n".join([*missing, not_added]))
@@ -156,9 +161,10 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
             f"It was not tried, since this shell lacks {', '.join(unset)}. Set that where your "
             f"client starts. `toolsearch status {name}` tries the server."
         ]
-    config = replace(
-        config, servers={name: replace(config.servers[name], source=Path("the command"))}
-    )
+    server = replace(config.servers[name], source=Path("the command"))
+    if proxied:  # As in the proxy, the variables that other entries name are not for this one.
+        server = with_private(server, entry, _private_in(setup.files, variables) | server.private)
+    config = replace(config, servers={name: server})
     [report] = collect_status(config, request.index, embed=False).servers
     login = f"toolsearch login {shlex.quote(name)}"
     if report.state == "ok":
@@ -172,9 +178,18 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
             offer = [f"It offers a login, which some tools may need: {login}"] * need.is_offered
             return [f"It works: {cost}.", *remarks(report), *offer]
     if report.state == "ok" or (f"`{login}`" in str(report.error) and not entry.get("headers")):
-        proxied = staged.configs or any(change.configs for change in staged.in_clients.values())
         return [f"It needs a login. Next: {login if proxied else 'log in to it in the client.'}"]
     raise ToolsearchError("\n".join([*remarks(report), not_added]))
+
+
+def _private_in(files: tuple[Path, ...], variables: dict[str, str]) -> frozenset[str]:
+    """The variables that the proxy gives only to the entries that name them."""
+    used = []
+    for path in files:
+        with contextlib.suppress(ToolsearchError):
+            config = Document.read(path)
+            used += [config.table((SECTION,)), *map(with_base, entries(config).values())]
+    return private_variables(used, variables, None)
 
 
 def _entry(
@@ -240,7 +255,11 @@ def _split(pairs: tuple[str, ...], mark: str, option: str) -> dict[str, str]:
 @click.argument("name")
 @options.config_option
 @options.unused_index_option
-def remove_command(name: str, files: tuple[Path, ...]) -> None:
+@options.whose_option
+def remove_command(name: str, files: tuple[Path, ...], client: str | None) -> None:
     """Remove a server from the file that holds it."""
-    for line in remove_server(setup_here(files), name):
+    setup = setup_here(files, client)
+    if name in setup.ambiguous:
+        raise ConfigError(f'"{name}" was not removed: {ambiguity(setup.ambiguous[name])}')
+    for line in remove_server(setup, name):
         say(line)

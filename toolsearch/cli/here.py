@@ -10,7 +10,7 @@ from toolsearch.config.edit.entries import config_files
 from toolsearch.config.load import load_config
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Config
-from toolsearch.config.setup import Setup
+from toolsearch.config.setup import NO_CLIENT, Setup
 from toolsearch.deferral.client_limits import limits_of
 from toolsearch.deferral.unmatched import suggestion
 from toolsearch.errors import ConfigError, KeyProblem
@@ -56,7 +56,9 @@ def without_ambiguous(config: Config) -> Config:
 
 
 def ambiguity(clients: Sequence[str]) -> str:
-    return f"{' and '.join(clients)} have different servers of this name. Choose with --client."
+    flags = "--config or --client" if NO_CLIENT in clients else "--client"
+    whose = " and ".join(clients)
+    return f"{whose} have different servers or rules under this name. Choose with {flags}."
 
 
 def unknown_server(config: Config, name: str) -> ConfigError:

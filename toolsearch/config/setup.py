@@ -11,6 +11,9 @@ from msgspec import field
 
 from toolsearch.config.record import Record
 
+NO_CLIENT = "your config"
+"""In `Setup.ambiguous`, it stands for an entry that no client gets."""
+
 
 class Source(Record, frozen=True):
     """A file that servers are read from."""
@@ -71,7 +74,7 @@ class Setup(Record, frozen=True):
     """A name stands once for each file whose entry is in force, for some client or for commands."""
     connections: tuple[Connection, ...] = ()
     ambiguous: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By name, the clients that each have a different server of that name."""
+    """By name, the clients that have different servers, or different rules, under that name."""
     notices: tuple[str, ...] = ()
     """Files that could not be read."""
     find_again: Callable[[], "Setup"] | None = None

@@ -17,6 +17,7 @@ _EMPTY_MEANS_ALL = _spellings("available")  # Goose's.
 ALLOW_KEYS = (*_spellings("allow", "allowed", "include", "enabled"), *_EMPTY_MEANS_ALL, "tools")
 DENY_KEYS = _spellings("deny", "exclude", "disabled")
 _CODEX_MODE = "default_tools_approval_mode"
+FILTER_KEYS = (*ALLOW_KEYS, *DENY_KEYS, "confirmTools", _CODEX_MODE)
 _UNASKED = (None, "auto", "approve")
 
 

@@ -17,7 +17,9 @@ from msgspec.structs import replace
 
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.edit.entries import config_files, entries
-from toolsearch.config.setup import Connection, Placement, Setup, Source
+from toolsearch.config.extends import with_base
+from toolsearch.config.setup import NO_CLIENT, Connection, Placement, Setup, Source
+from toolsearch.config.tool_filters import FILTER_KEYS
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, list_at, value_at
 from toolsearch.install.client_rules import ClientRule, ServerInClient
@@ -41,7 +43,7 @@ from toolsearch.install.scopes import (
 )
 from toolsearch.install.wrapping import is_shared, is_wrapped, server_entry, unshared, unwrapped
 
-_LAUNCH = ("command", "args", "env", "envFile", "cwd", "url", "headers")
+_LAUNCH = ("command", "args", "env", "envFile", "cwd", "url", "httpUrl", "serverUrl", "headers")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Discovery:
         configs = self._configs(found)
         tables = {source.path: _entries_of(source.path) for source in configs}
         wrapped = [source for here in found for source in here.wrappers if self.named is None]
-        sources = _in_order([*configs, *wrapped], tables)
+        sources = _in_order([*configs, *wrapped], tables, self.client)
         servers = [*_proxied(configs, tables, found)]
         servers += [s for here in found for s in here.servers if s.kind == "outside" or wrapped]
         project = next((source.project for source in reversed(sources) if source.project), None)
@@ -91,7 +93,8 @@ class Discovery:
             pinned = os.environ.get("TOOLSEARCH_CONFIG")
             chains = [here.configs for here in found if not pinned or paths[0] in here.configs]
             read = [path for chain in chains for path in chain]
-            unread = [] if paths[0] in read or (read and self.client) else paths
+            has_its_own = self.client and (read or any(here.wrappers for here in found))
+            unread = [] if paths[0] in read or has_its_own else paths
             paths = tuple(path for path in dict.fromkeys([*unread, *read]) if os.path.exists(path))
         sources = []
         for path in paths:
@@ -299,13 +302,18 @@ def _entries_of(path: Path) -> Table:
         return {}
 
 
-def _in_order(sources: Sequence[Source], tables: dict[Path, Table]) -> list[Source]:
+def _in_order(
+    sources: Sequence[Source], tables: dict[Path, Table], client: str | None
+) -> list[Source]:
     """The user's before the project's. At each level, a config's entry wins over a wrapped one.
 
-    But an entry that `uninstall` has kept for no client gives way.
+    But an entry gives way if it is not for `client`, or `uninstall` has kept it for no client.
     """
     used = {
-        n for t in tables.values() for n, entry in t.items() if value_at(entry, "clients") != []
+        name
+        for table in tables.values()
+        for name, entry in table.items()
+        if (serves(entry, client) if client else value_at(entry, "clients") != [])
     }
 
     def rank(source: Source) -> tuple[bool, int]:
@@ -342,22 +350,35 @@ def _index(found: Sequence[_ClientHere], configs: Sequence[Source]) -> str | Non
 
 
 def _ambiguous(sources: Sequence[Source], tables: dict[Path, Table]) -> dict[str, tuple[str, ...]]:
-    """The names whose winner and a rival of the same kind and level start different servers."""
+    """The names whose winning entry cannot stand for the entry that another client has."""
     by_name: dict[str, list[tuple[Source, Any]]] = {}
     for source in sources:
         for name, entry in (source.wrapped or tables[source.path]).items():
             by_name.setdefault(name, []).append((source, entry))
     found = {}
     for name, (*others, (winner, won)) in by_name.items():
+        getting = [client for client in winner.clients if serves(won, client)]
+        in_force = {c: (s, entry) for s, entry in others for c in s.clients if serves(entry, c)}
         rivals = [
             client
-            for source, entry in others
-            if (_in_a_project(source), not source.wrapped)
-            == (_in_a_project(winner), not winner.wrapped)
-            if _launch_of(entry) != _launch_of(won)
-            for client in source.clients
-            if client not in winner.clients and serves(entry, client)
+            for client, (source, entry) in in_force.items()
+            if client not in getting
+            and _conflicts(entry, won, same_level=_in_a_project(source) == _in_a_project(winner))
         ]
         if rivals:
-            found[name] = (*winner.clients, *rivals)
+            found[name] = (*(getting or [NO_CLIENT]), *rivals)
     return found
+
+
+def _conflicts(entry: Any, winner: Any, *, same_level: bool) -> bool:
+    """A project's server may take the place of the user's, but never of a rule on that name."""
+    entry, winner = with_base(entry), with_base(winner)
+    if any(value_at(entry, key) not in (None, value_at(winner, key)) for key in FILTER_KEYS):
+        return True
+    if _launch_of(entry) != _launch_of(winner):
+        return same_level
+    return _is_off(entry) != _is_off(winner)
+
+
+def _is_off(entry: Any) -> bool:
+    return value_at(entry, "disabled") is True or value_at(entry, "enabled") is False

@@ -52,9 +52,11 @@ def set_enabled(setup: Setup, server: str, on: bool) -> list[str]:
                 entry.set("disabled", not on)
         entries += [_switch_in_client(placement, on) for placement in wrapped]
     said = _outcome(entries, server, "enabled" if on else "disabled", wrapped)
-    if any(placement.off_list for placement in wrapped):
-        said.append("That is for this project alone, since the client has no switch for all.")
-    return said
+    return said + [
+        f"In {placement.clients[0]} that is for this project alone, since it has no switch for all."
+        for placement in wrapped
+        if placement.off_list
+    ]
 
 
 def _switch_in_client(server: Placement, on: bool) -> _Entry:

@@ -46,7 +46,7 @@ def account_named(config: Config, name: str) -> "Account":
     if name in config.problems:
         raise ConfigError(config.problems[name])
     if name in config.disabled:
-        raise ConfigError(f'Server "{name}" is disabled. Switch it on in the config first.')
+        raise ConfigError(f'Server "{name}" is disabled. See `toolsearch enable {name}`.')
     if name not in config.servers:
         remote = ", ".join(key for key, server in config.servers.items() if server.url) or "none"
         raise ConfigError(f'There is no server "{name}" in the config. Remote servers: {remote}.')
