@@ -199,3 +199,29 @@ def test_the_other_readers_of_the_file_are_named_if_it_is_rewritten(home, words)
 def test_a_client_with_no_private_settings_leaves_the_servers(home):
     home.track(home.give("cursor", {"a": A}, project=True))
     assert "add --tracked" in reasons(home.install("cursor"))["a"]
+
+
+@pytest.mark.parametrize(
+    ("client", "entry"),
+    [
+        ("qwen", A | {"excludeTools": ["drop"]}),
+        ("copilot", A | {"tools": ["read"]}),
+        ("cursor", {"disabled": True}),
+        ("windsurf", {"command": "${file:/a}", "disabledTools": ["drop"]}),
+    ],
+)
+def test_the_user_s_server_stays_while_a_tracked_entry_of_its_name_restricts_it(
+    home, client, entry
+):
+    home.give(client, {"db": A, "b": B})
+    home.track(home.give(client, {"db": entry, "b": A}, project=True))
+    [stay] = home.install(client).scopes[0].stays
+    assert (stay.found.name, "no longer hide it" in stay.reason) == ("db", True)
+    home.install(client, forced=frozenset({"db"}))
+    assert list(home.servers(client)) == ["toolsearch"]
+
+
+def test_a_stricter_entry_that_moves_too_holds_nothing(home):
+    home.give("qwen", {"db": A})
+    home.give("qwen", {"db": A | {"excludeTools": ["drop"]}}, project=True)
+    assert reasons(home.install("qwen")) == {}

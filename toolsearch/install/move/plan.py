@@ -19,7 +19,7 @@ from toolsearch.install.move import tracked
 from toolsearch.install.move.kept import find_kept
 from toolsearch.install.registration import index_place
 from toolsearch.install.rules.rulebook import Rulebook
-from toolsearch.install.rules.shared_files import holds_for_others
+from toolsearch.install.rules.shared_files import NO_LONGER_HIDDEN, holds_for_others, is_restricted
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
 
 ServerKey = tuple[Path | None, str]
@@ -95,15 +95,11 @@ def make_plan(
     request: InstallOptions, tools: Tools | None, failures: Failures | None = None
 ) -> Plan:
     """`tools` and `failures` come from a trial run. Without one, plans the most that could move."""
-    planner = _Planner(request, tools, failures or {})
-    scopes = [planner.plan(planner.user)] if request.scope != "project" else []
-    if request.scope != "user" and planner.project.tables:
-        scopes.append(planner.plan(planner.project))
-    elif request.scope == "project":
-        raise ConfigError(
-            f"{request.client.title} has no project files in {request.places.folder}. "
-            "Run this in a project's folder, or leave out --scope."
-        )
+    planner = _Planner(request, tools, failures or {}, {})
+    scopes = planner.plan_all()
+    if hidden := planner.left_unguarded(scopes):
+        planner = _Planner(request, tools, failures or {}, hidden)
+        scopes = planner.plan_all()
     known = {server.name for plan in scopes for server in planner.found[plan.scope]}
     known |= {server.name for plan in scopes for server in plan.before.servers}
     for name in sorted(request.forced - known):
@@ -118,8 +114,15 @@ def make_plan(
 class _Planner:
     """Plans the user's scope and then the project's, which depends on it."""
 
-    def __init__(self, request: InstallOptions, tools: Tools | None, failures: Failures) -> None:
-        self.failures = failures
+    def __init__(
+        self,
+        request: InstallOptions,
+        tools: Tools | None,
+        failures: Failures,
+        hidden: Mapping[str, Path],
+    ) -> None:
+        """`hidden` is what `left_unguarded` found in an earlier plan."""
+        self.failures, self.hidden = failures, hidden
         self.request, self.client, self.tools = request, request.client, tools
         self.journal = Journal.load(self.client.name, request.places.folder)
         self.user = user_scope(self.client, request.places)
@@ -140,6 +143,29 @@ class _Planner:
         """What the user's servers are called in the proxy's config."""
         self.staying = {server.name for server in self.found[self.user]}
         """The user's servers that the client goes on starting by itself."""
+
+    def plan_all(self) -> list[ScopePlan]:
+        request = self.request
+        scopes = [self.plan(self.user)] if request.scope != "project" else []
+        if request.scope != "user" and self.project.tables:
+            scopes.append(self.plan(self.project))
+        elif request.scope == "project":
+            raise ConfigError(
+                f"{request.client.title} has no project files in {request.places.folder}. "
+                "Run this in a project's folder, or leave out --scope."
+            )
+        return scopes
+
+    def left_unguarded(self, scopes: Sequence[ScopePlan]) -> dict[str, Path]:
+        """The user's servers that move while a project's stricter entry stays, with its file."""
+        moving = [move.found for part in scopes for move in part.moves]
+        users = {found.name for found in moving if found.table in self.user.tables}
+        return {
+            found.name: found.table.path
+            for found in self.found[self.project]
+            if found.name in users and found not in moving
+            if is_restricted(self.client, found.native)
+        }
 
     def plan(self, scope: Scope) -> ScopePlan:
         before = self._before(scope)
@@ -261,6 +287,8 @@ class _Planner:
         holds = [*translation.holds, *migrated.holds]
         if not switch:
             holds += holds_for_others(self.client, self.request.places, found, tools)
+        if not scope.project and (file := self.hidden.get(found.name)):
+            holds.append(NO_LONGER_HIDDEN.format(file))
         if cause := self.failures.get((scope.project, found.name)):
             holds.insert(0, f"it was not seen to work behind the proxy: {cause}")
         if holds and found.name not in self.request.forced:

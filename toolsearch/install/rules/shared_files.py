@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolsearch.config.edit.document import Table
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.client_files import Places, list_at, read_settings, value_at
+from toolsearch.install.client_files import Places, list_at, pairs_at, read_settings, value_at
 from toolsearch.install.client_rules import ClientRule, Effect, ServerInClient
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.clients.base import PROXY, Client
@@ -18,6 +18,8 @@ from toolsearch.install.dialect import Unmovable
 from toolsearch.install.journal import Journal
 from toolsearch.install.scopes import ClientServer, readable_servers, servers_in
 
+NO_LONGER_HIDDEN = "the entry in {} restricts it in this project, and would no longer hide it"
+_LIMITS = ("disabled", "allowTools", "denyTools")
 _SHARED = (
     # The owner; its file in a project, or None for the user's; the others that read it.
     ("claude-code", ".mcp.json", ("copilot", "qwen", "vscode", "windsurf")),
@@ -58,9 +60,9 @@ def holds_for_others(
             if reader is owner and not _is_users(other, file, places)
         ]
         holds += [
-            f"the entry in {file} restricts it in this project, and would no longer hide it"
+            NO_LONGER_HIDDEN.format(file)
             for file in _project_files_read_by(owner, places)
-            if _restricts(_entry(owner, _entry_in(file, found.name)))
+            if is_restricted(owner, _entry_in(file, found.name))
         ]
     return holds
 
@@ -87,6 +89,11 @@ def lost_rules(places: Places) -> list[str]:
                 for rule in _rules_on(reader, places, server.name, ())
             ]
     return list(dict.fromkeys(lines))
+
+
+def is_restricted(client: Client, native: object) -> bool:
+    """Whether the entry switches its server off, or limits its tools."""
+    return _restricts(_entry(client, native))
 
 
 def _is_users(client: Client, path: Path, places: Places) -> bool:
@@ -184,7 +191,10 @@ def _restricts(entry: Table) -> bool:
 
 
 def _entry(client: Client, native: object) -> Table:
-    try:
-        return client.translate(native).entry
-    except Unmovable:
-        return {}
+    """Of an entry that could not move, only its limits."""
+    keys = [key for key, meaning in client.fields.items() if meaning in _LIMITS]
+    limits = {key: value for key, value in pairs_at(native) if key in keys}
+    for attempt in (native, {"command": "any", **limits}):
+        with contextlib.suppress(Unmovable):
+            return client.translate(attempt).entry
+    return {}
