@@ -6,12 +6,14 @@ import shlex
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from huggingface_hub.constants import HF_HUB_CACHE
 
 from tests.harness.clients import RemoteError, StdioClient, value_of
 from tests.harness.waiting import until
-from tests.harness.workshop import tool
+from tests.harness.workshop import program_after, tool
 from tests.install.inventories import leaving_a_mark, replaying
 from toolsearch.config.edit.document import Document
 from toolsearch.install.wrapping import RANKER, is_wrapped, unwrapped
@@ -207,6 +209,25 @@ def test_the_hook_stands_beside_the_user_s_and_ranks_this_window_s_servers(home,
         assert rerank(query, ["WebFetch"]) == {}
     for response in ("", "[]", '{"query": "rain", "matches": [1]}'):
         assert ranker.direct(handler["tool"], response=response)["isError"]
+
+
+@pytest.mark.slow
+def test_the_hook_s_first_search_is_given_the_time_to_load_the_model(home, server, start):
+    home.give("claude-code", {"sky": server})
+    assert install(home, "claude-code").code == 0
+    entry = home.servers("claude-code")[RANKER]
+    words = entry["args"][entry["args"].index("hook") :]
+    command, *hurried = program_after(
+        "from toolsearch.proxy.builtins import rerank\n"
+        "rerank._ANSWER_SECONDS, rerank.FIRST_ANSWER_SECONDS = 0.01, 50"
+    )
+    ranker = start(
+        {"command": command, "args": [*hurried, *words], "env": {"HF_HUB_CACHE": HF_HUB_CACHE}}
+    )
+    index = Path(words[words.index("--index") + 1])
+    until(lambda: [*index.glob("*.embedded")], "the saved vectors")
+    answer = ranker.direct("rerank", response={"query": "wet weather", "matches": []})
+    assert "mcp__sky__forecast" in str(value_of(answer))
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from toolsearch.install.clients.claude_code import ClaudeCode
 from toolsearch.install.dialect import Unmovable
 from toolsearch.install.scopes import project_scope, servers_in
 from toolsearch.install.wrapping import RANKER, is_wrapped, server_entry, unwrapped
-from toolsearch.proxy.builtins.rerank import ANSWER_SECONDS, RERANK
+from toolsearch.proxy.builtins.rerank import FIRST_ANSWER_SECONDS, RERANK
 
 CLIENT = ClaudeCode()
 _KEYS = ("hooks", "PostToolUse")
@@ -21,7 +21,7 @@ _HANDLER = {
     "server": RANKER,
     "tool": RERANK,
     "input": {"response": "${tool_response}", "limit": "${tool_input.max_results}"},
-    "timeout": ANSWER_SECONDS + 2,
+    "timeout": FIRST_ANSWER_SECONDS + 2,
 }
 
 

@@ -21,7 +21,9 @@ from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.servers.registry import Registry
 
 RERANK = "rerank"
-ANSWER_SECONDS = 3
+_ANSWER_SECONDS = 3
+FIRST_ANSWER_SECONDS = 10
+"""For a window's first search, which waits for the index and the model to load."""
 _DEFAULT_HITS = 5
 """As in Claude Code."""
 
@@ -30,8 +32,9 @@ async def _rerank(registry: Registry, searcher: Searcher, call: CallState) -> Js
     arguments = call.arguments or {}
     response = _read_response(arguments.get("response"))
     view, limit = registry.snapshot.view(ViewKey()), _read_limit(arguments.get("limit"))
+    is_first = searcher.indexer.needs_only_loading(registry.snapshot)
     try:
-        async with asyncio.timeout(ANSWER_SECONDS):
+        async with asyncio.timeout(FIRST_ANSWER_SECONDS if is_first else _ANSWER_SECONDS):
             matches = await _matches(searcher, view, response, limit)
     except TimeoutError:
         matches = None

@@ -77,6 +77,17 @@ class Indexer:
         shared = self._current(snapshot)
         return self._current(snapshot.private[identity]) if identity in snapshot.private else shared
 
+    def needs_only_loading(self, snapshot: Snapshot) -> bool:
+        """Whether this window has yet to search, and will find its model and vectors saved."""
+        folder = self._storage.store.database.folder
+        if self.has_begun or not (self.host_state and folder):
+            return False
+        from toolsearch.proxy.search.ahead import is_embedded
+        from toolsearch.proxy.search.sections import documents_of
+
+        settings = snapshot.config.settings.embedding
+        return is_embedded(folder, settings, documents_of(snapshot.indexed))
+
     def follow(self, snapshot: Snapshot) -> None:
         """Starts on a new shared snapshot. An identity's own is left until it searches."""
         if not self.has_begun:
@@ -120,13 +131,8 @@ class Indexer:
 
     def _wait(self, snapshot: Snapshot, last: Build | None) -> float:
         ahead = last or self._builds.get("")
-        if ahead is None and self.host_state and (folder := self._storage.store.database.folder):
-            from toolsearch.proxy.search.ahead import is_embedded
-            from toolsearch.proxy.search.sections import documents_of
-
-            settings = snapshot.config.settings.embedding
-            if is_embedded(folder, settings, documents_of(snapshot.indexed)):
-                return _LOAD_WAIT_SECONDS
+        if self.needs_only_loading(snapshot):
+            return _LOAD_WAIT_SECONDS
         if ahead is None or ahead.settings != snapshot.config.settings.embedding:
             return _VECTOR_WAIT_SECONDS
         if ahead.problem or not ahead.finished.is_set():
