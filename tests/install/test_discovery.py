@@ -132,6 +132,7 @@ def test_a_wrapped_and_a_proxied_server_of_one_name_are_not_guessed_or_both_remo
     home.give("cursor", {"db": {"command": "cursors"}})
     home.install("cursor")
     assert Discovery(home.project)().ambiguous == {"db": ("cursor", "claude-code")}
+    assert "This is the entry of cursor" in home.run("status", "db", "--saved").out
     for client, command in (("cursor", "cursors"), ("claude-code", theirs["command"])):
         config = load_config(Discovery(home.project, client=client)(), client=client)
         assert config.servers["db"].command == command

@@ -70,3 +70,4 @@ def test_a_secret_is_not_printed_and_stays_out_of_git(home):
     home.track(config)
     assert "--tracked" in home.run(*words, "sk-def123456789").err
     assert home.run(*words, "${SET_LATER}").code == 0
+    assert "is now 5000" in home.run("set", "--config", config, "maxResultTokens", "5000").out

@@ -9,7 +9,7 @@ import click
 from toolsearch.catalog.text import counted
 from toolsearch.cli import options, status_text
 from toolsearch.cli.common import say, say_json
-from toolsearch.cli.here import config_here, setup_here, unknown_server
+from toolsearch.cli.here import ambiguity, config_here, setup_here, unknown_server
 from toolsearch.cli.progress import index_with_progress
 from toolsearch.cli.status_text import remarks
 from toolsearch.config.setup import Setup
@@ -95,6 +95,8 @@ def _show_one(found: Status, setup: Setup, name: str, as_json: bool) -> None:
         say(line)
     for entry in setup.placements(name) if setup.connections else ():
         say(f"Its entry is in {entry.file}.")
+    if clients := setup.ambiguous.get(name):
+        say(f"This is the entry of {clients[0]}: {ambiguity(clients)}")
 
 
 @click.command()

@@ -22,10 +22,11 @@ def screen(overview: Overview, index: str | None, *, verbose: bool, named: bool)
     found, setup = overview.status, overview.setup
     servers = found.servers
     shown = servers if verbose else _most_telling(servers)
-    yield from table(shown, setup)
-    if rest := len(servers) - len(shown):
-        yield f"and {rest:,} more"
-    yield ""
+    if servers:
+        yield from table(shown, setup)
+        if rest := len(servers) - len(shown):
+            yield f"and {rest:,} more"
+        yield ""
     yield _verdict(servers)
     yield from _savings(overview, verbose=verbose, named=named)
     yield from _host(overview.host or {}, verbose=verbose)
