@@ -138,8 +138,20 @@ def test_a_wrapped_and_a_proxied_server_of_one_name_are_not_guessed_or_both_remo
         assert config.servers["db"].command == command
     before = home.files()
     assert (home.run("remove", "db").code, home.files()) == (2, before)
+    home.install("gemini")
+    assert "gemini gets no server" in home.run("remove", "db", "--client", "gemini").err
     assert home.run("remove", "db", "--client", "claude-code").code == 0
     assert ("db" in home.servers("claude-code"), list(home.entries())) == (False, ["db"])
+
+
+def test_one_add_makes_one_server_however_each_client_writes_its_variables(home, monkeypatch):
+    monkeypatch.setenv("TOKEN", "t")
+    home.give("codex", {"mine": small(home, "mine")})
+    keep_names(home, "codex")
+    home.install("cursor")
+    assert home.run("add", "db", "--no-check", "--env", "TOKEN=${TOKEN}", "--", "c").code == 0
+    setup = Discovery(home.project)()
+    assert (setup.clients_of("db"), setup.ambiguous) == (["cursor", "codex"], {})
 
 
 def test_a_renamed_project_keeps_its_servers(home, monkeypatch):

@@ -258,7 +258,14 @@ def _split(pairs: tuple[str, ...], mark: str, option: str) -> dict[str, str]:
 @options.whose_option
 def remove_command(name: str, files: tuple[Path, ...], client: str | None) -> None:
     """Remove a server from the file that holds it."""
+    if files and client:
+        raise ConfigError("--config names the file, so leave out --client.")
     setup = setup_here(files, client)
+    if client:  # A config that it reads may have that name for other clients alone.
+        holders = {entry.file for entry in setup.placements(name) if client in entry.clients}
+        if not holders:
+            raise ConfigError(f'{client} gets no server "{name}" here. See `toolsearch status`.')
+        setup = replace(setup, sources=tuple(s for s in setup.sources if s.path in holders))
     if name in setup.ambiguous:
         raise ConfigError(f'"{name}" was not removed: {ambiguity(setup.ambiguous[name])}')
     for line in remove_server(setup, name):

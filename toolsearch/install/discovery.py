@@ -21,7 +21,7 @@ from toolsearch.config.extends import with_base
 from toolsearch.config.setup import NO_CLIENT, Connection, Placement, Setup, Source
 from toolsearch.config.tool_filters import FILTER_KEYS
 from toolsearch.errors import ToolsearchError
-from toolsearch.install.client_files import Places, list_at, value_at
+from toolsearch.install.client_files import Places, list_at, pairs_at, value_at
 from toolsearch.install.client_rules import ClientRule, ServerInClient
 from toolsearch.install.clients import CLIENTS, claude_files
 from toolsearch.install.clients.base import PROXY, Client
@@ -372,12 +372,24 @@ def _ambiguous(sources: Sequence[Source], tables: dict[Path, Table]) -> dict[str
 
 def _conflicts(entry: Any, winner: Any, *, same_level: bool) -> bool:
     """A project's server may take the place of the user's, but never of a rule on that name."""
-    entry, winner = with_base(entry), with_base(winner)
+    entry, winner = _comparable(entry), _comparable(winner)
     if any(value_at(entry, key) not in (None, value_at(winner, key)) for key in FILTER_KEYS):
         return True
     if _launch_of(entry) != _launch_of(winner):
         return same_level
     return _is_off(entry) != _is_off(winner)
+
+
+def _comparable(entry: Any) -> Any:
+    """Without the variables that it only passes on, which each client has its own way to write."""
+    if not isinstance(entry := with_base(entry), dict):
+        return entry
+    env = {
+        name: value
+        for name, value in pairs_at(entry, "env")
+        if value not in (f"${{{name}}}", f"${{{name}:-}}", f"${{env:{name}}}")
+    }
+    return entry | {"env": env}
 
 
 def _is_off(entry: Any) -> bool:
