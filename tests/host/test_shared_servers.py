@@ -95,6 +95,7 @@ def test_a_process_has_the_variables_that_its_entry_names_and_no_windows_others(
     assert seen(OWN="second", SESSION_ID="2", PATH=path, TMPDIR="/tmp")["pid"] == first["pid"]
     assert seen(CHOSEN="b")["env"]["KEY"] == "b"
     assert seen(PASSED="q")["env"]["PASSED"] == "q"
+    assert seen(NODE_PATH="/elsewhere")["env"]["NODE_PATH"] == "/elsewhere"
 
 
 def test_each_folder_has_a_process_of_its_own(shop, shared):

@@ -31,6 +31,8 @@ LINGER_SECONDS = 45
 _NO_LIMIT = 7 * 24 * 3600
 """Each window applies its own limits to its calls."""
 _START_SECONDS = 600
+_CHOOSE_THE_CODE = ("HOME", "PYTHONPATH", "NODE_PATH", "JAVA_HOME", "LD_LIBRARY_PATH")
+"""The system's variables under which one command can be another program."""
 
 
 class SharedServer:
@@ -205,4 +207,5 @@ def _launch(request: Json, state: str) -> tuple[Hashable, ServerSettings]:
         os.path.join(folder, each) for each in given.get("PATH", os.defpath).split(os.pathsep)
     )
     program = shutil.which(words[0], path=os.pathsep.join(places))
-    return repr((settings.name, settings.launch, program, given.get("HOME"))), settings
+    places_of_code = [given.get(name) for name in _CHOOSE_THE_CODE]
+    return repr((settings.name, settings.launch, program, places_of_code)), settings
