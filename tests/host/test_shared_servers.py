@@ -102,6 +102,9 @@ def test_each_folder_has_a_process_of_its_own(shop, shared):
     (other := shop.folder / "other").mkdir()
     seen = [work(window(shop, folder), do="introspect") for folder in (shop.folder, other)]
     assert [each["cwd"] for each in seen] == [str(shop.folder), str(other)]
+    other.rename(shop.folder / "old")
+    other.mkdir()
+    assert work(window(shop, other), do="introspect")["cwd"] == str(other)
 
 
 @pytest.mark.slow

@@ -208,4 +208,6 @@ def _launch(request: Json, state: str) -> tuple[Hashable, ServerSettings]:
     )
     program = shutil.which(words[0], path=os.pathsep.join(places))
     places_of_code = [given.get(name) for name in _CHOOSE_THE_CODE]
-    return repr((settings.name, settings.launch, program, places_of_code)), settings
+    # A folder that was deleted and made again is not the one in which the process works.
+    inode = os.stat(folder).st_ino if os.path.isdir(folder) else None
+    return repr((settings.name, settings.launch, program, places_of_code, inode)), settings
