@@ -90,7 +90,7 @@ class Bench:
     def __init__(self, folder, url):
         self.folder, self.project, self.url = folder, folder / "project", url
 
-    def launch(self):
+    def launch(self, shares=False):
         shutil.rmtree(self.folder, ignore_errors=True)
         self.project.mkdir(parents=True)
         rig, project = Rig(self.folder), self.project
@@ -103,6 +103,8 @@ class Bench:
             name: entry(["sh", "-c", 'tee -a "$0" | "$@"', str(self.folder / name), *command])
             for name, command in commands(project, self.url).items()
         }
+        for each in servers.values() if shares else ():  # It gets only the variables that it names.
+            each["env"] = {name: f"${{{name}}}" for name in variables}
 
         def answer(method, params):
             roots = {"roots": [{"uri": project.as_uri()}]}
@@ -154,11 +156,12 @@ def test_real_work_is_the_same_by_every_route(bench):
     assert files.keys() == {"plan.txt", "memory.jsonl", "rows.db"}
 
     for name, kind in ROUTES.items():
-        route = kind(bench.launch())
+        route = kind(bench.launch(kind.shares))
         compare = Comparison(route, set())
         routed_lists, routed_answers, routed_got, routed_files = bench.work(route)
         for server, tools in lists.items():
-            offered = [t for t in tools if not (compare.python and t["name"] in BEYOND_FORMS)]
+            unknown = BEYOND_FORMS if compare.python else ("get-roots-list",) * route.shares
+            offered = [tool for tool in tools if tool["name"] not in unknown]
             compare.entries(server, "tools", offered, routed_lists[server])
         for (server, tool, arguments, _), *sides in zip(work, answers, routed_answers, strict=True):
             compare.answer(server, f"{name}: {tool}", *sides, lacks_argument=not arguments)

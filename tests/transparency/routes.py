@@ -323,7 +323,9 @@ class Hosted(Route):
 
         def left():
             servers = (host_status(self._state) or {}).get("servers", ())
-            own = [s["pid"] for s in servers if Path(s["folder"]).is_relative_to(self.launch.home)]
+            own = [
+                s["pid"] for s in servers if Path(s["folder"]).is_relative_to(self.launch.folder)
+            ]
             for pid in filter(None, own):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     psutil.Process(pid).terminate()
