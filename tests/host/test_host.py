@@ -19,6 +19,7 @@ from tests.harness.clients import text_of, value_of
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.host.test_shared_servers import pid_of, window, work
 from toolsearch.sharing import link as links
+from toolsearch.sharing.link import greet, read_answer
 
 
 def test_only_the_owner_can_read_the_key_and_nothing_works_without_it(shop, shared, hosts):
@@ -98,6 +99,18 @@ def test_a_window_that_comes_while_the_host_is_ending_starts_the_next(shop, shar
     psutil.Process(old).terminate()
     until(lambda: hosts.status() is None, "the address to go")
     assert psutil.Process(pid_of(client)).ppid() == hosts.pid() != old
+
+
+@pytest.mark.slow
+def test_a_host_that_has_greeted_a_window_stays_for_its_request(shop, shared, hosts):
+    client = shop.connect()
+    client.tools()
+    with greet(str(hosts.state)) as link, link.makefile("rb") as lines:
+        client.close()
+        beats = [lines.readline() for _ in range(6)]  # Twice the time after which it would end.
+        link.sendall(b'{"use": "status"}\n')
+        assert beats == [b"\n"] * 6
+        assert read_answer(lines)["servers"] == []
 
 
 def test_a_window_works_where_no_host_can_start(shop, shared, hosts):

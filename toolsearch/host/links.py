@@ -28,8 +28,14 @@ class Use(Protocol):
 class Link(asyncio.Protocol):
     """Checks a window's key, reads its request, and then hands its lines to what it asked for."""
 
-    def __init__(self, address: Address, begin: Callable[["Link", Json], Use | None]) -> None:
-        self._address, self._begin = address, begin
+    def __init__(
+        self,
+        address: Address,
+        admit: Callable[["Link"], bool],
+        begin: Callable[["Link", Json], Use | None],
+    ) -> None:
+        """`admit` is asked before the host's key is sent, since a window then relies on it."""
+        self._address, self._admit, self._begin = address, admit, begin
         self._greeting: bytes | None = b""
         """What has come of the window's key. None once that is checked."""
         self._lines = LineSplitter(self._on_line, lambda _: self.hang_up(TOO_LARGE))
@@ -68,7 +74,7 @@ class Link(asyncio.Protocol):
             return
         self._greeting += data
         expected = f"{self._address.window_key}\n".encode()
-        if hmac.compare_digest(self._greeting, expected):
+        if hmac.compare_digest(self._greeting, expected) and self._admit(self):
             self._greeting = None
             self._stranger.cancel()
             self._transport.write(f"{self._address.host_key}\n".encode())

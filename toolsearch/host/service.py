@@ -44,7 +44,7 @@ class Host:
         listener = socket.create_server(("127.0.0.1", 0))
         address = Address(listener.getsockname()[1], secrets.token_hex(32), secrets.token_hex(32))
         server = await asyncio.get_running_loop().create_server(
-            lambda: Link(address, self._begin), sock=listener
+            lambda: Link(address, self._admit, self._begin), sock=listener
         )
         write_atomically(path, json.dumps(address._asdict()).encode(), private=True, sync=False)
         on_ready()
@@ -75,13 +75,15 @@ class Host:
             self._needed_at = time.monotonic()
         return time.monotonic() - self._needed_at < _IDLE_SECONDS
 
+    def _admit(self, link: Link) -> bool:
+        """A window that is turned away starts the next host."""
+        if not self._is_ending:
+            self._links.add(link)
+        return not self._is_ending
+
     def _begin(self, link: Link, request: Json) -> Use | None:
-        if self._is_ending:
-            link.hang_up(GONE)
-            return None
         if request["use"] == "status":
             held = {key: value for each in self._holders for key, value in each.status().items()}
             link.send({"pid": os.getpid(), "version": VERSION, "servers": [], **held})
             return None
-        self._links.add(link)
         return (self._models if request["use"] == "model" else self._servers).join(link, request)
