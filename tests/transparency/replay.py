@@ -59,7 +59,9 @@ def replay(session, folder, spawn, used):
 
     with ThreadPoolExecutor(len(ROUTES)) as threads:
         failures = list(filter(None, threads.map(check, ROUTES)))
-    if not failures:
+    if failures:
+        (folder / "failures.txt").write_text("\n\n".join(failures), errors="backslashreplace")
+    else:
         shutil.rmtree(folder)
     return failures
 

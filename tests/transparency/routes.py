@@ -16,6 +16,10 @@ import psutil
 from tests.harness.clients import ALL_CAPABILITIES, META, MODERN, Client, StdioClient
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.transparency import exact
+from toolsearch.config.settings import EmbeddingSettings
+from toolsearch.index.documents import Document
+from toolsearch.index.segments.sections import Documents
+from toolsearch.proxy.search.ahead import note_embedded
 from toolsearch.sharing.link import host_status
 
 CHECKOUT = Path(__file__).parents[2]
@@ -294,6 +298,14 @@ class Listed(Route):
 
 class Deferred(Listed):
     defers = True
+
+    def open(self):
+        """Nothing is searched by words here, so a note spares the process that embeds ahead."""
+        settings = EmbeddingSettings(**self.launch.settings.get("embedding", {}))
+        note_embedded(
+            self.launch.home / "index", settings, Documents.of([Document("", "", "", {})])
+        )
+        super().open()
 
 
 class Wrapped(Route):

@@ -2,7 +2,7 @@
 
 `TOOLSEARCH_SESSIONS=2000 pytest --no-skips -n 2 tests/transparency` makes a long run, and
 `TOOLSEARCH_SEED=17 pytest tests/transparency` replays one session. A failed session's folders
-are kept, with each server's journal and the proxy's stderr.
+are kept, with `failures.txt`, each server's journal and the proxy's stderr.
 """
 
 import os
