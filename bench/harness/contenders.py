@@ -1,6 +1,7 @@
 """The programs that the speed benchmark compares, and how each is asked to search and to call."""
 
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from bench.harness.stage import REPLAY, Stage, clean_environment
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe, Reply
+from toolsearch.sharing.link import host_status
 
 SERVER = "catalog"
 BARE = "bare Python server of one tool"
@@ -32,7 +34,9 @@ class Contender:
     shortcut: Route | None = None
 
     def start(self) -> Probe:
-        return Probe(self.title, self.command, self.environment)
+        """Each start has a state folder of its own, so that it finds no host with a model."""
+        state = {"TOOLSEARCH_STATE": tempfile.mkdtemp(dir=self.environment["HOME"])}
+        return Probe(self.title, self.command, {**self.environment, **state})
 
 
 def _through_call_tool(prefix: str) -> Route:
@@ -106,7 +110,9 @@ def wait_until_idle(probe: Probe, seconds: float = _IDLE_SECONDS) -> None:
 
 
 def resident_bytes(probe: Probe) -> int:
-    """Return the resident memory of a proxy and its helpers, without the servers behind it."""
+    """Return the resident memory of a proxy, its helpers and its host, without the servers behind it."""
     process = psutil.Process(probe.pid)
     helpers = [p for p in process.children(recursive=True) if str(REPLAY) not in p.cmdline()]
+    if host := host_status(process.environ().get("TOOLSEARCH_STATE", "")):
+        helpers.append(psutil.Process(host["pid"]))
     return sum(p.memory_info().rss for p in (process, *helpers))
