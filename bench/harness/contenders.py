@@ -1,5 +1,6 @@
 """The programs that the speed benchmark compares, and how each is asked to search and to call."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -110,9 +111,9 @@ def wait_until_idle(probe: Probe, seconds: float = _IDLE_SECONDS) -> None:
 
 
 def resident_bytes(probe: Probe) -> int:
-    """Return the resident memory of a proxy, its helpers and its host, without the servers behind it."""
+    """Return the resident memory of a proxy, its helpers and its host, without its servers."""
     process = psutil.Process(probe.pid)
     helpers = [p for p in process.children(recursive=True) if str(REPLAY) not in p.cmdline()]
-    if host := host_status(process.environ().get("TOOLSEARCH_STATE", "")):
+    if host := host_status(process.environ().get("TOOLSEARCH_STATE") or os.devnull):
         helpers.append(psutil.Process(host["pid"]))
     return sum(p.memory_info().rss for p in (process, *helpers))

@@ -77,7 +77,8 @@ class Stage:
 
     @property
     def environment(self) -> dict[str, str]:
-        return our_environment() | {"PYTHONPATH": str(self.checkout)}
+        state = os.path.join(_home().name, "state")
+        return our_environment() | {"PYTHONPATH": str(self.checkout), "TOOLSEARCH_STATE": state}
 
     def command(self, name: str, *arguments: str) -> list[str]:
         places = ["--config", str(self.config), "--index", str(self.index)]
