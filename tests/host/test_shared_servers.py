@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -196,6 +198,33 @@ def test_each_window_learns_that_the_server_has_died(shop, shared):
     assert "out of cheese" in said
     assert "was lost" in refusal_of(second.direct("one__work"))
     assert work(second, do="count") == 1
+
+
+def has_unread_input(host):
+    port = f":{host.net_connections()[0].laddr.port:04X}"
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return any(row[1].endswith(port) and int(row[4].partition(":")[2], 16) for row in rows)
+
+
+def call_as_the_server_dies(shared, hosts, client, name):
+    """The host is held back, so that the call leaves its window before that hears of the death."""
+    host = psutil.Process(hosts.pid())
+    host.suspend()
+    psutil.Process(pid := shared.pids()[-1]).kill()
+    until(lambda: not is_running(pid))
+    call = client.start("tools/call", name=name, arguments={"do": "count"})
+    until(lambda: has_unread_input(host), "the call to reach the host")
+    host.resume()
+    return client.finish(call)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_a_call_that_a_dead_server_never_got_is_not_called_unknown(shop, shared, hosts):
+    client = shop.connect()
+    work(client)
+    said = refusal_of(call_as_the_server_dies(shared, hosts, client, "one__work"))
+    assert said.startswith("The call did not run.")
+    assert work(client, do="count") == 1
 
 
 @pytest.mark.slow

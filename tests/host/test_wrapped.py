@@ -1,13 +1,15 @@
 """Wrappers whose server is marked `--shared`."""
 
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from tests.harness.clients import StdioClient, refusal_of, value_of
 from tests.harness.waiting import is_running, until
-from tests.host.test_shared_servers import FORM, pid_of
+from tests.harness.workshop import tool
+from tests.host.test_shared_servers import FORM, call_as_the_server_dies, pid_of
 
 
 @pytest.fixture
@@ -50,6 +52,15 @@ def test_a_client_keeps_its_era_whichever_started_the_server(shop, shared, hosts
     assert work(other, do="introspect")["modern"] == modern
     answer = work(other, do="ask", method="elicitation/create", params=FORM)
     assert answer["result"] == {"action": "decline"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_a_read_that_a_dead_server_never_got_goes_to_the_next(shared, hosts, wrap):
+    shared.change(tools=[tool("work", annotations={"readOnlyHint": True})])
+    client = wrap()
+    work(client, do="count")
+    assert value_of(call_as_the_server_dies(shared, hosts, client, "work")) == 1
+    assert len(shared.got("tools/call")) == 2
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Protocol, cast
 
 from toolsearch.protocol.lines import LineSplitter
-from toolsearch.protocol.messages import TOO_LARGE, Json, encode_unmended
+from toolsearch.protocol.messages import TOO_LARGE, Json, RequestId, encode_unmended
 from toolsearch.sharing.address import Address
 from toolsearch.sharing.link import FAREWELL, GREETING_SECONDS, SILENCE_SECONDS, SILENT
 
@@ -40,11 +40,11 @@ class Link(asyncio.Protocol):
         """What has come of the window's key. None once that is checked."""
         self._lines = LineSplitter(self._on_line, lambda _: self.hang_up(TOO_LARGE))
         self._use: Use | None = None
-        self._beaten_at = time.monotonic()
+        self._beaten_at, self._has_hung_up = time.monotonic(), False
 
     @property
     def is_open(self) -> bool:
-        return not self._transport.is_closing()
+        return not (self._has_hung_up or self._transport.is_closing())
 
     def send(self, message: Json) -> None:
         behind = self._transport.get_write_buffer_size() > _MAX_BACKLOG_BYTES
@@ -56,12 +56,17 @@ class Link(asyncio.Protocol):
             self._transport.write(b"\n")
         self._beaten_at = time.monotonic()
 
-    def hang_up(self, cause: str, recorded: str | None = None) -> None:
+    def hang_up(
+        self, cause: str, recorded: str | None = None, reached: list[RequestId | None] | None = None
+    ) -> None:
         """`recorded` is for the history, where `cause` quotes a server."""
         if self.is_open:
-            said = {"cause": cause, "recorded": cause if recorded is None else recorded}
+            said = {"cause": cause, "recorded": recorded, "reached": reached}
             self._transport.write(FAREWELL + json.dumps(said).encode() + b"\n")
-            self._transport.close()
+            # Closing on a request that is on its way would reset the link, and lose this line.
+            self._has_hung_up = True
+            self._transport.write_eof()
+            asyncio.get_running_loop().call_later(GREETING_SECONDS, self._transport.close)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

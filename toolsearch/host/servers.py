@@ -71,7 +71,7 @@ class SharedServer:
         if not self.ended.done():
             self.ended.set_result(cause)
         for window in list(self.windows):
-            window.link.hang_up(cause, recorded)
+            window.lose_server(cause, recorded)
 
     async def stop(self) -> None:
         """A call that its window has left is not cut off half-way."""

@@ -5,7 +5,7 @@ The host sends each request under an id of its own, so no window can cancel or a
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, cast
 
 from toolsearch.downstream.connection import Connection
 from toolsearch.downstream.interfaces import ServerFailure
@@ -16,12 +16,13 @@ from toolsearch.protocol.messages import (
     METHOD_NOT_FOUND,
     PARSE_ERROR,
     Json,
+    RequestId,
     RpcError,
     decode,
     list_at,
     object_at,
 )
-from toolsearch.protocol.peer import Incoming, Peer
+from toolsearch.protocol.peer import Incoming, Peer, Route
 from toolsearch.protocol.unparsed import parse_rest
 from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
@@ -50,8 +51,11 @@ class Window:
     ) -> None:
         """A window that `keeps_era` cannot fall back to the legacy era, so it is translated."""
         self._keeps_era, self._suspended = keeps_era, SuspendedCalls()
-        self.link, self._server, self._on_leaving = link, server, on_leaving
-        self._peer = Peer(lambda message, _: link.send(message), self._answer, lambda _: None)
+        self._link, self._server, self._on_leaving = link, server, on_leaving
+        self._reached: set[RequestId | None] = set()
+        """The unanswered requests that the server may have acted on. Whole once all have ended."""
+        self._peer = Peer(self._send, self._answer, lambda _: None)
+        self._forwarding: set[asyncio.Task[Json]] = set()
         self._client = Client(self._peer, Session())
 
     def on_line(self, line: bytes) -> None:
@@ -63,13 +67,23 @@ class Window:
             self._peer.feed(message, whole=whole)
 
     def on_close(self) -> None:
-        calls = list(self._peer.handling.values())
-        self._peer.close("its window has closed")
+        # The cancelled calls are noted first, so that the server is left to finish them.
+        self._end("its window has closed", self._on_leaving)
+
+    def lose_server(self, cause: str, recorded: str) -> None:
+        """The window sends again whatever has not reached the server, as it would to a child."""
+        self._end(cause, lambda: self._link.hang_up(cause, recorded, [*self._reached]))
+
+    def _end(self, cause: str, then: Callable[[], None]) -> None:
+        calls = [*self._peer.handling.values(), *self._forwarding]
+        self._peer.close(cause)
         self._suspended.close()
         self._server.notifications.leave(self._client)
-        # The cancelled calls are noted first, so that the server is left to finish them.
-        ended = asyncio.gather(*calls, return_exceptions=True)
-        ended.add_done_callback(lambda _: self._on_leaving())
+        asyncio.gather(*calls, return_exceptions=True).add_done_callback(lambda _: then())
+
+    def _send(self, message: Json, route: Route) -> None:
+        if not self._peer.ended.done():
+            self._link.send(message)
 
     async def _answer(self, incoming: Incoming) -> Json:
         request = Request(self._client, incoming.method, incoming.params, incoming.id)
@@ -89,6 +103,8 @@ class Window:
             raise
         finally:
             request.answered = True
+            if not self._peer.ended.done():
+                self._reached.discard(request.id)
 
     async def _handle(self, request: Request, session: ServerSession) -> Json:
         notifications, handshake = self._server.notifications, session.handshake
@@ -125,7 +141,19 @@ class Window:
         return eras.content_for(version, request.method, result) if version else result
 
     async def _forward(self, request: Request, caller: Request | SuspendableCall) -> Json:
-        return await self._server.connection.request(request.method, request.params, caller)
+        def on_sent() -> None:
+            # A suspended call has gone on under the id of a later request.
+            self._reached.add(
+                (caller.request if isinstance(caller, SuspendableCall) else request).id
+            )
+
+        task = cast(asyncio.Task[Json], asyncio.current_task())
+        self._forwarding.add(task)
+        try:
+            connection = self._server.connection
+            return await connection.request(request.method, request.params, caller, on_sent=on_sent)
+        finally:
+            self._forwarding.discard(task)
 
     async def _translate(self, request: Request) -> Json:
         """For a window whose era is not the one in which an earlier window started the server."""

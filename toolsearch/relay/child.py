@@ -97,6 +97,9 @@ class ChildServer:
             self._exited.wait(GRACE_SECONDS)
             self._flush()
 
+    def has_missed(self, key: object) -> bool:
+        return False  # A write to a child that has died fails by itself.
+
     def log(self, data: bytes) -> None:
         with self._logging:
             self._output.add(data)

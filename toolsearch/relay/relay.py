@@ -422,12 +422,26 @@ class Relay:
                 self._guard.died()
         for line in self._questions.ended(session):
             self._send(line)
-        if lost := [request for request in unanswered if request.id not in self._acknowledged]:
+        lost = []
+        for request in (each for each in unanswered if each.id not in self._acknowledged):
+            if (
+                self._lists.hello
+                and session.end.has_missed(request.id)
+                and not request.is_second_try
+            ):
+                request.is_second_try = True
+                self._streams.pop(request.id, None)
+                self._take(request)
+            else:
+                lost.append(request)
+        if lost:
             what = "gave no answer" if self._lists.hello else "could not start"
             said = self._report(session, what, session.cause)
             for request in lost:
                 self._streams.pop(request.id, None)
-                self._send(failure_line(request, said, was_sent=True))
+                self._send(
+                    failure_line(request, said, was_sent=not session.end.has_missed(request.id))
+                )
 
     def _report(self, session: Session, what: str, cause: str) -> str:
         return f'Server "{self._name}" {session.end.report(what, cause)}'

@@ -35,6 +35,9 @@ class ServerEnd(Protocol):
     def stop(self) -> None:
         """Returns when the server is gone. Any thread may call it, any number of times."""
 
+    def has_missed(self, key: Any) -> bool:
+        """After the end: whether a request that was written is known not to have arrived."""
+
     def log(self, data: bytes) -> None:
         """Takes output that is no message."""
 

@@ -34,6 +34,7 @@ class SharedServer:
 
     def __init__(self, link: socket.socket) -> None:
         self._link = link
+        self._reached: list[object] | None = None
         link.settimeout(SILENCE_SECONDS)
 
     def start(self, on_line: Callable[[bytes], None], on_end: Callable[[str], None]) -> None:
@@ -45,7 +46,8 @@ class SharedServer:
                         if not line.endswith(b"\n"):
                             break
                         if line.startswith(FAREWELL):
-                            cause = json.loads(line.removeprefix(FAREWELL))["cause"]
+                            said = json.loads(line.removeprefix(FAREWELL))
+                            cause, self._reached = said["cause"], said["reached"]
                         else:
                             on_line(line)
             except TimeoutError:
@@ -63,6 +65,9 @@ class SharedServer:
         with contextlib.suppress(OSError):
             self._link.shutdown(socket.SHUT_RDWR)
         self._link.close()
+
+    def has_missed(self, key: object) -> bool:
+        return self._reached is not None and key not in self._reached
 
     def log(self, data: bytes) -> None:
         """The host sends nothing but messages."""

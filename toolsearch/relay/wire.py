@@ -41,6 +41,7 @@ class Request:
         self.params, self.line = object_at(message, "params"), line
         self.number = number
         """Its place in the order of arrival."""
+        self.is_second_try = False
         self.meta = object_at(self.params, "_meta")
         self.modern = self.method != "initialize" and VERSION_KEY in self.meta
 

@@ -3,7 +3,7 @@
 The window sends its key and the host answers with its own. The window's next line is a JSON
 request, whose `use` says what the link is for. From then on both send JSON lines. The host also
 sends an empty line each second, to show that it runs, and may say why it hangs up: `#`, and an
-object with the `cause`.
+object with the `cause`. If that has `reached`, only the requests with those ids may have run.
 """
 
 import contextlib

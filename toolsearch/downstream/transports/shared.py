@@ -4,14 +4,15 @@ import asyncio
 import json
 import os
 import socket
+from functools import partial
 from typing import cast
 
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.interfaces import TransportUser
 from toolsearch.protocol.lines import LineSplitter
-from toolsearch.protocol.messages import TOO_LARGE, Json, Undelivered, encode_unmended
-from toolsearch.protocol.peer import Route
+from toolsearch.protocol.messages import TOO_LARGE, Json, RequestId, Undelivered, encode_unmended
+from toolsearch.protocol.peer import Delivery, Route
 from toolsearch.protocol.unparsed import decode_answer
 from toolsearch.sharing.link import (
     BEAT_SECONDS,
@@ -52,6 +53,8 @@ class SharedTransport(asyncio.Protocol):
             self._on_line, lambda key: self._peer.fail(key, Undelivered(TOO_LARGE))
         )
         self._transport: asyncio.Transport | None = None
+        self._reached: list[RequestId] | None = None
+        """Where the host has said so, the only open requests that the server got before it died."""
         self._missed_beats = 0
         """Counted, not timed, since a window that was suspended itself has missed none."""
 
@@ -62,6 +65,8 @@ class SharedTransport(asyncio.Protocol):
     def send(self, message: Json, route: Route) -> None:
         if self._transport and not self.stale:
             self._transport.write(encode_unmended(message) + b"\n")
+            if route.delivery:
+                route.delivery.withdraw = partial(self._withdraw, route.delivery, message["id"])
         elif route.delivery:
             route.delivery.sent = False
 
@@ -79,6 +84,9 @@ class SharedTransport(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._end(GONE)
 
+    def _withdraw(self, delivery: Delivery, key: RequestId) -> None:
+        delivery.sent = self._reached is None or key in self._reached
+
     def _listen_for_beats(self) -> None:
         if self._missed_beats * BEAT_SECONDS > SILENCE_SECONDS:
             self._end(SILENT)
@@ -88,7 +96,9 @@ class SharedTransport(asyncio.Protocol):
 
     def _on_line(self, line: bytes) -> None:
         if line.startswith(FAREWELL):
-            self._end(**json.loads(line.removeprefix(FAREWELL)))
+            said = json.loads(line.removeprefix(FAREWELL))
+            self._reached = said["reached"]
+            self._end(said["cause"], said["recorded"])
         else:
             message, whole = decode_answer(line)
             self._peer.feed(message, whole=whole)
