@@ -1,5 +1,6 @@
 """Runs a session straight, and then by each route against what the straight run saw."""
 
+import os
 import re
 import shutil
 import sys
@@ -23,6 +24,7 @@ from tests.transparency.routes import LISTS, ROUTES, Launch, Straight
 from tests.transparency.sessions import expanded
 
 SERVER = Path(__file__).with_name("server.py")
+_CHOSEN = os.environ.get("TOOLSEARCH_ROUTES", "").split() or list(ROUTES)
 _LATE_SECONDS = 5
 """For a change to reach the client: about a second, and the rest for a busy machine."""
 
@@ -58,7 +60,7 @@ def replay(session, folder, spawn, used):
             steps.close()
 
     with ThreadPoolExecutor(len(ROUTES)) as threads:
-        failures = list(filter(None, threads.map(check, ROUTES)))
+        failures = list(filter(None, threads.map(check, _CHOSEN)))
     if failures:
         (folder / "failures.txt").write_text("\n\n".join(failures), errors="backslashreplace")
     else:

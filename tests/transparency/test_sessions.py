@@ -44,7 +44,7 @@ def test_a_session_is_the_same_by_every_route(forks, tmp_path, seeds):
         failures += replay(Session(seed), tmp_path / str(seed), forks.spawn, used)
     if failures:
         pytest.fail("\n\n".join(failures), pytrace=False)
-    if seeds == range(_QUICK, _QUICK + _BATCH):
+    if seeds == range(_QUICK, _QUICK + _BATCH) and "TOOLSEARCH_ROUTES" not in os.environ:
         # The list has nothing that is not so. Whether a list comes late is up to the clock.
         assert used | {"late lists"} == DIFFERENCES.keys()
 
