@@ -48,6 +48,7 @@ class Relisting:
                     supervisor.relist([capability])
                 if under_way := supervisor.listing:
                     await asyncio.wait(under_way, timeout=_NAME_SECONDS)
+                    await supervisor.ready(modern)  # The word of its death may have come only now.
 
         await asyncio.gather(*map(ask, servers))
 
@@ -75,7 +76,7 @@ class Relisting:
     def resources(self, server: str, identity: str, *, modern: bool) -> asyncio.Task[bool]:
         """Starts a server or lists it again. The task says whether its resources are current."""
 
-        async def ask() -> bool:
+        async def ask(may_restart: bool = True) -> bool:
             try:
                 supervisor = self._pool.connection(server, identity, modern).supervisor
                 running = supervisor.session
@@ -84,6 +85,8 @@ class Relisting:
                 return False
             if session is running or not session.has_listed_resources:
                 await asyncio.wait([supervisor.relist(["resources"])])
+            if may_restart and session is running and not session.alive:
+                return await ask(may_restart=False)  # It had died, and the word came only now.
             return session.has_listed_resources
 
         if (server, identity) not in self._asked:
