@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from toolsearch.protocol.plain import Json
 from toolsearch.relay.wire import Failure, Request, line_of, loads
 
+_WRITE_SECONDS = 1
 _FIRST_OWN_ID = 2_000_000_000
 """Far from any client's ids, and a 32-bit integer, which every server takes."""
 _ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
@@ -77,11 +78,12 @@ class Session:
 
     def forward(self, request: Request) -> bool:
         """Whether the session has taken it. If not, the server certainly did not get it."""
-        with self._ending:
-            if self.cause:
-                return False
-            self.under_way[request.id] = request
-        return self.write(request.line) or self.under_way.pop(request.id, None) is None
+        with self._writing:
+            with self._ending:
+                if self.cause:
+                    return False
+                self.under_way[request.id] = request
+            return self.write(request.line) or self.under_way.pop(request.id, None) is None
 
     def ask(self, method: str, params: Json, deadline: float) -> Json:
         """The whole answer to a request of the relay's own. Raises `Failure` or `TimeoutError`."""
@@ -105,6 +107,9 @@ class Session:
         with self._ending:
             is_first, self.cause = not self.cause, self.cause or cause
         if is_first:
+            # A write that is failing takes its request back first. One that blocks may have run.
+            if self._writing.acquire(timeout=_WRITE_SECONDS):
+                self._writing.release()
             taken = (self.under_way.pop(key, None) for key in [*self.under_way])
             self._on_end(self, [request for request in taken if request])
             self.ended.set()
