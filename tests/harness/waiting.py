@@ -17,7 +17,10 @@ def until(condition, what="the condition", seconds=PATIENCE):
 
 
 def is_running(pid):
+    """A process shows as a zombie once its first thread has ended. Its files, locks and ports are
+    free only when the last one has."""
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False

@@ -38,11 +38,16 @@ def test_a_program_on_a_dead_hosts_port_is_told_nothing(shop, shared, hosts):
     work(shop.connect())
     port, pid = hosts.address()[1]["port"], hosts.pid()
     psutil.Process(pid).kill()
-    until(lambda: not is_running(pid))
-    with socket.create_server(("127.0.0.1", port)) as squatter, ThreadPoolExecutor(1) as thread:
+    squatter = until(lambda: _listen_on(port), "the dead host's port")
+    with squatter, ThreadPoolExecutor(1) as thread:
         heard = thread.submit(_hear_out, squatter)
         assert work(shop.connect(), do="count") == 1
         assert heard.result(PATIENCE).count(b"\n") == 1
+
+
+def _listen_on(port):
+    with contextlib.suppress(OSError):
+        return socket.create_server(("127.0.0.1", port))
 
 
 def _hear_out(listener):
