@@ -10,6 +10,10 @@ from toolsearch.config.record import Record
 
 PROJECT_CONFIG = "TOOLSEARCH_PROJECT_CONFIG"
 """One more config for `serve`, after those of `--config`."""
+SECRET_KEY = "TOOLSEARCH_SECRET_KEY"
+"""Encrypts the logins that a service keeps in its index."""
+SERVICE_TOKEN = "TOOLSEARCH_TOKEN"
+"""A user's bearer token for a service, for `login --service`."""
 
 
 class Environment(Record, frozen=True):

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from toolsearch.config.environment import SECRET_KEY, SERVICE_TOKEN
 from toolsearch.config.settings import ServerSettings
 from toolsearch.config.system_variables import is_system_variable
 from toolsearch.config.variables import variables_in
@@ -82,6 +83,7 @@ def private_variables(
     private.update(off_allowlist(client, variables))
     if "://" in variables.get("TOOLSEARCH_INDEX", ""):
         private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
+    private.update(name for name in (SECRET_KEY, SERVICE_TOKEN) if name in variables)
     return frozenset(private)
 
 

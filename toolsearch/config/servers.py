@@ -42,6 +42,11 @@ _FOREIGN = (
     "name",
 )
 _REDIRECT_URI = r"http://(localhost|127\.0\.0\.1|\[::1\]):\d{1,5}(/[^\s{}?#]*)?"
+_METADATA_URL = r"https://[\w.-]+(:\d+)?(?=/.)(/(?!\.\.?(/|$))[\w.~-]*)+"
+_SET_BY_THE_LOGIN = (
+    *("response_type", "client_id", "redirect_uri", "scope", "state", "resource"),
+    *("code_challenge", "code_challenge_method"),
+)
 _HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
 
@@ -184,8 +189,18 @@ def _read_oauth(entry: ConfigObject) -> OAuthSettings:
     section = entry.section("oauth")
     as_words = isinstance(section.raw("scopes"), str)
     scopes = (section.text("scopes") or "").split() if as_words else section.texts("scopes")
-    settings = OAuthSettings(scopes=tuple(scopes), **section.read_keys(OAuthSettings))
+    settings = OAuthSettings(
+        scopes=tuple(scopes),
+        authorization_parameters=_read_authorization_parameters(section),
+        **section.read_keys(OAuthSettings),
+    )
     section.reject_misspelt()
+    if document := settings.client_metadata_url:
+        if not re.fullmatch(_METADATA_URL, document):
+            example = "https://example.com/toolsearch.json"
+            raise section.error("clientMetadataUrl", f"must be https, with a path, as {example} is")
+        if settings.client_id:
+            raise section.error("clientMetadataUrl", "stands in for clientId. Remove one of them")
     if settings.grant == "client_credentials" and not (
         settings.client_id and settings.client_secret
     ):
@@ -194,3 +209,11 @@ def _read_oauth(entry: ConfigObject) -> OAuthSettings:
         example = "http://localhost:7777/oauth/callback"
         raise section.error("redirectUri", f"must be on loopback, with a port, as {example} is")
     return settings
+
+
+def _read_authorization_parameters(oauth: ConfigObject) -> tuple[tuple[str, str | None], ...]:
+    key = "authorizationParameters"
+    values, names = oauth.text_map(key), oauth.section(key).data
+    if own := next((name for name in names if name in _SET_BY_THE_LOGIN), None):
+        raise oauth.error(f"{key}.{own}", "is set by the login itself. Remove it")
+    return tuple((name, values.get(name)) for name in names)

@@ -52,6 +52,12 @@ class OAuthSettings(Record, frozen=True):
     """Log in although the metadata names another issuer. Set it only if you trust both."""
     grant: Key[Literal["authorization_code", "client_credentials"]] = "authorization_code"
     """`client_credentials` is for a service account, and needs `clientId` and `clientSecret`."""
+    authorization_parameters: tuple[tuple[str, str | None], ...] = ()
+    """`authorizationParameters` (object): More for the login's address. `null` leaves one out."""
+    send_resource: Key[bool] = True
+    """`false` leaves out the `resource` parameter, which Microsoft Entra ID refuses."""
+    client_metadata_url: Key[str | None] = None
+    """The `https` URL of a Client ID Metadata Document, for servers that take one as the client."""
 
 
 class ServerSettings(Record, frozen=True):
