@@ -59,7 +59,7 @@ class Proxy:
 
         Raises `ToolsearchError` for a config or an index that cannot be used.
         """
-        environment = Environment(PROCESS.path(cwd or ""), os.environ | _copy(dict(env or {})))
+        environment = Environment(PROCESS.path(cwd or "")).with_variables(_copy(dict(env or {})))
         for name, value in environment.variables.items():
             if not isinstance(value, str):
                 raise TypeError(f"env: {name} must be a string, not {type(value).__name__}.")

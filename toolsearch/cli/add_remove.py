@@ -26,6 +26,7 @@ from toolsearch.config.inheritance import private_variables, with_private
 from toolsearch.config.load import load_config
 from toolsearch.config.pasted import is_pasted, pasted_entry
 from toolsearch.config.setup import Setup
+from toolsearch.config.system_variables import keyed, variable_key
 from toolsearch.config.text import decode
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError, ToolsearchError
@@ -148,13 +149,15 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
         raise ToolsearchError("\n".join([*missing, not_added]))
     variables = dict(os.environ)
     for source in setup.sources:
-        variables |= source.variables
+        variables |= keyed(source.variables)
     environment = Environment(request.places.folder, variables)
     config = load_config({SERVERS: {name: entry}}, environment=environment)
     if name in config.disabled:
         return [f"It is switched off, so it was not tried. See `toolsearch enable {name}`."]
     if name in config.problems:
-        unset = [n for n in variables_in(entry) if n not in variables and n not in PLACES]
+        unset = [
+            n for n in variables_in(entry) if variable_key(n) not in variables and n not in PLACES
+        ]
         if not unset:
             raise ToolsearchError(f"{config.problems[name].cause}\n{not_added}")
         return [

@@ -13,6 +13,7 @@ from toolsearch.cli import options
 from toolsearch.cli.common import config_of, log_to_stderr, view_key_of
 from toolsearch.config.environment import PROCESS, PROJECT_CONFIG
 from toolsearch.config.loops import refuse_to_nest
+from toolsearch.config.system_variables import variable_key
 from toolsearch.proxy.core import ProxyCore
 from toolsearch.serve.stdio import serve_stdio
 
@@ -46,7 +47,8 @@ def serve_command(
         raise click.UsageError("--no-auth needs --http.")
     log_to_stderr(logging.INFO)
     for name, value in list(os.environ.items()):
-        if value in (f"${{{name}}}", f"${{{name}:-}}"):  # A client passes an unset one on so.
+        # A client passes an unset one on so.
+        if variable_key(value) in (f"${{{name}}}", f"${{{name}:-}}"):
             del os.environ[name]
     # It is taken out, since a server behind this proxy may be a proxy with a config of its own.
     if project := os.environ.pop(PROJECT_CONFIG, None):

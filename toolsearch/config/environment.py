@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import field
 
 from toolsearch.config.record import Record
+from toolsearch.config.system_variables import keyed
 
 PROJECT_CONFIG = "TOOLSEARCH_PROJECT_CONFIG"
 """One more config for `serve`, after those of `--config`."""
@@ -27,6 +28,10 @@ class Environment(Record, frozen=True):
 
     folder: Path = Path()
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    """By `variable_key`."""
+
+    def with_variables(self, added: Mapping[str, str]) -> "Environment":
+        return Environment(self.folder, {**self.variables, **keyed(added)})
 
     def expand_home(self, text: str) -> str:
         home = self.variables.get("USERPROFILE" if os.name == "nt" else "HOME")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolsearch.config.environment import SECRET_KEY, SERVICE_TOKEN
 from toolsearch.config.settings import ServerSettings
-from toolsearch.config.system_variables import is_system_variable
+from toolsearch.config.system_variables import is_system_variable, variable_key
 from toolsearch.config.variables import variables_in
 
 FILTERING_CLIENTS = ("codex", "gemini", "claude-desktop", "kiro", "windsurf")
@@ -84,7 +84,7 @@ def private_variables(
     if "://" in variables.get("TOOLSEARCH_INDEX", ""):
         private.add("TOOLSEARCH_INDEX")  # A database's URL may hold its password.
     private.update(name for name in (SECRET_KEY, SERVICE_TOKEN) if name in variables)
-    return frozenset(private)
+    return frozenset(map(variable_key, private))
 
 
 def with_private(
@@ -96,7 +96,7 @@ def with_private(
     return replace(
         server,
         private=private,
-        referred=named.union(variables_in(entry)),
+        referred=named.union(map(variable_key, variables_in(entry))),
         substituted={**{n: variables[n] for n in named if n in variables}, **server.substituted},
     )
 
@@ -106,7 +106,7 @@ def names_in(values: Collection[Any]) -> set[str]:
     names: set[str] = set()
     for value in values:
         if isinstance(value, str):
-            names.update(marked or word for marked, word in re.findall(_NAMED, value))
+            names.update(variable_key(marked or word) for marked, word in re.findall(_NAMED, value))
         elif isinstance(value, list | dict):
             names |= names_in(value.values() if isinstance(value, dict) else value)
     return names

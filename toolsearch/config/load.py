@@ -137,7 +137,7 @@ def _read_root(
     if source.project:
         environment = replace(environment, folder=source.project)
     if source.variables:
-        environment = replace(environment, variables={**environment.variables, **source.variables})
+        environment = environment.with_variables(source.variables)
     return ConfigObject(document, source.path, "", Expander(environment))
 
 

@@ -14,6 +14,7 @@ from toolsearch.config.extends import EXTENDS, base_problem
 from toolsearch.config.options import read_hold_changes
 from toolsearch.config.reader import ConfigObject
 from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
+from toolsearch.config.system_variables import keyed, merged, variable_key
 from toolsearch.config.text import read_text
 from toolsearch.config.tool_filters import read_filters
 from toolsearch.config.variables import variables_in
@@ -112,13 +113,15 @@ def _read_timeout(entry: ConfigObject) -> float | None:
 
 def _read_launch(entry: ConfigObject) -> dict[str, Any]:
     # The variables of the `envFile` can be used in the entry's other keys, so it comes first.
-    from_file = entry.expander.from_file = _read_env_file(entry)
-    env = from_file | entry.text_map("env")
-    unset = frozenset(key for key, value in entry.section("env").data.items() if value is None)
+    from_file = _read_env_file(entry)
+    entry.expander.from_file = keyed(from_file)
+    env = merged(from_file, entry.text_map("env"))
+    written = entry.section("env").data
+    unset = frozenset(variable_key(key) for key, value in written.items() if value is None)
     command = (entry.text("command") or "").strip()
     urls = [url for key in _URL_KEYS if (url := (entry.text(key) or "").strip())]
     launch: dict[str, Any] = {
-        "env": {key: value for key, value in env.items() if key not in unset},
+        "env": {key: value for key, value in env.items() if variable_key(key) not in unset},
         "unset": unset,
         "args": entry.texts("args"),
         "cwd": entry.text("cwd") or None,

@@ -12,7 +12,7 @@ from toolsearch.config.environment import Environment
 from toolsearch.config.inheritance import names_in
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
-from toolsearch.config.system_variables import is_system_variable
+from toolsearch.config.system_variables import is_system_variable, merged
 from toolsearch.downstream.connection import Connection
 from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
 from toolsearch.downstream.liveness import FINISH_SECONDS
@@ -186,7 +186,7 @@ def _launch(request: Json, state: str) -> tuple[Hashable, ServerSettings]:
     variables, env = request["variables"], request["env"]
     words = [request["command"], *request["args"]]
     names = {*request["named"], *names_in([*words, *env.values()])} & variables.keys()
-    named = {name: variables[name] for name in names} | env
+    named = merged({name: variables[name] for name in names}, env)
     system = {k: v for k, v in variables.items() if is_system_variable(k) or k == ANCESTORS}
     folder, given = os.path.realpath(request["folder"]), system | named
     settings = ServerSettings(

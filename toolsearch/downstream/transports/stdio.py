@@ -19,6 +19,7 @@ from toolsearch.child.process_tree import (
 )
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
+from toolsearch.config.system_variables import merged
 from toolsearch.downstream.interfaces import TransportUser
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
@@ -62,7 +63,7 @@ class StdioTransport(asyncio.SubprocessProtocol):
         self._peer, self._log = user.peer, user.log
         server, environment = self._server, self._server.environment
         inherited = {k: v for k, v in environment.variables.items() if server.inherits(k)}
-        env = {**inherited, **server.env, ANCESTORS: self._ancestors}
+        env = merged(inherited, server.env, {ANCESTORS: self._ancestors})
         cwd = environment.folder / environment.expand_home(server.cwd or "")
         command = environment.expand_home(server.command)
         if os.name == "nt":  # Where `npx` is `npx.cmd`.

@@ -13,6 +13,7 @@ from toolsearch.config.edit.document import Table
 from toolsearch.config.inheritance import ALLOWLIST, passes_allowlist
 from toolsearch.config.options import parse_mode
 from toolsearch.config.settings import Mode
+from toolsearch.config.system_variables import variable_key
 from toolsearch.errors import ConfigError
 from toolsearch.install.client_files import (
     Places,
@@ -128,7 +129,8 @@ class ClaudeCode(Client):
         environ = dict(places.environ)
         for path in claude_files.settings_files(places):
             environ |= {
-                key: str(value).lower() for key, value in pairs_at(read_settings(path), "env")
+                variable_key(key): str(value).lower()
+                for key, value in pairs_at(read_settings(path), "env")
             }
         return ToolLoading(*_own_search(environ), honours_always_load=True)
 

@@ -15,6 +15,7 @@ from toolsearch.catalog.blocks import Definitions
 from toolsearch.catalog.listing import Listing
 from toolsearch.catalog.repair import repair_entries
 from toolsearch.config.settings import ServerSettings
+from toolsearch.config.system_variables import merged
 from toolsearch.downstream.session import envelope
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE
 from toolsearch.install.wrapping import program
@@ -143,7 +144,7 @@ def _opened(server: ServerSettings, launch: Launch, index: str) -> Iterator[_Wra
     process = subprocess.Popen(
         [*program(), *words],
         cwd=launch.folder,
-        env={**server.environment.variables, **launch.env},
+        env=merged(server.environment.variables, launch.env),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     )

@@ -1,6 +1,5 @@
 """Starts and lists servers, to learn their tools and what a plan saves."""
 
-import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -18,6 +17,7 @@ from toolsearch.config.extends import with_base
 from toolsearch.config.inheritance import client_withholds, off_allowlist
 from toolsearch.config.load import load_config
 from toolsearch.config.settings import Config
+from toolsearch.config.system_variables import variable_key
 from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError
 from toolsearch.install.client_files import Places, pairs_at
@@ -89,7 +89,7 @@ def measure(
 def _load(files: Sequence[Path], client: str | None) -> Config:
     """With the variables that the proxy will have when that client starts it."""
     added = CLIENTS[client].added_variables(Places.here(Path.cwd())) if client else {}
-    return load_config(files, client=client, environment=Environment(variables=os.environ | added))
+    return load_config(files, client=client, environment=Environment().with_variables(added))
 
 
 def build_index(installed: InstalledScope, client: str) -> Iterator[str]:
@@ -272,9 +272,10 @@ def _withheld(view: View, moves: Iterable[Move], client: str) -> dict[str, list[
     for name, server in view.servers.items():
         settings = server.settings
         variables = settings.environment.variables
+        set_by_entry = set(map(variable_key, (*settings.env, *own.get(name, ()))))
         passed = variables.keys() - off_allowlist(client, variables)
         for variable in sorted(filterfalse(settings.inherits, passed)):
             had_it = not client_withholds(client, variable, variables[variable])
-            if had_it and settings.command and variable not in (*settings.env, *own.get(name, ())):
+            if had_it and settings.command and variable not in set_by_entry:
                 lost.setdefault(variable, []).append(name)
     return lost
