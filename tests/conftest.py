@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("TOOLSEARCH_DATA") or Path(__file__).parents[2] / "shared" / "data")
+SYSTEMS = {
+    "posix": os.name == "posix",
+    "linux": sys.platform == "linux",
+    "windows": os.name == "nt",
+}
+"""Each marker that asks for a system, and whether this is that system."""
 
 
 def pytest_addoption(parser):
@@ -32,11 +39,24 @@ def pytest_configure():
         raise pytest.UsageError(f"TOOLSEARCH_DATA names {DATA}, which is not a folder.")
 
 
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).with_name("windows")):
+        item.add_marker("windows")
+        item.add_marker("system")
+
+
 def pytest_collection_modifyitems(config, items):
     """Deselects what is not meant to run, so that a skip always means that something is amiss."""
-    runs = {item: _is_named(item) or _belongs_to_the_set(item) for item in items}
+    runs = {
+        item: _fits_this_system(item) and (_is_named(item) or _belongs_to_the_set(item))
+        for item in items
+    }
     config.hook.pytest_deselected(items=[item for item in items if not runs[item]])
     items[:] = [item for item in items if runs[item]]
+
+
+def _fits_this_system(item):
+    return all(SYSTEMS.get(mark.name, True) for mark in item.iter_markers())
 
 
 def _is_named(item):
