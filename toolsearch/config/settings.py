@@ -59,6 +59,11 @@ class OAuthSettings(Record, frozen=True):
     client_metadata_url: Key[str | None] = None
     """The `https` URL of a Client ID Metadata Document, for servers that take one as the client."""
 
+    @property
+    def client(self) -> str | None:
+        """The client that the entry names, in either way."""
+        return self.client_metadata_url or self.client_id
+
 
 class ServerSettings(Record, frozen=True):
     """One entry of `mcpServers`, with its variables expanded.
@@ -153,7 +158,7 @@ class ServerSettings(Record, frozen=True):
             self.cwd,
             self.url,
             sorted(self.headers.items()),
-            (self.oauth.client_id, self.oauth.client_secret, self.oauth.scopes, self.oauth.grant),
+            (self.oauth.client, self.oauth.client_secret, self.oauth.scopes, self.oauth.grant),
             self.protocol,
         )
 

@@ -10,8 +10,8 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.downstream.network import QuietClient
 from toolsearch.downstream.oauth.migration import EarlierLogin
+from toolsearch.downstream.oauth.providers import ProviderClient, ProviderSteps
 from toolsearch.downstream.oauth.vault import Vault, folder_of
 from toolsearch.errors import ConfigError
 
@@ -75,6 +75,8 @@ class Account:
             _CLIENT_NAME,
             store=self.vault,
             server_settings=self._settings,
+            steps=ProviderSteps(),
+            client_metadata_url=server.oauth.client_metadata_url or None,
             authorization_handler=self._refuse,
             http_client_factory=self._http_client,
         )
@@ -136,7 +138,7 @@ class Account:
             self._looked_for_earlier = True
 
     def _http_client(self) -> httpx2.AsyncClient:
-        return QuietClient(self.server.environment)
+        return ProviderClient(self.server.environment)
 
     async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
         await self._adopt_earlier_once()
@@ -149,7 +151,11 @@ class Account:
         if not (issuer and oauth.client_id):
             if oauth.redirect_uri:
                 return settings(redirect_uri=oauth.redirect_uri, allow_fixed_redirect_uri=True)
-            return settings(redirect_uri=f"http://127.0.0.1:{port}/{{issuer_hash}}/callback")
+            return settings(
+                redirect_uri=f"http://127.0.0.1:{port}/{{issuer_hash}}/callback",
+                # A metadata document lists the same redirect URIs for every issuer.
+                allow_fixed_redirect_uri=bool(oauth.client_metadata_url),
+            )
         client = sdk.RegisteredClient(
             issuer=issuer, client_id=oauth.client_id, client_secret=oauth.client_secret
         )
@@ -161,9 +167,13 @@ class Account:
         return settings(client=client, redirect_uri=redirect_uri, allow_fixed_redirect_uri=True)
 
     def _with_opt_ins(self, **settings: Any) -> sdk.ServerSettings:
+        oauth = self.server.oauth
+        left_out = {} if oauth.send_resource else {"resource": None}
         return sdk.ServerSettings(
-            assume_pkce_support=self.server.oauth.assume_pkce_support,
-            skip_issuer_metadata_validation=self.server.oauth.skip_issuer_metadata_validation,
+            assume_pkce_support=oauth.assume_pkce_support,
+            skip_issuer_metadata_validation=oauth.skip_issuer_metadata_validation,
+            authorization_params={**dict(oauth.authorization_parameters), **left_out},
+            token_params=left_out,
             **settings,
         )
 

@@ -10,6 +10,7 @@ from mcp.client.oauth import (
 )
 
 from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.oauth.providers import refuses_resource
 from toolsearch.downstream.oauth.vault import folder_of
 
 
@@ -60,6 +61,8 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
             cause = "It names another authorization server than the one first used"
         case "client_rejected" if server.oauth.client_id:
             step = f"Check oauth.clientId and oauth.clientSecret in {entry}."
+        case _ if server.oauth.send_resource and refuses_resource(error):
+            step = f"It refuses the resource parameter: set oauth.sendResource to false in {entry}."
         case "scope_not_granted" | "scope_excluded":
             step = f"Check oauth.scopes in {entry}."
         case _ if error.error_code == "invalid_scope":

@@ -50,4 +50,4 @@ class EarlierLogin:
         if client is None or self._oauth.grant != "authorization_code":
             return False
         configured = client.client_id if client.kind == "pre_registered" else ""
-        return configured == (self._oauth.client_id or "")
+        return configured == (self._oauth.client or "")

@@ -27,7 +27,7 @@ def folder_of(server: ServerSettings) -> Path:
     secret does not, so that it can be rotated.
     """
     oauth = server.oauth
-    parts = [server.name, server.url, oauth.client_id or "", sorted({*oauth.scopes}), oauth.grant]
+    parts = [server.name, server.url, oauth.client or "", sorted({*oauth.scopes}), oauth.grant]
     return folder_for(server, json.dumps(parts))
 
 
