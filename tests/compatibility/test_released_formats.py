@@ -12,6 +12,7 @@ from tests.compatibility.samples import as_if_listed_here
 from toolsearch.config.load import load_config
 from toolsearch.history.events import Event
 from toolsearch.history.tables import append, read_events
+from toolsearch.store.logins import LoginQueries, Row
 from toolsearch.store.opening import open_store
 
 
@@ -47,6 +48,8 @@ def test_what_a_release_stored_opens_whole(shop, version):
     assert [row[:3] for row in store.usage()] == [("notes", "find", 1)]
     assert [row[:3] for row in store.learned("", model)] == [("look something up", "notes", "find")]
     assert len(store.vectors(model, keys)) == len(keys) > 0
+    logins, row = LoginQueries(store.database, "a1" * 16), Row("token:ann", "notes", "", "tokens")
+    assert logins.compare_and_set(row, None, "a token", None) and logins.get(row) == "a token"
     store.close()
 
 

@@ -1,4 +1,4 @@
-"""What outlives the process: listings, vectors, approvals, usage, learned queries and results.
+"""What outlives the process: listings, vectors, approvals, usage, learning, results and logins.
 
 `Store` holds the queries. A `Database` runs them. All of it is synchronous.
 """

@@ -99,6 +99,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE vectors ADD COLUMN used_at REAL NOT NULL DEFAULT 0",
         "CREATE INDEX vectors_by_use ON vectors (used_at)",
     ),
+    (
+        """CREATE TABLE logins (
+            identity TEXT NOT NULL, server TEXT NOT NULL, login TEXT NOT NULL, key TEXT NOT NULL,
+            expires_at REAL, key_id TEXT NOT NULL, body BLOB NOT NULL,
+            PRIMARY KEY (identity, server, login, key))""",
+    ),
 )
 FORMAT = len(MIGRATIONS)
 

@@ -19,7 +19,8 @@ def copy_rescued(old: sqlite3.Connection, new: Transaction) -> None:
     """
     for (server,) in _rows(old, "SELECT DISTINCT server FROM approvals"):
         new.run("DELETE FROM approvals WHERE server = ?", (server,))
-    tables = ["approvals"]  # Of a damaged file, only what cannot be made again is taken.
+    # Of a damaged file, only what cannot be made again is taken.
+    tables = ["approvals", "logins"]
     if list(_rows(old, "PRAGMA quick_check(1)")) == [("ok",)]:
         found = _rows(old, "SELECT name FROM sqlite_master WHERE type = 'table'")
         tables = [name for (name,) in found if name not in (*_LEFT_BEHIND, "revisions")]

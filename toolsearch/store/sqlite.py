@@ -238,7 +238,10 @@ class SqliteDatabase:
 
     def _set_aside(self, error: sqlite3.Error) -> None:
         aside = f"{self._path}.corrupt"
-        self.notice = f"{self._path} was damaged ({error}). It is kept as {aside}, and built anew."
+        self.notice = (
+            f"{self._path} was damaged ({error}). It is kept as {aside}, and built anew. "
+            "If it held a service's logins, their users may have to log in again."
+        )
         with contextlib.suppress(OSError):
             if _is_same_file(self._opened, self._path.stat()):  # Or another proxy was quicker.
                 for suffix in _SUFFIXES:
