@@ -23,10 +23,11 @@ from toolsearch.config.edit.settings import SECTION
 from toolsearch.config.environment import Environment
 from toolsearch.config.extends import with_base
 from toolsearch.config.inheritance import private_variables, with_private
-from toolsearch.config.load import load_config
+from toolsearch.config.load import load_config, secrets_of
 from toolsearch.config.pasted import is_pasted, pasted_entry
 from toolsearch.config.setup import Setup
 from toolsearch.config.system_variables import keyed, variable_key
+from toolsearch.config.templates import IDENTITY
 from toolsearch.config.text import decode
 from toolsearch.config.variables import variables_in
 from toolsearch.errors import ConfigError, ToolsearchError
@@ -151,13 +152,13 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
     for source in setup.sources:
         variables |= keyed(source.variables)
     environment = Environment(request.places.folder, variables)
-    config = load_config({SERVERS: {name: entry}}, environment=environment)
+    secrets = secrets_of(setup, environment) if proxied else {}
+    config = load_config({SERVERS: {name: entry}}, environment=environment, secrets=secrets)
     if name in config.disabled:
         return [f"It is switched off, so it was not tried. See `toolsearch enable {name}`."]
     if name in config.problems:
-        unset = [
-            n for n in variables_in(entry) if variable_key(n) not in variables and n not in PLACES
-        ]
+        known = {*variables, *secrets, *map(variable_key, (*PLACES, IDENTITY))}
+        unset = [n for n in variables_in(entry) if variable_key(n) not in known]
         if not unset:
             raise ToolsearchError(f"{config.problems[name].cause}\n{not_added}")
         return [
@@ -165,6 +166,8 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
             f"client starts. `toolsearch status {name}` tries the server."
         ]
     server = replace(config.servers[name], source=Path("the command"))
+    if needed := [header for header, required in server.caller_headers.items() if required]:
+        return [f"It was not tried, since each caller of the HTTP service sends {needed[0]}."]
     if proxied:  # As in the proxy, the variables that other entries name are not for this one.
         server = with_private(server, entry, _private_in(setup.files, variables) | server.private)
     config = replace(config, servers={name: server})

@@ -37,7 +37,9 @@ def set_command(key: str, text: str, tracked: bool, files: tuple[Path, ...]) -> 
     users = [s for s in setup.sources if s.wrapped is None and not s.project]
     homes = [s.path for s in users if s.clients or files] or [*config_files(())]
     paths = list(dict.fromkeys([homes[-1], *setup.files][::-1]))[::-1]
-    secret = _holds_secret(keys[-1], value)
+    # A command only fetches a secret, whatever its variable is called.
+    fetches = keys[0] == "secrets"
+    secret = _holds_secret("" if fetches else keys[-1], _commands(value) if fetches else value)
     file = set_key(paths, homes[-1], keys, value, secret=secret, tracked=tracked)
     name = ".".join((SECTION, *keys))
     state = "its default" if value is None else "set" if secret else json.dumps(value)
@@ -58,6 +60,10 @@ def _holds_secret(key: str, value: Any) -> bool:
     """A number is no secret here, though its key may look like one's, as maxResultTokens does."""
     texts = json.loads(json.dumps(value), parse_int=lambda _: None, parse_float=lambda _: None)
     return any(not variables_in(found) for found in secrets_in([], {key: texts}))
+
+
+def _commands(value: Any) -> Any:
+    return [*value.values()] if isinstance(value, dict) else value
 
 
 def _value(text: str) -> Any:

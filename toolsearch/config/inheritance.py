@@ -91,7 +91,7 @@ def with_private(
     server: ServerSettings, entry: Mapping[str, Any], private: frozenset[str]
 ) -> ServerSettings:
     """The server, with those of the private variables that its entry names."""
-    named = private.intersection(names_in([entry.get(key) for key in _NAMING_KEYS]))
+    named = private.intersection(named_by(entry))
     variables = server.environment.variables
     return replace(
         server,
@@ -99,6 +99,11 @@ def with_private(
         referred=named.union(map(variable_key, variables_in(entry))),
         substituted={**{n: variables[n] for n in named if n in variables}, **server.substituted},
     )
+
+
+def named_by(entry: Mapping[str, Any]) -> set[str]:
+    """The variables that an entry's program may expect to inherit."""
+    return names_in([entry.get(key) for key in _NAMING_KEYS])
 
 
 def names_in(values: Collection[Any]) -> set[str]:

@@ -1,5 +1,6 @@
 """Joins config files into one `Config`."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,10 +17,10 @@ from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.extends import is_absent, with_base
 from toolsearch.config.inheritance import FILTERING_CLIENTS, private_variables, with_private
 from toolsearch.config.loops import starts_itself
-from toolsearch.config.options import parse_mode, read_settings
+from toolsearch.config.options import parse_mode, read_secrets, read_settings
 from toolsearch.config.reader import ConfigObject, is_remark
 from toolsearch.config.servers import env_file_of, is_disabled, read_server
-from toolsearch.config.settings import Config, Mode, Profile, ServerSettings
+from toolsearch.config.settings import Config, Mode, Profile, SecretCommand, ServerSettings
 from toolsearch.config.setup import Setup, Source
 from toolsearch.config.text import parse_jsonc, read_text
 from toolsearch.config.variables import Expander
@@ -41,11 +42,13 @@ def load_config(
     mode: Mode | None = None,
     client: str | None = None,
     environment: Environment = PROCESS,
+    secrets: Mapping[str, SecretCommand] | None = None,
 ) -> Config:
     """Reads files, the default file, a set-up, or one parsed document. A later file wins by server.
 
     A fault in one server's entry goes to `Config.problems`; any other raises `ConfigError`.
     With a `client`, entries whose `clients` do not name it count as disabled.
+    `secrets` stand in for those of the source.
     """
     document = source if isinstance(source, Mapping) else None
     if isinstance(source, Setup):
@@ -80,13 +83,18 @@ def load_config(
         sections.append(root.section("toolSearch"))
         _check_root(root)
     settings = read_settings(sections)
+    if secrets is not None:
+        settings = replace(settings, secrets=secrets)
 
     servers: dict[str, ServerSettings] = {}
     problems: dict[str, KeyProblem] = {}
     disabled, env_files = [], []
-    for name, (_, root, where, raw) in entries.items():
+    for name, (origin, root, where, raw) in entries.items():
+        # A wrapper reads no config, so its server has no secrets here either.
+        named = settings.secrets if origin.wrapped is None else {}
         try:
-            entry = ConfigObject(raw, root.file, where, Expander(root.expander.environment))
+            expander = Expander(root.expander.environment, named)
+            entry = ConfigObject(raw, root.file, where, expander)
             if is_disabled(entry, client):
                 disabled.append(name)
                 continue
@@ -105,6 +113,7 @@ def load_config(
     counted = entries if client in FILTERING_CLIENTS else [*servers, *problems]
     proxied = [entries[name].raw for name in counted if entries[name].source.wrapped is None]
     private = private_variables([*(s.data for s in sections), *proxied], environ, client)
+    private = private.union(settings.secrets)
     for name, server in servers.items():
         origin, withheld = entries[name].source, private
         if origin.wrapped is not None:  # A wrapper passes on all that its client gives it.
@@ -124,6 +133,15 @@ def load_config(
         client=client,
         setup=setup,
     )
+
+
+def secrets_of(setup: Setup, environment: Environment) -> dict[str, SecretCommand]:
+    """`toolSearch.secrets` of a set-up's files, whatever else is wrong with them."""
+    secrets: dict[str, SecretCommand] = {}
+    for source in setup.sources:
+        with contextlib.suppress(ConfigError):
+            secrets |= read_secrets(_read_root(source, None, environment).section("toolSearch"))
+    return secrets
 
 
 def _read_root(

@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from toolsearch.config.reader import ConfigObject, is_remark
 from toolsearch.config.service import read_service
-from toolsearch.config.settings import EmbeddingSettings, Mode, Profile, ScriptLimits, Settings
+from toolsearch.config.settings import (
+    EmbeddingSettings,
+    Mode,
+    Profile,
+    ScriptLimits,
+    SecretCommand,
+    Settings,
+)
+from toolsearch.config.system_variables import variable_key
 from toolsearch.errors import ConfigError
 
 _RESIDENT_PERCENT = 3
@@ -27,7 +35,7 @@ def parse_mode(value: object, where: str) -> Mode:
 
 
 def read_settings(sections: list[ConfigObject]) -> Settings:
-    """Later sections win key by key, and profile by profile."""
+    """Later sections win key by key, profile by profile, and secret by secret."""
     chosen: dict[str, Any] = {}
     profiles: dict[str, Profile] = {}
     for section in sections:
@@ -65,7 +73,23 @@ def _read(section: ConfigObject, earlier: dict[str, Any]) -> dict[str, Any]:
         chosen["skills"] = tuple(section.file.parent / expand(p) for p in section.texts("skills"))
     if section.raw("scripts") is not None:
         chosen["scripts"] = _read_scripts(section)
+    chosen["secrets"] = chosen.get("secrets", {}) | read_secrets(section)
     return chosen
+
+
+def read_secrets(options: ConfigObject) -> dict[str, SecretCommand]:
+    secrets, section = {}, options.section("secrets")
+    for name, words in section.data.items():
+        if words is None or (is_remark(name) and not isinstance(words, list)):
+            continue
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise section.error(name, "must be the name of a variable, such as GITHUB_TOKEN")
+        if not (isinstance(words, list) and words and words[0]):
+            example = '["op", "read", "op://vault/item/field"]'
+            raise section.error(name, f"must be a command as a list of words, such as {example}")
+        key = variable_key(name)
+        secrets[key] = SecretCommand(key, section.texts(name), section.file.parent)
+    return secrets
 
 
 def _read_scripts(section: ConfigObject) -> ScriptLimits | None:

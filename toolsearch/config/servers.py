@@ -11,13 +11,24 @@ from msgspec.structs import replace
 
 from toolsearch.config.client_formats import CLAUDE_CODE_FILES, CLAUDE_CODE_MIN_TIMEOUT_MS
 from toolsearch.config.extends import EXTENDS, base_problem
+from toolsearch.config.inheritance import named_by
 from toolsearch.config.options import read_hold_changes
 from toolsearch.config.reader import ConfigObject
 from toolsearch.config.settings import Amount, OAuthSettings, ServerSettings, Settings
 from toolsearch.config.system_variables import keyed, merged, variable_key
+from toolsearch.config.templates import (
+    HEADER,
+    IDENTITY,
+    SECRET,
+    Slot,
+    as_written,
+    headers_in,
+    replace_slots,
+    slots_in,
+)
 from toolsearch.config.text import read_text
 from toolsearch.config.tool_filters import read_filters
-from toolsearch.config.variables import variables_in
+from toolsearch.config.variables import HEADER_NAME, variables_in
 from toolsearch.errors import ConfigError
 from toolsearch.spelling import nearest
 
@@ -48,7 +59,7 @@ _SET_BY_THE_LOGIN = (
     *("response_type", "client_id", "redirect_uri", "scope", "state", "resource"),
     *("code_challenge", "code_challenge_method"),
 )
-_HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+_TEMPLATE_FIELDS = ("url", "headers", "env", "args", "cwd")
 
 
 def is_disabled(entry: ConfigObject, client: str | None) -> bool:
@@ -95,8 +106,26 @@ def read_server(
         substituted=entry.expander.substituted,
     )
     entry.reject_misspelt(_FOREIGN)
+    server = _with_templates(server, defaults)
     trusting = entry.globs("trustedBy")
     return server if trusting is None or client in trusting else replace(server, trust_read_only=())
+
+
+def _with_templates(server: ServerSettings, settings: Settings) -> ServerSettings:
+    """Moves the fields that have slots to `templates`, and leaves them as they were written."""
+    fields = {name: getattr(server, name) for name in _TEMPLATE_FIELDS}
+    fields["client_secret"] = server.oauth.client_secret
+    templates = {name: value for name, value in fields.items() if any(slots_in(value))}
+    if not templates:
+        return server
+    slots = list(dict.fromkeys(slots_in(templates)))
+    return replace(
+        server.with_values({name: as_written(value) for name, value in templates.items()}),
+        templates=templates,
+        secrets=tuple(settings.secrets[slot.name] for slot in slots if slot.kind == SECRET),
+        caller_headers=headers_in(templates),
+        personal=any(slot.kind != SECRET for slot in slots),
+    )
 
 
 def _read_timeout(entry: ConfigObject) -> float | None:
@@ -115,25 +144,32 @@ def _read_launch(entry: ConfigObject) -> dict[str, Any]:
     # The variables of the `envFile` can be used in the entry's other keys, so it comes first.
     from_file = _read_env_file(entry)
     entry.expander.from_file = keyed(from_file)
-    env = merged(from_file, entry.text_map("env"))
+    with entry.expander.leaving_slots(IDENTITY, HEADER, SECRET):
+        env, headers = merged(from_file, entry.text_map("env")), entry.text_map("headers")
+        urls = [url for key in _URL_KEYS if (url := (entry.text(key) or "").strip())]
+        args, cwd = entry.texts("args"), entry.text("cwd") or None
     written = entry.section("env").data
     unset = frozenset(variable_key(key) for key, value in written.items() if value is None)
     command = (entry.text("command") or "").strip()
-    urls = [url for key in _URL_KEYS if (url := (entry.text(key) or "").strip())]
+    if command and entry.expander.secrets:  # As in `docker run -e TOKEN`.
+        named = sorted(named_by(entry.data).intersection(entry.expander.secrets))
+        env = merged({name: Slot(SECRET, name).marked for name in named}, env)
+    sent = variables_in([*map(entry.raw, ("headers", *_URL_KEYS))])
+    sent += [f"your header {s.name}" for s in slots_in([headers, urls]) if s.kind == HEADER]
     launch: dict[str, Any] = {
         "env": {key: value for key, value in env.items() if variable_key(key) not in unset},
         "unset": unset,
-        "args": entry.texts("args"),
-        "cwd": entry.text("cwd") or None,
-        "headers": {key: value.strip() for key, value in entry.text_map("headers").items()},
-        "credential_variables": tuple(variables_in([*map(entry.raw, ("headers", *_URL_KEYS))])),
+        "args": args,
+        "cwd": cwd,
+        "headers": {key: value.strip() for key, value in headers.items()},
+        "credential_variables": tuple(name for name in dict.fromkeys(sent) if name != IDENTITY),
         "transport": _transport(entry, has_command=bool(command), has_url=bool(urls)),
     }
     if launch["transport"] == "stdio":
         return {**launch, "command": command}
     _check_url(urls[0], entry)
     for key, value in launch["headers"].items():
-        if not (re.fullmatch(_HEADER_NAME, key) and value.isascii() and value.isprintable()):
+        if not is_header(key, as_written(value)):
             raise entry.error(f"headers.{key}", "has a character that HTTP does not allow")
     return {**launch, "url": urls[0]}
 
@@ -160,13 +196,28 @@ def _slip_for(missing: str, entry: ConfigObject) -> str:
     return ""
 
 
-def _check_url(url: str, entry: ConfigObject) -> None:
+def is_header(name: str, value: str) -> bool:
+    return bool(re.fullmatch(HEADER_NAME, name)) and value.isascii() and value.isprintable()
+
+
+def is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        sound = False
-    if not sound:
+        return False
+
+
+def _check_url(template: str, entry: ConfigObject) -> None:
+    """A secret may be any part of the address, so that is checked again when it is filled in."""
+    url = replace_slots(template, lambda slot: "1" if slot.kind == SECRET else "\0")
+    if template.startswith(f"\0{SECRET}") and "://" not in url:
+        url = f"https://{url}"
+    if "\0" in re.split("[/?#]", url.split("://", 1)[-1])[0].rpartition("@")[2]:
+        raise entry.error(
+            "url", "a caller may not choose the host, so ${header:NAME} and ${identity} come later"
+        )
+    if not is_address(url.replace("\0", "1")):
         raise entry.error("url", "must be an address such as https://example.com/mcp")
 
 
@@ -192,10 +243,14 @@ def _read_oauth(entry: ConfigObject) -> OAuthSettings:
     section = entry.section("oauth")
     as_words = isinstance(section.raw("scopes"), str)
     scopes = (section.text("scopes") or "").split() if as_words else section.texts("scopes")
+    with entry.expander.leaving_slots(SECRET):
+        given = section.read_keys(OAuthSettings)
+    if any("\0" in str(value) for name, value in given.items() if name != "client_secret"):
+        raise section.error("", "only clientSecret can take a variable of toolSearch.secrets")
     settings = OAuthSettings(
         scopes=tuple(scopes),
         authorization_parameters=_read_authorization_parameters(section),
-        **section.read_keys(OAuthSettings),
+        **given,
     )
     section.reject_misspelt()
     if document := settings.client_metadata_url:

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, field
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from toolsearch.config.environment import PROCESS, Environment
 from toolsearch.config.record import Record
 from toolsearch.config.setup import Setup
+from toolsearch.config.templates import as_written
 from toolsearch.errors import KeyProblem
 
 Globs = tuple[str, ...]
@@ -65,6 +66,17 @@ class OAuthSettings(Record, frozen=True):
         return self.client_metadata_url or self.client_id
 
 
+class SecretCommand(Record, frozen=True):
+    """One entry of `toolSearch.secrets`."""
+
+    secret_fields = ("words",)
+
+    name: str
+    words: tuple[str, ...]
+    folder: Path
+    """That of its config file. The working folder may be a stranger's project."""
+
+
 class ServerSettings(Record, frozen=True):
     """One entry of `mcpServers`, with its variables expanded.
 
@@ -73,7 +85,7 @@ class ServerSettings(Record, frozen=True):
     `extends` (object): Takes the command or URL from the `server` of a project's `file`.
     """
 
-    secret_fields = ("args", "env", "url", "headers", "substituted")
+    secret_fields = ("args", "env", "url", "headers", "substituted", "templates", "credentials")
 
     name: str
     source: Path = Path()
@@ -141,6 +153,35 @@ class ServerSettings(Record, frozen=True):
     substituted: Mapping[str, str] = field(default_factory=dict)
     """The variables that the entry used, so that their values can be masked."""
 
+    templates: Mapping[str, Any] = field(default_factory=dict)
+    """By field, what is filled in at each start. Until then the field has the text as written."""
+    secrets: tuple[SecretCommand, ...] = ()
+    """Those that its templates name."""
+    caller_headers: Mapping[str, bool] = field(default_factory=dict)
+    """The headers that its templates name, and whether each is required."""
+    personal: bool = False
+    """It has `${identity}` or `${header:NAME}`, so each identity has a server of its own."""
+    identity: str = ""
+    """Whose connection these settings were filled in for."""
+    credentials: tuple[str, ...] = ()
+    """The values of the headers and secrets that were filled in."""
+
+    @property
+    def serves_everyone(self) -> bool:
+        """Whether all identities have one connection to it."""
+        return self.shared and not self.personal
+
+    @property
+    def written_url(self) -> str:
+        """The URL with nothing filled in, so the same whatever the key."""
+        return str(as_written(self.templates["url"])) if "url" in self.templates else self.url
+
+    def with_values(self, values: Mapping[str, Any]) -> "ServerSettings":
+        """With other values for the fields of `templates`."""
+        own = {name: value for name, value in values.items() if name != "client_secret"}
+        secret = values.get("client_secret", self.oauth.client_secret)
+        return replace(self, **own, oauth=replace(self.oauth, client_secret=secret))
+
     def inherits(self, variable: str) -> bool:
         """Whether its process gets this variable of the proxy's."""
         return variable not in self.unset and (
@@ -160,6 +201,8 @@ class ServerSettings(Record, frozen=True):
             sorted(self.headers.items()),
             (self.oauth.client, self.oauth.client_secret, self.oauth.scopes, self.oauth.grant),
             self.protocol,
+            *sorted(self.templates.items()),
+            *(secret.words for secret in self.secrets),
         )
 
 
@@ -320,6 +363,9 @@ class Settings(Record, frozen=True):
     """`skills` (list of paths): Folders of skills, which become tools that search finds."""
     scripts: ScriptLimits | None = None
     """`scripts` (boolean, or an object of limits): Adds `run_script`. Default: `false`."""
+    secrets: Mapping[str, SecretCommand] = field(default_factory=dict)
+    """`secrets` (object): Variables whose values are the output of a command, each given as a list
+    of words. A command runs when a server that names its variable starts."""
     profiles: Mapping[str, Profile] = field(default_factory=dict)
     """`profiles` (object): Parts of the catalog, by name."""
     service: ServiceSettings = ServiceSettings()

@@ -144,6 +144,8 @@ class Connection:
                 if session.remote:  # A local server's failure is reported when its process ends.
                     session.log.note(f"{what}: {error.recorded or 'the connection failed'}")
                     supervisor.report(session.server, failure)
+                    if "HTTP 401" in error.recorded and session is supervisor.session:
+                        supervisor.refused()
                 raise failure from None
             except RpcError as error:
                 self._answered(session)

@@ -1,7 +1,7 @@
 """The interfaces between this package and the rest of the proxy, and its errors."""
 
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 INSTANCE_HEADER = "toolsearch-instance"
 INSTANCE = secrets.token_hex(16)
 """Sent with HTTP requests, so that a proxy can tell when a server's URL leads back to itself."""
+
+Headers = Callable[[str], Sequence[str]]
+"""Gives the values that a client's HTTP request has for a header."""
+
+
+def no_headers(name: str) -> Sequence[str]:
+    """The `Headers` of a request that did not come over HTTP."""
+    return ()
 
 
 class ServerFailure(ToolsearchError):
@@ -50,6 +58,9 @@ class Caller(Protocol):
 
     @property
     def identity(self) -> str: ...
+
+    @property
+    def headers(self) -> Headers: ...
 
     @property
     def modern(self) -> bool: ...
@@ -115,6 +126,12 @@ class ProxyCallbacks:
     ancestors: str = ""
     seen: Callable[[ServerSettings, str], None] = lambda server, fault: None
     """Told whenever a server answers or fails. The fault is fit to be stored, or empty."""
+    needs_own_login: Callable[[ServerSettings], None] = lambda server: None
+    """Told of a server that cannot be listed without each identity's own login."""
+    used_credentials: Callable[[Iterable[str]], None] = lambda values: None
+    """Told the values of headers and secrets with which a server starts, so as to mask them."""
+    has_identities: bool = False
+    """It is a service with tokens or an issuer, where the empty identity is nobody's."""
     uses_host: bool = False
     """Shared servers run in the background host."""
     has_sessions: bool = False

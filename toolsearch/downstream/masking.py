@@ -29,7 +29,7 @@ class Masker:
         return masker_of(found.secrets, found.suspects)
 
 
-def config_masker(config: Config) -> Callable[[str], str]:
+def config_masker(config: Config, credentials: Iterable[str] = ()) -> Callable[[str], str]:
     """Masks the secrets of a whole config, and leaves its harmless values. Build it once."""
     found, settings = Finder(), config.settings
     for server in config.servers.values():
@@ -39,7 +39,7 @@ def config_masker(config: Config) -> Callable[[str], str]:
     found.in_inherited(config.environment.variables)
     found.secrets.update(filter(looks_like_a_key, config.environment.variables.values()))
     found.secrets.update(token.secret for token in settings.service.tokens)
-    found.secrets.add(settings.embedding.api_key or "")
+    found.secrets.update((settings.embedding.api_key or "", *credentials))
     found.in_text(settings.embedding.url or "")
     return masker_of(found.secrets, set())
 
@@ -79,4 +79,4 @@ def _find_in_entry(found: Finder, server: ServerSettings) -> None:
     found.in_words(server.args)
     found.in_text(server.url)
     found.suspects.update(re.findall(r"(?<=[^/]/)(?=[^/?]*\d)[^/?]{20,}", server.url))
-    found.secrets.add(server.oauth.client_secret or "")
+    found.secrets.update((server.oauth.client_secret or "", *server.credentials))

@@ -5,15 +5,24 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolsearch.config.settings import Config, ServerSettings
-from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure
+from toolsearch.downstream.caller_headers import check_values, header_values
+from toolsearch.downstream.interfaces import (
+    Caller,
+    Headers,
+    ProxyCallbacks,
+    ServerFailure,
+    no_headers,
+)
 from toolsearch.downstream.tasks import Tasks
 
 if TYPE_CHECKING:
     from toolsearch.downstream.connection import Connection
+    from toolsearch.downstream.secret_commands import SecretValues
     from toolsearch.downstream.supervisor import Supervisor
 
 _REFRESH_SECONDS = 1
@@ -47,30 +56,42 @@ class Pool:
         """By identity."""
         self._resting: OrderedDict[_Key, float] = OrderedDict()
         """Since when, the earliest first."""
-        self._leaving: list[Connection] = []
-        """No longer in the config, and closed when their calls have ended."""
+        self._leaving: dict[Connection, _Key] = {}
+        """No longer in the config, or made with an earlier key. Closed when their calls end."""
         self._tasks = Tasks()
         self._closed = False
 
-    def connection(self, server: str, identity: str = "", modern: bool = False) -> Connection:
+    def connection(
+        self, server: str, identity: str = "", modern: bool = False, headers: Headers = no_headers
+    ) -> Connection:
+        """Whatever is sent on it carries what these `headers` give for the entry's templates."""
         if self._closed:
             raise ServerFailure(f'The proxy has closed, so server "{server}" was not called.')
         settings = self._config.servers.get(server)
         if settings is None:
             raise ServerFailure(f'Server "{server}" was removed from the config.')
-        key, connections = self._key(settings, identity, modern), self._by_server.get(server, {})
-        if key not in connections:
-            # Not before: a proxy with a saved index opens without any server.
-            from toolsearch.downstream.connection import Connection
-            from toolsearch.downstream.supervisor import Supervisor
+        key, values = self._key(settings, identity, modern), header_values(settings, headers)
+        connection = self._by_server.get(server, {}).get(key)
+        if connection is None or connection.supervisor.headers != values:
+            return self._connect(key, settings, values)
+        if key in self._resting:
+            self._activate(key)
+        return connection
 
-            supervisor = Supervisor(settings, key.identity, self._proxy, lambda: self._admit(key))
-            connections = self._by_server.setdefault(server, {})
-            connections[key] = Connection(supervisor)
-            self._activate(key)
-        elif key in self._resting:
-            self._activate(key)
-        return connections[key]
+    def connection_for(self, server: str, caller: Caller) -> Connection:
+        return self.connection(server, caller.identity, caller.modern, caller.headers)
+
+    def key_for(self, server: str, caller: Caller) -> Hashable:
+        """Equal for requests that may share one answer of this server."""
+        named = settings.caller_headers if (settings := self._config.servers.get(server)) else ()
+        return server, caller.identity, *(tuple(caller.headers(name)) for name in named)
+
+    def start_afresh(self, server: str, identity: str) -> None:
+        """An identity's next call to the server gets a new session, at once."""
+        every = [(c, key) for key, c in self._by_server.get(server, {}).items()]
+        for connection, key in (*every, *self._leaving.items()):
+            if key[:2] == (server, identity):
+                connection.supervisor.start_afresh()
 
     def supervisors(
         self, server: str | None = None, identity: str | None = None
@@ -91,7 +112,7 @@ class Pool:
             connection.supervisor
             for connection in found
             if identity in (None, connection.supervisor.identity)
-            or connection.supervisor.server.shared
+            or connection.supervisor.server.serves_everyone
         ]
 
     def faults(self, identity: str = "") -> Mapping[str, ServerFailure]:
@@ -104,7 +125,8 @@ class Pool:
 
     @property
     def processes(self) -> int:
-        return sum(s.running and s.server.transport == "stdio" for s in self.supervisors())
+        every = [*self.supervisors(), *(connection.supervisor for connection in self._leaving)]
+        return sum(s.running and s.server.transport == "stdio" for s in every)
 
     async def refresh(self, identity: str, capability: str) -> None:
         """Reads again the lists whose `ttlMs` has run out, and waits a moment for them."""
@@ -121,17 +143,15 @@ class Pool:
                 connection.supervisor.reconfigure(settings)
             else:
                 connection.supervisor.watchers.clear()
-                self._leaving.append(self._remove(key))
+                self._leaving[self._remove(key)] = key
         self.reap_idle()
 
     def reap_idle(self) -> None:
         """Stops what is idle, restarts what clients still watch, and forgets what has stopped."""
-        leaving, self._leaving, now = self._leaving, [], time.monotonic()
-        for connection in leaving:
-            if connection.idle_seconds:
-                self._tasks.start(connection.supervisor.stop())
-            else:
-                self._leaving.append(connection)
+        now = time.monotonic()
+        for connection in [each for each in self._leaving if each.idle_seconds]:
+            del self._leaving[connection]
+            self._tasks.start(connection.supervisor.stop())
         while self._resting and now - next(iter(self._resting.values())) > _REST_SECONDS:
             self._tasks.start(self._remove(next(iter(self._resting))).supervisor.stop())
         for key, connection in _entries(self._active):
@@ -151,6 +171,37 @@ class Pool:
         self._closed = True
         connections = [*(connection for _, connection in _entries(self._by_server)), *self._leaving]
         await asyncio.gather(*(c.supervisor.stop() for c in connections), self._tasks.wait())
+
+    @cached_property
+    def _secrets(self) -> SecretValues:
+        from toolsearch.downstream.secret_commands import SecretValues
+
+        return SecretValues()
+
+    def _connect(self, key: _Key, server: ServerSettings, values: Mapping[str, str]) -> Connection:
+        """The connection for these values, in place of one that the identity has for others."""
+        # Not before: a proxy with a saved index opens without any server.
+        from toolsearch.downstream.connection import Connection
+        from toolsearch.downstream.supervisor import Supervisor
+
+        check_values(server, values)
+        # Two clients of one identity may each have a key, and call at the same time.
+        leaving = (c for c, its_key in self._leaving.items() if its_key == key)
+        if connection := next((c for c in leaving if c.supervisor.headers == values), None):
+            del self._leaving[connection]
+            connection.supervisor.reconfigure(server)
+        else:
+            admit = partial(self._admit, key)
+            supervisor = Supervisor(server, key.identity, self._proxy, admit, values, self._secrets)
+            connection = Connection(supervisor)
+        if key in self._by_server.get(key.server, ()):
+            if (old := self._remove(key)).idle_seconds:
+                connection.supervisor.succeed(old.supervisor)
+            else:
+                self._leaving[old] = key
+        self._by_server.setdefault(key.server, {})[key] = connection
+        self._activate(key)
+        return connection
 
     def _has_fault(self, key: _Key) -> bool:
         """In either era, since a sound connection is what shows that the other's fault is over."""
@@ -172,7 +223,9 @@ class Pool:
     @staticmethod
     def _key(server: ServerSettings, identity: str, modern: bool) -> _Key:
         by_era = server.transport == "http" and server.protocol == "auto"
-        return _Key(server.name, "" if server.shared else identity, modern if by_era else None)
+        return _Key(
+            server.name, "" if server.serves_everyone else identity, modern if by_era else None
+        )
 
     def _admit(self, key: _Key) -> None:
         """Runs before each start, and caps the processes that identities start.

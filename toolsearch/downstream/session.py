@@ -112,7 +112,7 @@ class ServerSession:
     @property
     def declared(self) -> Json:
         """The client's capabilities. A server that several users share gets nobody's roots."""
-        shared = self.server.shared and self._proxy.only_client is None
+        shared = self.server.serves_everyone and self._proxy.only_client is None
         return {k: v for k, v in self._proxy.capabilities.items() if not (shared and k == "roots")}
 
     def __enter__(self) -> None:

@@ -4,15 +4,17 @@ import asyncio
 import copy
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from toolsearch.config.settings import ServerSettings
+from toolsearch.downstream.binding import bind
 from toolsearch.downstream.handshake import open_session
 from toolsearch.downstream.interfaces import ProxyCallbacks, ServerFailure, Transport
 from toolsearch.downstream.inventory import read_listing
 from toolsearch.downstream.lifecycle import TRANSITIONS, Event, State
 from toolsearch.downstream.logs import ServerLog
+from toolsearch.downstream.secret_commands import SecretValues
 from toolsearch.downstream.session import Hooks, ServerSession
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import STEADY_SECONDS, Backoff, Deadline
@@ -35,9 +37,14 @@ class Supervisor:
         identity: str,
         proxy: ProxyCallbacks,
         admit: Callable[[], None],
+        headers: Mapping[str, str] | None = None,
+        secrets: SecretValues | None = None,
     ) -> None:
         """`admit` is called before each start, and raises if there is no room for it."""
         self.server, self.identity, self._proxy, self._admit = server, identity, proxy, admit
+        self.headers = headers or {}
+        """The caller's values for `${header:NAME}`. Other values need another supervisor."""
+        self._secrets = secrets or SecretValues()
         self.state = State.STOPPED
         self.session: ServerSession | None = None
         self.fault: ServerFailure | None = None
@@ -58,6 +65,8 @@ class Supervisor:
         self._renewal: asyncio.Task[None] | None = None
         self._watch: Watch | None = None
         self._login: int | None = None
+        self._lacks_login = False
+        """Its last start lacked a login, which another replica may have made since."""
         self._outdated: set[str] = set()
         self._relisting: asyncio.Task[None] | None = None
 
@@ -110,11 +119,12 @@ class Supervisor:
                     self._on_end(self.session, ended.result() if ended.done() else "it went away")
                 if self.state is State.RUNNING:
                     self._move(Event.STOP)
-                if pause := self.pause():
+                if not self._lacks_login and (pause := self.pause()):
                     said = f"{self.fault}\nIt will be tried again in {pause:.1f} s."
                     raise ServerFailure(said, recorded=self.fault.recorded if self.fault else "")
                 self._admit()
                 self._move(Event.START)
+                self._lacks_login = False
                 self._told = self._proxy.capabilities
                 self._starting = self.tasks.start(self._start(self._era_for(modern)))
             starting = self._starting
@@ -126,12 +136,28 @@ class Supervisor:
     def reconfigure(self, server: ServerSettings) -> None:
         restart, self.server = server.launch != self.server.launch, server
         if restart:
-            self.fault = None
-            self.backoff.reset()
+            self.start_afresh()
         # A session that has served nobody loses nothing by hearing of new capabilities.
         is_used = self.session and (self.session.used or self.session.users)
-        if (self.running and restart) or (self.has_old_capabilities and not is_used):
+        if self.has_old_capabilities and not is_used:
             self._move(Event.STOP)
+
+    def start_afresh(self) -> None:
+        """Forgets its failures, and gives up its session or start. Calls under way finish."""
+        self.fault = None
+        self.backoff.reset()
+        if self.running:
+            self._move(Event.STOP)
+
+    def succeed(self, other: "Supervisor") -> None:
+        """Stops another, whose process is to end before this one's starts."""
+        self._closing.start(other.stop())
+
+    def refused(self) -> None:
+        """The server has turned its key away, so the next call asks for its secrets again."""
+        if self.server.secrets:
+            self._secrets.forget(self.server)
+            self.retire()
 
     def retire(self) -> None:
         """New calls will get a new session. The old one ends when its calls have."""
@@ -173,7 +199,7 @@ class Supervisor:
         elif isinstance(cause, RpcError):
             ours += ": it refused the handshake"
         # What a shared server printed may be about another user's call.
-        tail = "" if self.server.shared and self.serves_identities else log.tail()
+        tail = "" if self.server.serves_everyone and self.serves_identities else log.tail()
         said += f"\nIts last output:\n{tail}" if tail else ""
         failure = ServerFailure(f'Server "{self.server.name}" {said}', recorded=ours)
         failure.cause = said
@@ -213,16 +239,22 @@ class Supervisor:
         server, log, session = self.server, ServerLog(self.server), None
         hooks = Hooks(self._on_event, self._on_gap, self._on_end, self._close)
 
+        transports: list[Transport] = []
+
         def new(transport: Transport) -> ServerSession:
+            transports.append(transport)
             made = ServerSession(server, transport, log, self._proxy, hooks)
             self._open.add(made)
             return made
 
         try:
+            bound = await bind(server, self.identity, self.headers, self._secrets)
+            log = ServerLog(bound)
+            self._proxy.used_credentials(bound.credentials)
             if server.transport == "stdio":
                 await self._await_last_process()
             async with Deadline(server.start_seconds):
-                session = await open_session(server, self._proxy, modern, new)
+                session = await open_session(bound, self._proxy, modern, new)
             self._watch = Watch(session, self.relist)
             await self._resubscribe(session)
             self._outdated.clear()
@@ -243,6 +275,9 @@ class Supervisor:
             log.note(f"could not start: {cause}")
             self._login = _login_stamp(server)
             self.backoff.failed()
+            if transports:
+                self._secrets.forget(server)
+                self._lacks_login = self._note_login(server, transports[-1])
             self._proxy.failed(server)
             self.report(server, self.fault)
             raise copy.copy(self.fault) from None  # The one that is kept holds no traceback.
@@ -292,6 +327,13 @@ class Supervisor:
             self.report(session.server, self.fault)
         if failure is None or listing.tools:
             await self._proxy.listed(session.server, self.identity, listing)
+        else:
+            self._note_login(session.server, session.transport)
+
+    def _note_login(self, server: ServerSettings, transport: Transport) -> bool:
+        if is_needed := getattr(transport, "needs_own_login", False):
+            self._proxy.needs_own_login(server)
+        return is_needed
 
     async def _relist(self) -> None:
         while self._outdated and self.session is not None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from toolsearch.config.templates import IDENTITY
 from toolsearch.config.variables import variables_in
 
 PLACES = ("userHome", "workspaceFolder", "workspaceFolderBasename", "pathSeparator", "/")
@@ -53,7 +54,7 @@ class Dialect:
             default = "" if groups.get("default") is None else f":-{groups['default']}"
             if self.keeps_unset and groups.get("bare") and name not in os.environ:
                 default = f":-{found[0]}"
-            kind = "env:" if name in PLACES else ""
+            kind = "env:" if name in (*PLACES, IDENTITY) else ""
             result += f"${{{kind}{name or groups['place']}{default}}}"
             at = found.end()
         return result + _escape(text[at:])

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from toolsearch.downstream.interfaces import Headers, no_headers
 from toolsearch.protocol.eras import can_answer, result_for, server_request_for, tool_for
 from toolsearch.protocol.messages import INTERNAL_ERROR, METHOD_NOT_FOUND, Json, RpcError
 from toolsearch.proxy.calls.call import ToolCall
@@ -24,6 +25,7 @@ class LocalCaller:
     def __init__(self, core: ProxyCore, session: Session, elicit: Elicit | None = None) -> None:
         self.core, self._registry, self._pipeline = core, core.registry, core.pipeline
         self.client, self.identity, self._elicit = session, session.identity, elicit
+        self.headers: Headers = no_headers
         self.capabilities: Json = {"elicitation": {}} if elicit else {}
 
     def instructions(self) -> str:

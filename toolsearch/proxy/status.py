@@ -202,6 +202,8 @@ async def server_reports(
         held = {tool or _INSTRUCTIONS for server, tool in core.snapshot.held if server == name}
         differing = {change.tool or _INSTRUCTIONS for change in changed.get(name, ())}
         unmatched = [] if state == "unlisted" else unmatched_in_server(entry)
+        named = ", ".join(name for name, needed in entry.settings.caller_headers.items() if needed)
+        headers = [f"each caller of the HTTP service lists it, with {named}"] if named else []
         fault, seen = faults.get(name), health.get(name)
         error = str(fault) if fault else None
         # A failure that this process met comes with the server's own output, which is not saved.
@@ -218,7 +220,7 @@ async def server_reports(
                 cause=fault.cause if fault else None,
                 seen_at=seen.at if seen else None,
                 remembered=bool(error) and name not in started,
-                problems=(*entry.listing.problems, *_renamings(tools), *unmatched),
+                problems=(*entry.listing.problems, *_renamings(tools), *unmatched, *headers),
                 held=tuple(sorted(held)),
                 changed=tuple(sorted(differing - held)),
                 asks_to_be_loaded=tuple(

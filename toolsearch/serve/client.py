@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from toolsearch.downstream.interfaces import Unanswered
+from toolsearch.downstream.interfaces import Headers, Unanswered, no_headers
 from toolsearch.downstream.server_requests import ANSWER_SECONDS
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.eras import (
@@ -63,8 +63,14 @@ class Request:
     passes_input_required = False
 
     def __init__(
-        self, client: Client, method: str, params: Json, request_id: RequestId | None
+        self,
+        client: Client,
+        method: str,
+        params: Json,
+        request_id: RequestId | None,
+        headers: Headers = no_headers,
     ) -> None:
+        self.headers = headers
         self.client, self.method, self.params, self.id = client, method, params, request_id
         self.session, self.identity = client.session, client.session.identity
         self.meta = object_at(params, "_meta")

@@ -97,6 +97,8 @@ class Dispatcher:
                 raise RpcError(INVALID_PARAMS, f"Send initialize first, or {VERSION_KEY} in _meta.")
             if request.method.endswith("/list") and request.params.get("cursor"):
                 raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes in one page.")
+            if waiting := self.core.registry.personal.prepare(request.session, request):
+                await waiting
             result = result_for(request.modern, request.method, await handler(request))
             version = None if request.modern else request.client.version
             return content_for(version, request.method, result) if version else result

@@ -161,7 +161,7 @@ class Forwarding:
             await self._ask_for_resources(request)
         elif doubtful := self._links.may_have_gained(view, identity, uri):
             ask = self._registry.relisting.resources
-            asked = [ask(server, identity, modern=request.modern) for server in doubtful]
+            asked = [ask(server, request) for server in doubtful]
             await asyncio.wait(asked, timeout=view.settings.opening_wait_seconds)
         view = self._view(request)
         if owners := self._links.owners(view, request.identity, uri):
@@ -195,8 +195,7 @@ class Forwarding:
         """Resources are data, so an old list is never given. Returns who has not answered."""
         registry, view, identity = self._registry, self._view(request), request.identity
         asked = {
-            name: registry.relisting.resources(name, identity, modern=request.modern)
-            for name in view.resources.offering
+            name: registry.relisting.resources(name, request) for name in view.resources.offering
         }
 
         async def wait_for(name: str, answer: asyncio.Task[bool]) -> None:
@@ -212,15 +211,13 @@ class Forwarding:
         await asyncio.gather(others, *(wait_for(*each) for each in asked.items()))
         for name, answer in asked.items():
             if not answer.done():
-                registry.relisting.note_late(name, identity)
+                registry.relisting.note_late(name, request)
                 answer.add_done_callback(came_late)
         return {name for name, answer in asked.items() if not (answer.done() and answer.result())}
 
     async def _prompt(self, request: Request, name: str) -> tuple[str, str]:
         if name not in self._view(request).prompts:
-            await self._registry.ask_again_for(
-                request.session, [name], "prompts", modern=request.modern
-            )
+            await self._registry.ask_again_for(request.session, [name], "prompts", request)
         view = self._view(request)
         if name not in view.prompts:
             raise RpcError(INVALID_PARAMS, f'There is no prompt "{one_line(name)}".')
@@ -239,7 +236,7 @@ class Forwarding:
             self.asking.remove(entry)
 
     def _connection(self, request: Request, server: str) -> "Connection":
-        return self._registry.pool.connection(server, request.session.identity, request.modern)
+        return self._registry.pool.connection_for(server, request)
 
 
 def _ambiguous(view: View, uri: str, servers: list[str]) -> RpcError:

@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from toolsearch.downstream.interfaces import AskElsewhere, Unanswered
+from toolsearch.downstream.interfaces import AskElsewhere, Headers, Unanswered
 from toolsearch.downstream.server_requests import ANSWER_SECONDS
 from toolsearch.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, object_at
 from toolsearch.serve.client import Request
@@ -38,6 +38,10 @@ class SuspendableCall:
     @property
     def capabilities(self) -> Json:
         return self.request.capabilities
+
+    @property
+    def headers(self) -> Headers:
+        return self.request.headers
 
     @property
     def log_level(self) -> str | None:

@@ -17,6 +17,7 @@ from toolsearch.store.records import ListingKey, SavedListing
 MAX_LISTINGS_A_SERVER = 32
 LISTINGS = "listings"
 """A topic of `revisions`."""
+_OWNED = "\x1f"
 _COLUMNS = "server, launch, folder, capabilities, saved_at"
 _OFFERED = ("blocks", "prompts", "resources", "templates", "instructions")
 _SAVE_BLOCK = (
@@ -33,6 +34,11 @@ class _Row(NamedTuple):
     folder: str
     capabilities: str
     saved_at: float
+
+
+def personal_name(server: str, owner: str) -> str:
+    """The name under which one identity's listings of a server are saved. `owner` is a hash."""
+    return f"{owner}{_OWNED}{server}"
 
 
 class ListingQueries(Queries):
@@ -74,9 +80,15 @@ class ListingQueries(Queries):
             if row in found
         }
 
-    def all_listings(self, server: str, launch: str) -> list[Listing]:
-        """From every folder, and for every set of capabilities; the newest last."""
+    def all_listings(self, server: str, launch: str, *, personal: bool = False) -> list[Listing]:
+        """From every folder, and for every set of capabilities; the newest last.
+
+        With `personal`, also those of every identity.
+        """
         rows = self._rows([storable(server)]).get((storable(server), launch), [])
+        if personal:
+            same = self._read(f"SELECT {_COLUMNS} FROM listings WHERE launch = ?", (launch,))
+            rows += [_Row(*r) for r in same if r[0].partition(_OWNED)[2] == storable(server)]
         found = self._listings_of(rows, {})
         return [found[row] for row in sorted(found, key=lambda row: row.saved_at)]
 
@@ -109,6 +121,12 @@ class ListingQueries(Queries):
             db.run("DELETE FROM slow_starts WHERE launch = ?", (key.launch,))
             revise(db, LISTINGS)
         self._damaged -= written
+
+    def drop_listings(self, server: str) -> None:
+        with self.database.transaction(write=True) as db:
+            unused = sorted(_blocks_in_use(db, storable(server)))
+            db.run("DELETE FROM listings WHERE server = ?", (storable(server),))
+            db.run_many("DELETE FROM blocks WHERE id = ?", [(each,) for each in unused])
 
     def slow_starts(self) -> set[str]:
         """The launches that have kept a client waiting in vain."""

@@ -13,6 +13,8 @@ from toolsearch.catalog.text import compact, one_line
 from toolsearch.deferral.answer import Answer, Found
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
+from toolsearch.downstream.caller_headers import header_faults
+from toolsearch.downstream.interfaces import Headers
 from toolsearch.history import events
 from toolsearch.index.query import MAX_NAMES, Matches, Query
 from toolsearch.protocol.messages import Json, encode
@@ -91,7 +93,7 @@ async def _search(
     texts, limit, server = read_arguments(call.arguments or {})
     queries = [read_query(text) for text in texts]
     if unknown := _unknown_names(registry.view_of(session), queries):
-        asking = registry.ask_again_for(session, unknown, "tools", modern=caller.modern)
+        asking = registry.ask_again_for(session, unknown, "tools", caller)
         await asyncio.wait([registry.tasks.start(asking)], timeout=_ASK_SECONDS)
     view = registry.view_of(session)
     servers = _servers_named(registry, view, server) if server else []
@@ -100,7 +102,7 @@ async def _search(
         return text_result(compact({"tools": [], "more": [], "note": note}))
 
     # Rank, and say what was not found or not searched.
-    absent = [] if servers else _not_searched(registry, session, view)
+    absent = [] if servers else _not_searched(registry, session, view, caller.headers)
     matches = await searcher.find(session.identity, view, queries, limit or MAX_HITS, servers)
     results = [
         await _with_notes(
@@ -150,12 +152,13 @@ def _servers_named(registry: Registry, view: View, name: str) -> list[str]:
     raise Refusal(said, recorded='Its "server" is not one that can be searched.')
 
 
-def _not_searched(registry: Registry, session: Session, view: View) -> list[str]:
+def _not_searched(registry: Registry, session: Session, view: View, headers: Headers) -> list[str]:
     """Why each server of the config that has no tools in the view has none."""
     unlisted = [
         name for name in registry.snapshot.of(session.identity).unlisted if name in view.servers
     ]
     faults = registry.faults(session.identity, unlisted) if unlisted else {}
+    faults |= {n: str(f) for n, f in header_faults(registry.config, unlisted, headers).items()}
     said = (faults.get(n, f'Server "{n}" has not listed its tools yet.') for n in unlisted)
     return [*map(one_line, said), *map(str, registry.left_out(view))]
 

@@ -27,7 +27,7 @@ async def tool_of_an_app(registry: Registry, call: CallState) -> Tool | None:
     if (
         public
         or len(meant) > 1
-        or await registry.absent_server_may_have(name, if_never_listed=False)
+        or await registry.absent_server_may_have(call.session, name, if_never_listed=False)
     ):
         raise _refusal('Not run: several servers have a tool "{}", and any may be meant.', name)
     allowed = (view.tools, view.app_tools, view.held)

@@ -8,9 +8,10 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
-from toolsearch.downstream.interfaces import ServerRun
+from toolsearch.downstream.interfaces import ServerFailure, ServerRun
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json, RpcError, list_at
+from toolsearch.protocol.plain import NOT_RUN
 from toolsearch.proxy.calls.call import Builtin, CallState, Refusal, ToolCall, text_result
 from toolsearch.proxy.calls.checks import authorize, check_again, check_arguments, confirm
 from toolsearch.proxy.calls.links import Links
@@ -96,7 +97,10 @@ class Pipeline:
             check_again(call, self._registry.view_of(session))
             return call.tool.raw
 
-        connection = self._registry.pool.connection(server, session.identity, caller.modern)
+        try:
+            connection = self._registry.pool.connection_for(server, caller)
+        except ServerFailure as failure:
+            raise ServerFailure(f"{NOT_RUN} {failure}") from None
         supervisor = connection.supervisor
         if call.tool.claims_read_only and session.memory.has_lost(server) and supervisor.session:
             # After a loss, only a tool that still only reads may run.

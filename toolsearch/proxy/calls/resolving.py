@@ -9,6 +9,7 @@ from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import ServerSettings
 from toolsearch.deferral.access import covers
 from toolsearch.deferral.view import View
+from toolsearch.downstream.caller_headers import header_faults
 from toolsearch.protocol.messages import LENIENT, Json
 from toolsearch.proxy.calls.app_calls import refuse_if_led_astray, tool_of_an_app
 from toolsearch.proxy.calls.call import CallState, Refusal
@@ -32,9 +33,7 @@ async def resolve(registry: Registry, searcher: Searcher, call: CallState) -> No
         call.tool = Tool.of_the_proxy(builtin.name, {})
         return
     if not call.view.candidates(call.name):
-        await registry.ask_again_for(
-            session, [call.name], "tools", modern=call.request.caller.modern
-        )
+        await registry.ask_again_for(session, [call.name], "tools", call.request.caller)
         call.view = registry.view_of(session)
         if await _resolve_for_an_app(registry, call):
             return
@@ -58,14 +57,15 @@ async def resolve(registry: Registry, searcher: Searcher, call: CallState) -> No
 
 def _note_what_was_meant(registry: Registry, call: CallState) -> str:
     """Returns the true reason for the record, where the model is told only that there is none."""
-    config, catalog = registry.config, registry.snapshot.of(call.session.identity).catalog
+    snapshot = registry.snapshot.of(call.session.identity)
+    config, catalog = snapshot.config, snapshot.catalog
     table = NameTable([entry.tools for entry in catalog.values()])
     if len(found := table.exact(call.name)) == 1:
         tool = table.tools[found[0]]
         call.meant = tool.server, tool.public
         return why_hidden(call.view, tool, catalog[tool.server].settings)
     prefix, separator, _ = call.name[:_MAX_PREFIX].partition(SEPARATOR)
-    absent = [name for name in registry.snapshot.absent if prefix in (name, valid_prefix(name))]
+    absent = [name for name in snapshot.absent if prefix in (name, valid_prefix(name))]
     if separator and len(absent) == 1:
         call.meant = absent[0], ""
         if absent[0] in config.disabled:
@@ -138,7 +138,7 @@ async def _check_bare_name(registry: Registry, call: CallState, tool: Tool) -> N
     catalog, name = registry.snapshot.of(call.session.identity).catalog, call.name
     others = (entry for server, entry in catalog.items() if server != tool.server)
     shared = any(entry.tools.has_bare(name) for entry in others)
-    if shared or await registry.absent_server_may_have(name, if_never_listed=True):
+    if shared or await registry.absent_server_may_have(call.session, name, if_never_listed=True):
         raise Refusal(
             f'Not run: another configured server may have a tool "{one_line(name)}" too, though '
             f"it cannot be used now. If you mean {tool.public}, write that name."
@@ -153,8 +153,10 @@ def _unknown(registry: Registry, call: CallState, near: list[str]) -> Refusal:
     recorded = [f'There is no tool "{name_alone(call.name)}".', *lines[1:]]
     if view.searchable:
         lines.append(f"Use {SEARCH_TOOLS} to find a tool and get its schema.")
-    faults = registry.pool.faults(session.identity)
-    causes = [faults[server] for server in view.servers_for(call.name) if server in faults]
+    servers = view.servers_for(call.name)
+    faults = {**registry.pool.faults(session.identity)}
+    faults |= header_faults(registry.config, servers, call.request.caller.headers)
+    causes = [faults[server] for server in servers if server in faults]
     causes += registry.left_out(view, call.name[:_MAX_PREFIX].partition(SEPARATOR)[0])
     recorded += [f"{cause.recorded}." for cause in causes]
     return Refusal(" ".join([*lines, *map(str, causes)]), recorded=" ".join(recorded))

@@ -32,7 +32,7 @@ class ScriptCaller:
     ) -> None:
         self._pipeline, self._session, self._caller = pipeline, call.session, call.request.caller
         self.client, self.modern = self._caller.client, self._caller.modern
-        self.identity = self._caller.identity
+        self.identity, self.headers = self._caller.identity, self._caller.headers
         self._id = call.script = secrets.token_hex(4)
         self._run = Run(code, limits, self._send)
         self._calls_ended = self._signs_of_life = 0

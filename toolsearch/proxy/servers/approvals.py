@@ -52,7 +52,8 @@ def definitions(listing: Listing) -> dict[str, Any]:
 
 def changes(store: Store, server: ServerSettings) -> list[Change]:
     """In every saved listing, since a client's capabilities can bring out tools of their own."""
-    listings = store.all_listings(server.name, store.digest(server.launch))
+    launch = store.digest(server.launch)
+    listings = store.all_listings(server.name, launch, personal=server.hold_changes)
     accepted = store.approved_fingerprints(server.name)
     current = {
         fingerprint(definition): (tool, definition)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,6 +38,8 @@ class Listings:
         """After an edit of its launch settings, a server's old listing stands in for the new."""
         self.private: dict[tuple[str, str], Listing] = {}
         """By identity and server, what its own connection lists where that differs."""
+        self.is_personal: Callable[[ServerSettings], bool] = lambda server: False
+        """Whether a server is listed for each identity, and has no listing for all."""
         self.capabilities: Json = {}
         self._slow: set[str] = set()
         self._keys: dict[str, tuple[ServerSettings, ListingKey]] = {}
@@ -78,7 +80,7 @@ class Listings:
 
     async def newer(self, servers: Iterable[ServerSettings]) -> list[KeyedListing]:
         """What the store has for these servers that is newer than what is in force."""
-        by_key = {self.key(server): server for server in servers}
+        by_key = {self.key(server): server for server in servers if not self.is_personal(server)}
         known = {key: self.of(server) for key, server in by_key.items()}
 
         def read() -> list[KeyedListing]:

@@ -110,7 +110,8 @@ class Maintenance:
         gone = [
             (identity, name)
             for identity, name in private
-            if not any(s.running for s in registry.pool.supervisors(name, identity) if s.identity)
+            if name not in registry.personal.servers
+            and not any(s.running for s in registry.pool.supervisors(name, identity) if s.identity)
         ]
         for key in gone:
             del private[key]
@@ -141,7 +142,11 @@ class Maintenance:
         unlisted = self._unlisted()
         for name, server in config.servers.items():
             changed = name not in old or old[name].launch != server.launch
-            if changed and (name in unlisted or name in running):
+            if (
+                changed
+                and name not in registry.personal.servers
+                and (name in unlisted or name in running)
+            ):
                 self._retries.pop(name, None)
                 self._retries[name].failed()
                 registry.tasks.start(
@@ -218,8 +223,14 @@ class Maintenance:
                 self._retries[name].failed()
 
     def _visible(self) -> list[str]:
-        visible = self._registry.snapshot.view(self._view_key).servers
-        return [name for name in self._registry.config.servers if name in visible]
+        """Less those that only a request can have listed."""
+        registry = self._registry
+        visible = registry.snapshot.view(self._view_key).servers
+        return [
+            n
+            for n in registry.config.servers
+            if n in visible and n not in registry.personal.servers
+        ]
 
     def _unlisted(self) -> list[str]:
         servers, listings = self._registry.config.servers, self._registry.listings
@@ -229,7 +240,7 @@ class Maintenance:
         registry = self._registry
         for name in {tool.server for tool in registry.snapshot.view(self._view_key).pinned}:
             server = registry.config.servers.get(name)
-            if server is not None and (self._keep or server.shared):
+            if server is not None and (self._keep or server.serves_everyone):
                 with contextlib.suppress(ServerFailure):
                     supervisor = registry.pool.connection(
                         name, modern=registry.prefers_modern

@@ -23,6 +23,7 @@ from toolsearch.protocol.messages import Json
 from toolsearch.proxy.servers.approvals import Approvals
 from toolsearch.proxy.servers.health import HealthRecord
 from toolsearch.proxy.servers.listings import Listings
+from toolsearch.proxy.servers.personal import PersonalListings, quotes_any
 from toolsearch.proxy.servers.relisting import Relisting
 from toolsearch.proxy.session import Session
 from toolsearch.proxy.snapshot import Snapshot
@@ -31,6 +32,7 @@ from toolsearch.skills.library import Library, read_library
 from toolsearch.store.database import StoreError
 
 _RECHECK_SECONDS = 0.5
+_MAX_CREDENTIALS = 10_000
 _log = logging.getLogger(__name__)
 
 
@@ -52,7 +54,8 @@ class Registry:
         self._callbacks = ProxyCallbacks(
             self.listings.seen_by,
             self._listed,
-            self.listings.note_slow,
+            self._failed,
+            used_credentials=self._note_credentials,
             ancestors=ancestors_with(config),
             uses_host=uses_host,
         )
@@ -60,6 +63,17 @@ class Registry:
         self._callbacks.seen = self.health.note
         self.pool = Pool(config, self._callbacks)
         self.relisting = Relisting(self.pool, tasks)
+        self.is_service = False
+        self.personal = PersonalListings(
+            self.listings,
+            storage,
+            self.pool,
+            tasks,
+            lambda: self.snapshot,
+            self.publish,
+            self._note_credentials,
+        )
+        self._callbacks.needs_own_login = self.personal.needs_own_login
         self._skills = Library()
         self.snapshot = Snapshot(replace(config, servers={}), {}, self._skills, (), frozenset())
         """It is empty until `load`."""
@@ -68,7 +82,9 @@ class Registry:
         self._applying, self._writing = asyncio.Lock(), asyncio.Lock()
         self._next_write: asyncio.Task[None] | None = None
         """A write that has not read its inputs yet, so all who publish meanwhile can share it."""
-        self._masker: tuple[Config, Callable[[str], str]] | None = None
+        self._masker: tuple[object, Callable[[str], str]] | None = None
+        self._credentials: tuple[str, ...] = ()
+        """The latest values of headers and secrets. It is replaced whole, since threads read it."""
         self._rechecking: set[str] = set()
         self._starts = StartQueue()
 
@@ -86,6 +102,10 @@ class Registry:
         """The era in which a server is started when no call decides it."""
         return self.only_client is not None and self.only_client.modern
 
+    @property
+    def has_identities(self) -> bool:
+        return self._callbacks.has_identities
+
     def view_of(self, session: Session) -> View:
         return self.snapshot.view_of(session)
 
@@ -93,9 +113,9 @@ class Registry:
         """Hides the config's secrets in text that is about to be saved. It is for a thread."""
         from toolsearch.downstream.masking import config_masker
 
-        known, config = self._masker, self.config
-        if known is None or known[0] is not config:
-            known = self._masker = (config, config_masker(config))
+        known, made_of = self._masker, (self.config, self._credentials)
+        if known is None or known[0] != made_of:
+            known = self._masker = (made_of, config_masker(*made_of))
         return known[1](text)
 
     async def load(self, capabilities: Json) -> None:
@@ -107,6 +127,11 @@ class Registry:
     async def apply(self, edited: Config | None = None) -> None:
         async with self._applying:  # A service loads again for Apps, which must not undo an edit.
             config = edited or self.config
+            # As in the service itself, no edit turns authentication off.
+            self._callbacks.has_identities |= (
+                self.is_service and config.settings.service.needs_token
+            )
+            self.personal.has_identities = self.has_identities
             unknown = [server for server in config.servers.values() if not self.listings.of(server)]
             saved = await self.listings.newer(unknown)
             if config.settings.skills:
@@ -114,6 +139,7 @@ class Registry:
             self.config = config
             self.pool.reconfigure(config)
             self.listings.keep_only(config.servers)
+            self.personal.reconfigure(config)
             for known in saved:
                 self.listings.adopt(known)
         await self.publish()
@@ -138,7 +164,7 @@ class Registry:
                     connection.supervisor.retire()
 
     async def ask_again_for(
-        self, session: Session, names: Iterable[str], capability: str, *, modern: bool
+        self, session: Session, names: Iterable[str], capability: str, caller: Caller
     ) -> None:
         """Lists the servers that these unknown tools or prompts could be from, before a refusal.
 
@@ -154,11 +180,13 @@ class Registry:
             # A tool that a rule forbids is known well enough.
             if capability != "tools" or not view.servers[server].tools.has_taken(name)
         }
-        await self.relisting.for_a_name(servers, session.identity, capability, modern=modern)
+        await self.relisting.for_a_name(servers, capability, caller)
 
-    async def absent_server_may_have(self, name: str, *, if_never_listed: bool) -> bool:
+    async def absent_server_may_have(
+        self, session: Session, name: str, *, if_never_listed: bool
+    ) -> bool:
         """Whether a bare name could mean a server that is down, faulty or switched off."""
-        if not (absent := self.snapshot.absent):
+        if not (absent := self.snapshot.of(session.identity).absent):
             return False
         try:
             saved = await self.storage.run(lambda: self.storage.store.saved_tool_names(absent))
@@ -192,17 +220,32 @@ class Registry:
                 found[name] = f'Server "{name}" could not start when it was last tried.'
         return found
 
+    def _failed(self, server: ServerSettings) -> None:
+        if not self.personal.is_personal(server):  # One person's wrong key says nothing to others.
+            self.listings.note_slow(server)
+
+    def _note_credentials(self, values: Iterable[str]) -> None:
+        if new := [value for value in values if value not in self._credentials]:
+            self._credentials = (*self._credentials, *new)[-_MAX_CREDENTIALS:]
+
     async def _listed(self, server: ServerSettings, identity: str, listing: Listing) -> None:
         current = self.config.servers.get(server.name)
         if current is None or current.launch != server.launch:
+            return
+        if self.personal.is_personal(server):
+            if identity:
+                await self.personal.take(server, identity, listing)
             return
         if identity and not listing.offers_the_same(self.listings.listing_of(server)):
             await self._listed_privately(server.name, identity, listing)
             return
         changed = self.listings.private.pop((identity, server.name), None) is not None
         # A server that has not heard of Apps lists what the next start must not give to a host.
-        old = any(s.has_old_capabilities for s in self.pool.supervisors(server.name, identity))
-        changed |= self.listings.take(server, listing, save=not old)
+        unfit = any(
+            s.has_old_capabilities or quotes_any(listing, s.headers.values())
+            for s in self.pool.supervisors(server.name, identity)
+        )
+        changed |= self.listings.take(server, listing, save=not unfit)
         self.tasks.start(self.storage.flush())
         if changed:
             for problem in listing.problems:

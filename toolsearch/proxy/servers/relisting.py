@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Hashable, Iterable
 from weakref import WeakKeyDictionary
 
-from toolsearch.downstream.interfaces import ServerFailure
+from toolsearch.downstream.interfaces import Caller, ServerFailure
 from toolsearch.downstream.pool import Pool
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.protocol.messages import object_at
@@ -27,18 +27,19 @@ class Relisting:
         self._pool, self._tasks = pool, tasks
         self._rested_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
         """By supervisor, when it will have its whole burst again."""
-        self._asked: dict[tuple[str, str], asyncio.Task[bool]] = {}
-        """By server and identity, the request for its resources that callers share."""
-        self._late: set[tuple[str, str]] = set()
+        self._asked: dict[Hashable, asyncio.Task[bool]] = {}
+        """By server, identity and key, the request for its resources that callers share."""
+        self._late: set[Hashable] = set()
 
-    async def for_a_name(
-        self, servers: Iterable[str], identity: str, capability: str, *, modern: bool
-    ) -> None:
+    async def for_a_name(self, servers: Iterable[str], capability: str, caller: Caller) -> None:
         """Returns when these servers have said whether they have gained something."""
 
         async def ask(server: str) -> None:
             with contextlib.suppress(ServerFailure):
-                supervisor = self._pool.connection(server, identity, modern).supervisor
+                supervisor, modern = (
+                    self._pool.connection_for(server, caller).supervisor,
+                    caller.modern,
+                )
                 if not (supervisor.session and supervisor.session.alive):
                     await supervisor.ready(modern)
                     return
@@ -73,14 +74,14 @@ class Relisting:
         if asking:
             await asyncio.wait(asking, timeout=_RUNNING_SECONDS)
 
-    def resources(self, server: str, identity: str, *, modern: bool) -> asyncio.Task[bool]:
+    def resources(self, server: str, caller: Caller) -> asyncio.Task[bool]:
         """Starts a server or lists it again. The task says whether its resources are current."""
 
         async def ask(may_restart: bool = True) -> bool:
             try:
-                supervisor = self._pool.connection(server, identity, modern).supervisor
+                supervisor = self._pool.connection_for(server, caller).supervisor
                 running = supervisor.session
-                session = await supervisor.ready(modern)
+                session = await supervisor.ready(caller.modern)
             except ServerFailure:
                 return False
             if session is running or not session.has_listed_resources:
@@ -89,16 +90,16 @@ class Relisting:
                 return await ask(may_restart=False)  # It had died, and the word came only now.
             return session.has_listed_resources
 
-        if (server, identity) not in self._asked:
-            self._asked[server, identity] = asking = self._tasks.start(ask())
-            asking.add_done_callback(lambda _: self._forget((server, identity)))
-        return self._asked[server, identity]
+        if (key := self._pool.key_for(server, caller)) not in self._asked:
+            self._asked[key] = asking = self._tasks.start(ask())
+            asking.add_done_callback(lambda _: self._forget(key))
+        return self._asked[key]
 
-    def note_late(self, server: str, identity: str) -> None:
+    def note_late(self, server: str, caller: Caller) -> None:
         """Its answer will serve the client's next request, which would otherwise be late too."""
-        self._late.add((server, identity))
+        self._late.add(self._pool.key_for(server, caller))
 
-    def _forget(self, key: tuple[str, str]) -> None:
+    def _forget(self, key: Hashable) -> None:
         if key in self._late:
             self._late.remove(key)
             asyncio.get_running_loop().call_later(_LATE_ANSWER_SECONDS, self._asked.pop, key)

@@ -56,6 +56,7 @@ class App:
     ) -> None:
         self.dispatcher, self._address, self.auth = dispatcher, address, auth
         self.endpoint, self.requests = Endpoint(dispatcher), OpenRequests()
+        dispatcher.core.registry.is_service = True
         self._configured = dispatcher.core.config.settings.service
         self.ready = asyncio.Event()
         self.draining = False
@@ -158,6 +159,7 @@ class App:
         """Its sessions may still have calls running, and its processes count against the cap."""
         core = self.dispatcher.core
         self.endpoint.sessions.end(identity)
+        core.registry.personal.forget(identity)
         for supervisor in core.pool.supervisors(identity=identity):
-            if not supervisor.server.shared:
+            if not supervisor.server.serves_everyone:
                 supervisor.retire()

@@ -15,6 +15,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.types import Send
 
 from toolsearch.deferral.view import ViewKey
+from toolsearch.downstream.interfaces import Headers, no_headers
 from toolsearch.protocol.messages import (
     INTERNAL_ERROR,
     Json,
@@ -24,7 +25,7 @@ from toolsearch.protocol.messages import (
     is_request_id,
     object_at,
 )
-from toolsearch.protocol.peer import Peer, Route
+from toolsearch.protocol.peer import Incoming, Peer, Route
 from toolsearch.proxy.session import Session
 from toolsearch.serve.client import Client, Request
 from toolsearch.serve.dispatcher import Dispatcher
@@ -42,9 +43,9 @@ _SESSION_HEADER = "mcp-session-id"
 class _Stream(EventStream):
     """A response, with the requests that it is to answer and the questions that went out on it."""
 
-    def __init__(self, unanswered: list[RequestId]) -> None:
+    def __init__(self, unanswered: list[RequestId], headers: Headers = no_headers) -> None:
         super().__init__()
-        self.unanswered = set(unanswered)
+        self.unanswered, self.request_headers = set(unanswered), headers
         self.questions: list[RequestId] = []
 
 
@@ -61,9 +62,7 @@ class _HttpSession:
         self.key, self.owner, self._on_end = secrets.token_hex(16), owner, on_end
         self._dispatcher, self._headers = dispatcher, {_SESSION_HEADER: self.key}
         self._peer = Peer(
-            self._send,
-            lambda it: dispatcher.handle(Request(self.client, it.method, it.params, it.id)),
-            lambda it: dispatcher.notified(self.client, it.method),
+            self._send, self._handle, lambda it: dispatcher.notified(self.client, it.method)
         )
         self.client = Client(self._peer, session)
         self._streams: dict[RequestId | None, _Stream] = {}
@@ -117,7 +116,7 @@ class _HttpSession:
         keys = [part["id"] for part in parts if "method" in part and "id" in part]
         if len(set(keys)) < len(keys) or any(key in self._peer.handling for key in keys):
             return await refuse(send, 400, "A request's id is already in use.")
-        stream = _Stream(keys)
+        stream = _Stream(keys, http.headers.getlist)
         self._streams.update(dict.fromkeys(keys, stream))
         self._peer.feed(message)
         if not keys:
@@ -126,6 +125,13 @@ class _HttpSession:
             if task := self._peer.handling.get(key):
                 task.add_done_callback(partial(self._answer_if_cancelled, key, stream))
         return await self._deliver(stream, http, send)
+
+    async def _handle(self, incoming: Incoming) -> Json:
+        """A request has the headers of its own POST, and never those of an earlier one."""
+        stream = self._streams.get(incoming.id)
+        headers = stream.request_headers if stream else no_headers
+        request = Request(self.client, incoming.method, incoming.params, incoming.id, headers)
+        return await self._dispatcher.handle(request)
 
     async def _get(self, http: HttpRequest, send: Send) -> None:
         if not check_accept_headers(http)[1]:

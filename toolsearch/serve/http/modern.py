@@ -64,7 +64,7 @@ async def serve_modern(
     name = object_at(meta, CLIENT_KEY).get("name")
     view_key = view_key.for_client(name, object_at(meta, CAPABILITIES_KEY))
     client = Client(response, Session(identity, view_key, stateful=False))
-    request = Request(client, message["method"], params, message["id"])
+    request = Request(client, message["method"], params, message["id"], http.headers.getlist)
     try:
         _check_headers(http, message, request, dispatcher.core.registry.view_of(client.session))
     except RpcError as error:
