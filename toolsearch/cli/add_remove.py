@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -44,6 +43,7 @@ from toolsearch.install.proxy_config import normalized
 from toolsearch.install.registration import index_place
 from toolsearch.proxy.status import collect_status
 from toolsearch.proxy.switches import set_shared
+from toolsearch.shell import shell_words
 
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
@@ -155,7 +155,9 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
     secrets = secrets_of(setup, environment) if proxied else {}
     config = load_config({SERVERS: {name: entry}}, environment=environment, secrets=secrets)
     if name in config.disabled:
-        return [f"It is switched off, so it was not tried. See `toolsearch enable {name}`."]
+        return [
+            f"It is switched off, so it was not tried. See `toolsearch enable {shell_words(name)}`."
+        ]
     if name in config.problems:
         known = {*variables, *secrets, *map(variable_key, (*PLACES, IDENTITY))}
         unset = [n for n in variables_in(entry) if variable_key(n) not in known]
@@ -163,7 +165,7 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
             raise ToolsearchError(f"{config.problems[name].cause}\n{not_added}")
         return [
             f"It was not tried, since this shell lacks {', '.join(unset)}. Set that where your "
-            f"client starts. `toolsearch status {name}` tries the server."
+            f"client starts. `toolsearch status {shell_words(name)}` tries the server."
         ]
     server = replace(config.servers[name], source=Path("the command"))
     if needed := [header for header, required in server.caller_headers.items() if required]:
@@ -172,7 +174,7 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
         server = with_private(server, entry, _private_in(setup.files, variables) | server.private)
     config = replace(config, servers={name: server})
     [report] = collect_status(config, request.index, embed=False).servers
-    login = f"toolsearch login {shlex.quote(name)}"
+    login = f"toolsearch login {shell_words(name)}"
     if report.state == "ok":
         for client, change in staged.in_clients.items():
             if "command" in entry and not change.configs:

@@ -62,14 +62,14 @@ def _price(flag: str, default: float | None, about: str) -> _Decorator:
 @click.option(
     "--queries",
     "query_file",
-    type=click.Path(path_type=Path),
+    type=options.UserPath(path_type=Path),
     metavar="FILE",
     help='Report hit rates. A line is {"query": "...", "relevant": ["server__tool"]}.',
 )
 @click.option(
     "--html",
     "page",
-    type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    type=options.UserPath(path_type=Path, dir_okay=False, writable=True),
     metavar="FILE",
     help="Also write the report as one page with charts.",
 )

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shlex
 from pathlib import Path
 from textwrap import indent
 
@@ -17,6 +16,7 @@ from toolsearch.config.load import load_config
 from toolsearch.config.settings import Mode
 from toolsearch.demo.story import EXAMPLE_REQUEST, default_folder, tell, write_config
 from toolsearch.errors import ToolsearchError
+from toolsearch.shell import shell_words
 
 _SHOWN_MORE = 2
 
@@ -57,7 +57,7 @@ def demo_command(words: tuple[str, ...], index: str | None, as_json: bool) -> No
     elif hits := story["answer"]["tools"]:
         arguments = compact(dict.fromkeys(hits[0]["inputSchema"].get("required", ()), "..."))
         words = ("--config", str(config), "--index", str(folder), hits[0]["name"], arguments)
-        say(f"\nTo run the first, fill in its arguments:\n  toolsearch call {shlex.join(words)}")
+        say(f"\nTo run the first, fill in its arguments:\n  toolsearch call {shell_words(*words)}")
 
 
 def _cost(resident: dict[str, int]) -> str:

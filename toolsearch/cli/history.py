@@ -190,7 +190,7 @@ def _query_line(query: Query) -> str:
 @click.option(
     "--export-misses",
     "export",
-    type=click.Path(path_type=Path, dir_okay=False),
+    type=options.UserPath(path_type=Path, dir_okay=False),
     metavar="FILE",
     help="Write the queries that missed to a new file, for `bench --queries`.",
 )

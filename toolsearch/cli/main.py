@@ -9,6 +9,7 @@ import click
 
 from toolsearch.cli.common import say
 from toolsearch.errors import ConfigError, ToolsearchError, UnknownServerError
+from toolsearch.libraries import why_not_loaded
 from toolsearch.version import VERSION
 
 HEADINGS = {
@@ -62,18 +63,23 @@ def program() -> None:
 
 
 def main() -> None:
+    # Windows gives a pipe or a file the old code page of the user's language.
+    encoding = "utf-8" if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ else None
     for stream in (sys.stdout, sys.stderr):
         # A server's text may hold characters that the terminal's encoding lacks.
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+            reconfigure(encoding=encoding, errors="backslashreplace")
     if sys.platform == "darwin":
         # FAISS and PyTorch each bring OpenMP, and the second to start would abort the process.
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     # The SDK logs tracebacks and whole URLs for faults that we report with secrets masked.
     logging.getLogger("mcp").setLevel(logging.CRITICAL)
     try:
-        # On Windows, click would expand `*`, `~` and variables in a wrapped server's arguments.
-        program(prog_name="toolsearch", windows_expand_args=sys.argv[1:2] != ["wrap"])
+        # On Windows, click would expand `*`, `~` and variables in every argument, quoted or not.
+        program(prog_name="toolsearch", windows_expand_args=False)
+    except ImportError as error:
+        say(f"toolsearch: {why_not_loaded(error)}", err=True)
+        sys.exit(1)
     except (ToolsearchError, OSError) as error:
         if isinstance(error, UnknownServerError):
             from toolsearch.install.hints import hint_if_elsewhere  # No start loads the installer.

@@ -21,7 +21,7 @@ from toolsearch.protocol import messages
 
 
 @click.command()
-@click.argument("script", metavar="FILE", type=click.File("rb"))
+@click.argument("script", metavar="FILE", type=options.UserFile("rb"))
 @click.option("--yes", is_flag=True, help="Confirm the calls whose tools need that.")
 @options.config_option
 @options.index_option

@@ -16,6 +16,7 @@ from toolsearch.deferral.view import View
 from toolsearch.errors import ToolsearchError, UnknownServerError
 from toolsearch.proxy.status import collect_status
 from toolsearch.proxy.switches import set_enabled, set_pinned, set_server_pinned
+from toolsearch.shell import shell_words
 
 
 @click.command()
@@ -32,7 +33,7 @@ def _pin(name: str, files: tuple[Path, ...], index: str | None, *, on: bool) -> 
     if name in (*config.servers, *config.problems, *config.disabled):
         said = set_server_pinned(config.setup, name, on)
         if on and name in config.disabled:
-            said.append(f"It is disabled. See `toolsearch enable {name}`.")
+            said.append(f"It is disabled. See `toolsearch enable {shell_words(name)}`.")
     else:
         view, tool = _find(name, config, index)
         if view.is_skill(tool):
@@ -47,7 +48,9 @@ def _find(name: str, config: Config, index: str | None) -> tuple[View, Tool]:
     """From the saved listings. Servers are started only where those may lack the tool."""
     prefix = name.partition(SEPARATOR)[0]
     if prefix in config.disabled:
-        raise ToolsearchError(f'Server "{prefix}" is disabled. See `toolsearch enable {prefix}`.')
+        raise ToolsearchError(
+            f'Server "{prefix}" is disabled. See `toolsearch enable {shell_words(prefix)}`.'
+        )
     if prefix in config.problems:
         raise ToolsearchError(config.problems[prefix])
     named = [n for n, own in prefixes(config.servers.values()).items() if prefix in (n, own)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolsearch.errors import ConfigError
+from toolsearch.files import once_closed
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 # Spaces that come with text pasted from a web page, and the end-of-file mark of DOS tools.
@@ -31,7 +32,7 @@ def decode(raw: bytes, path: Path) -> str:
 def read_text(path: Path) -> str:
     """A file's text in any Unicode encoding, with `\\n` for every line end."""
     try:
-        raw = path.read_bytes()
+        raw = once_closed(path, path.read_bytes)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
     return decode(raw, path).replace("\r\n", "\n").replace("\r", "\n")

@@ -18,7 +18,7 @@ import numpy as np
 from toolsearch.catalog.names.lookup import NameTable
 from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
 from toolsearch.index.documents import Document, clean
-from toolsearch.index.embedders import Embedder
+from toolsearch.index.embedders import Embedder, EmbedderUnavailable
 from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.keyword.lexical import LexicalIndex
 from toolsearch.index.keyword.term_segment import notices_in
@@ -31,6 +31,7 @@ from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
 from toolsearch.index.vector.embedding import Progress, VectorCache, to_bytes
 from toolsearch.index.weights import UNTUNED, weak_by_keyword, weak_by_meaning
 from toolsearch.index.words import non_latin_share, terms
+from toolsearch.libraries import why_not_loaded
 
 if TYPE_CHECKING:
     from toolsearch.index.vector.semantic import SemanticIndex
@@ -144,7 +145,10 @@ class Ranker:
 
         `progress(done, total)` counts the tools that need embedding, and may raise to stop.
         """
-        from toolsearch.index.vector.semantic import SemanticIndex  # Keyword search needs no FAISS.
+        try:  # Keyword search needs no FAISS.
+            from toolsearch.index.vector.semantic import SemanticIndex
+        except ImportError as error:
+            raise EmbedderUnavailable(why_not_loaded(error)) from error
 
         semantic = None
         known = earlier._semantic if earlier and earlier.model == embedder.id else None

@@ -15,8 +15,8 @@ from toolsearch.config.text import blank_comments, read_text
 from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError
 
-SYSTEM = Path("/")
-"""The root under which an administrator's settings are."""
+SYSTEM = Path(os.environ.get("SYSTEMDRIVE", "C:") + "/" if os.name == "nt" else "/")
+"""The root of an administrator's settings. On Windows, `/` would be on the project's drive."""
 
 
 @dataclass(frozen=True)

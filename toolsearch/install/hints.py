@@ -12,6 +12,7 @@ from toolsearch.errors import ToolsearchError
 from toolsearch.install.clients import CLIENTS
 from toolsearch.install.discovery import Discovery
 from toolsearch.install.journal import Journal
+from toolsearch.shell import shell_words
 
 
 def who_gets(setup: Setup, name: str, entry: Table, restarting: Collection[str]) -> Iterator[str]:
@@ -49,7 +50,9 @@ def hint_if_elsewhere(name: str) -> str:
     for path in dict.fromkeys(path for client in CLIENTS for path in _configs_of(client)):
         with contextlib.suppress(ToolsearchError):
             if name in entries(Document.read(path)):
-                return f"For the one that `install` moved elsewhere, add --config {path}."
+                return (
+                    f"For the one that `install` moved elsewhere, add --config {shell_words(path)}."
+                )
     return ""
 
 

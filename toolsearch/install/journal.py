@@ -191,9 +191,9 @@ class Journal(Record, frozen=True):
             text = json.dumps({"version": VERSION, **to_builtins(journal, enc_hook=str)}, indent=2)
             disk.write(self.path, text.encode(), private=True)
         else:
-            self.path.unlink(missing_ok=True)
+            disk.delete(self.path)
         for name in {b.after for b in self.backups} - {b.after for b in journal.backups}:
-            (self.backup_folder / name).unlink(missing_ok=True)
+            disk.delete(self.backup_folder / name)
 
 
 def _relocated(journal: Journal, folder: Path | None) -> Journal:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from toolsearch.errors import ToolsearchError
+from toolsearch.shell import shell_words
 
 _CACHES = {
     "uv tool install": r"/(archive|builds|environments)-v\d+/",
@@ -27,11 +27,11 @@ def require_lasting(arguments: Sequence[str] | None) -> None:
         installers.insert(0, "pipx install")
     if not installers:
         return
-    again = "" if arguments is None else f"\n  {shlex.join(['toolsearch', *arguments])}"
+    again = "" if arguments is None else f"\n  {shell_words('toolsearch', *arguments)}"
     raise ToolsearchError(
         "This copy runs from a cache, and a client would lose its servers when that cache is "
         "emptied. Nothing was changed. Install toolsearch to stay, and then run it:"
-        f"\n  {installers[0]} {shlex.quote(_source())}{again}"
+        f"\n  {installers[0]} {shell_words(_source())}{again}"
     )
 
 

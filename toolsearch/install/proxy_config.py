@@ -162,7 +162,7 @@ def _without_client(config: Document, name: str, key: str, client: str | None) -
 @contextmanager
 def temporary_config(servers: Table) -> Iterator[Path]:
     """A config for trying entries before they move."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "entries.json")
         path.write_text(json.dumps({SERVERS: servers}, default=str), encoding="utf-8")
         yield path

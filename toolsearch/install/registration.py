@@ -113,7 +113,7 @@ def _program() -> tuple[list[str], dict[str, str]]:
     checkout = {"PYTHONPATH": str(Path(__file__).parents[2])}
     kept = ("HOME", "USERPROFILE", "APPDATA", "SYSTEMROOT")
     bare = {name: os.environ[name] for name in kept if name in os.environ}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for words, env in (([str(script)], {}), (module, {}), (module, checkout)):
             try:
                 said = subprocess.run(

@@ -1,6 +1,5 @@
 """Puts a plan into words. Of an entry it shows only names, since the rest may be secret."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from toolsearch.install.move.measure import Savings
 from toolsearch.install.move.plan import Failures, Move, Plan, ScopePlan
 from toolsearch.install.rules.shared_files import other_readers
 from toolsearch.install.scopes import ClientServer, command_words
+from toolsearch.shell import shell_words
 
 SCRIPTS = (
     "`toolsearch set scripts true` lets the model chain tools in one script, so the data between "
@@ -112,7 +112,7 @@ def warnings(plan: Plan, change: StagedInstall, saved: Savings | None) -> list[s
         for name, servers in (saved.withheld.items() if saved else ())
     ]
     found += [
-        f"{name} offers a login, which some tools may need: toolsearch login {shlex.quote(name)}"
+        f"{name} offers a login, which some tools may need: toolsearch login {shell_words(name)}"
         for name in (saved.anonymous if saved else ())
     ]
     found += shared_file_notes(change.client_files, plan.request.places)
@@ -146,7 +146,7 @@ def _all_notes(plan: Plan, change: StagedInstall, saved: Savings | None) -> list
 
 
 def command_line(native: Any) -> str:
-    return shlex.join(command_words(native)) or str(value_at(native, "url"))
+    return shell_words(*command_words(native)) or str(value_at(native, "url"))
 
 
 def launch_line(entry: Any) -> str:

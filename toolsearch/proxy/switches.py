@@ -18,6 +18,7 @@ from toolsearch.config.setup import Placement, Setup
 from toolsearch.config.tool_filters import DENY_KEYS
 from toolsearch.deferral.access import covers
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.shell import shell_words
 
 _ALWAYS_LOAD = "alwaysLoad"
 
@@ -109,7 +110,7 @@ def set_pinned(setup: Setup, server: ServerTools, tool: Tool, on: bool) -> list[
         if not entries:
             raise ToolsearchError(
                 f"{server.name} is wrapped, and its client pins no single tool. "
-                f"See `toolsearch pin {server.name}`."
+                f"See `toolsearch pin {shell_words(server.name)}`."
             )
         notes = [note for entry in entries for note in _pin_tool(entry, server, tool, on)]
     return [*_outcome(entries, tool.public, "pinned" if on else "unpinned"), *dict.fromkeys(notes)]

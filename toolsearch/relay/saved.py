@@ -13,6 +13,7 @@ import os
 import time
 from _blake2 import blake2b  # `hashlib` would load OpenSSL.
 
+from toolsearch.files import remove, write_atomically
 from toolsearch.protocol.plain import Json
 from toolsearch.relay.launch import Launch
 from toolsearch.relay.wire import Raw, Request, dumps, loads
@@ -89,10 +90,8 @@ class SavedListings:
         with contextlib.suppress(OSError):
             place = self._place(make=True)
             name = "-".join(self._key(place, hello.modern, hello.capabilities))
-            draft = os.path.join(place, f"draft{os.getpid()}")
-            with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write("\n".join([dumps(header), *listing.lists.values(), ""]).encode())
-            os.replace(draft, os.path.join(place, name))
+            content = "\n".join([dumps(header), *listing.lists.values(), ""]).encode()
+            write_atomically(os.path.join(place, name), content, private=True, sync=False)
             paths = sorted((entry.path for entry in os.scandir(place)), key=os.path.getmtime)
             for path in paths[:-_MAX_FILES_A_SERVER]:
                 os.remove(path)
@@ -104,7 +103,7 @@ class SavedListings:
             launch, here, *_ = self._key(place, False, {})
             for name in os.listdir(place):
                 if name.startswith(launch if everywhere else f"{launch}-{here}"):
-                    os.remove(os.path.join(place, name))
+                    remove(os.path.join(place, name))
 
     def _place(self, *, make: bool = False) -> str:
         """The salt is a folder's name. If two relays make one at once, both then take the least."""

@@ -1,6 +1,5 @@
 """What `toolsearch stats` prints, as text and as JSON."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from toolsearch.catalog.text import counted, one_line
@@ -9,6 +8,7 @@ from toolsearch.history.events import OUTCOMES, PROBLEMS
 from toolsearch.history.stats import SAVING_METHOD, Stats, Use
 from toolsearch.protocol.messages import Json
 from toolsearch.report.sections import TitledTable, duration, section_lines
+from toolsearch.shell import shell_words
 
 _MAX_ROWS, _MAX_MISSES, _MAX_NAME = 20, 10, 48
 
@@ -123,7 +123,7 @@ def step_for(advice: Advice) -> str:
     if advice.action == "cap":
         return f'Set "maxResultTokens": {CAP_TOKENS} for server "{one_line(advice.name)}"'
     dashes = "-- " if advice.name.startswith("-") else ""
-    return f"toolsearch {advice.action} {dashes}{shlex.quote(one_line(advice.name))}"
+    return f"toolsearch {advice.action} {dashes}{shell_words(one_line(advice.name))}"
 
 
 def _rest(count: int) -> list[str]:

@@ -29,6 +29,7 @@ from toolsearch.report.usage import step_for
 from toolsearch.serve.http.address import Address
 from toolsearch.serve.http.run import web_server
 from toolsearch.serve.process import allow_more_files, stop_event
+from toolsearch.shell import shell_words
 from toolsearch.ui import pages
 from toolsearch.ui.access import AccessCheck
 from toolsearch.ui.dashboard import Dashboard
@@ -65,6 +66,7 @@ def _short_path(path: Path) -> str:
 
 _TEMPLATES = TEMPLATES.overlay(loader=PackageLoader("toolsearch.ui"))
 _TEMPLATES.filters = TEMPLATES.filters | {
+    "shell_words": shell_words,
     "n": "{:,.0f}".format,
     "ago": _ago,
     "moment": lambda at: f"{datetime.fromtimestamp(at):%b %d, %H:%M:%S}",

@@ -4,6 +4,7 @@ import codecs
 import itertools
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -355,3 +356,22 @@ def test_a_damaged_journal_is_named_and_no_file_is_changed(home, text):
     before, result = home.files(), home.run("uninstall", "cursor", "--yes")
     assert (result.code, f"{journal}: is damaged" in result.err) == (1, True)
     assert home.files() == before
+
+
+@pytest.mark.parametrize("client", ["claude-desktop", "codex"])
+@pytest.mark.parametrize(("was", "now"), [(b"\n", b"\r\n"), (b"\r\n", b"\n")], ids=["crlf", "lf"])
+@pytest.mark.parametrize("has_backups", [True, False], ids=["backups", "no-backups"])
+@pytest.mark.system
+def test_line_ends_that_were_changed_after_install_stay_so(home, client, was, now, has_backups):
+    original = home.sample(client).encode().replace(b"\n", was)
+    path = home.write(home.table(client).path, original)
+    servers = home.servers(client)
+    home.install(client)
+    path.write_bytes(path.read_bytes().replace(was, now))
+    for backup in () if has_backups else Journal(client).backup_folder.iterdir():
+        backup.unlink()
+    home.uninstall(client)
+    assert home.servers(client) == servers
+    assert set(re.findall(rb"\r?\n", path.read_bytes())) == {now}
+    if has_backups:
+        assert path.read_bytes() == original.replace(was, now)

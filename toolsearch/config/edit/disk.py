@@ -7,7 +7,7 @@ from pathlib import Path
 
 from toolsearch.config.edit.document import Document
 from toolsearch.errors import ToolsearchError
-from toolsearch.files import write_atomically
+from toolsearch.files import HELD, remove, stays_open, write_atomically
 
 _GIT_SECONDS = 20
 
@@ -37,6 +37,16 @@ def write(path: Path, content: bytes, *, private: bool = False) -> None:
         ) from None
 
 
+def delete(path: Path) -> None:
+    try:
+        remove(path.resolve())
+    except OSError as error:
+        raise ToolsearchError(
+            f"{path}: cannot be deleted: {error.strerror}. Put that right, and run the command "
+            "again."
+        ) from None
+
+
 def is_writable(path: Path) -> bool:
     """A rename would get past a read-only mark, which the user set for a reason."""
     return not path.exists() or bool(
@@ -45,8 +55,14 @@ def is_writable(path: Path) -> bool:
 
 
 def require_writable(path: Path) -> None:
+    """Call it for each of a command's files before the first is written."""
     if not is_writable(path):
         raise ToolsearchError(f"{path}: is read-only, so nothing was changed. Make it writable.")
+    if stays_open(path):
+        raise ToolsearchError(
+            f"{path}: {HELD}, so nothing was changed. Close the client or the editor, and run the "
+            "command again."
+        )
 
 
 def require_untracked(path: Path) -> None:

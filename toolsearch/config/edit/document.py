@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from toolsearch.config.edit import front_matter_text, json_text, toml_text
 from toolsearch.config.text import decode
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.files import once_closed
 
 Keys = tuple[str, ...]
 Table = dict[str, Any]
@@ -38,7 +39,7 @@ class Document:
     def read(cls, path: Path) -> "Document":
         """A missing file is an empty document."""
         try:
-            raw = path.read_bytes()
+            raw = once_closed(path, path.read_bytes)
         except (FileNotFoundError, NotADirectoryError):
             return cls(path, None, "", {})
         except OSError as error:
@@ -93,7 +94,9 @@ class Document:
         if len(keys) > 1 and self.table(keys[:-2]).get(keys[-2]) is None:
             return self.put(keys[:-1], {keys[-1]: value})
         text = self.drop(keys).text
-        text = self._syntax.append(text, keys, value, written, self._newline)
+        text = self._syntax.append(
+            text, keys, value, _with_newline(written, self._newline), self._newline
+        )
         return self._checked(text, keys, value)
 
     def amend(self, keys: Keys, value: Table) -> "Document":
@@ -132,7 +135,7 @@ class Document:
 
     @property
     def _newline(self) -> str:
-        return "\r\n" if "\r\n" in self.text else "\n"
+        return _newline_of(self.text)
 
     def _checked(self, text: str, keys: Keys, value: Any) -> "Document":
         try:
@@ -171,11 +174,22 @@ def _with(data: Table, keys: Keys, value: Any) -> Table:
     return {**data, keys[0]: inner}
 
 
+def _newline_of(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def _with_newline(text: str, newline: str) -> str:
+    return text.replace("\r\n", "\n").replace("\n", newline)
+
+
 def revert(current: str, before: str, after: str) -> str | None:
     """`current` without the change from `before` to `after`; None where the two overlap.
 
     It goes by lines and knows no syntax, so the caller checks what the result means.
     """
+    if "\n" in current and (newline := _newline_of(current)) != _newline_of(after):
+        # An editor or git has changed the file's line ends since, and they stay as they are now.
+        before, after = _with_newline(before, newline), _with_newline(after, newline)
     if current == after:
         return before
     now, old, written = (text.splitlines(keepends=True) for text in (current, before, after))

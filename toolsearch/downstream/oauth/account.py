@@ -14,6 +14,7 @@ from toolsearch.downstream.oauth.migration import EarlierLogin
 from toolsearch.downstream.oauth.providers import ProviderClient, ProviderSteps
 from toolsearch.downstream.oauth.vault import Vault, folder_of
 from toolsearch.errors import ConfigError
+from toolsearch.shell import shell_words
 
 _CLIENT_NAME = "toolsearch"
 _USER = "local"
@@ -46,7 +47,9 @@ def account_named(config: Config, name: str) -> "Account":
     if name in config.problems:
         raise ConfigError(config.problems[name])
     if name in config.disabled:
-        raise ConfigError(f'Server "{name}" is disabled. See `toolsearch enable {name}`.')
+        raise ConfigError(
+            f'Server "{name}" is disabled. See `toolsearch enable {shell_words(name)}`.'
+        )
     if name not in config.servers:
         remote = ", ".join(key for key, server in config.servers.items() if server.url) or "none"
         raise ConfigError(f'There is no server "{name}" in the config. Remote servers: {remote}.')

@@ -1,7 +1,5 @@
 """The SDK's OAuth errors in the user's terms."""
 
-import shlex
-
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     OAuthError,
@@ -12,6 +10,7 @@ from mcp.client.oauth import (
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.oauth.providers import refuses_resource
 from toolsearch.downstream.oauth.vault import folder_of
+from toolsearch.shell import shell_words
 
 
 def explain(error: BaseException, server: ServerSettings) -> str | None:
@@ -26,8 +25,8 @@ def failure_in(error: BaseException) -> OAuthError | None:
 
 def describe(error: OAuthError, server: ServerSettings) -> str:
     """The cause and the next step, to follow the server's name and a colon."""
-    login = f"`toolsearch login {shlex.quote(server.name)}`"
-    logout = f"`toolsearch logout {shlex.quote(server.name)}`"
+    login = f"`toolsearch login {shell_words(server.name)}`"
+    logout = f"`toolsearch logout {shell_words(server.name)}`"
     entry = f"its entry in {server.source}"
     # The SDK's later sentences advise on its Python arguments, which a user cannot set. The
     # server's own `error_description` is left out too: this text reaches the model.

@@ -1,7 +1,6 @@
 """Says in a clause why a remote server gave no answer."""
 
 import contextlib
-import shlex
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -22,6 +21,7 @@ from toolsearch.protocol.messages import (
     decode,
     object_at,
 )
+from toolsearch.shell import shell_words
 
 _NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _ERROR_BODY_SECONDS = 2
@@ -90,7 +90,7 @@ def undelivered(error: Exception, server: ServerSettings) -> Undelivered:
     elif isinstance(error, StatusError):
         recorded = _answered(error.status)
     elif isinstance(refusal := oauth.failure_in(error), AuthorizationRequiredError):
-        recorded = f"it needs a login. Run `toolsearch login {shlex.quote(server.name)}`"
+        recorded = f"it needs a login. Run `toolsearch login {shell_words(server.name)}`"
     elif refusal:
         recorded = "its authorization failed"
     elif isinstance(error, _NO_CONNECTION):
@@ -125,4 +125,4 @@ def _next_step(response: httpx2.Response, server: ServerSettings) -> str | None:
         return f"Check the value of {', '.join(server.credential_variables)}"
     if server.headers:
         return f"Check its headers in {server.source}"
-    return f"Run `toolsearch login {server.name}`"
+    return f"Run `toolsearch login {shell_words(server.name)}`"

@@ -16,6 +16,7 @@ import numpy as np
 from toolsearch.index.arrays import Floats, unit
 from toolsearch.index.embedders import adapter, hub
 from toolsearch.index.embedders.base import TUNED_PREFIX, EmbedderUnavailable, first_line
+from toolsearch.libraries import why_not_loaded
 
 MAX_TOKENS = 128
 # Each thread keeps some megabytes, and indexing shares the machine with the user's work.
@@ -69,6 +70,8 @@ class OnnxEmbedder:
             self._session = _session(source)
             pooling = _read_json(folder / _POOLING)
             self._prompts = _read_json(folder / _PROMPTS).get("prompts") or {}
+        except ImportError as error:
+            raise EmbedderUnavailable(why_not_loaded(error)) from error
         except Exception as error:  # Both libraries raise plain exceptions.
             raise EmbedderUnavailable(
                 f"The embedding model {model} could not be loaded: {first_line(error)}. "

@@ -38,6 +38,7 @@ from toolsearch.install.wrapping import (
     unwrapped,
     wrapped,
 )
+from toolsearch.shell import shell_words
 
 CAPABILITIES: Mapping[str, Table] = {
     "claude-code": {"elicitation": {}, "roots": {"listChanged": True}},
@@ -199,6 +200,8 @@ def stage_undo(client: Client, places: Places, scope: str | None) -> StagedUnins
     if not files.changed() and left == journal.wrapped and not notes:
         return None
     edited = tuple(in_original_layout(file, journal, _meaning) for file in files.changed())
+    for file in edited:
+        disk.require_writable(file.path)
     made = {backup.path for backup in journal.backups if backup.before is None}
     empty = frozenset(f.path for f in edited if f.path in made and not without_empty(f.data))
     journal = structs.replace(journal, wrapped=left)
@@ -241,7 +244,8 @@ class _Obstacles:
             raise Unmovable(f"{path} has an entry that {client.title} merges with it")
         if failure and name not in self._request.forced:
             raise Unmovable(
-                f"it was not seen to work: {failure}. To wrap it anyway, add --force {name}"
+                f"it was not seen to work: {failure}. To wrap it anyway, add "
+                f"--force {shell_words(name)}"
             )
         return entry
 

@@ -31,6 +31,7 @@ from toolsearch.install.registration import launch_for, registration, split_opti
 from toolsearch.install.rules.routes import RouteRules, close_gaps
 from toolsearch.install.rules.trust import with_trust
 from toolsearch.install.scopes import proxy_arguments, servers_in
+from toolsearch.shell import shell_words
 
 
 @dataclass(frozen=True)
@@ -252,7 +253,7 @@ def _with_proxy(installed: InstalledScope, table: ServerTable, existing: Any) ->
             if os.path.realpath(os.path.expanduser(path)) not in served:
                 raise ConfigError(
                     f"{table.path}: the proxy is registered there already, and serves {path}. "
-                    f"To keep those servers, add --config {path}."
+                    f"To keep those servers, add --config {shell_words(path)}."
                 )
     return structs.replace(installed, proxies=(*installed.proxies, ProxyEntry(table, existing)))
 

@@ -4,7 +4,7 @@ A login belongs to a server's name and URL, so the proxy finds it once the entry
 """
 
 import asyncio
-import shlex
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,6 +20,7 @@ from toolsearch.install.move.plan import Move
 from toolsearch.install.proxy_config import temporary_config
 from toolsearch.protocol.messages import RpcError, Undelivered
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.shell import shell_words
 
 _NO_TOOL = "toolsearch_login_check"
 _PROBE_SECONDS = 15
@@ -75,7 +76,8 @@ def log_in(client: Client, move: Move, say: Callable[[str], None]) -> bool:
             [*command, "--", move.name],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            encoding="utf-8",
             errors="replace",
         ) as login:
             for line in login.stdout or ():
@@ -85,7 +87,7 @@ def log_in(client: Client, move: Move, say: Callable[[str], None]) -> bool:
 
 def login_command(server: str) -> str:
     """The next step that the proxy's errors give for a server that needs a login."""
-    return f"`toolsearch login {shlex.quote(server)}`"
+    return f"`toolsearch login {shell_words(server)}`"
 
 
 def in_client_terms(message: str, client: Client, move: Move, config: Path) -> str:

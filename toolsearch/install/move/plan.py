@@ -21,6 +21,7 @@ from toolsearch.install.registration import index_place
 from toolsearch.install.rules.rulebook import Rulebook
 from toolsearch.install.rules.shared_files import NO_LONGER_HIDDEN, holds_for_others, is_restricted
 from toolsearch.install.scopes import ClientServer, Scope, nearest_scope, servers_in, user_scope
+from toolsearch.shell import shell_words
 
 ServerKey = tuple[Path | None, str]
 """A server's project, and its name in the client."""
@@ -292,7 +293,9 @@ class _Planner:
         if cause := self.failures.get((scope.project, found.name)):
             holds.insert(0, f"it was not seen to work behind the proxy: {cause}")
         if holds and found.name not in self.request.forced:
-            raise Unmovable(f"{'; '.join(holds)}. To move it anyway, add --force {found.name}")
+            raise Unmovable(
+                f"{'; '.join(holds)}. To move it anyway, add --force {shell_words(found.name)}"
+            )
         entry = tracked.following_entry(found, migrated.entry) if switch else migrated.entry
         self.rules.reported += migrated.reported
         forced = [f"forced: {hold}" for hold in holds]

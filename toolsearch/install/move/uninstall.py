@@ -126,7 +126,7 @@ def apply(staged: StagedUninstall) -> None:
     """Call it inside `edit_lock`, with an undoing that was staged there."""
     for document in (*staged.client_files, *staged.configs):
         if document.path in staged.to_delete:
-            document.path.resolve().unlink(missing_ok=True)
+            disk.delete(document.path)
         else:
             disk.save(document, private=document.path in staged.private)
     staged.journal.save()

@@ -15,6 +15,7 @@ from toolsearch.proxy.calls.app_calls import refuse_if_led_astray, tool_of_an_ap
 from toolsearch.proxy.calls.call import CallState, Refusal
 from toolsearch.proxy.search.searcher import Searcher
 from toolsearch.proxy.servers.registry import Registry
+from toolsearch.shell import shell_words
 
 _MAX_PREFIX = 2000
 
@@ -91,7 +92,8 @@ def refuse_if_held(view: View, name: str) -> None:
         if name in (tool.public, tool.unaltered):
             raise Refusal(
                 f"{tool.public} is held, since it is new or has changed. The user can review it "
-                f"with `toolsearch changes`, and run `toolsearch approve {tool.server}`."
+                f"with `toolsearch changes`, and run "
+                f"`toolsearch approve {shell_words(tool.server)}`."
             )
 
 

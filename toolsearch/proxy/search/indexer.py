@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.errors import ToolsearchError
+from toolsearch.libraries import why_not_loaded
 from toolsearch.proxy.search.build import Build, BuildQueue
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
@@ -193,6 +194,8 @@ class Indexer:
         except Exception as error:
             known = isinstance(error, ToolsearchError)
             build.problem = str(error) if known else f"{type(error).__name__}: {error}"
+            if isinstance(error, ImportError):
+                build.problem = why_not_loaded(error)
             if self.progress is None and build.problem != self._reported:
                 self._reported = build.problem
                 what = "New tools are searched" if self.complete else "Searching"

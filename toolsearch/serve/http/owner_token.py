@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from toolsearch.config.settings import Config
 from toolsearch.errors import ToolsearchError
-from toolsearch.files import write_atomically
+from toolsearch.files import remove, write_atomically
 
 _LOCK_SECONDS = 10
 _log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def _read(path: Path) -> str | None:
 
 def _make(path: Path) -> str:
     token = secrets.token_hex(32)
-    path.unlink(missing_ok=True)  # A file that is replaced would pass on its owner.
+    remove(path)  # A file that is replaced would pass on its owner.
     write_atomically(path, token.encode(), private=True)
     return token
 

@@ -1,0 +1,1 @@
+from tests.install.conftest import home, refusing_port  # noqa: F401
