@@ -8,13 +8,15 @@ RUN python -m venv /opt/toolsearch && /opt/toolsearch/bin/pip install --no-cache
 FROM python:3.12-slim
 # Something has to reap what servers' processes leave behind.
 RUN apt-get update && apt-get install -y --no-install-recommends tini && rm -rf /var/lib/apt/lists/*
-RUN useradd --create-home --uid 10001 toolsearch
+RUN useradd --create-home --uid 10001 toolsearch \
+    && install -d -m 700 -o toolsearch /var/lib/toolsearch
 COPY --from=build /opt/toolsearch /opt/toolsearch
 USER 10001
 WORKDIR /home/toolsearch
 ENV HOME=/home/toolsearch \
     PATH=/opt/toolsearch/bin:$PATH \
-    TOOLSEARCH_CONFIG=/etc/toolsearch/config.json
+    TOOLSEARCH_CONFIG=/etc/toolsearch/config.json \
+    TOOLSEARCH_STATE=/var/lib/toolsearch/state
 
 # The default model goes into the image, so that no replica downloads it at its start.
 RUN python -c "from toolsearch import EmbeddingSettings, ToolIndex; \

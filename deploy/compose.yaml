@@ -7,10 +7,15 @@ x-replica: &replica
     dockerfile: deploy/Dockerfile
   environment:
     TOOLSEARCH_INDEX: postgresql://toolsearch:${POSTGRES_PASSWORD:?set it to the output of openssl rand -hex 24}@postgres/toolsearch
+    # It encrypts each person's logins, which PostgreSQL keeps. Without it they cannot be read.
+    TOOLSEARCH_SECRET_KEY: ${TOOLSEARCH_SECRET_KEY:-}
+    # Whoever holds one token is one identity, so give each person their own.
     TEAM_TOKEN: ${TEAM_TOKEN:?set it to the output of openssl rand -hex 24}
   volumes:
     # The folder, since a mounted file would not show an edit that replaces it.
     - ./config:/etc/toolsearch:ro
+    # The logins of shared servers, and each person's files. Both replicas have the same.
+    - data:/var/lib/toolsearch
   depends_on:
     postgres:
       condition: service_healthy
@@ -50,4 +55,5 @@ services:
     restart: unless-stopped
 
 volumes:
+  data:
   postgres:

@@ -28,6 +28,14 @@ class UnknownServerError(ToolsearchError):
         return "\n".join([f"{self.statement} {self.hint}".strip(), *self.details])
 
 
+class SecretKeyError(ToolsearchError):
+    """The key of a service's logins is missing or wrong. Nothing was read or changed."""
+
+
+class DamagedLogin(ToolsearchError):
+    """A stored login was altered, or copied from another identity or server."""
+
+
 class KeyProblem(NamedTuple):
     """What is wrong with one key of a config file."""
 

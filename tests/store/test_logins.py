@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
+from toolsearch.errors import DamagedLogin, SecretKeyError
 from toolsearch.history.tables import clear, drop_expired
 from toolsearch.store.database import StoreError
-from toolsearch.store.logins import LOGINS, DamagedLogin, LoginQueries, Row, SecretKeyError
+from toolsearch.store.logins import LOGINS, LoginQueries, Row
 
 KEY, OTHER_KEY = "a1" * 16, "b2" * 16
 ANN = Row("token:ann", "notes", "settings", "tokens")

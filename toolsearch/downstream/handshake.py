@@ -68,15 +68,15 @@ async def open_session(
     from toolsearch.downstream.transports.sse import SseTransport
 
     if server.transport == "sse":
-        return await attempt(SseTransport(server), _initialize)
-    transport = HttpTransport(server)
+        return await attempt(SseTransport(server, proxy.logins), _initialize)
+    transport = HttpTransport(server, proxy.logins)
     try:
         return await attempt(transport, greet)
     except RpcError as refusal:
         if not transport.may_be_sse:
             raise
         try:
-            return await attempt(SseTransport(server), _initialize)
+            return await attempt(SseTransport(server, proxy.logins), _initialize)
         except (RpcError, Undelivered):
             raise refusal from None
 

@@ -108,6 +108,34 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
+class LoginStore(Protocol):
+    """Where a service keeps its identities' logins. It fails with a `ToolsearchError`.
+
+    A `row` is an identity, a server, a digest of the server's OAuth settings, and a key.
+    """
+
+    def url_for(self, identity: str) -> str:
+        """The service's URL, for the command with which this identity logs in."""
+
+    def has_login(self, identity: str, server: str) -> bool:
+        """As far as this replica has heard."""
+
+    async def check_key(self) -> None:
+        """Raises `SecretKeyError` unless a login could be stored."""
+
+    async def get(self, row: tuple[str, str, str, str]) -> str | None: ...
+
+    async def compare_and_set(
+        self, row: tuple[str, str, str, str], old: str | None, new: str | None, seconds: int | None
+    ) -> bool: ...
+
+    async def stamp(self, identity: str, server: str, login: str) -> None:
+        """Tells every replica of a login."""
+
+    async def erase(self, identity: str, server: str) -> bool:
+        """Returns whether anything was stored."""
+
+
 @dataclass
 class ProxyCallbacks:
     """The proxy, as its connections see it."""
@@ -130,8 +158,8 @@ class ProxyCallbacks:
     """Told of a server that cannot be listed without each identity's own login."""
     used_credentials: Callable[[Iterable[str]], None] = lambda values: None
     """Told the values of headers and secrets with which a server starts, so as to mask them."""
-    has_identities: bool = False
-    """It is a service with tokens or an issuer, where the empty identity is nobody's."""
+    logins: LoginStore | None = None
+    """Set in a service with tokens or an issuer, where the empty identity is nobody's."""
     uses_host: bool = False
     """Shared servers run in the background host."""
     has_sessions: bool = False

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from toolsearch.config.environment import SECRET_KEY
-from toolsearch.errors import ToolsearchError
+from toolsearch.errors import DamagedLogin, SecretKeyError
 from toolsearch.store.database import Database, StoreError, Transaction
 from toolsearch.store.queries import Queries, revise, storable
 
@@ -22,14 +22,6 @@ _WRONG_KEY = (
     f"the service's {SECRET_KEY} is not the key that its logins were encrypted with. They are "
     "kept as they are. Whoever runs the service must start it with the right key"
 )
-
-
-class SecretKeyError(ToolsearchError):
-    """The key is missing or wrong. Nothing was read or changed."""
-
-
-class DamagedLogin(ToolsearchError):
-    """A row was altered, or copied from another identity or server."""
 
 
 class Row(NamedTuple):

@@ -27,6 +27,8 @@ class Authority(Loopback):
         self.registration = registration
         self.lifetime = 3600
         self.declines = False
+        self.person = "user"
+        """Who consents next."""
         self.unavailable = False
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
         self.grants = []
@@ -83,6 +85,7 @@ class Authority(Loopback):
             code=code,
             client_id=client.client_id,
             expires_at=time.time() + 600,
+            subject=self.person,
             **params.model_dump(exclude={"state"}),
         )
         back = str(params.redirect_uri)
@@ -92,14 +95,15 @@ class Authority(Loopback):
         return self.codes.pop(authorization_code, None)
 
     async def exchange_authorization_code(self, client, code):
-        return self._issue("authorization_code", client, code.scopes, code.resource)
+        return self._issue("authorization_code", client, code.scopes, code.resource, code.subject)
 
     async def load_refresh_token(self, client, refresh_token):
         return self.refresh.get(refresh_token)
 
     async def exchange_refresh_token(self, client, refresh_token, scopes):
         del self.refresh[refresh_token.token]
-        return self._issue("refresh_token", client, scopes, refresh_token.resource)
+        resource, subject = refresh_token.resource, refresh_token.subject
+        return self._issue("refresh_token", client, scopes, resource, subject)
 
     async def load_access_token(self, token):
         return self.access.get(token)
@@ -120,9 +124,10 @@ class Authority(Loopback):
         issued = self._issue("client_credentials", client, scopes, form["resource"])
         return JSONResponse(issued.model_dump(exclude={"refresh_token"}))
 
-    def _issue(self, grant, client, scopes, resource):
+    def _issue(self, grant, client, scopes, resource, subject=None):
         access, refresh = secrets.token_urlsafe(), secrets.token_urlsafe()
         owner = {"client_id": client.client_id, "scopes": scopes, "resource": resource}
+        owner["subject"] = subject
         end = int(time.time()) + self.lifetime
         self.access[access] = provider.AccessToken(token=access, expires_at=end, **owner)
         self.refresh[refresh] = provider.RefreshToken(token=refresh, **owner)

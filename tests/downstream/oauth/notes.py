@@ -14,10 +14,10 @@ from tests.downstream.oauth.loopback import Loopback
 class Notes(Loopback):
     """`authority` is anything with an `origin` and `load_access_token`; None for an open server."""
 
-    def __init__(self, authority, transport="http"):
+    def __init__(self, authority, transport="http", *, whoami=False):
         super().__init__()
         self.authority = authority
-        self.transport = transport
+        self.transport, self.whoami = transport, whoami
         self.url = self.origin + ("/sse" if transport == "sse" else "/mcp")
         self.notes = []
 
@@ -45,6 +45,12 @@ class Notes(Loopback):
         def add(note: str) -> str:
             self.notes.append(note)
             return "added"
+
+        if self.whoami:
+
+            @server.tool(description="Say whose account the caller has.")
+            def whoami() -> str:
+                return get_access_token().subject
 
         app = server.sse_app() if self.transport == "sse" else server.streamable_http_app()
         return self._guarded(app)

@@ -1,5 +1,6 @@
 // `oidc-provider`, an authorization server that shares no code with the SDK.
-// Its user consents at once. Usage: node provider.cjs PATH_TO_PACKAGE ACCESS_TOKEN_SECONDS
+// Its user, whom the header `x-person` may name, consents at once. An https resource gets JWTs.
+// Usage: node provider.cjs PATH_TO_PACKAGE ACCESS_TOKEN_SECONDS
 const http = require("node:http");
 
 const { Provider } = require(process.argv[2]);
@@ -10,14 +11,12 @@ server.listen(0, "127.0.0.1", () => {
   const issuer = `http://127.0.0.1:${server.address().port}`;
   const provider = new Provider(issuer, {
     scopes: ["openid", "offline_access", "read", "write"],
-    clients: [
-      {
-        client_id: "robot",
-        client_secret: "robot-secret",
-        grant_types: ["client_credentials"],
-        response_types: [],
-      },
-    ],
+    clients: ["robot", "ann", "bob", "cy"].map((name) => ({
+      client_id: name,
+      client_secret: `${name}-secret`,
+      grant_types: ["client_credentials"],
+      response_types: [],
+    })),
     features: {
       clientCredentials: { enabled: true },
       devInteractions: { enabled: false },
@@ -25,7 +24,11 @@ server.listen(0, "127.0.0.1", () => {
       registration: { enabled: true },
       revocation: { enabled: true },
       resourceIndicators: {
-        getResourceServerInfo: (ctx, audience) => ({ audience, scope: "read write" }),
+        getResourceServerInfo: (ctx, audience) => ({
+          audience,
+          scope: "read write",
+          accessTokenFormat: audience.startsWith("https:") ? "jwt" : "opaque",
+        }),
       },
     },
     issueRefreshToken: () => true,
@@ -35,10 +38,11 @@ server.listen(0, "127.0.0.1", () => {
 
   async function consent(request, response) {
     const { params } = await provider.interactionDetails(request, response);
-    const grant = new provider.Grant({ accountId: "user", clientId: params.client_id });
+    const accountId = request.headers["x-person"] ?? "user";
+    const grant = new provider.Grant({ accountId, clientId: params.client_id });
     grant.addOIDCScope(params.scope);
     grant.addResourceScope(params.resource, params.scope);
-    const result = { login: { accountId: "user" }, consent: { grantId: await grant.save() } };
+    const result = { login: { accountId }, consent: { grantId: await grant.save() } };
     await provider.interactionFinished(request, response, result);
   }
 

@@ -1,43 +1,20 @@
 """The life of a login against `oidc-provider`, which shares no code with the SDK's client."""
 
 import time
-from pathlib import Path
 
-import httpx
 import pytest
-from mcp.server.auth.provider import AccessToken
 
+from tests.downstream.oauth.oidc_provider import running_provider
 from tests.downstream.oauth.user import LOGIN
-from tests.published.installed import MODULES, listening, node, required
 
 pytestmark = pytest.mark.heavy
 LIFETIME = 4
 
 
-class Provider:
-    def __init__(self, origin, log):
-        self.origin = origin
-        self.log = log
-
-    def granted(self, grant):
-        return self.log.read_text().count(f"granted {grant}\n")
-
-    async def load_access_token(self, token):
-        async with httpx.AsyncClient(auth=("robot", "robot-secret"), trust_env=False) as http:
-            answer = await http.post(f"{self.origin}/token/introspection", data={"token": token})
-        found = answer.json()
-        if not found.get("active"):
-            return None
-        scopes, client = found["scope"].split(), found["client_id"]
-        return AccessToken(token=token, client_id=client, scopes=scopes, resource=found["aud"])
-
-
 @pytest.fixture
 def authority(tmp_path):
-    script = Path(__file__).with_name("provider.cjs")
-    command = [node(), script, required(MODULES / "oidc-provider"), str(LIFETIME)]
-    with listening(command, tmp_path / "provider") as origin:
-        yield Provider(origin, tmp_path / "provider" / "output.log")
+    with running_provider(tmp_path / "provider", LIFETIME) as provider:
+        yield provider
 
 
 def test_login_then_restart_with_an_expired_token_then_logout_and_login(user, authority, notes):

@@ -14,8 +14,8 @@ from tests.downstream.oauth.loopback import Loopback
 from tests.downstream.oauth.notes import Notes
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
-from toolsearch.downstream.oauth.account import account_named
-from toolsearch.downstream.oauth.failures import describe
+from toolsearch.downstream.oauth.account import LocalAccount
+from toolsearch.downstream.oauth.failures import Commands, describe
 
 pytestmark = pytest.mark.anyio
 DOCUMENT = "https://example.com/toolsearch.json"
@@ -90,7 +90,7 @@ def account_with(provider, tmp_path):
         def account(**oauth):
             oauth["callbackPort"] = 7777  # Nothing listens there, and nothing connects.
             document = {"mcpServers": {"notes": {"url": notes.url, "oauth": oauth}}}
-            return account_named(load_config(document, environment=environment), "notes")
+            return LocalAccount(load_config(document, environment=environment).servers["notes"])
 
         yield account
 
@@ -129,7 +129,8 @@ async def test_a_login_that_is_refused_for_resource_names_the_setting(account_wi
     provider.refuses_resource = (step, "refresh_token")
     with pytest.raises(OAuthError) as refusal:
         await log_in(account := account_with(), provider)
-    assert "set oauth.sendResource to false" in describe(refusal.value, account.server)
+    said = describe(refusal.value, account.server, Commands.of(account.server))
+    assert "set oauth.sendResource to false" in said
     provider.forms.clear()
     await log_in(account := account_with(sendResource=False), provider)
     assert await lasts(account, provider)

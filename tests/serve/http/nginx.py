@@ -15,8 +15,8 @@ STICKY = "hash $http_authorization consistent;"
 
 def start_nginx(shop, replicas, *, sticky):
     """Returns its `/mcp`. Only addresses and paths are changed, and perhaps the sticky line."""
-    folder, port = shop.folder / "nginx", free_port()
-    folder.mkdir()
+    port = free_port()
+    (folder := shop.folder / f"nginx-{port}").mkdir()
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {folder}/{kind}; " for kind in kinds)
     changes = {

@@ -8,12 +8,15 @@ from typing import Any
 
 import httpx2
 from mcp.client import oauth as sdk
+from msgspec.structs import replace
 
 from toolsearch.config.settings import Config, ServerSettings
+from toolsearch.downstream.binding import bind
 from toolsearch.downstream.oauth.migration import EarlierLogin
 from toolsearch.downstream.oauth.providers import ProviderClient, ProviderSteps
-from toolsearch.downstream.oauth.vault import Vault, folder_of
+from toolsearch.downstream.oauth.vault import ISSUER, FileVault, Vault, folder_of
 from toolsearch.errors import ConfigError
+from toolsearch.protocol.messages import Undelivered
 from toolsearch.shell import shell_words
 
 _CLIENT_NAME = "toolsearch"
@@ -26,7 +29,7 @@ _CHALLENGE_SECONDS = 24 * 60 * 60
 _UNREADABLE = (OSError, sqlite3.Error, ValueError)
 
 
-def _why_no_oauth(server: ServerSettings) -> str | None:
+def why_no_oauth(server: ServerSettings) -> str | None:
     """Say what keeps OAuth from applying to this entry, or None if it does apply."""
     if not server.url:
         return "it is a local command, not a URL"
@@ -42,7 +45,15 @@ def _why_no_oauth(server: ServerSettings) -> str | None:
     return None
 
 
-def account_named(config: Config, name: str) -> "Account":
+async def for_login(server: ServerSettings, identity: str = "") -> ServerSettings:
+    """The entry with its templates filled in, but without the headers, which OAuth never sends."""
+    try:
+        return await bind(replace(server, headers={}), identity)
+    except Undelivered as cause:
+        raise ConfigError(f'Server "{server.name}" cannot be logged in to: {cause}.') from None
+
+
+async def account_named(config: Config, name: str) -> "LocalAccount":
     """The account of a server named on the command line."""
     if name in config.problems:
         raise ConfigError(config.problems[name])
@@ -54,36 +65,33 @@ def account_named(config: Config, name: str) -> "Account":
         remote = ", ".join(key for key, server in config.servers.items() if server.url) or "none"
         raise ConfigError(f'There is no server "{name}" in the config. Remote servers: {remote}.')
     server = config.servers[name]
-    if reason := _why_no_oauth(server):
+    if reason := why_no_oauth(server):
         raise ConfigError(f'Server "{name}" in {server.source} does not use OAuth: {reason}.')
-    return Account(server)
-
-
-def auth_for(server: ServerSettings) -> httpx2.Auth | None:
-    """The `auth` for this server's HTTP client. It refreshes tokens, and never asks the user."""
-    return None if _why_no_oauth(server) else Account(server).auth
+    return LocalAccount(await for_login(server))
 
 
 class Account:
-    """One server entry's login: its OAuth settings, and the tokens in its vault."""
+    """One login to a server entry: its OAuth settings, and the tokens in its vault."""
 
-    def __init__(self, server: ServerSettings) -> None:
-        self.server = server
-        self.vault = Vault(folder_of(server))
-        self._earlier = EarlierLogin(server, _USER, self.vault)
-        self._looked_for_earlier = False
+    needs_own_login = False
+    """A request was refused for want of a login that only its identity can make."""
+
+    def __init__(self, server: ServerSettings, vault: Vault, user: str) -> None:
+        self.server, self.vault = server, vault
         self._url = server.url
-        self._issuer = sdk.StoreKey(kind="issuer", id=server.oauth.client_id or "")
+        self._issuer = sdk.StoreKey(kind=ISSUER, id=server.oauth.client_id or "")
         app = sdk.OAuthApp(
             _CLIENT_NAME,
-            store=self.vault,
+            # Tokens that one caller's own secret has fetched must serve no other caller.
+            store=sdk.InMemoryOAuthStore() if self.unattended and server.personal else vault,
             server_settings=self._settings,
             steps=ProviderSteps(),
             client_metadata_url=server.oauth.client_metadata_url or None,
             authorization_handler=self._refuse,
             http_client_factory=self._http_client,
         )
-        self.auth = app.auth(self._url, user_id=_USER)
+        self.auth = app.auth(self._url, user_id=user)
+        """For the server's HTTP client. It refreshes tokens, and never asks the user."""
 
     @property
     def unattended(self) -> bool:
@@ -102,7 +110,6 @@ class Account:
         A config names no issuer, so the first that the server lists is kept until `logout`.
         Otherwise a server could collect the secret by naming an authorization server of its own.
         """
-        await self._adopt_earlier_once()
         if issuer := await self.vault.get(self._issuer):
             return issuer
         anonymous = sdk.StepContext(
@@ -118,33 +125,17 @@ class Account:
     async def log_out(self) -> tuple[bool, bool]:
         """Erase the vault. Return whether it held tokens, and whether they were revoked."""
         held = revoked = False
-        await self._adopt_earlier_once()
-        if self.vault.folder.exists():
-            # A vault that cannot be read must still be erased: this is the way to repair one.
-            with suppress(sdk.OAuthError):
-                held = await self.auth.get_tokens() is not None
-                revoked = await self.auth.delete_tokens()
-        self.vault.erase()
+        # A vault that cannot be read must still be erased: this is the way to repair one.
+        with suppress(sdk.OAuthError):
+            held = await self.auth.get_tokens() is not None
+            revoked = held and await self.auth.delete_tokens()
+        await self.vault.erase()
         return held, revoked
-
-    async def leave_earlier_login(self) -> Path | None:
-        """Give up any claim to what 0.1.0 stored. Return its folder, if a login remains there."""
-        with suppress(*_UNREADABLE):
-            if not await self._earlier.decline():
-                return None
-        return self._earlier.vault.folder
-
-    async def _adopt_earlier_once(self) -> None:
-        if not self._looked_for_earlier:
-            with suppress(sdk.OAuthError, *_UNREADABLE):
-                await self._earlier.adopt(self._issuer)
-            self._looked_for_earlier = True
 
     def _http_client(self) -> httpx2.AsyncClient:
         return ProviderClient(self.server.environment)
 
-    async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
-        await self._adopt_earlier_once()
+    async def _settings(self, context: sdk.AuthContext) -> sdk.ServerSettings:
         oauth = self.server.oauth
         port = oauth.callback_port or 0
         settings = partial(self._with_opt_ins, scopes=oauth.scopes or None)
@@ -182,8 +173,9 @@ class Account:
 
     async def _refuse(self, auth: sdk.UserAuth, challenge: sdk.Challenge | None) -> None:
         """Where the SDK would ask the user, save the challenge for `login` and fail."""
-        if challenge and challenge.params:
-            with suppress(OSError, sqlite3.Error):
+        # A challenge names the URL, so it is not stored if a key was filled in there.
+        if challenge and challenge.params and self._url == self.server.written_url:
+            with suppress(OSError, sqlite3.Error, sdk.OAuthError):
                 await self._note(challenge)
         if challenge and challenge.insufficient_scope:
             raise sdk.AuthorizationRequiredError(reason="insufficient_scope")
@@ -198,3 +190,33 @@ class Account:
             params = {**challenge.params, "error": "insufficient_scope", "scope": scopes}
             challenge = sdk.Challenge(server_url=challenge.server_url, params=params)
         await self.vault.put(_CHALLENGE, challenge.model_dump_json(), _CHALLENGE_SECONDS)
+
+
+class LocalAccount(Account):
+    """The login of the user who runs toolsearch, in the state folder."""
+
+    def __init__(self, server: ServerSettings) -> None:
+        super().__init__(server, vault := FileVault(folder_of(server)), _USER)
+        self._earlier = EarlierLogin(server, _USER, vault)
+        self._looked_for_earlier = False
+
+    async def bind_issuer(self) -> str:
+        await self._adopt_earlier_once()
+        return await super().bind_issuer()
+
+    async def leave_earlier_login(self) -> Path | None:
+        """Give up any claim to what 0.1.0 stored. Return its folder, if a login remains there."""
+        with suppress(*_UNREADABLE):
+            if not await self._earlier.decline():
+                return None
+        return self._earlier.vault.folder
+
+    async def _settings(self, context: sdk.AuthContext) -> sdk.ServerSettings:
+        await self._adopt_earlier_once()
+        return await super()._settings(context)
+
+    async def _adopt_earlier_once(self) -> None:
+        if not self._looked_for_earlier:
+            with suppress(sdk.OAuthError, *_UNREADABLE):
+                await self._earlier.adopt(self._issuer)
+            self._looked_for_earlier = True

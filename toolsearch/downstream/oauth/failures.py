@@ -1,5 +1,7 @@
 """The SDK's OAuth errors in the user's terms."""
 
+from typing import NamedTuple
+
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     OAuthError,
@@ -7,26 +9,43 @@ from mcp.client.oauth import (
     PreRegistrationRequiredError,
 )
 
+from toolsearch.config.environment import SERVICE_TOKEN
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream.oauth.providers import refuses_resource
 from toolsearch.downstream.oauth.vault import folder_of
 from toolsearch.shell import shell_words
 
+_STORE_FAULTS = ("store_failed", "server_settings_failed", "unsupported_version")
 
-def explain(error: BaseException, server: ServerSettings) -> str | None:
+
+class Commands(NamedTuple):
+    """How a message tells its reader to log in to a server, and out."""
+
+    login: str
+    logout: str
+    at_service: bool
+    """They are for a login that a service keeps for the reader."""
+
+    @classmethod
+    def of(cls, server: ServerSettings, option: str = "", *, by: str = "") -> "Commands":
+        by = f" with your token in {SERVICE_TOKEN}" if option else by
+        rest = f"{shell_words(server.name)}{option}`{by}"
+        return cls(f"`toolsearch login {rest}", f"`toolsearch logout {rest}", bool(option))
+
+
+def explain(error: BaseException, server: ServerSettings, commands: Commands) -> str | None:
     """Describe the authorization failure in or behind `error`; None if there is none."""
     failure = failure_in(error)
-    return describe(failure, server) if failure else None
+    return describe(failure, server, commands) if failure else None
 
 
 def failure_in(error: BaseException) -> OAuthError | None:
     return _find(error, set())
 
 
-def describe(error: OAuthError, server: ServerSettings) -> str:
+def describe(error: OAuthError, server: ServerSettings, commands: Commands) -> str:
     """The cause and the next step, to follow the server's name and a colon."""
-    login = f"`toolsearch login {shell_words(server.name)}`"
-    logout = f"`toolsearch logout {shell_words(server.name)}`"
+    login, logout, at_service = commands
     entry = f"its entry in {server.source}"
     # The SDK's later sentences advise on its Python arguments, which a user cannot set. The
     # server's own `error_description` is left out too: this text reaches the model.
@@ -46,7 +65,11 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
             "for the redirect URI http://localhost:PORT/callback, then set oauth.clientId and "
             f"oauth.callbackPort in {entry}."
         )
-    if error.reason in ("store_failed", "server_settings_failed", "unsupported_version"):
+    if error.reason == "secret_key":
+        return f"it needs a login, but {error}. After that, if you have none yet, run {login}."
+    if error.reason == "damaged":
+        return f"{error}. Run {logout}, then {login}."
+    if error.reason in _STORE_FAULTS and not at_service:
         return (
             f"its login is kept in {folder_of(server)}, which cannot be read or written. "
             f"Check the folder's permissions and the disk, or run {logout} to start afresh."
@@ -57,6 +80,8 @@ def describe(error: OAuthError, server: ServerSettings) -> str:
     match error.reason:
         case "issuer_not_listed":
             step = f"If you expect it to have moved, run {logout}, then {login}."
+            if at_service:
+                step = f"If it has moved, register a client there, and set its clientId in {entry}."
             cause = "It names another authorization server than the one first used"
         case "client_rejected" if server.oauth.client_id:
             step = f"Check oauth.clientId and oauth.clientSecret in {entry}."

@@ -7,14 +7,14 @@ but its tokens record the client that they were issued to, and the scopes that w
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.oauth.vault import Vault, folder_for
+from toolsearch.downstream.oauth.vault import FileVault, folder_for
 
 
 class EarlierLogin:
     """What 0.1.0 stored under an entry's name and URL."""
 
-    def __init__(self, server: ServerSettings, user: str, target: Vault) -> None:
-        self.vault = Vault(folder_for(server, f"{server.name}\0{server.url}"))
+    def __init__(self, server: ServerSettings, user: str, target: FileVault) -> None:
+        self.vault = FileVault(folder_for(server, f"{server.name}\0{server.url}"))
         self._oauth, self._target = server.oauth, target
         context = sdk.AuthContext(server_url=server.url, user_id=user)
         self._tokens = sdk.StoreKey(kind="tokens", context=context)

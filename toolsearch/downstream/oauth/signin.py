@@ -16,8 +16,8 @@ from mcp.client import oauth as sdk
 from toolsearch.downstream.oauth.account import Account
 
 # Long enough to find a password and a second factor, and inside the life of the SDK's request.
-_WAIT_SECONDS = 15 * 60
-# The SDK's listener is in this process, so it answers at once or has already closed.
+WAIT_SECONDS = 15 * 60
+# The listener is in this process, so it answers at once or has already closed.
 _LISTENER_SECONDS = 10
 
 Say = Callable[[str], None]
@@ -32,7 +32,7 @@ async def log_in(account: Account, *, browser: bool, say: Say) -> tuple[str, ...
             await account.auth.refresh()
         else:
             await _ask_user(account, browser, say)
-        account.vault.stamp()
+        await account.vault.stamp()
     except (OSError, sqlite3.Error) as error:
         raise sdk.OAuthUnavailableError(reason="store_failed") from error
     return (await account.auth.status()).scopes
@@ -40,18 +40,18 @@ async def log_in(account: Account, *, browser: bool, say: Say) -> tuple[str, ...
 
 async def _ask_user(account: Account, browser: bool, say: Say) -> None:
     challenge = await account.last_challenge()
-    present = partial(_present, browser=browser, say=say)
+    present = partial(present_login, browser=browser, say=say)
     try:
         await sdk.authorize_in_browser(
-            account.auth, challenge, open_url=present, timeout=_WAIT_SECONDS
+            account.auth, challenge, open_url=present, timeout=WAIT_SECONDS
         )
     finally:
         # Also after a failure: a scope that is never granted must not spoil every later login.
         await account.forget_challenge()
 
 
-async def _present(start_url: str, browser: bool, say: Say) -> None:
-    # The SDK hands over a loopback address, which keeps the real one out of the browser's
+async def present_login(start_url: str, browser: bool, say: Say) -> None:
+    # `start_url` is on loopback, which keeps the real one out of the browser's
     # command line. A browser on another machine needs the real one.
     listener = urlsplit(start_url)
     url = await anyio.to_thread.run_sync(_get, listener.netloc, listener.path)
@@ -88,7 +88,7 @@ def _typed_lines() -> Iterator[str]:
 
 
 def _get(listener: str, target: str) -> str:
-    """Request `target` from the SDK's listener, past any proxy, and return where it redirects."""
+    """Request `target` from the listener, past any proxy, and return where it redirects."""
     with closing(http.client.HTTPConnection(listener, timeout=_LISTENER_SECONDS)) as connection:
         connection.request("GET", target)
         return connection.getresponse().getheader("Location", "")

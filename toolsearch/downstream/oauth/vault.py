@@ -3,12 +3,15 @@
 import hashlib
 import json
 import shutil
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 from mcp.client import oauth as sdk
 
 from toolsearch.config.settings import ServerSettings
 
+ISSUER = "issuer"
+"""The kind of key under which a configured client is bound to one authorization server."""
 _STAMP = "logged-in"
 
 
@@ -27,7 +30,13 @@ def folder_of(server: ServerSettings) -> Path:
     secret does not, so that it can be rotated.
     """
     oauth = server.oauth
-    parts = [server.name, server.url, oauth.client or "", sorted({*oauth.scopes}), oauth.grant]
+    parts = [
+        server.name,
+        server.written_url,
+        oauth.client or "",
+        sorted({*oauth.scopes}),
+        oauth.grant,
+    ]
     return folder_for(server, json.dumps(parts))
 
 
@@ -36,7 +45,32 @@ def folder_for(server: ServerSettings, identity: str) -> Path:
     return server.environment.state_dir / "oauth" / digest[:32]
 
 
-class Vault:
+class Vault(ABC):
+    """The SDK's `OAuthStore` for one login."""
+
+    @abstractmethod
+    async def get(self, key: sdk.StoreKey, /) -> str | None: ...
+
+    @abstractmethod
+    async def compare_and_set(
+        self, key: sdk.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool: ...
+
+    @abstractmethod
+    async def stamp(self) -> None:
+        """Tells running proxies of a login."""
+
+    @abstractmethod
+    async def erase(self) -> None: ...
+
+    async def put(self, key: sdk.StoreKey, value: str | None, ttl: int | None = None) -> None:
+        """Store `value`, or delete it if None, unless another process writes at the same time."""
+        current = await self.get(key)
+        if current != value:
+            await self.compare_and_set(key, current, value, ttl)
+
+
+class FileVault(Vault):
     """The SDK's file store in a folder for each login, made at the first write.
 
     Most servers never ask for a login. Their requests cost one `stat` here and leave no file,
@@ -56,15 +90,9 @@ class Vault:
     ) -> bool:
         return await self._store.compare_and_set(key, expected, value, ttl)
 
-    async def put(self, key: sdk.StoreKey, value: str | None, ttl: int | None = None) -> None:
-        """Store `value`, or delete it if None, unless another process writes at the same time."""
-        current = await self.get(key)
-        if current != value:
-            await self.compare_and_set(key, current, value, ttl)
-
-    def stamp(self) -> None:
+    async def stamp(self) -> None:
         (self.folder / _STAMP).touch(mode=0o600)
 
-    def erase(self) -> None:
+    async def erase(self) -> None:
         if self.folder.exists():
             shutil.rmtree(self.folder)

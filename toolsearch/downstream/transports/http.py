@@ -15,7 +15,7 @@ from mcp.shared._httpx_utils import SERVER_URL_EXTENSION, stream_within_origin
 
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
-from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER, TransportUser
+from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER, LoginStore, TransportUser
 from toolsearch.downstream.network import QuietClient
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import Backoff, Deadline
@@ -97,13 +97,15 @@ class HttpTransport:
     may_be_sse = False
     """The endpoint answered as one that speaks only the older transport would."""
 
-    def __init__(self, server: ServerSettings) -> None:
-        self._server, self._endpoint = server, server.url
+    def __init__(self, server: ServerSettings, logins: LoginStore | None) -> None:
+        """`logins` is given behind a service's authentication."""
+        self._server, self._endpoint, self._logins = server, server.url, logins
+        self._account = oauth.account_for(server, logins)
         self._client = QuietClient(
             server.environment,
             # A compressed body could unpack past the limit for one message in a single step.
             headers={"accept-encoding": "identity", **server.headers, INSTANCE_HEADER: INSTANCE},
-            auth=oauth.auth_for(server),
+            auth=self._account.auth if self._account else None,
             timeout=_TIMEOUT,
         )
         self._headers: dict[str, str] = {}
@@ -149,6 +151,17 @@ class HttpTransport:
         await self._client.aclose()
 
     @property
+    def needs_own_login(self) -> bool:
+        return self._account is not None and self._account.needs_own_login
+
+    @property
+    def _commands(self) -> oauth.Commands:
+        return oauth.commands_for(self._server, self._logins)
+
+    def _undelivered(self, error: Exception) -> Undelivered:
+        return undelivered(error, self._server, self._commands)
+
+    @property
     def _in_session(self) -> bool:
         return _SESSION in self._headers
 
@@ -171,7 +184,7 @@ class HttpTransport:
             extensions={SERVER_URL_EXTENSION: self._server.url, "trace": trace},
         ) as response:
             if not response.is_success:
-                raise await read_status_error(response, self._server)
+                raise await read_status_error(response, self._server, self._commands)
             yield response
 
     async def _notify(self, method: str | None, body: bytes, headers: dict[str, str]) -> None:
@@ -180,7 +193,7 @@ class HttpTransport:
             async with Deadline(_NOTIFY_SECONDS), self._exchange("POST", headers, body):
                 pass
         except Exception as error:
-            cause = describe(error, self._server)
+            cause = describe(error, self._server, self._commands)
             self._user.log.note(f"{method or 'an answer'} was not delivered: {cause}")
             if method == _INITIALIZED and not isinstance(error, StatusError):
                 self._peer.close(cause)
@@ -196,7 +209,7 @@ class HttpTransport:
         except StatusError as error:
             self._peer.fail(post.id, await self._failure_for(post, error))
         except Exception as error:
-            self._peer.fail(post.id, undelivered(error, self._server))
+            self._peer.fail(post.id, self._undelivered(error))
         finally:
             del self._posts[str(post.id)]
             if post.closing is not None:
@@ -215,7 +228,7 @@ class HttpTransport:
                     self._take(await read_body(response), post)
         except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
             if not position.last_id:
-                fault = undelivered(error, self._server)
+                fault = self._undelivered(error)
         except StatusError as error:
             if self._posts.get(str(error.rpc_id), post) is post:
                 raise
@@ -316,11 +329,11 @@ class HttpTransport:
             if self.stale and status < 500:
                 return Undelivered(_FORGOTTEN)
         if status in _ABOUT_THE_CLIENT or status >= (502 if error.rpc_error else 500):
-            return undelivered(error, self._server)
+            return self._undelivered(error)
         if error.rpc_error:
             return RpcError.from_json(error.rpc_error)
         if post.method == "tools/call":
-            return undelivered(error, self._server)
+            return self._undelivered(error)
         code = METHOD_NOT_FOUND if status == 404 else INTERNAL_ERROR
         return RpcError(code, self._user.log.mask(error.cause))
 

@@ -21,7 +21,6 @@ from toolsearch.protocol.messages import (
     decode,
     object_at,
 )
-from toolsearch.shell import shell_words
 
 _NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _ERROR_BODY_SECONDS = 2
@@ -48,7 +47,9 @@ async def read_body(response: httpx2.Response) -> bytes:
     return bytes(body)
 
 
-async def read_status_error(response: httpx2.Response, server: ServerSettings) -> StatusError:
+async def read_status_error(
+    response: httpx2.Response, server: ServerSettings, commands: oauth.Commands
+) -> StatusError:
     status, body, parsed = response.status_code, b"", None
     with contextlib.suppress(TimeoutError, Undelivered, httpx2.HTTPError, ValueError):
         async with Deadline(_ERROR_BODY_SECONDS):
@@ -62,19 +63,19 @@ async def read_status_error(response: httpx2.Response, server: ServerSettings) -
     if status != 401 and (message := _message_in(body, parsed)):
         # Masked first: half of a secret would no longer be recognized.
         cause += f": {one_line(Masker(server)(message), 500).removesuffix('.')}"
-    if step := _next_step(response, server):
+    if step := _next_step(response, server, commands):
         cause += f". {step}"
     if isinstance(parsed, dict) and "jsonrpc" in parsed and object_at(parsed, "error"):
         return StatusError(status, cause, parsed["error"], parsed.get("id"))
     return StatusError(status, cause)
 
 
-def describe(error: Exception, server: ServerSettings) -> str:
+def describe(error: Exception, server: ServerSettings, commands: oauth.Commands) -> str:
     if isinstance(error, StatusError):
         return error.cause
     if isinstance(error, Undelivered):
         return str(error)
-    if sentence := oauth.explain(error, server):
+    if sentence := oauth.explain(error, server, commands):
         return sentence
     detail = str(error) or type(error).__name__
     if isinstance(error, _NO_CONNECTION):
@@ -83,21 +84,21 @@ def describe(error: Exception, server: ServerSettings) -> str:
     return f"the connection failed: {detail}"
 
 
-def undelivered(error: Exception, server: ServerSettings) -> Undelivered:
+def undelivered(error: Exception, server: ServerSettings, commands: oauth.Commands) -> Undelivered:
     """The failure of a request that ended with `error`."""
     if isinstance(error, Undelivered):
         recorded = error.recorded
     elif isinstance(error, StatusError):
         recorded = _answered(error.status)
     elif isinstance(refusal := oauth.failure_in(error), AuthorizationRequiredError):
-        recorded = f"it needs a login. Run `toolsearch login {shell_words(server.name)}`"
+        recorded = f"it needs a login. Run {commands.login}"
     elif refusal:
         recorded = "its authorization failed"
     elif isinstance(error, _NO_CONNECTION):
         recorded = "it cannot be reached"
     else:
         recorded = "the connection failed"
-    return Undelivered(describe(error, server), recorded=recorded)
+    return Undelivered(describe(error, server, commands), recorded=recorded)
 
 
 def _answered(status: int) -> str:
@@ -113,7 +114,9 @@ def _message_in(body: bytes, parsed: Any) -> str:
     return "" if text.startswith("<") else text
 
 
-def _next_step(response: httpx2.Response, server: ServerSettings) -> str | None:
+def _next_step(
+    response: httpx2.Response, server: ServerSettings, commands: oauth.Commands
+) -> str | None:
     if wait := one_line(response.headers.get("retry-after", ""), 40):
         return f"Retry after {wait} s" if wait.isdigit() else f"Retry after {wait}"
     if response.next_request is not None:
@@ -125,4 +128,4 @@ def _next_step(response: httpx2.Response, server: ServerSettings) -> str | None:
         return f"Check the value of {', '.join(server.credential_variables)}"
     if server.headers:
         return f"Check its headers in {server.source}"
-    return f"Run `toolsearch login {shell_words(server.name)}`"
+    return f"Run {commands.login}"

@@ -8,7 +8,7 @@ import httpx2
 from toolsearch.downstream.interfaces import TransportUser
 from toolsearch.downstream.transports.event_stream import Position, read_events
 from toolsearch.downstream.transports.http import HttpTransport, Post
-from toolsearch.downstream.transports.http_faults import read_body, undelivered
+from toolsearch.downstream.transports.http_faults import read_body
 from toolsearch.protocol.messages import Undelivered
 
 _CLOSED = "it closed the connection"
@@ -46,7 +46,7 @@ class SseTransport(HttpTransport):
                         named.set_result(None)
                     del data  # A quiet stream would keep it until the next event.
         except Exception as error:
-            fault = undelivered(error, self._server)
+            fault = self._undelivered(error)
         self.stale = True
         self._peer.close(str(fault), recorded=fault.recorded)
 

@@ -40,7 +40,7 @@ def login_need(server: ServerSettings) -> LoginNeed:
     """Calls a tool that does not exist, so that nothing can run."""
     from mcp.client.oauth import OAuthError  # Without a remote server, the SDK is not loaded.
 
-    from toolsearch.downstream.oauth.account import Account, auth_for
+    from toolsearch.downstream.oauth.account import LocalAccount, why_no_oauth
 
     async def probe(index: str) -> LoginNeed:
         config = Config(servers={server.name: server}, environment=server.environment)
@@ -52,7 +52,7 @@ def login_need(server: ServerSettings) -> LoginNeed:
             except (RpcError, Undelivered) as error:
                 if isinstance(error, Undelivered) and login_command(server.name) in error.recorded:
                     return LoginNeed(f"it takes no calls yet: {error}")
-        account = Account(server)
+        account = LocalAccount(server)
         if account.unattended or await account.auth.get_tokens():
             return LoginNeed()
         await account.auth.discover()  # Raises where the server names no authorization server.
@@ -62,7 +62,7 @@ def login_need(server: ServerSettings) -> LoginNeed:
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
         suppress(OAuthError, ServerFailure, TimeoutError),
     ):
-        if auth_for(server):
+        if not why_no_oauth(server):
             return asyncio.run(asyncio.wait_for(probe(scratch), _PROBE_SECONDS))
     return LoginNeed()
 

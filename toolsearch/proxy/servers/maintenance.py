@@ -18,6 +18,7 @@ from toolsearch.proxy.servers.listings import KeyedListing
 from toolsearch.proxy.servers.registry import Registry
 from toolsearch.store.database import StoreError
 from toolsearch.store.listings import LISTINGS
+from toolsearch.store.logins import LOGINS
 from toolsearch.store.store import APPROVALS, LEARNED
 
 if TYPE_CHECKING:  # The handshake need not wait for this import.
@@ -170,6 +171,8 @@ class Maintenance:
                 await self._adopt_listings()
             elif topic == APPROVALS and await storage.run(registry.approvals.reload):
                 await registry.publish()
+            elif topic == LOGINS and registry.logins:
+                await registry.logins.sync()
             elif topic.startswith(LEARNED):
                 await self._reload_learned(topic.removeprefix(LEARNED))
             self._revisions[topic] = number

@@ -23,6 +23,7 @@ from toolsearch.protocol.messages import Json
 from toolsearch.proxy.servers.approvals import Approvals
 from toolsearch.proxy.servers.health import HealthRecord
 from toolsearch.proxy.servers.listings import Listings
+from toolsearch.proxy.servers.logins import ServiceLogins
 from toolsearch.proxy.servers.personal import PersonalListings, quotes_any
 from toolsearch.proxy.servers.relisting import Relisting
 from toolsearch.proxy.session import Session
@@ -63,7 +64,8 @@ class Registry:
         self._callbacks.seen = self.health.note
         self.pool = Pool(config, self._callbacks)
         self.relisting = Relisting(self.pool, tasks)
-        self.is_service = False
+        self.logins: ServiceLogins | None = None
+        """Set by the HTTP service, before `load`."""
         self.personal = PersonalListings(
             self.listings,
             storage,
@@ -104,7 +106,7 @@ class Registry:
 
     @property
     def has_identities(self) -> bool:
-        return self._callbacks.has_identities
+        return self._callbacks.logins is not None
 
     def view_of(self, session: Session) -> View:
         return self.snapshot.view_of(session)
@@ -128,9 +130,8 @@ class Registry:
         async with self._applying:  # A service loads again for Apps, which must not undo an edit.
             config = edited or self.config
             # As in the service itself, no edit turns authentication off.
-            self._callbacks.has_identities |= (
-                self.is_service and config.settings.service.needs_token
-            )
+            if config.settings.service.needs_token:
+                self._callbacks.logins = self.logins
             self.personal.has_identities = self.has_identities
             unknown = [server for server in config.servers.values() if not self.listings.of(server)]
             saved = await self.listings.newer(unknown)

@@ -52,6 +52,17 @@ class Address:
         return listener
 
 
+def public_url(headers: Headers, settings: ServiceSettings) -> str | None:
+    """The service's URL for the sender of this request, who is the only one to be shown it."""
+    if settings.oidc:
+        return settings.oidc.resource
+    host = _HOST.fullmatch(headers.get("host", ""))
+    if host is None or not re.fullmatch(r"[\w.:\[\]-]{1,260}", host[0], re.ASCII):
+        return None
+    # A token may go beyond loopback only over TLS, which ends in front of the service.
+    return f"{'http' if is_loopback(host['name'].strip('[]')) else 'https'}://{host[0]}/mcp"
+
+
 def check_hosts(headers: Headers, address: Address, settings: ServiceSettings) -> None:
     """Raises `Denial` if the request names a host or comes from a page that is not ours."""
     # A page that rebinds its name to our address has no token. So for a team any Host will do, and

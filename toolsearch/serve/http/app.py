@@ -1,6 +1,7 @@
 """The ASGI application: the pages for operators, and the checks that come before `/mcp`."""
 
 import asyncio
+import importlib
 import logging
 from urllib.parse import urlsplit
 
@@ -8,12 +9,14 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
+from toolsearch.config.environment import SECRET_KEY
 from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.interfaces import INSTANCE, INSTANCE_HEADER
+from toolsearch.proxy.servers.logins import ServiceLogins
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.serve.dispatcher import Dispatcher
-from toolsearch.serve.http import oidc
-from toolsearch.serve.http.address import Address, check_hosts
+from toolsearch.serve.http import oidc, replies
+from toolsearch.serve.http.address import Address, check_hosts, public_url
 from toolsearch.serve.http.auth import Authenticator, Principal
 from toolsearch.serve.http.endpoint import Endpoint
 from toolsearch.serve.http.issuer_keys import well_known
@@ -23,6 +26,7 @@ from toolsearch.serve.http.metrics import Metrics
 from toolsearch.serve.http.replies import Denial, refuse
 from toolsearch.serve.process import LogWriter
 
+_LOGIN_ROUTES = ("/mcp/login", "/mcp/login/finish", "/mcp/logout")
 _log = logging.getLogger(__name__)
 
 
@@ -56,7 +60,11 @@ class App:
     ) -> None:
         self.dispatcher, self._address, self.auth = dispatcher, address, auth
         self.endpoint, self.requests = Endpoint(dispatcher), OpenRequests()
-        dispatcher.core.registry.is_service = True
+        registry = dispatcher.core.registry
+        secret = registry.config.environment.variables.get(SECRET_KEY, "")
+        self.logins = registry.logins = ServiceLogins(
+            registry.storage.store.database, secret, registry.personal.renew
+        )
         self._configured = dispatcher.core.config.settings.service
         self.ready = asyncio.Event()
         self.draining = False
@@ -68,7 +76,7 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].rstrip("/")
-        if path == "/mcp":
+        if path == "/mcp" or path in _LOGIN_ROUTES:
             return await self._serve(HttpRequest(scope, receive), _Response(send))
         if (page := self._page(path)) is None:
             return await refuse(send, 404, "The MCP endpoint is /mcp.")
@@ -100,6 +108,8 @@ class App:
             principal = await auth.authenticate(http.headers)
             identity = principal.identity
             self._principals[identity, principal.view_key] = principal
+            if url := public_url(http.headers, auth.settings):
+                self.logins.urls[identity] = url
             self._rates.spend(identity, auth.settings.requests_per_minute)
             # A modern request whose header and body differ on the method is refused further in.
             listens = (
@@ -130,7 +140,21 @@ class App:
             raise Denial(400, "Invalid Content-Type header. Send application/json.")
         body = await read_body(http, self.auth.settings)
         await self.ready.wait()
-        await self.endpoint.serve(http, body, reply, principal.identity, principal.view_key)
+        if (path := http.scope["path"].rstrip("/")) in _LOGIN_ROUTES:
+            return await self._serve_login(path, http.method, body, reply, principal)
+        return await self.endpoint.serve(http, body, reply, principal.identity, principal.view_key)
+
+    async def _serve_login(
+        self, path: str, method: str, body: bytes, send: Send, principal: Principal
+    ) -> None:
+        if method != "POST":
+            raise Denial(405, "This route takes only POST.", {"allow": "POST"})
+        # The SDK takes a second to load, and a service with no remote server never needs it.
+        await asyncio.to_thread(importlib.import_module, "toolsearch.serve.http.logins")
+        from toolsearch.serve.http.logins import answer
+
+        registry = self.dispatcher.core.registry
+        await replies.reply(send, 200, await answer(path, body, principal, registry, self.logins))
 
     def _reconfigure(self, _: Snapshot, new: Snapshot) -> None:
         """Tokens change in the same step as the profiles that they name."""

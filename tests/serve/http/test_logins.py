@@ -1,0 +1,132 @@
+"""Each identity's own login to a remote server, at a service with a SQLite index."""
+
+import json
+import re
+import shlex
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.downstream.oauth.authority import Authority
+from tests.downstream.oauth.notes import Notes
+from tests.downstream.oauth.user import User
+from tests.harness.clients import text_of
+from tests.harness.waiting import PATIENCE
+from tests.serve.http.person import SECRET_KEY, Person
+from tests.serve.http.team import cause_of, connect, logged
+from tests.store.programs import free_port
+from toolsearch.downstream.oauth.service_signin import Service
+from toolsearch.errors import ConfigError
+
+
+@pytest.fixture
+def authority(team):
+    with Authority() as running, Notes(running, whoami=True) as notes:
+        team.shop.entries["notes"] = {"url": notes.url}
+        team.shop.settings["profiles"]["office"]["servers"].append("notes")
+        team.shop.env["TOOLSEARCH_SECRET_KEY"] = SECRET_KEY
+        team.shop.save(mode="false")
+        yield running
+
+
+@pytest.fixture
+def people(shop):
+    """The first and the last may use the server. Bob's profile does not have it."""
+    return [Person(shop, name) for name in ("ann", "bob", "root")]
+
+
+def log_in_as_the_operator(shop, authority):
+    authority.person, operator = "operator", User(shop.folder)
+    operator.environment["TOOLSEARCH_STATE"] = shop.env["TOOLSEARCH_STATE"]
+    operator.expect(0, "login", "notes", "--config", str(shop.config))
+
+
+def rows(shop):
+    with closing(sqlite3.connect(shop.index / "index.sqlite")) as database:
+        return database.execute("SELECT * FROM logins WHERE expires_at IS NULL").fetchall()
+
+
+def test_a_refused_call_gives_the_command_that_makes_the_callers_own_login(team, authority, people):
+    (ann, bob, root), shop, port = people, team.shop, free_port()
+    authority.enrol("ours", "the-clients-secret", f"http://localhost:{port}/callback")
+    client = {"clientId": "ours", "clientSecret": "the-clients-secret", "callbackPort": port}
+    shop.entries["notes"]["oauth"] = client
+    shop.entries["common"] = {**shop.entries["notes"], "shared": True}
+    shop.env["TOOLSEARCH_TOKEN"] = "the-operators-own-token"
+    shop.save()
+    log_in_as_the_operator(shop, authority)
+    service = team.serve()
+    url, listening = service.url, connect(service.url, "ann")
+
+    refusal = ann.whoami(url)
+    assert (
+        f"`toolsearch login notes --service {url}` with your token in TOOLSEARCH_TOKEN" in refusal
+    )
+    authority.person = "ann"
+    status, printed = ann.run(*shlex.split(re.search("`toolsearch (.*?)`", refusal)[1]))
+    assert (status, printed.splitlines()[-1]) == (0, "Logged in to notes. Scopes: read.")
+    assert ann.whoami(url) == "ann"
+    listening.wait_to_hear("tools/list_changed")
+    assert "notes__whoami" in listening.tools()
+    assert "toolsearch login notes" in root.whoami(url)
+    assert [line["identity"] for line in logged(service, "login")] == ["token:ann"]
+
+    unknown = cause_of(bob.post(url, "login", port=7777, server="nothing"))
+    assert cause_of(bob.post(url, "login", port=7777)) == unknown
+    assert "one account" in cause_of(root.post(url, "logout", server="common"))
+    assert "not use OAuth" in cause_of(root.post(url, "login", port=7777, server="mail"))
+    assert root.post(url, "login", port="any").status_code == 400
+    assert Person(shop, "eve", "a-guess").post(url, "logout").status_code == 401
+
+    seen = json.loads(text_of(listening.call("mail__send_letter", do="introspect")))["env"]
+    assert not {"TOOLSEARCH_SECRET_KEY", "TOOLSEARCH_TOKEN"} & seen.keys()
+    stored = b"".join(file.read_bytes() for file in shop.index.glob("index.sqlite*"))
+    told = stored.decode("latin-1") + service.log() + "".join(p.received for p in people)
+    assert not [secret for secret in (*authority.secrets, SECRET_KEY) if secret in told]
+
+
+@pytest.mark.slow
+def test_a_missing_or_wrong_key_is_named_and_costs_no_login(team, authority, people):
+    (ann, _, root), shop = people, team.shop
+    authority.person = "ann"
+    ann.log_in((first := team.serve()).url)
+    before = rows(shop)
+    for key, cause in (("", "is not set"), (SECRET_KEY[::-1], "is not the key")):
+        shop.env["TOOLSEARCH_SECRET_KEY"] = key
+        service = team.serve()
+        for said in (
+            service.log(),
+            ann.whoami(service.url),
+            root.whoami(service.url),
+            cause_of(root.post(service.url, "login", port=7777)),
+            cause_of(ann.post(service.url, "logout")),
+        ):
+            assert f"TOOLSEARCH_SECRET_KEY {cause}" in said
+        assert not connect(service.url, "ann").call("mail__send_letter").get("isError")
+        service.terminate()
+        service.wait(PATIENCE)
+    assert (rows(shop), ann.whoami(first.url)) == (before, "ann")
+
+
+@pytest.mark.slow
+def test_a_shared_server_and_the_owners_service_use_the_operators_login(team, authority, people):
+    (ann, *_), shop = people, team.shop
+    shop.entries["notes"]["shared"] = True
+    shop.save()
+    log_in_as_the_operator(shop, authority)
+    assert ann.whoami(team.serve().url) == "operator"
+    del shop.entries["notes"]["shared"]
+    service = team.serve(tokens=None)
+    owner = Person(shop, "owner", service.headers["authorization"].removeprefix("Bearer "))
+    assert owner.whoami(service.url) == "operator"
+    assert "without --service" in cause_of(owner.post(service.url, "logout"))
+
+
+@pytest.mark.parametrize(
+    ("url", "token", "cause"),
+    [("http://example.com/mcp", "a-token", "https://"), ("https://example.com", "", "_TOKEN")],
+)
+def test_the_command_wants_a_token_and_a_safe_way_for_it(url, token, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Service(url, token)
