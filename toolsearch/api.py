@@ -79,6 +79,7 @@ class Proxy:
             session = Session(view_key=view_key, client_name="python")
             caller = LocalCaller(core, session, elicit and _as_over_a_wire(elicit))
             core.registry.only_client = caller
+            await core.registry.note_used_servers(session)
             await core.start(caller.capabilities, view_key)
             core.searcher.keep_indexed(lambda: [view_key])
             proxy = cls(caller)

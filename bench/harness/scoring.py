@@ -1,6 +1,6 @@
 """Scores rankings against labels. Shared by the quality and learning benchmarks and the CI gate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -48,12 +48,15 @@ class RememberingEmbedder:
 
 
 def ask(
-    ranker: Ranker, queries: Sequence[Labelled], memory: QueryMemory | None = None
+    ranker: Ranker,
+    queries: Sequence[Labelled],
+    memory: QueryMemory | None = None,
+    use: Mapping[str, int] | None = None,
 ) -> list[Answer]:
     """Search for each query."""
     answers = []
     for query in queries:
-        ranking = ranker.search(query.query, LIMIT, memory=memory)
+        ranking = ranker.search(query.query, LIMIT, memory=memory, use=use)
         found = [ranker.documents[position] for position, _ in ranking.hits]
         answers.append(Answer(query, [(tool.server, tool.name) for tool in found], ranking.weak))
     return answers

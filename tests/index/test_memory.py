@@ -1,8 +1,11 @@
 from dataclasses import replace
 
+import numpy as np
+
 from tests.index.catalog import DOCUMENTS, names
 from toolsearch.index.ranker import Ranker
-from toolsearch.index.signals.memory import QueryMemory
+from toolsearch.index.signals.memory import Example, QueryMemory
+from toolsearch.index.vector.embedding import to_bytes
 
 QUERY = "what did we ship last week"
 
@@ -22,6 +25,20 @@ def test_an_example_lifts_its_tool_for_the_same_query_and_a_similar_one(ranker):
 def test_an_example_leaves_other_queries_alone(ranker):
     query = "convert euros to dollars"
     assert ranker.search(query, 5, memory=memory_of(ranker)) == ranker.search(query, 5)
+
+
+def test_a_leader_with_no_example_of_its_own_is_harder_to_outdo():
+    def vector(angle):
+        return np.array([np.cos(angle), np.sin(angle)], np.float32)
+
+    def supported(*tools):
+        examples = [Example("q", "s", name, to_bytes(vector(angle))) for name, angle in tools]
+        recalled = QueryMemory(examples).recall(vector(0), 0.5, lambda server, name: 1)
+        return bool(recalled.support(0, ("s", "leader"), lambda at: np.zeros((len(at), 2))))
+
+    assert supported(("rival", 1.0), ("leader", 3.0))
+    assert not supported(("rival", 1.0))
+    assert supported(("rival", 0.3))
 
 
 def test_nothing_learned_outranks_an_exact_name(ranker):

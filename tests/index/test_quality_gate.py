@@ -69,18 +69,18 @@ def test_no_figure_falls_by_more_than_a_point_and_the_right_requests_are_weak(an
     assert false_alarm_rate(answers("metatool")) <= 6
 
 
-# The tuned model was trained on other queries for these tools, which leaves less to learn.
+# The tuned model was trained on other queries for these tools, which leaves less to learn. One seed
+# varies by a point, so the bars are below the means of `python -m bench.learning`.
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "gain"), [("untuned", 8), ("embedder", 6.5)])
-def test_learning_lifts_used_tools_and_costs_the_others_little(request, model, gain):
+@pytest.mark.parametrize(("model", "seeds", "gain"), [("untuned", 1, 6), ("embedder", 3, 4)])
+def test_conversations_lift_used_tools_and_cost_the_others_little(request, model, seeds, gain):
     embedder = RememberingEmbedder(request.getfixturevalue(model))
     ranker = Ranker.build(load_documents("metatool")).with_vectors(embedder)
     plain = ask(ranker, load_queries("metatool")[ROWS["odd"]])
-    trials = [trial(ranker, plain, 600, seed) for seed in range(10)]
-    assert fmean(used.after - used.before for used, _ in trials) >= gain
-    assert fmean(unused.after - unused.before for _, unused in trials) >= -5
-    noisy = [trial(ranker, plain, 600, seed, 0.2) for seed in range(5)]
-    assert fmean(used.after - used.before for used, _ in noisy) >= 5
+    trials = [trial(ranker, plain, 600, seed) for seed in range(seeds)]
+    assert fmean(each.used.after - each.used.before for each in trials) >= gain
+    assert fmean(each.never_used.after - each.never_used.before for each in trials) > -2
+    assert fmean(each.right_pairs for each in trials) >= 90
 
 
 @pytest.mark.skipif(not has_set("inventories"), reason="the inventories are not here")

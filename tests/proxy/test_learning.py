@@ -99,6 +99,49 @@ def test_two_searches_before_their_calls_each_get_their_own(shop, together):
 
 
 @pytest.mark.slow
+def test_two_like_queries_each_keep_their_own_tool_whatever_is_called_later(shop):
+    tools = {
+        "git_log": "Shows the commit logs",
+        "git_show": "Shows the contents of a commit",
+        "git_diff_staged": "Shows changes that are staged for commit",
+        "git_commit": "Records changes to the repository",
+    }
+    shop.server("git", [tool(*each) for each in tools.items()])
+    shop.run("index")
+    wanted = {
+        "show commit history of a file": "git_log",
+        "show the changes in a commit": "git_show",
+    }
+    client = shop.connect()
+    client.search("", queries=list(wanted), limit=4)
+    for name in (*(f"git__{name}" for name in wanted.values()), "one__get_current_time"):
+        client.call(name)
+    client.search("select:git__git_log")
+    client.call("git__git_log")
+    client.close()
+    assert pairs(shop) == set(wanted.items())
+
+
+@pytest.mark.slow
+def test_another_conversations_call_neither_makes_nor_replaces_a_pair(shop):
+    proxy, wanted = shop.serve_http(), set()
+    for number, modern in enumerate([False, True]):
+        query = f"publish version {number} of the app"
+        mine, twin = (proxy.connect(modern=modern) for _ in range(2))
+        stranger = proxy.connect(modern=modern, name="another")
+        best, *_, last = mine.found(query, limit=4)
+        stranger.call(best)
+        mine.call(last)
+        twin.call(best)
+        wanted.add((query, last.removeprefix("one__")))
+    # Saving keeps its order, so this pair shows that the others have been saved.
+    mine.search("what time is it")
+    mine.call("one__get_current_time")
+    until(lambda: ("what time is it", "get_current_time") in pairs(shop), "the last pair")
+    until(lambda: pairs(shop) == {*wanted, ("what time is it", "get_current_time")}, "the pairs")
+
+
+@pytest.mark.slow
 def test_forget_lists_the_pairs_and_drops_only_the_one_that_is_named(shop):
     client = shop.connect()
     for query, name in (("publish a release", "create_release"), ("\x1b[2J chat", "post")):

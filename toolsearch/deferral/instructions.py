@@ -9,14 +9,18 @@ INTRODUCTION_CHARACTERS = 250
 """All that Codex shows of a server before its own tool search has loaded it."""
 
 
-def introduction(servers: Sequence[str], tools: int, *, searchable: bool) -> str:
+def introduction(
+    servers: Sequence[str], tools: int, first: Sequence[str], *, searchable: bool
+) -> str:
+    """If not all servers can be named, those in `first` are named first."""
     count = counted(tools, "tool")
     how = " Find one with search_tools, run it with call_tool." if searchable else ""
+    ordered = list(dict.fromkeys([*first, *servers]))
 
     def naming(shown: int) -> str:
-        named = list(servers[:shown])
-        if shown < len(servers):
-            named.append(f"{len(servers) - shown} {'more' if shown else 'servers'}")
+        named = servers
+        if rest := len(servers) - shown:
+            named = [*ordered[:shown], f"{rest} {'more' if shown else 'servers'}"]
         return f"Gateway to {count} of: {', '.join(named) or 'no server yet'}.{how}"
 
     candidates = map(naming, range(min(len(servers), INTRODUCTION_CHARACTERS // 3), -1, -1))

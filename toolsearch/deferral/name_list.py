@@ -35,27 +35,32 @@ def text_tokens(text: str) -> float:
     return tokens(compact(text)[1:-1])
 
 
-def name_list(groups: Sequence[Group], budget: float) -> str:
-    """All names; or some of each server's; or the servers; or a count and the largest that fit."""
+def name_list(groups: Sequence[Group], budget: float, first: Sequence[str] = ()) -> str:
+    """All names; or some of each server's; or the servers; or a count and the servers that fit.
+
+    A list that is cut begins with the servers in `first`. A whole one does not depend on them.
+    """
     groups = [group for group in groups if group.names]
     if not groups:
         return ""
-    if names := _most_names(groups, budget):
+    places = {server: place for place, server in enumerate(first)}
+    ordered = sorted(groups, key=lambda group: places.get(group.server, len(places)))
+    if names := _most_names(groups, ordered, budget):
         return names
-    for labels in ([f"{g.label} ({len(g.names)})" for g in groups], [g.label for g in groups]):
+    for labels in ([f"{g.label} ({len(g.names)})" for g in ordered], [g.label for g in ordered]):
         if text_tokens(servers := f"{_SERVERS} {', '.join(labels)}") <= budget:
             return servers
     total = sum(len(group.names) for group in groups)
     spread = f"{counted(total, 'deferred tool')} on {counted(len(groups), 'server')}"
-    largest = [group.label for group in sorted(groups, key=lambda group: -len(group.names))]
+    used = [group.label for group in ordered if group.server in places]
+    largest = [g.label for g in sorted(ordered[len(used) :], key=lambda g: -len(g.names))]
 
     def naming(count: int) -> str:
-        named = f" The largest: {', '.join(largest[:count])}" if count else ""
+        parts = {"Most used": used[:count], "The largest": largest[: max(count - len(used), 0)]}
+        named = ".".join(f" {title}: {', '.join(some)}" for title, some in parts.items() if some)
         return f"{spread} (list cut; search finds all).{named}"
 
-    return naming(
-        bisect_right(range(1, len(largest)), budget, key=lambda n: text_tokens(naming(n)))
-    )
+    return naming(bisect_right(range(1, len(groups)), budget, key=lambda n: text_tokens(naming(n))))
 
 
 def split_names(names: str, limit: int) -> tuple[str, str]:
@@ -66,8 +71,8 @@ def split_names(names: str, limit: int) -> tuple[str, str]:
     return (names[:end], names[end + 1 :]) if end > 0 else ("", names)
 
 
-def _most_names(groups: Sequence[Group], budget: float) -> str:
-    """As many of each server's first names as fit."""
+def _most_names(groups: Sequence[Group], ordered: Sequence[Group], budget: float) -> str:
+    """As many of each server's first names as fit. A list that is cut has the `ordered` groups."""
     counts = [len(group.names) for group in groups]
     room = budget * BYTES_PER_TOKEN - sum(len(group.label) for group in groups)
 
@@ -81,8 +86,8 @@ def _most_names(groups: Sequence[Group], budget: float) -> str:
     route = _DESTRUCTIVE if any(group.destructive for group in groups) else ""
 
     def naming(each: int) -> str:
-        lines = (_line(group, each) for group in groups)
-        return "\n".join([(_SOME if each < max(counts) else _ALL) + route, *lines])
+        heading, shown = (_SOME, ordered) if each < max(counts) else (_ALL, groups)
+        return "\n".join([heading + route, *(_line(group, each) for group in shown)])
 
     if text_tokens(names := naming(most)) <= budget:
         return names

@@ -1,9 +1,11 @@
 """The catalog as one profile sees it. A tool that is not in a view cannot be seen or run."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
+from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -31,6 +33,8 @@ from toolsearch.deferral.threshold import defers, reason, tool_limit
 from toolsearch.deferral.tools_by_name import ToolsByName
 from toolsearch.protocol.eras import shows_apps
 from toolsearch.protocol.messages import Json, object_at
+
+_MAX_ORDERS = 256
 
 
 class ViewKey(Struct, frozen=True):
@@ -92,6 +96,7 @@ class View:
         What is the same of a server in an `earlier` view is taken from that.
         """
         self.settings, self.profile, self.limits = settings, profile, limits
+        self._first: tuple[str, ...] = ()
         self.builtins = {builtin.name: builtin for builtin in builtins}
         self.servers = {n: entry for n, entry in catalog.items() if matches(profile.servers, n)}
         self.parts: Mapping[str, ServerView] = server_views(
@@ -122,6 +127,19 @@ class View:
             self.tools = ToolsByName([*self.tools.groups, ReadyGroup("", self._ours.values())])
             if not self.searchable:
                 self.upfront |= self._ours
+
+    def with_first(self, servers: tuple[str, ...]) -> "View":
+        """The same view, but where its resident text must be cut, these servers come first."""
+        if (twin := self._twins.get(servers)) is None:
+            twin = self._twins[servers] = copy.copy(self)
+            twin._first = servers
+            for cached in ("listed", "names", "instructions", "resident_instructions", "_twins"):
+                vars(twin).pop(cached, None)
+        return twin
+
+    @cached_property
+    def _twins(self) -> LRUCache[tuple[str, ...], "View"]:
+        return LRUCache(_MAX_ORDERS)
 
     @property
     def deferrable(self) -> Iterator[Tool]:
@@ -185,7 +203,7 @@ class View:
             for name, part in self.parts.items()
             if not self._loads_all(part)
         ]
-        return name_list(groups, self.settings.resident_budget)
+        return name_list(groups, self.settings.resident_budget, self._first)
 
     @cached_property
     def instructions(self) -> str:
@@ -193,8 +211,9 @@ class View:
             return ""
         served = {name: len(part.tools) for name, part in self.parts.items() if part.tools}
         labels = list(dict.fromkeys(map(self.label, served)))
+        first = [self.label(name) for name in self._first if name in served]
         introduction = instructions.introduction(
-            labels, sum(served.values()), searchable=self.searchable
+            labels, sum(served.values()), first, searchable=self.searchable
         )
         return "\n\n".join([introduction, *self.resident_instructions.values()])
 

@@ -11,11 +11,16 @@ from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import one_line
 from toolsearch.history.events import EVERY_EVENT, Event, Filter, Query
 from toolsearch.store.database import Transaction
+from toolsearch.store.queries import revise
 from toolsearch.store.store import Store
 
 MAX_EVENTS = 100_000
 """A search counts once for each of its queries. The oldest go first."""
 MAX_DAYS = 30
+USE = "use"
+"""The topic of `revisions` for the servers that users call."""
+ORDER_KEY = "order:"
+"""With an identity, the key in `meta` of the order of that user's servers."""
 _LAST_ID, _CLEARED_AT = "events:last", "events:cleared"
 _PARAMETERS_A_STATEMENT = 999
 _BANDS_A_DOUBLING = 4
@@ -26,11 +31,11 @@ _COLUMNS = ", ".join(("id", *Event._fields[:-2]))
 def append(store: Store, events: Iterable[Event], revised: Iterable[Query] = ()) -> None:
     """Saves events, whose texts must be printable, and what came of queries, in one transaction."""
     with store.database.transaction(write=True) as db:
-        last, cleared_at = int(_noted(db, _LAST_ID)), _noted(db, _CLEARED_AT)
+        last, cleared = int(_noted(db, _LAST_ID)), cleared_at(db)
         rows: list[Sequence[Any]] = []
         queries: list[Sequence[Any]] = []
         for event in events:
-            if event.at <= cleared_at:  # The user cleared the record before this was saved.
+            if event.at <= cleared:  # The user cleared the record before this was saved.
                 continue
             band = round(math.log2(event.seconds * 1e6 + 1) * _BANDS_A_DOUBLING)
             at, *plain, searched, sent, upfront = event[:-2]
@@ -66,12 +71,18 @@ def count_events(store: Store) -> int:
 
 
 def clear(store: Store) -> int:
-    """Drops every event, and returns how many there were."""
+    """Drops every event, and the orders made from them. Returns how many events there were."""
     with store.database.transaction(write=True) as db:
         count: int = db.run("SELECT COUNT(*) FROM events")[0][0]
         _drop_through(db, int(_noted(db, _LAST_ID)))
         _note(db, _CLEARED_AT, time.time())
+        db.run("DELETE FROM meta WHERE key LIKE ?", (f"{ORDER_KEY}%",))
+        revise(db, USE)
     return count
+
+
+def cleared_at(db: Transaction) -> float:
+    return _noted(db, _CLEARED_AT)
 
 
 def read_events(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -83,6 +83,7 @@ def run_query(
     servers: Collection[str] = (),
     positions: Sequence[int] | None = None,
     memory: QueryMemory | None = None,
+    use: Mapping[str, int] | None = None,
     vector: Floats | None = None,
 ) -> Matches:
     """Answer a query of any form over the tools of `names`, or those of them on `servers`.
@@ -116,6 +117,7 @@ def run_query(
         limit + len(named),
         among=among,
         memory=memory,
+        use=use,
         named=named if only_names else (),
         vector=vector,
     )

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from toolsearch.catalog.names.lookup import NameTable
-from toolsearch.index.arrays import Floats, Mask, Positions, best_positions
+from toolsearch.index.arrays import Floats, Mask, Positions, best_positions, dot
 from toolsearch.index.documents import Document, clean
 from toolsearch.index.embedders import Embedder, EmbedderUnavailable
 from toolsearch.index.heap import release_freed_memory
@@ -25,9 +25,10 @@ from toolsearch.index.keyword.term_segment import notices_in
 from toolsearch.index.segments.sections import Documents
 from toolsearch.index.signals.copies import job_of, spread
 from toolsearch.index.signals.deprecation import Deprecations
-from toolsearch.index.signals.memory import Example, QueryMemory, Support
+from toolsearch.index.signals.memory import Example, QueryMemory, Recalled, floor_above
 from toolsearch.index.signals.products import Products, certainties
 from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
+from toolsearch.index.signals.use import preferring
 from toolsearch.index.vector.embedding import Progress, VectorCache, to_bytes
 from toolsearch.index.weights import UNTUNED, weak_by_keyword, weak_by_meaning
 from toolsearch.index.words import non_latin_share, terms
@@ -44,9 +45,6 @@ CANDIDATES = 50
 NON_LATIN_KEYWORD_WEIGHT = 0.6
 STEP_WEIGHT = 0.35
 LEARNED_WEIGHT = 7.0
-# An example counts only if it is this close to the query, and closer than any tool's own text.
-# So learning fills gaps, and does not push aside a tool that fits but was never used.
-LEARNED_MIN_CLOSENESS = 0.2
 # One call may be a stray one, so it lifts only a tool that was already in the first places and
 # this close to the best, and by no more than that.
 TENTATIVE_PLACES, TENTATIVE_MARGIN = 3, 1.5
@@ -94,7 +92,7 @@ class _Evidence(NamedTuple):
     words: _Words
     pool: _Pool
     tools: int
-    learned: Mapping[int, Support]
+    learned: Recalled | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,11 +201,13 @@ class Ranker:
         *,
         among: Sequence[int] | Positions | Mask | None = None,
         memory: QueryMemory | None = None,
+        use: Mapping[str, int] | None = None,
         named: Sequence[int] | None = None,
         vector: Floats | None = None,
     ) -> Ranking:
         """Return the best tools for a query, from those in `among` if it is given.
 
+        `use` counts the user's calls by server.
         `named` are the tools that the query names, for a caller that knows more names for them.
         `vector` is the query's, for a caller that has embedded it already.
         """
@@ -226,7 +226,8 @@ class Ranker:
         if semantic and vector is not None:
             nearest = semantic.dense.nearest(vector, count, only)
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
-            pool = self._pool([*found, *named, *nearest.tolist(), *learned], allowed)
+            recalled = learned.positions if learned else ()
+            pool = self._pool([*found, *named, *nearest.tolist(), *recalled], allowed)
             scores, weak = self._fuse(semantic, vector, _Evidence(words, pool, tools, learned))
         else:
             if among is not None:  # `+word` may match a part of a word, which has no score.
@@ -236,6 +237,9 @@ class Ranker:
             scores += _for_other_scripts(query, keyword[pool.positions])
             best = float(keyword[pool.positions].max(initial=0))
             weak = weak_by_keyword(best, self._lexical.full_score(words.terms))
+        if use:
+            traits = (pool.servers, pool.jobs, pool.products)
+            scores = preferring(use, scores, *traits, words.products.keys())
         return Ranking(
             self._order(words, pool, scores, named)[:limit],
             weak=weak and not named,
@@ -279,7 +283,12 @@ class Ranker:
             near = semantic.closeness(closeness[place]) + lift.get(place, 0)
             return weak_by_meaning(near, float(keyword[place]), tools, weights)
 
-        for position, (strength, tentative) in learned.items():
+        support = {}
+        if learned:
+            leader = int(pool.positions[scores.argmax()])
+            [name] = self.documents.names_at([leader])
+            support = learned.support(leader, name, semantic.dense.vectors)
+        for position, (strength, tentative) in support.items():
             place = int(pool.positions.searchsorted(position))
             if not tentative:
                 scores[place] += LEARNED_WEIGHT * strength
@@ -301,17 +310,16 @@ class Ranker:
         nearest: Positions,
         memory: QueryMemory | None,
         allowed: Mask,
-    ) -> dict[int, Support]:
+    ) -> Recalled | None:
+        def position_of(server: str, name: str) -> int | None:
+            position = self.documents.position(server, name)
+            return position if position is not None and allowed[position] else None
+
         if not memory:
-            return {}
-        cosines, _ = semantic.dense.compare(vector, nearest)
-        floor = float(cosines.max(initial=semantic.cosine(LEARNED_MIN_CLOSENESS)))
-        floor += semantic.weights.example_lead * (1 - floor)
-        return {
-            position: support
-            for tool, support in memory.support(vector, floor).items()
-            if (position := self.documents.position(*tool)) is not None and allowed[position]
-        }
+            return None
+        cosine = float(dot(semantic.dense.vectors(nearest), vector).max(initial=0))
+        floor = floor_above(semantic.closeness(cosine), semantic.weights.example_lead)
+        return memory.recall(vector, semantic.cosine(floor), position_of)
 
     def _pool(self, candidates: Sequence[int], allowed: Mask) -> _Pool:
         """Return the candidates, with the tools that replace the deprecated ones."""

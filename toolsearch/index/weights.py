@@ -35,7 +35,7 @@ class Weights:
     sole_match: float
     # Against a tool whose server fits a request of several steps less well than another does.
     other_server: float
-    # A learned query counts once it is this much of the way from the nearest tool to the query.
+    # A learned query counts once it is this much of the way from its floor to the new query.
     example_lead: float
     # The closeness that the nearest of n tools has by chance is base + slope * log(n), in a range.
     chance_base: float
@@ -82,7 +82,7 @@ TUNED = Weights(
     product=1.5,
     sole_match=2.0,
     other_server=0.3,
-    example_lead=0.1,
+    example_lead=-0.1,
     chance_base=0.095,
     chance_slope=0.058,
     chance_range=(0.32, 0.57),

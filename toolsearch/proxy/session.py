@@ -55,6 +55,8 @@ class Session:
     """What the client calls itself, which nothing vouches for."""
     instructed: frozenset[str] | None = None
     """The servers whose instructions the client got in its handshake."""
+    servers_first: tuple[str, ...] | None = None
+    """Those that the user calls most, which its resident text names first; None until read."""
     loaded: dict[str, bool] = field(default_factory=dict)
     """With `load: "list"`, the tools that searches added to the list; true once it was read."""
     memory: ClientMemory = field(default_factory=ClientMemory)

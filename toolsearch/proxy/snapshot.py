@@ -81,7 +81,8 @@ class Snapshot:
         return self.views[view_key]
 
     def view_of(self, session: Session) -> View:
-        return self.of(session.identity).view(session.view_key)
+        view = self.of(session.identity).view(session.view_key)
+        return view.with_first(session.servers_first) if session.servers_first else view
 
     @property
     def absent(self) -> list[str]:

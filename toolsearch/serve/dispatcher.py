@@ -99,6 +99,7 @@ class Dispatcher:
                 raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes in one page.")
             if waiting := self.core.registry.personal.prepare(request.session, request):
                 await waiting
+            await self.core.registry.note_used_servers(request.session)
             result = result_for(request.modern, request.method, await handler(request))
             version = None if request.modern else request.client.version
             return content_for(version, request.method, result) if version else result

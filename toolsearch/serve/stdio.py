@@ -64,6 +64,7 @@ class _StdioServer:
             request.capabilities if request.modern else object_at(request.params, "capabilities")
         )
         session.view_key = session.view_key.for_client(None, declared)
+        await core.registry.note_used_servers(session)  # Before the store has listings to save.
         await core.start(bridged(declared), session.view_key)
         asyncio.get_running_loop().call_later(_INDEX_AFTER_SECONDS, self._start_indexing)
 

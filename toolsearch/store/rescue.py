@@ -27,7 +27,7 @@ def copy_rescued(old: sqlite3.Connection, new: Transaction) -> None:
     for table in tables:
         names = [column[1] for column in new.run(f'PRAGMA table_info("{table}")')]
         columns, marks = ", ".join(f'"{name}"' for name in names), ", ".join("?" * len(names))
-        wanted = "key NOT LIKE 'shape:%'" if table == "meta" else "1"
+        wanted = "key NOT LIKE 'shape:%' AND key NOT LIKE 'order:%'" if table == "meta" else "1"
         if names:
             rows = _rows(old, f'SELECT {columns} FROM "{table}" WHERE {wanted}')
             new.run_many(f'INSERT OR IGNORE INTO "{table}" VALUES ({marks})', rows)

@@ -52,14 +52,14 @@ class DenseIndex:
         if len(found) == 1 and len(found[0]) <= count:  # An exact search, which has ordered them.
             return found[0].astype(np.int64)
         pool = np.sort(np.concatenate(found)).astype(np.int64)
-        return pool[highest(dot(self._vectors(pool), query), count)]
+        return pool[highest(dot(self.vectors(pool), query), count)]
 
     def compare(self, query: Floats, positions: Positions) -> tuple[Floats, Floats]:
         """Return a query's cosine with each given tool, and that as a z-score over the catalog.
 
         A z-score means the same for every model and query, so it can be added to other evidence.
         """
-        vectors, (centre, sample) = self._vectors(positions), self._background
+        vectors, (centre, sample) = self.vectors(positions), self._background
         cosines, usual = dot(vectors, query), dot(sample, query)
         vectors -= centre
         lengths = np.sqrt(dot(vectors, vectors)) + np.float32(1e-12)
@@ -82,11 +82,11 @@ class DenseIndex:
     def _background(self) -> tuple[Floats, Floats]:
         embedded = np.flatnonzero(self._segment_of >= 0)
         count = min(len(embedded), SAMPLE_SIZE)
-        sample = self._vectors(embedded[np.arange(count) * len(embedded) // count])
+        sample = self.vectors(embedded[np.arange(count) * len(embedded) // count])
         centre = CENTRING * sample.mean(axis=0)
         return centre, unit(sample - centre)
 
-    def _vectors(self, positions: Positions) -> Floats:
+    def vectors(self, positions: Positions) -> Floats:
         segments, rows = self.stack.segments, self._row_of[positions]
         if len(segments) == 1 and not self.unembedded:
             return segments[0].vectors(rows)

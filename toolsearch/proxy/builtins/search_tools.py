@@ -122,12 +122,16 @@ async def _search(
 
     # Note what the client was shown: for the history, for learning, and for its list of tools.
     shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
+    ranked = []
     for text, query, found in zip(texts, queries, results, strict=True):
         publics = (tool.public for tool in found.hits)
         hits = tuple(islice(filter(shown.__contains__, publics), len(shown)))
         call.queries += (events.Query(text, hits, found.miss),)
-        if view.settings.learn and not call.request.from_script and found.form == "ranked":
-            searcher.learning.searched(session.key, query.text, hits)
+        if found.form == "ranked":
+            scored = zip(found.hits, found.scores, strict=True)
+            ranked.append((query.text, {t.public: s for t, s in scored if t.public in shown}))
+    if view.settings.learn and not call.request.from_script:
+        searcher.learning.searched(session, ranked)
     # The modern era forbids a list that changes as a side effect of a request.
     if view.settings.load == "list" and not caller.modern:
         names = [hit["name"] for hit in answer["tools"]]

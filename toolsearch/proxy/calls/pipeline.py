@@ -141,8 +141,9 @@ class Pipeline:
             return
         self._registry.storage.count_call(tool.server, tool.name, session.identity)
         if call.request.from_script:  # Such a call may be any step of the job, so it is no lesson.
-            self._searcher.learning.end_searches(session.key)
+            self._searcher.learning.end_searches(session)
         else:
+            self._registry.used.count_call(session.identity, tool.server)
             self._searcher.learn_from_call(session, call.view, tool)
 
     def _record(self, call: CallState, outcome: str, reason: str) -> None:

@@ -38,11 +38,12 @@ class Searcher:
         servers: Sequence[str] = (),
     ) -> list[Matches]:
         """Answers each query among the tools of `view`, which is of the current snapshot."""
-        snapshot, ranker, memory = self._registry.snapshot, None, None
+        snapshot, ranker, memory, use = self._registry.snapshot, None, None, None
         if any(query.text for query in queries):  # A name or a listing needs no index.
             ranker = await self.indexer.build(snapshot, identity).best()
             if view.settings.learn:
                 memory = await self.learning.memory(identity, ranker)
+            use = await self._registry.used.calls(identity, view.settings)
 
         def rank(vectors: Sequence[Any]) -> list[Matches]:
             positions = snapshot.of(identity).positions(view) if ranker else None
@@ -55,6 +56,7 @@ class Searcher:
                     servers=servers,
                     positions=positions,
                     memory=memory,
+                    use=use,
                     vector=vector,
                 )
                 for query, vector in zip(queries, vectors, strict=True)
@@ -72,10 +74,7 @@ class Searcher:
     def learn_from_call(self, session: Session, view: View, tool: Tool) -> None:
         """Pairs a successful call with the search that led to it."""
         if self._registry.config.settings.learn and (ranker := self.indexer.complete):
-            was_deferred = session.stateful and tool.public not in view.upfront
-            self.learning.called(
-                session.key, session.identity, ranker, tool, even_if_missed=was_deferred
-            )
+            self.learning.called(session, ranker, tool, deferred=tool.public not in view.upfront)
 
     def keep_indexed(self, view_keys: Callable[[], Iterable[ViewKey]]) -> None:
         """Builds the index ahead of searches. While no view key can search, no model is loaded."""

@@ -12,7 +12,7 @@ from toolsearch.config.settings import Config
 from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.interfaces import ServerFailure
 from toolsearch.downstream.timing import MAX_STARTS_AT_ONCE, Backoff
-from toolsearch.history.tables import drop_expired
+from toolsearch.history.tables import USE, drop_expired
 from toolsearch.proxy.servers.config_watch import ConfigWatch
 from toolsearch.proxy.servers.listings import KeyedListing
 from toolsearch.proxy.servers.registry import Registry
@@ -173,6 +173,8 @@ class Maintenance:
                 await registry.publish()
             elif topic == LOGINS and registry.logins:
                 await registry.logins.sync()
+            elif topic == USE:
+                registry.used.reload()
             elif topic.startswith(LEARNED):
                 await self._reload_learned(topic.removeprefix(LEARNED))
             self._revisions[topic] = number

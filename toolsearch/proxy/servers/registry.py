@@ -26,6 +26,7 @@ from toolsearch.proxy.servers.listings import Listings
 from toolsearch.proxy.servers.logins import ServiceLogins
 from toolsearch.proxy.servers.personal import PersonalListings, quotes_any
 from toolsearch.proxy.servers.relisting import Relisting
+from toolsearch.proxy.servers.used import UsedServers
 from toolsearch.proxy.session import Session
 from toolsearch.proxy.snapshot import Snapshot
 from toolsearch.proxy.storage import Storage
@@ -60,7 +61,7 @@ class Registry:
             ancestors=ancestors_with(config),
             uses_host=uses_host,
         )
-        self.health = HealthRecord(storage)
+        self.health, self.used = HealthRecord(storage), UsedServers(storage, tasks)
         self._callbacks.seen = self.health.note
         self.pool = Pool(config, self._callbacks)
         self.relisting = Relisting(self.pool, tasks)
@@ -110,6 +111,11 @@ class Registry:
 
     def view_of(self, session: Session) -> View:
         return self.snapshot.view_of(session)
+
+    async def note_used_servers(self, session: Session) -> None:
+        """Settles, once for a session, which servers its resident text names first."""
+        if session.servers_first is None:
+            session.servers_first = await self.used.order(session, self.config.settings)
 
     def mask(self, text: str) -> str:
         """Hides the config's secrets in text that is about to be saved. It is for a thread."""
