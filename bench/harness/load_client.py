@@ -22,7 +22,8 @@ class Crossed(Exception):
 class Client:
     """One token on one connection, with one request at a time."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, header: str = "") -> None:
+        """`header` is one more line for each request, as in `name: value`."""
         self._url = urlsplit(url)
         self._headers = (
             f"host: {self._url.netloc}\r\n"
@@ -31,7 +32,7 @@ class Client:
             "content-type: application/json\r\n"
             f"mcp-protocol-version: {MODERN}\r\n"
             "mcp-method: tools/call\r\n"
-        )
+        ) + (header and f"{header}\r\n")
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def ask(self, tool: str, **arguments: Any) -> Any:

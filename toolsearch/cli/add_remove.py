@@ -181,7 +181,8 @@ def _check(request: Addition, setup: Setup, staged: StagedAddition) -> list[str]
                 index = index_place(request.index)
                 save_for_wrappers(config.servers.values(), index, CAPABILITIES[client])
         cost = f"{counted(report.tools, 'tool')}, {report.tokens:,.0f} tokens"
-        need = login_need(config.servers[name]) if config.servers[name].url else LoginNeed()
+        has_address = server.url and "url" not in server.templates
+        need = login_need(server) if has_address else LoginNeed()
         if not need.refusal:
             offer = [f"It offers a login, which some tools may need: {login}"] * need.is_offered
             return [f"It works: {cost}.", *remarks(report), *offer]

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 from typing import Any
+from weakref import WeakValueDictionary
 
 import httpx2
 
@@ -22,6 +23,8 @@ _KEEP_ALIVE = [
         if hasattr(socket, k)
     ),
 ]
+_contexts: WeakValueDictionary[tuple[str | None, ...], ssl.SSLContext] = WeakValueDictionary()
+"""By where the certificates are. Loaded for each identity, they would outweigh all else of it."""
 
 
 class Network(httpx2.AsyncBaseTransport):
@@ -60,10 +63,13 @@ class Network(httpx2.AsyncBaseTransport):
 
     def _trusted(self) -> ssl.SSLContext:
         file, folder = (self._variables.get(f"SSL_CERT_{kind}") or None for kind in ("FILE", "DIR"))
+        if (known := _contexts.get((file, folder))) is not None:
+            return known
         if not (file or folder):
-            return httpx2.create_ssl_context(trust_env=False)
+            return _contexts.setdefault((file, folder), httpx2.create_ssl_context(trust_env=False))
         try:
-            return ssl.create_default_context(cafile=file, capath=folder)
+            context = ssl.create_default_context(cafile=file, capath=folder)
+            return _contexts.setdefault((file, folder), context)
         except OSError as error:
             raise httpx2.ConnectError(f"SSL_CERT_FILE cannot be read: {error}") from None
 
