@@ -8,6 +8,7 @@ import pytest
 from tests.harness.clients import refusal_of, value_of
 from tests.harness.keyed import Keyed, files_with
 from tests.harness.waiting import is_running, until
+from tests.host.conftest import hosts  # noqa: F401
 from toolsearch import Proxy
 
 pytestmark = pytest.mark.anyio
@@ -105,6 +106,7 @@ async def test_a_key_that_is_refused_is_fetched_again(shop, runs, entry):
         assert (await seen_by(proxy, "vault"))["key"] == VALUE
 
 
+@pytest.mark.usefixtures("hosts")
 def test_the_commands_use_a_secret_and_store_it_nowhere(shop, runs):
     """From another folder: a command runs in that of its config, never in a project's."""
     entry = Keyed(shop, env={"KEY": "${VAULT}"}, shared=True).entry

@@ -189,6 +189,7 @@ class Pool:
         leaving = (c for c, its_key in self._leaving.items() if its_key == key)
         if connection := next((c for c in leaving if c.supervisor.headers == values), None):
             del self._leaving[connection]
+            connection.supervisor.is_replaced = False
             connection.supervisor.reconfigure(server)
         else:
             admit = partial(self._admit, key)
@@ -198,7 +199,7 @@ class Pool:
             if (old := self._remove(key)).idle_seconds:
                 connection.supervisor.succeed(old.supervisor)
             else:
-                self._leaving[old] = key
+                self._leaving[old], old.supervisor.is_replaced = key, True
         self._by_server.setdefault(key.server, {})[key] = connection
         self._activate(key)
         return connection

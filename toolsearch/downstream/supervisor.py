@@ -44,6 +44,8 @@ class Supervisor:
         self.server, self.identity, self._proxy, self._admit = server, identity, proxy, admit
         self.headers = headers or {}
         """The caller's values for `${header:NAME}`. Other values need another supervisor."""
+        self.is_replaced = False
+        """Its identity has since sent other values, whose listing is the one in force."""
         self._secrets = secrets or SecretValues()
         self.state = State.STOPPED
         self.session: ServerSession | None = None
@@ -318,7 +320,7 @@ class Supervisor:
         known = self._proxy.known(session.server, self.identity)
         with session.server_requests.not_blocking():
             listing, failure = await read_listing(session, known, capabilities)
-        if session.peer.ended.done():
+        if session.peer.ended.done() or (self.is_replaced and known):
             return
         if "tools" in capabilities:
             self.fault = (

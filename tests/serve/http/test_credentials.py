@@ -123,8 +123,7 @@ def test_no_key_is_stored_logged_or_quoted(shop):
     assert files_with(shop, "k3y") == []
 
     # A listing is saved compressed, so only its absence shows that it was not.
-    eve = person(shop.serve_http(), "ann", "wrong")
-    assert eve.found("whose key is it") == []
+    assert "only_ann" not in json.dumps(person(shop.serve_http(), "ann", "wrong").tools())
 
 
 def test_a_value_stays_one_value(shop):
@@ -181,6 +180,7 @@ def test_without_http_the_header_is_named(shop):
     vault = Keyed(shop, **ENTRIES["local"])
     assert "needs the header X-Vault-Key" in refusal_of(whoami(shop.connect()))
     assert "X-Vault-Key" in shop.run("status").stdout
+    shop.run("index")
     added = shop.run("add", "more", json.dumps(vault.entry)).stdout
     assert "not tried" in added and "X-Vault-Key" in added
     assert vault.starts() == []

@@ -139,17 +139,15 @@ class PersonalListings:
         self._pool.start_afresh(name, identity)
         if (server := self._config.servers.get(name)) is None:
             return
-        last, saved_as = self._drop((identity, name)), self._key(server, identity).server
-        self._storage.save(saved_as, lambda: self._storage.store.drop_listings(saved_as))
-        if last is not None:
+        if last := self._erase(server, identity):
             again = _Attempt(self._listings.key(server), last.values, last.modern)
             self._begin(server, identity, again, use_saved=False)
         await asyncio.gather(self._publish(), self._storage.flush())
 
     def forget(self, identity: str) -> None:
-        """For an identity whose token was withdrawn."""
-        for name in self.servers:
-            self._drop((identity, name))
+        """For an identity whose token was withdrawn, since its name may go to someone else."""
+        for server in self.servers.values():
+            self._erase(server, identity)
         self._tasks.start(self._publish())
 
     def _attempt(self, server: ServerSettings, caller: Caller) -> _Attempt | None:
@@ -225,6 +223,11 @@ class PersonalListings:
         self._listings.private.pop(owned, None)
         self._listed_at.pop(owned, None)
         return self._attempts.pop(owned, None)
+
+    def _erase(self, server: ServerSettings, identity: str) -> _Attempt | None:
+        saved_as = self._key(server, identity).server
+        self._storage.save(saved_as, lambda: self._storage.store.drop_listings(saved_as))
+        return self._drop((identity, server.name))
 
     def _key(self, server: ServerSettings, identity: str) -> ListingKey:
         name = personal_name(server.name, self._storage.store.digest(identity))
