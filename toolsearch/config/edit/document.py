@@ -187,7 +187,9 @@ def revert(current: str, before: str, after: str) -> str | None:
 
     It goes by lines and knows no syntax, so the caller checks what the result means.
     """
-    if "\n" in current and (newline := _newline_of(current)) != _newline_of(after):
+    newline = _newline_of(current)
+    is_uniform = "\n" in current and current == _with_newline(current, newline)
+    if is_uniform and newline != _newline_of(after):
         # An editor or git has changed the file's line ends since, and they stay as they are now.
         before, after = _with_newline(before, newline), _with_newline(after, newline)
     if current == after:

@@ -92,7 +92,7 @@ def refuse_if_held(view: View, name: str) -> None:
         if name in (tool.public, tool.unaltered):
             raise Refusal(
                 f"{tool.public} is held, since it is new or has changed. The user can review it "
-                f"with `toolsearch changes`, and run "
+                "with `toolsearch changes`, and run "
                 f"`toolsearch approve {shell_words(tool.server)}`."
             )
 
