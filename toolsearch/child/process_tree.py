@@ -2,24 +2,29 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 GRACE_SECONDS = 1.0
 """For each step of a shutdown. Clients themselves wait about two seconds before they kill us."""
-_PLAIN_WORD = re.compile(r"[\w@#$*+./:?\\-]+", re.ASCII)
 
 if sys.platform == "win32":
-    SPAWN_OPTIONS: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
+    _SUSPENDED, _SUSPEND_AND_RESUME = 0x4, 0x800
+    SPAWN_OPTIONS: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW | _SUSPENDED}
 
     class ProcessTree:
-        """A job object, which Windows empties when its last handle closes, as it does at a kill."""
+        """A job object, which Windows empties when its last handle closes, as it does at a kill.
+
+        A job takes in only the children that a process starts after joining it. So the child is
+        started suspended, and runs from here.
+        """
 
         def __init__(self, pid: int) -> None:
+            import ctypes
+
             import win32api
             import win32con
             import win32job
@@ -32,8 +37,12 @@ if sys.platform == "win32":
             )
             win32job.SetInformationJobObject(self._job, kind, limits)
             rights = win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE
-            with contextlib.suppress(win32api.error):  # It may have exited already.
-                win32job.AssignProcessToJobObject(self._job, win32api.OpenProcess(rights, 0, pid))
+            with contextlib.suppress(win32api.error):  # Somebody has ended it already.
+                process = win32api.OpenProcess(rights | _SUSPEND_AND_RESUME, False, pid)
+                with contextlib.suppress(win32api.error):  # A sandbox's job may admit no other.
+                    win32job.AssignProcessToJobObject(self._job, process)
+                # ResumeThread needs the handle of the first thread, which `subprocess` has closed.
+                ctypes.windll.ntdll.NtResumeProcess(ctypes.c_void_p(int(process)))
 
         def ending(self) -> Iterator[float]:
             self._job.Close()
@@ -86,25 +95,6 @@ else:
             return True
 
 
-def batch_command_line(program: str, arguments: Sequence[str]) -> str:
-    """The line that gives a Windows batch file, such as `npx.cmd`, these arguments unchanged.
-
-    cmd.exe reads it, and takes `&`, `|`, `<`, `>` and `^` as text only between quotes.
-    """
-
-    def quoted(word: str) -> str:
-        if "\n" in word or "\r" in word:
-            raise ValueError("a batch file cannot be given an argument with a line break")
-        if _PLAIN_WORD.fullmatch(word):
-            return word
-        # A doubled quote keeps cmd.exe between quotes, where an escaped one would not.
-        word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
-        # Nothing escapes `%`. An empty slice of %cd% after it keeps %NAME% from being expanded.
-        return '"' + word.replace("%", "%%cd:~,%") + '"'
-
-    return " ".join([f'"{program}"', *map(quoted, arguments)])
-
-
 def cause_of_end(code: int | None) -> str:
     """`code` is None for a child that still runs."""
     if code is None:
@@ -112,10 +102,3 @@ def cause_of_end(code: int | None) -> str:
     if code < 0:
         return f"it was ended by signal {-code} ({signal.strsignal(-code)})"
     return f"it exited with code {code}"
-
-
-def cause_of_no_start(command: str, error: Exception) -> str:
-    if not isinstance(error, FileNotFoundError):
-        return f'"{command}" cannot be run: {error}'
-    step = 'Put its arguments in "args"' if " " in command else "Install it, or fix the path"
-    return f'the command "{command}" was not found. {step}'

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import click
 from msgspec.structs import replace
 
 from toolsearch.catalog.text import counted
+from toolsearch.child.program import find_program
 from toolsearch.cli import options
 from toolsearch.cli.common import say
 from toolsearch.cli.here import ambiguity, setup_here
@@ -131,9 +131,10 @@ def add_command(
 
 def _missing(entry: Table) -> list[str]:
     program = entry.get("command", "")
-    where = dict(pairs_at(entry, "env")).get("PATH")
+    variables = os.environ | keyed(dict(pairs_at(entry, "env")))
+    where = variables.get("PATH")
     elsewhere = "${" in f"{program}{where}" or program.startswith("~") or "cwd" in entry
-    if not program or elsewhere or shutil.which(program, path=where):
+    if not program or elsewhere or find_program(program, variables, os.curdir):
         return []
     advice = "Install it, or give its whole path. A URL starts with https://."
     if " " in program:

@@ -1,6 +1,5 @@
 """`toolsearch serve`."""
 
-import asyncio
 import logging
 import os
 import sys
@@ -15,6 +14,7 @@ from toolsearch.config.environment import PROCESS, PROJECT_CONFIG
 from toolsearch.config.loops import refuse_to_nest
 from toolsearch.config.system_variables import variable_key
 from toolsearch.proxy.core import ProxyCore
+from toolsearch.serve.loop import new_loop
 from toolsearch.serve.stdio import serve_stdio
 
 
@@ -70,7 +70,7 @@ def serve_command(
 
 
 def run_and_exit(serving: Awaitable[None]) -> None:
-    asyncio.new_event_loop().run_until_complete(serving)
+    new_loop().run_until_complete(serving)
     # Children are gone and the store is saved. A thread that is deep in a native library, or
     # waiting for a database, must not crash or delay the exit.
     sys.stderr.flush()

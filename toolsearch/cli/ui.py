@@ -8,6 +8,7 @@ import click
 from toolsearch.cli import options
 from toolsearch.cli.common import log_to_stderr, say
 from toolsearch.cli.here import config_here
+from toolsearch.serve.loop import new_loop
 from toolsearch.ui.app import serve_page
 
 
@@ -31,4 +32,5 @@ def ui_command(port: int, files: tuple[Path, ...], index: str | None, mode: str 
         say("Open that address in a browser, and keep it to yourself. Ctrl-C ends it.", err=True)
 
     log_to_stderr()
-    asyncio.run(serve_page(config, index, port, announce))
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(serve_page(config, index, port, announce))

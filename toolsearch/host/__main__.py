@@ -3,7 +3,6 @@
 The host holds a lock until it exits, so of many that start at once only one goes on.
 """
 
-import asyncio
 import logging
 import os
 import sys
@@ -13,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from toolsearch.sharing.address import address_file, installation
-from toolsearch.sharing.link import START_SECONDS, greet
+from toolsearch.sharing.link import APART, START_SECONDS, greet, run_module
 
 
 def _report_ready() -> None:
@@ -26,12 +25,20 @@ def _report_ready() -> None:
             os.dup2(nothing.fileno(), 1)
 
 
-def main(state: str, expected: str) -> None:
+def _go_on_as_an_orphan(state: str, expected: str) -> None:
+    """Some clients end every descendant of a server that they close. An orphan is none."""
+    if sys.platform == "win32":
+        run_module("host", state, expected, "orphan", stdout=sys.stdout, **APART)
+        os._exit(0)
+    elif os.fork():
+        os._exit(0)
+
+
+def main(state: str, expected: str, is_orphan: str = "") -> None:
     if expected != installation():  # The window still runs the code from before an upgrade.
         return None
-    # Some clients signal every descendant of a server that they close. An orphan is none.
-    if sys.platform != "win32" and os.fork():
-        os._exit(0)
+    if not is_orphan:
+        _go_on_as_an_orphan(state, expected)
     path = Path(address_file(state))
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = FileLock(path.with_suffix(".lock"), mode=0o600, blocking=False)
@@ -47,12 +54,13 @@ def main(state: str, expected: str) -> None:
             time.sleep(0.05)
 
     from toolsearch.host.service import Host
+    from toolsearch.serve.loop import new_loop
 
     os.chdir(path.anchor)
     # A download is the window's, which has the user's network settings and can report a failure.
     os.environ["HF_HUB_OFFLINE"] = "1"
     logging.basicConfig(handlers=[logging.FileHandler(path.parent / "host.log", "w", delay=True)])
-    asyncio.new_event_loop().run_until_complete(Host(state).serve(_report_ready))
+    new_loop().run_until_complete(Host(state).serve(_report_ready))
     os._exit(0)  # A thread may be deep in the model.
 
 

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import os
-import shutil
 from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 
+from toolsearch.child.program import find_program
 from toolsearch.config.environment import Environment
 from toolsearch.config.inheritance import names_in
 from toolsearch.config.loops import ANCESTORS
@@ -31,7 +31,14 @@ LINGER_SECONDS = 45
 _NO_LIMIT = 7 * 24 * 3600
 """Each window applies its own limits to its calls."""
 _START_SECONDS = 600
-_CHOOSE_THE_CODE = ("HOME", "PYTHONPATH", "NODE_PATH", "JAVA_HOME", "LD_LIBRARY_PATH")
+_CHOOSE_THE_CODE = (
+    "HOME",
+    "USERPROFILE",
+    "PYTHONPATH",
+    "NODE_PATH",
+    "JAVA_HOME",
+    "LD_LIBRARY_PATH",
+)
 """The system's variables under which one command can be another program."""
 
 
@@ -203,10 +210,7 @@ def _launch(request: Json, state: str) -> tuple[Hashable, ServerSettings]:
         unset=frozenset({"TOOLSEARCH_STATE"}),
     )
     # Codex gives each window a PATH of its own, so the program counts, and not the way to it.
-    places = (
-        os.path.join(folder, each) for each in given.get("PATH", os.defpath).split(os.pathsep)
-    )
-    program = shutil.which(words[0], path=os.pathsep.join(places))
+    program = find_program(words[0], given, folder)
     places_of_code = [given.get(name) for name in _CHOOSE_THE_CODE]
     # A folder that was deleted and made again is not the one in which the process works.
     inode = os.stat(folder).st_ino if os.path.isdir(folder) else None

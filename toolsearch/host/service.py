@@ -56,7 +56,8 @@ class Host:
         self._is_ending = True
         server.close()
         if read_address(self._state) == address:  # After the folder was deleted, it is another's.
-            path.unlink()
+            with contextlib.suppress(PermissionError):  # On Windows, while a window reads it.
+                path.unlink()
         for link in self._links:
             link.hang_up(GONE)
         for holder in self._holders:

@@ -10,14 +10,8 @@ from functools import cached_property
 from typing import IO, cast
 
 from toolsearch.child.log import WRITE_AFTER_SECONDS, Output, append, file_name
-from toolsearch.child.process_tree import (
-    GRACE_SECONDS,
-    SPAWN_OPTIONS,
-    ProcessTree,
-    batch_command_line,
-    cause_of_end,
-    cause_of_no_start,
-)
+from toolsearch.child.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree, cause_of_end
+from toolsearch.child.program import cause_of_no_start, command_line
 from toolsearch.child.secrets import Finder, masker_of
 from toolsearch.relay.launch import Launch
 from toolsearch.relay.wire import Failure
@@ -89,8 +83,7 @@ class ChildServer:
             process, self._process = self._process, None
             if process is None:
                 return
-            with contextlib.suppress(OSError):
-                self._stdin.close()
+            _thread(self._close_input)  # On Windows this waits for a write that is blocked.
             self._exited.wait(GRACE_SECONDS)
             for seconds in self._tree.ending():
                 time.sleep(seconds)
@@ -114,6 +107,10 @@ class ChildServer:
         said = f"{what}: {self._mask(cause).removesuffix('.')}."
         return f"{said}\nIts last output:\n{tail}" if tail else said
 
+    def _close_input(self) -> None:
+        with contextlib.suppress(OSError):
+            self._stdin.close()
+
     def _flush(self, event: str = "") -> None:
         with self._logging:
             self._flushing = False
@@ -132,13 +129,7 @@ class ChildServer:
 
 
 def _spawn(command: str, arguments: list[str]) -> subprocess.Popen[bytes]:
-    words: str | list[str] = [command, *arguments]
-    if os.name == "nt":  # Where `npx` is `npx.cmd`.
-        import shutil
-
-        command = shutil.which(command) or command
-        is_batch = command.lower().endswith((".cmd", ".bat"))
-        words = batch_command_line(command, arguments) if is_batch else [command, *arguments]
+    words = command_line(command, arguments, os.environ, os.curdir)
     pipe, shell = subprocess.PIPE, isinstance(words, str)
     return subprocess.Popen(
         words, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, shell=shell, **SPAWN_OPTIONS

@@ -7,8 +7,8 @@ import os
 import re
 import signal
 import threading
-import time
 
+from toolsearch.child.streams import take_input, write_all
 from toolsearch.relay.launch import Launch
 from toolsearch.relay.relay import Relay
 from toolsearch.relay.saved import SavedListings
@@ -79,7 +79,7 @@ def run(launch: Launch) -> NoReturn:
     # Any signal ends the relay at once, and the guard of the server's process tree does the rest.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     relay = Relay(launch.name, SavedListings(launch), connect, _write, _start_seconds())
-    with contextlib.suppress(OSError), open(0, "rb", closefd=False) as lines:
+    with contextlib.suppress(OSError), open(take_input(), "rb") as lines:
         for line in lines:
             relay.receive(line)
     relay.close()
@@ -87,13 +87,8 @@ def run(launch: Launch) -> NoReturn:
 
 
 def _write(line: bytes) -> None:
-    rest = memoryview(line)
     with _writing, contextlib.suppress(OSError):  # The end of the input says that the client left.
-        while rest:
-            try:
-                rest = rest[os.write(1, rest) :]
-            except BlockingIOError:  # Whoever shares the pipe has made it non-blocking.
-                time.sleep(0.01)
+        write_all(1, line)
 
 
 def _start_seconds() -> float:

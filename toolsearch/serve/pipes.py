@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from toolsearch.child.streams import take_input, take_output, write_all
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
     INVALID_REQUEST,
@@ -29,14 +30,12 @@ from toolsearch.protocol.messages import (
 )
 from toolsearch.protocol.peer import Peer, Route
 from toolsearch.serve.outbox import Outbox
-from toolsearch.serve.process import write_all
 
 _CHUNK_BYTES = 2**16
 _MAX_BACKLOG_BYTES = 8 * 2**20
 _MAX_UNREAD_BYTES = 64 * 2**20
 """Answers cannot be dropped, so past this no more requests are read."""
 _FLUSH_SECONDS = 2
-_STD_INPUT_HANDLE, _STD_OUTPUT_HANDLE = -10, -11
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +44,7 @@ class Pipes:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._input, self._output = _take_standard_streams()
+        self._input, self._output = take_input(), take_output()
         # A client may hand over pipes that do not block, and these threads want to.
         for descriptor in (self._input, self._output):
             with contextlib.suppress(OSError, AttributeError):
@@ -179,26 +178,3 @@ def _room_check(descriptor: int) -> Callable[[int], bool]:
     poller = select.poll()
     poller.register(descriptor, select.POLLOUT)
     return lambda size: size <= select.PIPE_BUF and bool(poller.poll(0))
-
-
-def _take_standard_streams() -> tuple[int, int]:
-    """Moves stdin and stdout to descriptors that only we know, and returns those.
-
-    A stray print, even from a native library, then goes to stderr, and a stray read gets nothing.
-    """
-    sys.stdout.flush()
-    taken = os.dup(0), os.dup(1)
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
-    if sys.platform == "win32":
-        import ctypes
-        import msvcrt
-
-        # A DLL, such as numpy's, inspects the standard handles as it loads. That would wait for
-        # ever behind the thread that reads stdin.
-        for number, slot in enumerate((_STD_INPUT_HANDLE, _STD_OUTPUT_HANDLE)):
-            msvcrt.setmode(taken[number], os.O_BINARY)
-            handle = ctypes.c_void_p(msvcrt.get_osfhandle(number))
-            ctypes.windll.kernel32.SetStdHandle(slot, handle)
-    return taken

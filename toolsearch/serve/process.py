@@ -9,7 +9,8 @@ import signal
 import stat
 import sys
 import threading
-import time
+
+from toolsearch.child.streams import write_all
 
 _OPEN_FILES = 10_240
 _MAX_UNWRITTEN_LINES = 10_000
@@ -75,12 +76,3 @@ class LogWriter:
             if (count := self.dropped - reported) and self._lines.empty():
                 reported += count
                 _log.warning("%d lines of the log were dropped, as stderr was not read.", count)
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:  # Whoever shares the pipe has made it non-blocking.
-            time.sleep(0.01)

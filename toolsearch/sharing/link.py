@@ -33,11 +33,11 @@ _TRIES = 2
 
 if sys.platform == "win32":
     # Under Codex no process may leave the window's job, so this fails, and there is no host.
-    _APART: dict[str, Any] = {
+    APART: dict[str, Any] = {
         "creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_BREAKAWAY_FROM_JOB
     }
 else:
-    _APART: dict[str, Any] = {"start_new_session": True}
+    APART: dict[str, Any] = {"start_new_session": True}
 
 
 def open_link(
@@ -122,7 +122,7 @@ def run_module(module: str, *arguments: str, **options: Any) -> "subprocess.Pope
 def _start_host(state: str) -> bool:
     """Returns whether a host is ready, be it this one or that of a window which was quicker."""
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    starter = run_module("host", os.path.abspath(state), installation(), **streams, **_APART)
+    starter = run_module("host", os.path.abspath(state), installation(), **streams, **APART)
     said: list[bytes] = []
 
     def read() -> None:  # On Windows only a thread can put a limit on the wait for a pipe.

@@ -4,19 +4,12 @@ import asyncio
 import contextlib
 import os
 import re
-import shutil
 import sys
 from functools import partial
 from typing import Any, cast
 
-from toolsearch.child.process_tree import (
-    GRACE_SECONDS,
-    SPAWN_OPTIONS,
-    ProcessTree,
-    batch_command_line,
-    cause_of_end,
-    cause_of_no_start,
-)
+from toolsearch.child.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree, cause_of_end
+from toolsearch.child.program import cause_of_no_start, command_line
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
 from toolsearch.config.system_variables import merged
@@ -66,18 +59,16 @@ class StdioTransport(asyncio.SubprocessProtocol):
         env = merged(inherited, server.env, {ANCESTORS: self._ancestors})
         cwd = environment.folder / environment.expand_home(server.cwd or "")
         command = environment.expand_home(server.command)
-        if os.name == "nt":  # Where `npx` is `npx.cmd`.
-            command = shutil.which(command, path=env.get("PATH")) or command
         if not os.path.isdir(cwd):
             said = f"its cwd, {cwd}, is not a folder"
             raise Undelivered(said, sent=False, recorded="its cwd is not a folder")
         loop, options = asyncio.get_running_loop(), {"env": env, "cwd": cwd, **SPAWN_OPTIONS}
         try:
-            if os.name == "nt" and command.lower().endswith((".cmd", ".bat")):
-                line = batch_command_line(command, server.args)
+            line = command_line(command, server.args, env, str(cwd))
+            if isinstance(line, str):
                 await loop.subprocess_shell(lambda: self, line, **options)
             else:
-                await loop.subprocess_exec(lambda: self, command, *server.args, **options)
+                await loop.subprocess_exec(lambda: self, *line, **options)
         except (OSError, ValueError) as error:
             how = "was not found" if isinstance(error, FileNotFoundError) else "cannot be run"
             said = cause_of_no_start(command, error)

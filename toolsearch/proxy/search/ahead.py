@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from toolsearch.child.streams import take_input
 from toolsearch.config.settings import EmbeddingSettings
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.segments import derived
@@ -99,7 +100,7 @@ def _sections(source: IO[bytes]) -> Iterator[Section]:
 
 def _main() -> int:
     def end_with_the_window() -> None:
-        os.read(0, 1)
+        os.read(window, 1)
         os._exit(1)
 
     try:
@@ -107,6 +108,8 @@ def _main() -> int:
         documents = Documents([*_sections(sys.stdin.buffer)])
     except (EOFError, pickle.UnpicklingError):  # The window has closed.
         return 1
+
+    window = take_input()
 
     from toolsearch.index.embedders import load_embedder
     from toolsearch.index.ranker import Ranker

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import select
 import socket
+import sys
 from collections.abc import Iterator
 
 import uvicorn
@@ -170,9 +171,10 @@ async def _stop_listening(listener: socket.socket) -> None:
         if tries and select.select([listener], [], [], 0)[0]:
             loop.call_later(0, stop, tries - 1)
             return
-        with contextlib.suppress(OSError):  # Only Linux can do this. Elsewhere the exit does.
-            listener.shutdown(socket.SHUT_RD)
-            loop.remove_reader(listener)
+        if sys.platform == "linux":  # Only Linux can do this. Elsewhere the exit does.
+            with contextlib.suppress(OSError):
+                listener.shutdown(socket.SHUT_RD)
+                loop.remove_reader(listener)
         stopped.set()
 
     loop.call_later(0, stop, _TRIES)
