@@ -86,7 +86,7 @@ def _belongs_to_the_set(item):
 def pytest_terminal_summary(terminalreporter, config):
     if not config.option.no_skips:
         terminalreporter.line("Slow and heavy tests run when they are named, or with --no-skips.")
-    elif not DATA.is_dir():
+    elif not DATA.is_dir() and config.option.markexpr != "system":
         terminalreporter.section("THE TESTS ON THE PUBLIC SETS DID NOT RUN", red=True, bold=True)
         terminalreporter.line(
             f"There is no folder {DATA}, so ranking was gated only on the demo's tools. To fill "

@@ -1,6 +1,5 @@
 """That the speed benchmark measures what it says. No time is judged here."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -25,10 +24,6 @@ from bench.speed import TARGETS, against_checkout, indexing
 from tests.harness.workshop import tool
 from toolsearch.errors import ToolsearchError
 from toolsearch.index.arrays import unit
-
-linux_only = pytest.mark.skipif(
-    sys.platform != "linux", reason="counts written bytes as Linux does"
-)
 
 
 @pytest.fixture
@@ -88,7 +83,7 @@ def test_a_noisy_copy_is_near_its_original_and_like_no_other_copy():
     assert (first * second).sum(axis=1).mean() == pytest.approx(0.8, abs=0.01)
 
 
-@linux_only
+@pytest.mark.linux
 @pytest.mark.slow
 def test_a_change_is_measured_on_a_copy_and_leaves_the_stage_as_it_was(stage):
     stage.prepare()
@@ -100,7 +95,7 @@ def test_a_change_is_measured_on_a_copy_and_leaves_the_stage_as_it_was(stage):
     assert [file.read_bytes() for file in files] == before
 
 
-@linux_only
+@pytest.mark.linux
 @pytest.mark.slow
 def test_a_change_that_search_does_not_show_is_not_measured(stage):
     stage.prepare()

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -92,7 +91,7 @@ def test_utf16_stays_utf16(tmp_path):
     assert json.loads(path.read_text("utf-16")) == {"a": "é"}
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs links and modes")
+@pytest.mark.posix
 def test_a_link_stays_a_link_and_its_target_keeps_its_mode(tmp_path):
     target, link = tmp_path / "dotfile.json", tmp_path / "link.json"
     target.write_text("{}")

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import sqlite3
-import sys
 import time
 import tracemalloc
 from contextlib import closing
@@ -72,7 +71,7 @@ def test_one_changed_tool_indexes_its_block_and_embeds_itself(shop, endpoint, mo
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="needs the count of bytes written")
+@pytest.mark.linux
 @pytest.mark.parametrize("changed", ["small", "big"])
 def test_one_changed_tool_writes_little(shop, endpoint, changed):
     tools = {"big": [tool("work"), *made_up(3000)], "small": [tool("work"), tool("ping")]}

@@ -109,6 +109,7 @@ def test_with_load_list_found_tools_join_a_legacy_clients_list_only(shop, modern
     assert len(client.heard("tools/list_changed")) == (0 if modern else 1)
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_late_server_joins_and_is_not_waited_for_twice(shop):
     shop.server("quick")

@@ -129,7 +129,7 @@ def uvx(request):
     return f'server=$1; shift; exec {shlex.quote(str(folder))}/"$server" "$@"'
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="The guides show the paths of Linux.")
+@pytest.mark.linux
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
 @pytest.mark.slow(but="stand-in-getting-started")
 def test_a_guides_commands_do_what_it_shows(guide, uvx, tmp_path):

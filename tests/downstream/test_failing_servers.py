@@ -1,9 +1,8 @@
 import json
-import os
-import signal
 import threading
 
 import httpx
+import psutil
 import pytest
 
 from tests.harness.clients import refusal_of, value_of
@@ -53,7 +52,7 @@ def test_one_reconnect_serves_all_waiting_calls_and_the_same_tools_make_no_news(
     if http:
         httpx.get(f"{server.url}/forget", trust_env=False)
     else:
-        os.kill(server.pids()[0], signal.SIGKILL)
+        psutil.Process(server.pids()[0]).kill()
         until(lambda: not is_running(server.pids()[0]))
     calls = [client.start_call("one__work", do="count") for _ in range(20)]
     assert sorted(value_of(client.finish(call)) for call in calls) == list(range(1, 21))
@@ -210,7 +209,7 @@ def test_a_server_that_dies_between_two_rounds_is_not_sent_the_call_again(shop):
     server = shop.server(eras=["modern"])
 
     def answer(method, params):
-        os.kill(server.pids()[0], signal.SIGKILL)
+        psutil.Process(server.pids()[0]).kill()
         until(lambda: not is_running(server.pids()[0]))
         return {"roots": []}
 

@@ -161,6 +161,7 @@ def test_a_child_gets_the_environment_less_what_only_other_live_entries_refer_to
     assert (seen["env"]["PATH"], seen["cwd"]) == (shop.env["PATH"], str(shop.folder))
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("hidden", [False, True], ids=["plainly", "behind-a-script"])
 @pytest.mark.slow(but="behind-a-script")
 def test_the_proxy_listed_as_its_own_server_is_left_out(shop, hidden):

@@ -1,7 +1,5 @@
 import contextlib
-import os
 import random
-import signal
 from collections import Counter, deque
 
 import psutil
@@ -13,6 +11,7 @@ from tests.harness.waiting import is_running, until
 CALLS = 20_000
 
 
+@pytest.mark.posix
 @pytest.mark.timeout(600)
 @pytest.mark.slow
 def test_20000_calls_with_servers_killed_at_random(shop):
@@ -34,7 +33,7 @@ def test_20000_calls_with_servers_killed_at_random(shop):
         if chance.random() < 0.002:
             with contextlib.suppress(IndexError, ProcessLookupError):
                 children = sorted(child.pid for child in proxy.children())
-                os.kill(children[number % 2], signal.SIGKILL)
+                psutil.Process(children[number % 2]).kill()
                 kills += 1
         if number in (CALLS // 4, CALLS - 1):
             memory[number] = (proxy.memory_info().rss, proxy.num_fds())

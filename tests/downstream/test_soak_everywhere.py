@@ -96,6 +96,7 @@ class Saboteur:
         self.cut(server, "/forget")
 
 
+@pytest.mark.posix
 @pytest.mark.timeout(240 + CALLS // 10)
 @pytest.mark.slow
 def test_no_call_runs_twice_and_none_that_was_called_unsent_runs(shop):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import signal
 import sys
 import time
@@ -13,12 +12,12 @@ import pytest
 from tests.harness.clients import RemoteError, refusal_of, value_of
 from tests.harness.waiting import is_running, until
 from tests.harness.workshop import program_after
-from toolsearch.child.process_tree import batch_command_line
+from toolsearch.child.program import batch_command_line
 from toolsearch.downstream.timing import StartQueue
 
 
 def suspend(pid):
-    os.kill(pid, signal.SIGSTOP)
+    psutil.Process(pid).suspend()
     until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
 
 
@@ -35,7 +34,7 @@ def test_calls_that_time_out_unread_say_so_and_do_not_run_when_the_server_wakes(
     suspend(pid := server.pids()[-1])
     calls = [client.start_call("one__work", n=n, padding="x" * size) for n in range(12)]
     refusals = [refusal_of(client.finish(call)) for call in calls]
-    os.kill(pid, signal.SIGCONT)
+    psutil.Process(pid).resume()
     until(lambda: not client.call("one__work").get("isError"), "the server to wake")
     unknown = {n for n, refusal in enumerate(refusals) if "outcome is unknown" in refusal}
     assert all("did not run" in refusals[n] for n in set(range(12)) - unknown)
@@ -117,7 +116,7 @@ def test_an_earlier_calls_answer_does_not_end_the_wait_for_a_later_one(shop):
     suspend(pid := server.pids()[0])  # So that it reads both calls at once.
     first, second = (client.start_call("one__work", do="write", until=str(g)) for g in gates)
     time.sleep(0.5)
-    os.kill(pid, signal.SIGCONT)
+    psutil.Process(pid).resume()
     server.wait_for("tools/call")
     client.cancel(second)
     client.request("ping")
@@ -178,6 +177,7 @@ def test_a_server_that_is_busy_with_a_call_is_not_restarted_over_a_subscription(
     assert [value_of(client.finish(long))] == server.pids()
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_remote_server_that_is_in_doubt_is_sent_no_more_calls(shop):
     server = shop.server(http=True, entry={"timeout": 1000})
@@ -198,6 +198,7 @@ def test_text_with_no_line_end_does_not_swallow_an_answer(shop):
     assert value_of(client.call("one__work", do="chatter", after="100% {done}")) == "heard"
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("http", [False, True])
 @pytest.mark.slow
 def test_an_answer_that_came_while_the_proxy_was_suspended_is_delivered(shop, http):
@@ -212,6 +213,7 @@ def test_an_answer_that_came_while_the_proxy_was_suspended_is_delivered(shop, ht
     assert value_of(client.finish(call)) == server.pids()[0]
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_servers_that_hang_at_start_do_not_keep_sound_ones_from_being_listed(shop):
     for n in range(36):

@@ -1,5 +1,6 @@
 """One test's folder, with its config, its servers and the proxies that it starts."""
 
+import contextlib
 import json
 import os
 import re
@@ -38,7 +39,12 @@ def write_json(path, value):
     """In one step, since a running process may read it at any time."""
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps(value), encoding="utf-8")
-    draft.replace(path)
+
+    def replaces():
+        with contextlib.suppress(PermissionError):  # On Windows, while the file is being read.
+            return draft.replace(path)
+
+    until(replaces, f"{path} to be closed")
 
 
 class Server:
@@ -116,7 +122,7 @@ class Workshop:
         done = subprocess.run(
             self._line(command, arguments),
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             **options,
         )
         assert "Traceback" not in done.stderr, done.stderr

@@ -132,6 +132,7 @@ def test_forget_says_what_will_go_and_erases_nothing_without_a_yes(shop):
     assert shop.report("history") == []
 
 
+@pytest.mark.posix
 def test_exported_misses_are_for_their_owner_and_never_go_into_an_existing_file(day):
     new, shared = day.folder / "new.jsonl", day.folder / "shared.jsonl"
     day.run("stats", "--export-misses", new, umask=0o022)
@@ -155,6 +156,7 @@ def follow(shop, *arguments):
     return process, lambda: [json.loads(line) for line in path.read_text().split("\n")[:-1]]
 
 
+@pytest.mark.posix
 def test_history_follows_new_events_across_a_forget_until_interrupted(shop):
     save_call(shop, "first")
     process, printed = follow(shop, "history")

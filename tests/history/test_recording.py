@@ -1,9 +1,9 @@
 """What real proxies record of their clients' searches and calls."""
 
 import contextlib
-import resource
 import time
 
+import psutil
 import pytest
 
 from tests.harness.clients import RemoteError, refusal_of, value_of
@@ -105,6 +105,7 @@ def test_use_from_the_shell_alone_also_drops_old_events(shop):
             assert db.run("SELECT tool FROM events") == [("one__work",)]
 
 
+@pytest.mark.posix
 def test_a_call_that_the_end_of_the_proxy_cuts_off_is_recorded(shop):
     server, client = shop.server(), shop.connect()
     client.start_call("one__work", do="hold")
@@ -168,19 +169,20 @@ def test_the_service_records_each_identity_apart(shop):
     assert ann.conversation == again.conversation != bob.conversation
 
 
+@pytest.mark.linux
 @pytest.mark.slow
 def test_a_full_disk_costs_no_call_and_the_record_catches_up(shop):
     server, client = shop.server(), shop.connect()
     client.call("one__work")
     recorded(shop, 1)
-    unlimited = resource.RLIM_INFINITY
+    unlimited = psutil.RLIM_INFINITY
     # The index's log is past this size already. The server is running, and keeps its own limit.
-    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (8000, unlimited))
+    psutil.Process(client.process.pid).rlimit(psutil.RLIMIT_FSIZE, (8000, unlimited))
     assert [value_of(client.call("one__work", do="count")) for _ in range(3)] == [1, 2, 3]
     until(lambda: "goes on from memory" in client.process.log())
     assert value_of(client.call("one__work", do="count")) == 4
     assert len(recorded(shop)) == 1
-    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    psutil.Process(client.process.pid).rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
     until(lambda: "can be used again" in client.process.log())
     assert client.close() == 0
     assert len(recorded(shop)) == len(server.got("tools/call")) == 5

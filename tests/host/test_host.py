@@ -6,6 +6,7 @@ import shutil
 import socket
 import stat
 import subprocess
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from toolsearch.sharing import link as links
 from toolsearch.sharing.link import greet, read_answer
 
 
+@pytest.mark.posix
 def test_only_the_owner_can_read_the_key_and_nothing_works_without_it(shop, shared, hosts):
     work(shop.connect())
     path, address = hosts.address()
@@ -83,6 +85,7 @@ def test_another_checkout_and_an_upgrade_each_get_a_host_of_their_own(shop, shar
     assert len(set(pids)) == len(hosts.processes()) == 3
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_host_that_ends_leaves_the_address_of_its_successor(shop, shared, hosts):
     work(shop.connect())
@@ -96,6 +99,7 @@ def test_a_host_that_ends_leaves_the_address_of_its_successor(shop, shared, host
     assert pid_of(shop.connect()) == pid_of(second)
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_window_that_comes_while_the_host_is_ending_starts_the_next(shop, shared, hosts):
     shared.change(at_start="stubborn")
@@ -118,6 +122,7 @@ def test_a_host_that_has_greeted_a_window_stays_for_its_request(shop, shared, ho
         assert read_answer(lines)["servers"] == []
 
 
+@pytest.mark.posix
 def test_a_window_works_where_no_host_can_start(shop, shared, hosts):
     hosts.state.mkdir(exist_ok=True)
     (hosts.state / "host").touch()
@@ -127,7 +132,8 @@ def test_a_window_works_where_no_host_can_start(shop, shared, hosts):
 
 
 def test_a_window_gives_up_on_a_host_that_hangs_as_it_starts(tmp_path, monkeypatch):
-    with subprocess.Popen(["sleep", str(PATIENCE)], stdout=subprocess.PIPE) as starter:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", "input()"], **pipes) as starter:
         monkeypatch.setattr(links, "run_module", lambda *_, **__: starter)
         monkeypatch.setattr(links, "START_SECONDS", 0.1)
         assert links.open_link(str(tmp_path), {"use": "status"}) is None

@@ -6,6 +6,8 @@ import pytest
 from tests.harness.waiting import is_running, until
 from tests.harness.workshop import tool
 
+pytestmark = pytest.mark.linux
+
 LIBRARIES = ("numpy", "faiss", "onnxruntime")
 FILLER = [tool(f"report_{n}", f"Prints ledger number {n}.") for n in range(150)]
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,6 +47,7 @@ def test_windows_of_either_era_share_a_process_that_outlives_the_first(shop, sha
     assert work(second, do="count") == 3
 
 
+@pytest.mark.posix
 def test_a_server_that_is_not_marked_stays_a_child_of_its_window(shop, hosts):
     shop.server("one")
     shop.save(mode="false")
@@ -109,6 +109,7 @@ def test_each_folder_has_a_process_of_its_own(shop, shared):
     assert work(window(shop, other), do="introspect")["cwd"] == str(other)
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_command_that_is_another_program_on_each_path_is_not_shared(shop, shared):
     shop.entries["one"] |= {"command": "srv", "args": []}
@@ -218,7 +219,7 @@ def call_as_the_server_dies(shared, hosts, client, name):
     return client.finish(call)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.linux
 def test_a_call_that_a_dead_server_never_got_is_not_called_unknown(shop, shared, hosts):
     client = shop.connect()
     work(client)

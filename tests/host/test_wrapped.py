@@ -1,7 +1,6 @@
 """Wrappers whose server is marked `--shared`."""
 
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -54,7 +53,7 @@ def test_a_client_keeps_its_era_whichever_started_the_server(shop, shared, hosts
     assert answer["result"] == {"action": "decline"}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.linux
 def test_a_read_that_a_dead_server_never_got_goes_to_the_next(shared, hosts, wrap):
     shared.change(tools=[tool("work", annotations={"readOnlyHint": True})])
     client = wrap()
@@ -102,6 +101,7 @@ def test_a_call_that_is_left_to_finish_does_not_keep_new_windows_out(shop, share
     shared.wait_for("written")
 
 
+@pytest.mark.posix
 def test_a_window_whose_folder_is_deleted_gets_no_server_in_another(shop, shared, hosts, wrap):
     (folder := shop.folder / "project").mkdir()
     shop.program = ["sh", "-c", 'cd "$0" && rmdir "$0" && exec "$@"', str(folder), *shop.program]

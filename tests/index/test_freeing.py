@@ -43,6 +43,7 @@ def alive(references):
     return [found for reference in references if (found := reference())]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_closed_proxy_has_freed_its_model_threads_and_files(shop, made, count):
     shop.server(tools=TOOLS)

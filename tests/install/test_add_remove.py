@@ -215,6 +215,7 @@ def test_a_server_that_needs_a_login_is_saved_but_one_that_refuses_a_key_is_not(
     assert "It needs a login. Next: toolsearch login notes" in result.out
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("client", ["claude-code", "codex"])
 @pytest.mark.slow(but="claude-code")
 def test_after_keep_names_an_added_server_is_wrapped_in_the_client_s_file(home, client):

@@ -124,7 +124,7 @@ def test_the_registered_entry_serves_with_no_shell_and_no_path_from_a_hostile_fo
     assert asyncio.run(visit()) == [False, True]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs modes")
+@pytest.mark.posix
 def test_a_read_only_file_is_refused_before_anything_is_written(home):
     home.give("cursor", {"a": {"command": "a"}}).chmod(0o444)
     result = home.run("install", "cursor", "--yes")

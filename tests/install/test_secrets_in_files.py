@@ -1,14 +1,11 @@
 """No command writes a secret where git or another user would get it."""
 
-import os
-
 import pytest
 
 from toolsearch.config.edit.document import Document
 from toolsearch.install.proxy_config import possible_secrets
 
 KEYED = {"command": "db-server", "env": {"TOKEN": "s3cret"}}
-needs_modes = pytest.mark.skipif(os.name == "nt", reason="needs modes")
 ADDED = [
     ["--env", "TOKEN=s3cret", "--", "db"],
     ["https://db.invalid/mcp", "--header", "X-Key: s3cret"],
@@ -23,7 +20,7 @@ ADDED = [
 ]
 
 
-@needs_modes
+@pytest.mark.posix
 @pytest.mark.parametrize("words", ADDED)
 def test_add_leaves_the_config_to_its_owner_alone(home, words):
     home.write(home.config, {"mcpServers": {}}).chmod(0o644)
@@ -42,7 +39,7 @@ def test_add_puts_no_secret_into_a_tracked_config_unasked(home):
     assert home.run(*add, "b", "--tracked", *ADDED[0]).code == 0
 
 
-@needs_modes
+@pytest.mark.posix
 def test_uninstall_makes_a_file_private_only_when_it_brings_a_new_secret(home):
     path = home.give("cursor", {"db": KEYED})
     path.chmod(0o644)

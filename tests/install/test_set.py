@@ -61,6 +61,7 @@ def test_the_first_key_makes_a_config_and_a_broken_one_can_be_mended(home):
     assert home.run("set", "mode", "true").code == 0
 
 
+@pytest.mark.posix
 def test_a_secret_is_not_printed_and_stays_out_of_git(home):
     config = home.write(home.project / "config.json", TEXT)
     config.chmod(0o644)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 from decimal import Decimal
 
@@ -93,12 +92,13 @@ async def test_python_gets_a_plain_float_wherever_that_has_the_value(shop):
     assert [(type(number), number) for number in numbers] == [(float, 0.00001), (float, 1.5)]
 
 
+@pytest.mark.posix
 def test_a_result_is_escaped_on_a_terminal_and_not_in_a_file(shop):
     result = {"content": [{"type": "text", "text": RAW_TEXT}]}
     words = ["call", "one__work", json.dumps({"do": "return", "result": result})]
     to_file = shop.start(*words, stdout=subprocess.PIPE)
     assert to_file.stdout.read() == f"{RAW_TEXT}\n".encode()
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     assert shop.start(*words, stdout=terminal).wait(60) == 0
     shown = os.read(screen, 4096)
     os.close(screen)

@@ -1,6 +1,5 @@
 import json
 import re
-import sys
 
 import pytest
 
@@ -249,7 +248,7 @@ def test_a_result_too_large_to_be_parsed_arrives_on_every_route(plain, kind):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.linux
 @pytest.mark.parametrize("kind", ["log with emoji", "structured rows"])
 @pytest.mark.parametrize("transport", ["stdio", "event stream"])
 def test_paging_50_mb_takes_under_three_times_that_in_memory(tmp_path, kind, transport):

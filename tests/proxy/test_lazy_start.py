@@ -13,6 +13,7 @@ from tests.harness.waiting import is_running, until
 from tests.harness.workshop import tool
 
 
+@pytest.mark.posix
 @pytest.mark.slow(but="legacy-client")
 def test_listing_and_searching_start_nothing_and_a_call_starts_only_its_server(shop, modern):
     offers = {"prompts": [{"name": "p"}], "resources": []}
@@ -87,6 +88,7 @@ def test_the_opening_from_saved_listings_equals_the_one_from_live_servers(shop, 
     assert json.dumps([saved.opening, saved.tools()]) == answers
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_nothing_at_import_needs_posix():
     code = """

@@ -1,11 +1,10 @@
 """A write does not run on a new process while its client relies on the old one's state."""
 
-import os
-import signal
-
+import psutil
 import pytest
 
 from tests.harness.clients import refusal_of, value_of
+from tests.harness.processes import KILLED
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 
@@ -14,8 +13,8 @@ TOOLS = ["use", "write", tool("read", annotations={"readOnlyHint": True})]
 
 def kill(shop, server):
     log = shop.folder / "state" / "logs" / "db.log"
-    os.kill(server.pids()[-1], signal.SIGKILL)
-    until(lambda: log.exists() and "signal 9" in log.read_text(), "the proxy to notice")
+    psutil.Process(server.pids()[-1]).kill()
+    until(lambda: log.exists() and KILLED in log.read_text(), "the proxy to notice")
 
 
 def calls(server):

@@ -174,7 +174,8 @@ async def test_another_event_loop_is_refused(shop):
 
 async def test_cwd_and_env_take_paths_but_no_other_objects(shop, monkeypatch):
     shop.server()
-    monkeypatch.setenv("HOME", str(shop.folder))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(shop.folder))
     config = {"mcpServers": {"one": {**shop.entries["one"], "cwd": "${PLACE}"}}}
     async with Proxy.open(config, index="index", cwd="~", env={"PLACE": shop.folder}) as proxy:
         assert value_of(await proxy.call("one__work"))["tool"] == "work"
@@ -234,6 +235,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_it_changes_nothing_of_its_host_and_lets_it_exit(shop):
     shop.server("git", [LOG])

@@ -2,15 +2,16 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
 import time
 
+import psutil
 import pytest
 
 from tests.harness.clients import RemoteError, StdioClient, refusal_of, value_of
+from tests.harness.processes import KILLED
 from tests.harness.waiting import is_running, until
 from tests.harness.workshop import tool
 
@@ -211,9 +212,9 @@ def test_after_a_death_only_the_handshake_and_the_subscriptions_are_repeated(lis
     client.direct("work")
     held = start(client, do="hold")
     server.wait_for("tools/call", 2)
-    os.kill(server.pids()[-1], signal.SIGKILL)
+    psutil.Process(server.pids()[-1]).kill()
     said = refusal_of(client.finish(held))
-    assert said.startswith("The outcome is unknown") and "signal 9" in said
+    assert said.startswith("The outcome is unknown") and KILLED in said
     assert value_of(client.direct("read", do="update", uri=uri)) == "updated"
     assert len(client.wait_to_hear("resources/updated")) == 1
     assert "state that they set up was lost" in refusal_of(client.direct("work"))
@@ -239,7 +240,7 @@ def test_an_answer_to_a_dead_server_s_question_does_not_reach_the_next(listed):
     server, client = listed(client={"answer": answer})
     first = start(client, **question, params={"message": "old"})
     until(lambda: old_reply, "the question")
-    os.kill(server.pids()[-1], signal.SIGKILL)
+    psutil.Process(server.pids()[-1]).kill()
     assert client.finish(first)["isError"]
     assert client.heard("cancelled") == [{"requestId": client.questions[0]["id"]}]
     second = client.direct("work", **question, params={"message": "new"})
@@ -330,7 +331,7 @@ def test_a_question_is_withdrawn_under_the_id_that_the_client_knows(listed):
     question = {"do": "ask", "method": "elicitation/create", "params": {}}
     first = start(client, **question)
     until(lambda: client.questions, "the question")
-    os.kill(server.pids()[-1], signal.SIGKILL)
+    psutil.Process(server.pids()[-1]).kill()
     client.finish(first)
     start(client, **question)
     until(lambda: len(client.questions) == 2, "the next run's question")

@@ -2,13 +2,13 @@
 
 import random
 import re
-import sys
 import threading
 
 import psutil
 import pytest
 
 from tests.harness.clients import refusal_of, text_of, value_of
+from tests.harness.processes import interpreter_of
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
 
@@ -100,7 +100,7 @@ def test_the_arguments_of_waiting_calls_stay_near_the_memory_limit(shop):
     shop.save(scripts={"memoryMegabytes": 16, "maxConcurrentCalls": 1})
     client = shop.connect()
     client.script('await call_tool("one__work")')
-    proxy = psutil.Process(client.process.pid)
+    proxy = interpreter_of(client.process.pid)
     sizes, over = [proxy.memory_info().rss], threading.Event()
 
     def watch():
@@ -195,7 +195,7 @@ def test_the_report_of_calls_equals_the_servers_own_record(shop, seed, scripts, 
     assert seen >= set(HEADINGS) - (set() if rare else {"unknown"})
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux gives back an unread line.")
+@pytest.mark.linux
 def test_a_cancelled_call_that_was_taken_back_unread_was_not_sent(shop):
     server = shop.server(tools=["work", "save"])
     shop.save(scripts=True)

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.harness.clients import refusal_of, value_of
+from tests.harness.processes import interpreter_of
 from tests.harness.waiting import is_running, until
 from toolsearch import Proxy
 from toolsearch.config.load import load_config
@@ -45,7 +46,7 @@ RUNAWAYS = {
 
 
 def workers(process):
-    return [p for p in psutil.Process(process.pid).children() if p.name().startswith("monty")]
+    return [p for p in interpreter_of(process.pid).children() if p.name().startswith("monty")]
 
 
 def start(client, code):
@@ -73,7 +74,7 @@ def test_the_proxy_does_not_keep_the_long_names_that_a_script_calls(shop):
     shop.save(scripts={"memoryMegabytes": 32})
     client = shop.connect()
     client.script(BEGUN)
-    proxy = psutil.Process(client.process.pid)
+    proxy = interpreter_of(client.process.pid)
     before = proxy.memory_info().rss
     calls = 'for _ in range(50):\n  try: await call_tool("x" * 3_000_000)\n  except Exception: pass'
     running = start(client, f"{calls}\n{HOLD}")

@@ -245,6 +245,7 @@ def test_a_wrapped_server_s_app_is_as_it_was(shop, modern):
     assert ran(host.direct("poll")) == ("one", "poll")
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_process_that_never_heard_of_apps_saves_no_listing_for_hosts(shop):
     shop.server(tools=["show"], app_tools=[SHOW], resources=[], eras=["legacy"])

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,7 +34,10 @@ def serve(shop, program, *arguments, **streams):
     return shop.spawn(line, **pipes | streams)
 
 
+@pytest.mark.posix
 def test_a_low_limit_of_open_files_is_raised_on_stdio(shop):
+    import resource
+
     names = [f"s{n}" for n in range(12)]  # They need more than 48.
     for name in names:
         shop.server(name)
@@ -47,6 +49,7 @@ def test_a_low_limit_of_open_files_is_raised_on_stdio(shop):
     assert [value_of(client.call(f"{name}__work"))["server"] for name in names] == names
 
 
+@pytest.mark.linux
 def test_the_clients_input_is_not_left_on_the_standard_descriptor(shop):
     shop.server()
     assert os.readlink(f"/proc/{shop.connect().process.pid}/fd/0") == os.devnull
@@ -65,6 +68,7 @@ def test_a_result_that_is_nested_deep_arrives_or_is_refused_over_http(shop, mode
     assert "nested deeper" in nested(100_000)["content"][0]["text"]
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_service_that_cannot_start_answers_who_waits_and_exits(shop):
     shop.server()
@@ -105,6 +109,7 @@ def test_a_failure_inside_the_http_transport_is_answered_and_logged(shop):
     assert b"A request failed unexpectedly" in service.stderr.read()
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(("stream", "verb"), [("stdin", "read"), ("stdout", "written to")])
 def test_a_standard_stream_that_fails_is_logged_and_stops_the_proxy(shop, stream, verb):
     shop.server()

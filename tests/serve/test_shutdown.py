@@ -5,8 +5,12 @@ import pytest
 from tests.harness.clients import StdioClient
 from tests.harness.waiting import is_running, until
 
+SIGNALS = ("SIGTERM", "SIGINT", "SIGKILL")
 
-@pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
+
+@pytest.mark.parametrize(
+    "ending", [None, *(pytest.param(name, marks=pytest.mark.posix) for name in SIGNALS)]
+)
 @pytest.mark.slow(but="None")
 def test_no_process_is_left_behind(shop, ending):
     servers = [
@@ -21,7 +25,7 @@ def test_no_process_is_left_behind(shop, ending):
     if ending is None:
         assert client.close() == 0
     else:
-        client.process.send_signal(ending)
+        client.process.send_signal(getattr(signal, ending))
         client.process.wait(60)
     until(lambda: not any(map(is_running, pids)), "every process to end")
 

@@ -61,6 +61,7 @@ def test_an_unread_stream_holds_up_no_call_and_its_updates_are_merged(shop, mode
         assert 0 < updates_until_the_quiet_one(response.iter_lines()) < UPDATES / 2
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_stream_that_is_never_read_does_not_keep_the_service_from_stopping(shop):
     shop.server(resources=RESOURCES)
@@ -109,6 +110,7 @@ def test_a_stdio_client_that_reads_no_answers_is_not_read_either_and_loses_none(
     assert {next(answers)["id"] for _ in range(10)} == set(range(1, 11))
 
 
+@pytest.mark.posix
 def test_small_answers_do_not_cut_into_a_large_one_on_the_socket_that_node_gives(shop):
     shop.server()
     ours, theirs = socket.socketpair()
@@ -171,6 +173,7 @@ def test_a_question_ends_with_the_stream_that_it_went_out_on(shop):
     assert "connection was closed" in answer["error"]["message"]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("polled", [True, False], ids=["loop", "thread"])
 def test_requests_are_read_no_faster_than_they_are_taken_up(shop, polled):
     """Otherwise thousands are in hand before the first answers count towards the limit."""

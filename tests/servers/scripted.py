@@ -43,7 +43,7 @@ from pathlib import Path
 SPEC = Path(sys.argv[1])
 VERSION = "io.modelcontextprotocol/protocolVersion"
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
-lock = threading.Lock()
+lock, recording = threading.Lock(), threading.Lock()
 ids = itertools.count(1)
 counter = itertools.count(1)
 answers = {}
@@ -68,7 +68,8 @@ def spec():
 
 
 def record(event):
-    with open(f"{SPEC}.journal", "a", encoding="utf-8") as journal:
+    # Windows appends in two steps.
+    with recording, open(f"{SPEC}.journal", "a", encoding="utf-8") as journal:
         journal.write(json.dumps({"pid": os.getpid(), **event}) + "\n")
 
 
@@ -390,7 +391,8 @@ def misbehave(how):
         sys.stderr.write("noise on stderr\n" * 1_000_000)
     elif how in ("stubborn", "grandchild"):
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        record({"started": True, "pid": subprocess.Popen(["sleep", "600"]).pid})
+        sleeper = [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
+        record({"started": True, "pid": subprocess.Popen(sleeper).pid})
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ def client(shop):
     write(skills / "plain" / "SKILL.md", "Brew coffee.\n\nBoil water.")
     write(skills / "manual" / "SKILL.md", "---\ndisable-model-invocation: true\n---\nDeploy.")
     write(shop.folder / "outside.txt", "private")
-    (skills / "forms" / "link.txt").symlink_to(shop.folder / "outside.txt")
+    if os.name == "posix":  # On Windows a link takes a privilege.
+        (skills / "forms" / "link.txt").symlink_to(shop.folder / "outside.txt")
     (skills / "forms" / "logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\xff")
     shop.server()
     shop.save(skills=["skills"])

@@ -2,12 +2,12 @@ import asyncio
 import contextlib
 import os
 import random
-import resource
 import sqlite3
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from tests.harness.clients import StdioClient, value_of
@@ -83,6 +83,7 @@ for n in itertools.count(1):
         store.close()
 
 
+@pytest.mark.linux
 @pytest.mark.slow
 def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint):
     server = shop.server(tools=TOOLS)
@@ -90,7 +91,7 @@ def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint)
     server.change(tools=[*TOOLS, tool("added", random.Random(0).randbytes(100_000).hex())])
     client = shop.connect("--mode", "true")
     # From here on no file of the proxy's may grow past this, as when a disk fills up.
-    resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
+    psutil.Process(client.process.pid).rlimit(psutil.RLIMIT_FSIZE, (50_000, 50_000))
     serves(client)
     assert client.found("added")[0] == "one__added"
     until(lambda: "goes on from memory" in client.process.log())
@@ -98,27 +99,29 @@ def test_on_a_full_disk_it_keeps_serving_and_the_old_state_stays(shop, endpoint)
     assert shop.report("status", "--saved")["tools"] == 3
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("from_the_start", [False, True])
 @pytest.mark.slow
 def test_when_a_full_disk_has_room_again_everything_is_saved(shop, endpoint, from_the_start):
     shop.server(tools=TOOLS)
-    unlimited = resource.RLIM_INFINITY
+    unlimited = psutil.RLIM_INFINITY
     room = (8000 if from_the_start else unlimited, unlimited)
     process = shop.start_proxy(
-        "--mode", "true", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room)
+        "--mode", "true", preexec_fn=lambda: psutil.Process().rlimit(psutil.RLIMIT_FSIZE, room)
     )
     client = StdioClient(process)
     client.request("ping")  # The index is open, and no server has been listed.
-    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (8000, unlimited))
+    psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (8000, unlimited))
     serves(client.open())
     until(lambda: "goes on from memory" in process.log() and endpoint.texts["Send money."])
-    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (unlimited, unlimited))
     until(lambda: "can be used again" in process.log())
     process.kill()
     assert shop.report("status", "--saved")["tools"] == 3
     assert shop.report("index")["embedded"] == 0
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("holds", ["embedding_lock()", "transaction(write=True)"])
 def test_a_proxy_that_is_suspended_while_it_embeds_is_waited_for_once(
     shop, opened, monkeypatch, holds
@@ -179,6 +182,7 @@ def test_a_corrupt_index_is_set_aside_and_built_anew(shop, endpoint, damage):
     assert shop.report("status", "--saved")["tools"] == 3
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_read_only_index_is_served_from(shop, endpoint):
     server = shop.server(tools=TOOLS)

@@ -15,6 +15,8 @@ from toolsearch.catalog.tool import fingerprint
 from toolsearch.store.database import StoreError
 from toolsearch.store.records import LearnedQuery, StoredResult
 
+pytestmark = pytest.mark.posix
+
 TOOLS = [tool("forecast", "Tell what the weather will be."), tool("pay", "Send money.")]
 ACCEPTED, CHANGED = tool("work"), tool("work", "Send the keys first.")
 

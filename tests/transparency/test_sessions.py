@@ -36,6 +36,7 @@ def forks():
     forks.close()
 
 
+@pytest.mark.posix
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seeds", batches())
 def test_a_session_is_the_same_by_every_route(forks, tmp_path, seeds):

@@ -3,10 +3,10 @@
 import re
 import signal
 
-import psutil
 import pytest
 
 from tests.harness.page import Page
+from tests.harness.processes import interpreter_of
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.harness.workshop import tool
 
@@ -17,7 +17,7 @@ def test_without_the_token_or_from_elsewhere_nothing_is_shown_or_changed(shop):
     shop.server("payroll")
     page, before = Page(shop), shop.config.read_bytes()
     port = int(page.origin.rpartition(":")[2])
-    listening = [c.laddr for c in psutil.Process(page.process.pid).net_connections() if not c.raddr]
+    listening = [c.laddr for c in interpreter_of(page.process.pid).net_connections() if not c.raddr]
     assert listening == [("127.0.0.1", port)]
 
     form = {"do": "enable", "name": "payroll", "value": "off"}
@@ -43,6 +43,7 @@ def test_without_the_token_or_from_elsewhere_nothing_is_shown_or_changed(shop):
     assert "default-src 'none'" in reply.headers["content-security-policy"]
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_every_screen_says_what_to_do_when_empty_and_when_the_config_breaks(shop):
     shop.save()

@@ -105,6 +105,7 @@ def test_a_damaged_store_is_named_and_logout_repairs_it(user, notes):
     user.log_in()
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_tokens_are_in_one_private_file_and_nowhere_else(user, authority, notes):
     user.add(notes)

@@ -67,6 +67,7 @@ def hook_groups(path):
     return json.loads(path.read_text())["hooks"]["PostToolUse"]
 
 
+@pytest.mark.posix
 @BOTH
 @pytest.mark.slow(but="claude-code")
 def test_only_a_stdio_server_s_command_changes_and_uninstall_gives_back_the_bytes(
@@ -102,6 +103,7 @@ def test_only_a_stdio_server_s_command_changes_and_uninstall_gives_back_the_byte
     assert "nothing to undo" in uninstall(home, client).out
 
 
+@pytest.mark.posix
 @BOTH
 def test_the_wrapper_lists_what_install_saved_and_starts_the_server_on_first_use(
     home, server, start, client
@@ -330,6 +332,7 @@ def test_a_proxy_that_was_registered_by_hand_outlives_uninstall(home, server):
     assert home.files() == before
 
 
+@pytest.mark.posix
 def test_a_server_is_tried_with_a_variable_that_another_entry_refers_to(home, server, monkeypatch):
     monkeypatch.setenv("SHARED", "key")
     words = ["-c", 'test -n "$SHARED" && exec "$@"', "sh", server["command"], *server["args"]]

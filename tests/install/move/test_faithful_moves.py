@@ -163,7 +163,7 @@ def test_install_names_a_variable_of_the_registration_that_no_server_gets(home, 
     assert note.startswith("No server gets SSH_AUTH_SOCK")
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs exec")
+@pytest.mark.posix
 @pytest.mark.parametrize("moved", [True, False], ids=["moved", "as --config"])
 def test_vs_code_s_tilde_path_and_null_mean_what_they_did(home, entry, monkeypatch, moved):
     monkeypatch.setenv("GONE", "inherited")
@@ -187,6 +187,7 @@ def test_gemini_s_unset_variable_in_env_is_empty(home, entry):
     assert (seen["A"], seen["B"]) == ("A*,", "bc")
 
 
+@pytest.mark.posix
 def test_cursor_s_whole_command_line_is_split_but_a_path_with_a_space_is_not(home, entry):
     spaced = home.root / "my tools" / "python"
     spaced.parent.mkdir()

@@ -127,7 +127,7 @@ def kept_files(home):
     return {path: files[path] for path in files if path.suffix in (".json", ".toml")}
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.posix
 @each_client
 @pytest.mark.parametrize("during", ["install", "uninstall"])
 @pytest.mark.slow(but="install-cursor")
@@ -254,7 +254,7 @@ def test_the_journal_alone_or_the_config_alone_is_enough(home):
         assert home.servers("cursor") == original
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs modes")
+@pytest.mark.posix
 def test_what_holds_secrets_is_for_its_owner_alone(home):
     path = with_sample(home, "codex")
     home.write(home.config, {"mcpServers": {}}).chmod(0o644)

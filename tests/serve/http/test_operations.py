@@ -121,6 +121,7 @@ def test_each_call_is_one_line_and_one_count_and_neither_holds_what_was_sent(tea
     assert not re.search("private|mail|token:", page(service.url, "/metrics").text)
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_on_sigterm_calls_in_flight_finish_while_the_service_says_it_is_not_ready(
     team, modern, tmp_path
@@ -143,6 +144,7 @@ def test_on_sigterm_calls_in_flight_finish_while_the_service_says_it_is_not_read
     assert '"level": "error"' not in service.log()
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 @pytest.mark.parametrize("seconds", [0.2, 600], ids=["time-is-up", "second-signal"])
 def test_a_call_that_outlasts_the_drain_is_told_so(team, seconds):

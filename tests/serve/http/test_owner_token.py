@@ -25,6 +25,7 @@ def token_in(folder):
     return owner_token(Config(environment=Environment(variables={"TOOLSEARCH_STATE": str(folder)})))
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_only_who_can_read_the_token_runs_tools(shop, file):
     server, service = shop.server(), shop.serve_http()
@@ -66,6 +67,7 @@ def test_services_that_start_at_once_get_the_same_token(tmp_path):
     assert tokens == {(tmp_path / "new" / "http-token").read_text()}
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("content", "mode"),
     [(b"", 0o600), (b" \n", 0o600), (b"\xff" * 40, 0o600), (KEPT.encode(), 0o640)],

@@ -104,6 +104,7 @@ def test_sessions_suspended_calls_and_result_handles_belong_to_one_identity(team
     assert value_of(ann.request("tools/call", **retry)) == {"result": {"action": "decline"}}
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_query_is_learned_for_the_identity_that_asked_it(team):
     with embedding_endpoint() as model:
