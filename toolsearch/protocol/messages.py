@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from toolsearch.protocol.numbers import read_float, read_int, write_number
+from toolsearch.protocol.plain import ID_FIRST, ID_LAST
 from toolsearch.protocol.plain import object_at as object_at
 
 Json = dict[str, Any]
@@ -37,10 +38,7 @@ _decode = msgspec.json.Decoder(float_hook=read_float).decode
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _MINUS_ZERO = re.compile(rb"-0[,}\]\s]")
 _STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
-_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
-_VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
-_ID_FIRST = re.compile(rb"\A\s*\{\s*(?:%b,\s*)?%b," % (_VERSION, _ID))
-_ID_LAST = re.compile(rb",\s*%b(?:,\s*%b)?\}\s*\Z" % (_ID, _VERSION))
+_ID_FIRST, _ID_LAST = re.compile(rb"\A\s*" + ID_FIRST), re.compile(ID_LAST)
 
 
 class RpcError(Exception):

@@ -18,7 +18,9 @@ from toolsearch.relay.guard import Guard
 from toolsearch.relay.lists import KINDS, Lists
 from toolsearch.relay.questions import Questions
 from toolsearch.relay.saved import SavedListings
+from toolsearch.relay.subscriptions import SETTINGS, Settings, Streams, needs_the_server
 from toolsearch.relay.wire import (
+    ACKNOWLEDGED,
     CANCELLED,
     HANDSHAKES,
     LISTEN,
@@ -42,15 +44,10 @@ if TYPE_CHECKING:
     from toolsearch.relay.session import ServerEnd, Session
 
 _INITIALIZED = "notifications/initialized"
-_WATCHED = (
-    *(*HANDSHAKES, LISTEN, "tools/list"),
-    *("logging/setLevel", "resources/subscribe", "resources/unsubscribe"),
-)
+_WATCHED = (*HANDSHAKES, LISTEN, "tools/list", *SETTINGS)
 """The requests whose answers the relay reads as they pass."""
 _LIST_SECONDS = 10
 """For a running server's tools, which a call waits for."""
-_SETTING_SECONDS = 4
-"""For a repeated subscription or log level, which is not worth a failed start."""
 _RELIST_PAUSE_SECONDS = 0.05
 """A server that announces changes without end must not keep the relay busy."""
 _LAST_ANSWERS_SECONDS = 2
@@ -80,11 +77,7 @@ class Relay:
         self._running: Session | None = None
         """The session that lines are passed to."""
         self._relist_is_due = False
-        self._streams: dict[Any, Request] = {}
-        """A modern client's open `subscriptions/listen` requests."""
-        self._acknowledged: set[Any] = set()
-        self._settings: dict[str, Request] = {}
-        """A legacy client's log level and subscriptions, which a new session is told again."""
+        self._streams, self._settings = Streams(), Settings()
         self._waiting: dict[Any, Request] = {}
         """Requests that are neither sent nor answered. Whoever removes one must do either."""
         self._count = 0
@@ -120,7 +113,7 @@ class Relay:
         self._jobs.put(done.set)
         done.wait(_LAST_ANSWERS_SECONDS)
         while (session := self._running) and time.monotonic() < deadline:
-            if set(session.under_way) <= set(self._streams):
+            if all(key in self._streams for key in [*session.under_way]):
                 break
             time.sleep(0.01)
         for request in [*self._waiting.values()]:
@@ -143,8 +136,7 @@ class Relay:
         if not isinstance(key, int | str):
             return
         with self._sending:
-            self._streams.pop(key, None)
-            self._acknowledged.discard(key)
+            self._streams.remove(key)
             if not self._waiting.pop(key, None) and (session := self._session):
                 session.under_way.pop(key, None)
                 session.write(notice.line)
@@ -202,7 +194,7 @@ class Relay:
         elif method in HANDSHAKES:
             self._answer(request, self._lists.saved_opening())
         elif method == "logging/setLevel":
-            self._settings[method] = request
+            self._settings.note(request)
             self._answer(request, {})
         elif method == LISTEN:
             return self._acknowledge(request)
@@ -211,18 +203,12 @@ class Relay:
         return True
 
     def _acknowledge(self, request: Request) -> bool:
-        """Opens a stream that wants nothing but changes of lists, which needs no server yet."""
-        wanted = {key: it for key, it in object_at(request.params, "notifications").items() if it}
-        if wanted.keys() - {f"{kind}ListChanged" for kind in KINDS}:
+        """Opens a stream that needs no server yet."""
+        if needs_the_server(request):
             return False
         with self._sending:
             if self._waiting.pop(request.id, None):
-                self._streams[request.id] = request
-                self._acknowledged.add(request.id)
-                params = {"notifications": wanted, "_meta": {SUBSCRIPTION_KEY: request.id}}
-                self._send(
-                    line_of(method="notifications/subscriptions/acknowledged", params=params)
-                )
+                self._send(self._streams.acknowledge(request))
         return True
 
     def _pass_notification(self, notice: Request) -> None:
@@ -252,10 +238,10 @@ class Relay:
                 if not self._waiting.pop(request.id, None):
                     return
                 if request.method == LISTEN:
-                    self._streams[request.id] = request
+                    self._streams.add(request)
                 if session.forward(request):
                     return
-                self._streams.pop(request.id, None)
+                self._streams.remove(request.id)
                 self._waiting[request.id] = request
             session.ended.wait(1)  # The server's exit code would say more.
             session.close("it has closed its input")
@@ -308,16 +294,9 @@ class Relay:
         self._lists.opening = opening
         if not hello.modern:
             session.is_initialized = session.write(line_of(method=_INITIALIZED))
-        for setting in [*self._settings.values()]:
-            with contextlib.suppress(TimeoutError):
-                session.ask(
-                    setting.method,
-                    setting.params,
-                    min(time.monotonic() + _SETTING_SECONDS, deadline),
-                )
+        self._settings.repeat(session, deadline)
         with self._sending:
-            for stream in self._streams.values():
-                session.forward(stream)
+            self._streams.repeat(session)
         self._lists.outdated.update(KINDS)
         self._read_lists(session, hello, deadline)
 
@@ -359,9 +338,8 @@ class Relay:
         method = f"notifications/{kind}/list_changed"
         if not hello.modern:
             self._send(line_of(method=method))
-        for key, stream in [*self._streams.items()]:
-            if object_at(stream.params, "notifications").get(f"{kind}ListChanged"):
-                self._send(line_of(method=method, params={"_meta": {SUBSCRIPTION_KEY: key}}))
+        for key in self._streams.wanting(kind):
+            self._send(line_of(method=method, params={"_meta": {SUBSCRIPTION_KEY: key}}))
 
     def _on_answer(self, request: Request | None, line: bytes) -> None:
         method = request.method if request else ""
@@ -372,7 +350,7 @@ class Relay:
                 answer = loads(line)
             except ValueError:
                 answer = {}
-            if method == LISTEN and "error" in answer and request.id in self._acknowledged:
+            if method == LISTEN and "error" in answer and self._streams.is_acknowledged(request.id):
                 return  # The relay has opened this stream, and still has a use for it.
             self._watch(request, answer)
         self._send(line)
@@ -381,8 +359,7 @@ class Relay:
         """Notes what a later session or a later window must know of an answer that passes."""
         method, result = request.method, answer.get("result")
         if method == LISTEN:
-            self._streams.pop(request.id, None)
-            self._acknowledged.discard(request.id)
+            self._streams.remove(request.id)
         elif not isinstance(result, dict):
             if method == "server/discover":
                 self._lists.refusals[request.version] = object_at(answer, "error")
@@ -393,10 +370,8 @@ class Relay:
             if self._lists.showed_news(request, result):
                 self._lists.announced.add("tools")
                 self._relist_later("tools")
-        elif method == "resources/unsubscribe":
-            self._settings.pop(str(request.params.get("uri")), None)
         else:
-            self._settings[str(request.params.get("uri", method))] = request
+            self._settings.note(request)
 
     def _on_message(self, session: Session, message: Json, line: bytes) -> None:
         kind, _, event = str(message["method"]).removeprefix("notifications/").partition("/")
@@ -407,12 +382,8 @@ class Relay:
         elif event == "list_changed" and kind in KINDS:
             self._lists.announced.add(kind)
             self._relist_later(kind)
-        elif (kind, event) == ("subscriptions", "acknowledged"):
-            stream = object_at(message.get("params"), "_meta").get(SUBSCRIPTION_KEY)
-            if isinstance(stream, int | str):
-                if stream in self._acknowledged:
-                    return
-                self._acknowledged.add(stream)
+        elif message["method"] == ACKNOWLEDGED and not self._streams.is_news(message):
+            return
         self._send(line)
 
     def _on_end(self, session: Session, unanswered: list[Request]) -> None:
@@ -423,14 +394,14 @@ class Relay:
         for line in self._questions.ended(session):
             self._send(line)
         lost = []
-        for request in (each for each in unanswered if each.id not in self._acknowledged):
+        for request in (each for each in unanswered if not self._streams.is_acknowledged(each.id)):
             if (
                 self._lists.hello
                 and session.end.has_missed(request.id)
                 and not request.is_second_try
             ):
                 request.is_second_try = True
-                self._streams.pop(request.id, None)
+                self._streams.remove(request.id)
                 self._take(request)
             else:
                 lost.append(request)
@@ -438,7 +409,7 @@ class Relay:
             what = "gave no answer" if self._lists.hello else "could not start"
             said = self._report(session, what, session.cause)
             for request in lost:
-                self._streams.pop(request.id, None)
+                self._streams.remove(request.id)
                 self._send(
                     failure_line(request, said, was_sent=not session.end.has_missed(request.id))
                 )

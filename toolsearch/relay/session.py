@@ -9,19 +9,15 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from toolsearch.protocol.plain import Json
+from toolsearch.protocol.plain import ID_FIRST, ID_LAST, MESSAGE_START, START, Json
 from toolsearch.relay.wire import Failure, Request, line_of, loads
 
 _WRITE_SECONDS = 1
 _FIRST_OWN_ID = 2_000_000_000
 """Far from any client's ids, and a 32-bit integer, which every server takes."""
-_ID = rb'"id"\s*:\s*(-?\d{1,18}|"[\w.:-]{0,100}")\s*'
-_VERSION = rb'"jsonrpc"\s*:\s*"2.0"\s*'
-_START, _BODY = rb"\{\s*(?:%b,\s*)?" % _VERSION, rb'"(?:result|error)"'
-_ID_THEN_BODY = re.compile(rb"%b%b,\s*%b" % (_START, _ID, _BODY))
-_BODY_FIRST = re.compile(_START + _BODY)
-_ID_LAST = re.compile(rb",\s*%b(?:,\s*%b)?\}\s*\Z" % (_ID, _VERSION))
-_MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:')
+_BODY = rb'"(?:result|error)"'
+_ID_THEN_BODY, _BODY_FIRST = re.compile(ID_FIRST + _BODY), re.compile(START + _BODY)
+_ID_LAST, _MESSAGE_START = re.compile(ID_LAST), re.compile(MESSAGE_START.encode())
 
 
 class ServerEnd(Protocol):

@@ -18,6 +18,7 @@ _ENVELOPE = (VERSION_KEY, CAPABILITIES_KEY, f"{META}clientInfo")
 HANDSHAKES = ("initialize", "server/discover")
 CANCELLED = "notifications/cancelled"
 LISTEN = "subscriptions/listen"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 LISTS = {
     "tools/list": "tools",
     "prompts/list": "prompts",

@@ -25,6 +25,7 @@ from toolsearch.protocol.messages import (
     id_at_the_edges,
 )
 from toolsearch.protocol.peer import Delivery, Route
+from toolsearch.protocol.plain import MESSAGE_START
 from toolsearch.protocol.unparsed import decode_answer
 
 _LAST_OUTPUT_SECONDS = 0.1
@@ -32,7 +33,7 @@ _LAST_OUTPUT_SECONDS = 0.1
 _MAX_HELD = 1000
 _PIPE_BYTES = 2**20
 """The most that Linux lets a pipe hold."""
-_MESSAGE_START = re.compile(r'\{\s*"(?:jsonrpc|id|result|error|method|params)"\s*:')
+_MESSAGE_START = re.compile(MESSAGE_START)
 _MAX_FALSE_STARTS = 100
 
 
