@@ -190,6 +190,7 @@ def test_every_window_hears_of_a_changed_list_and_only_a_subscriber_of_an_update
     shared.wait_for("resources/unsubscribe")
 
 
+@pytest.mark.system
 def test_each_window_learns_that_the_server_has_died(shop, shared):
     first, second = shop.connect(), shop.connect()
     work(second)

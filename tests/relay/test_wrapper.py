@@ -224,6 +224,7 @@ def test_after_a_death_only_the_handshake_and_the_subscriptions_are_repeated(lis
     assert (len(client.heard("subscriptions/acknowledged")), client.strays) == (modern, [])
 
 
+@pytest.mark.system
 def test_an_answer_to_a_dead_server_s_question_does_not_reach_the_next(listed):
     late, old_reply = threading.Event(), []
     question = {"do": "ask", "method": "elicitation/create"}
@@ -271,6 +272,7 @@ def test_no_process_outlives_the_wrapper(shop, wrap, how):
     until(lambda: not any(map(is_running, server.pids())), "the end of the server and its child")
 
 
+@pytest.mark.system
 def test_odd_lines_from_either_side_break_nothing(listed):
     _, client = listed(at_start="banner")
     client.write(b'nonsense\n\n7\n{"id": [], "method": "ping"}\n')
@@ -283,6 +285,7 @@ def test_odd_lines_from_either_side_break_nothing(listed):
         assert value_of(client.direct("work", do="chatter", **text)) == "heard"
 
 
+@pytest.mark.system
 def test_a_missing_command_is_named_and_a_wrong_option_is_refused(shop, wrap):
     server = shop.server()
     server.entry["command"] = "no-such-program"

@@ -8,6 +8,7 @@ from tests.harness.waiting import is_running, until
 SIGNALS = ("SIGTERM", "SIGINT", "SIGKILL")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "ending", [None, *(pytest.param(name, marks=pytest.mark.posix) for name in SIGNALS)]
 )
@@ -40,6 +41,7 @@ def test_a_server_that_is_still_starting_is_ended_too(shop):
     assert not is_running(pid)
 
 
+@pytest.mark.system
 def test_the_children_of_a_server_that_crashed_are_ended(shop):
     server = shop.server(at_start="grandchild")
     shop.connect().call("one__work", do="die")

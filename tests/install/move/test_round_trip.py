@@ -45,6 +45,7 @@ def test_the_commands_give_back_the_same_bytes(home, client):
     assert (home.files(), home.entries()) == (before, {})
 
 
+@pytest.mark.system
 @each_client
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 def test_the_bytes_come_back_in_any_encoding(home, client, saved_as):
@@ -57,6 +58,7 @@ def test_the_bytes_come_back_in_any_encoding(home, client, saved_as):
     assert home.files() == before
 
 
+@pytest.mark.system
 @each_client
 def test_a_file_that_install_made_is_removed_again(home, client):
     home.install(client)
