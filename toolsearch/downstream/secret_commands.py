@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import subprocess
 from collections import defaultdict
 from typing import cast
@@ -10,12 +9,8 @@ from typing import cast
 from msgspec.structs import replace
 
 from toolsearch.catalog.text import one_line
-from toolsearch.child.process_tree import (
-    SPAWN_OPTIONS,
-    ProcessTree,
-    batch_command_line,
-    cause_of_end,
-)
+from toolsearch.child.process_tree import SPAWN_OPTIONS, ProcessTree, cause_of_end
+from toolsearch.child.program import command_line
 from toolsearch.config.environment import SECRET_KEY, SERVICE_TOKEN
 from toolsearch.config.settings import SecretCommand, ServerSettings
 from toolsearch.downstream.masking import Masker
@@ -117,14 +112,13 @@ async def _spawn(run: _Run, secret: SecretCommand, server: ServerSettings) -> No
     env = {k: v for k, v in environment.variables.items() if k not in (SECRET_KEY, SERVICE_TOKEN)}
     if os.path.dirname(program):
         program = os.path.join(secret.folder, program)
-    if os.name == "nt":
-        program = shutil.which(program, path=env.get("PATH")) or program
     options = {"env": env, "cwd": secret.folder, "stdin": subprocess.DEVNULL, **SPAWN_OPTIONS}
     try:
-        if os.name == "nt" and program.lower().endswith((".cmd", ".bat")):
-            await loop.subprocess_shell(lambda: run, batch_command_line(program, args), **options)
+        line = command_line(program, args, env, str(secret.folder))
+        if isinstance(line, str):
+            await loop.subprocess_shell(lambda: run, line, **options)
         else:
-            await loop.subprocess_exec(lambda: run, program, *args, **options)
+            await loop.subprocess_exec(lambda: run, *line, **options)
     except FileNotFoundError:
         raise _failure(secret, "was not found", f'Install "{program}", or fix its path') from None
     except (OSError, ValueError) as error:
