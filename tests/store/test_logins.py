@@ -83,6 +83,20 @@ def test_a_login_outlasts_every_clean_up_and_the_loss_of_the_file(shop, opened):
     assert LoginQueries(opened(shop.index).database, KEY).get(ANN) == "ann's token"
 
 
+def test_a_login_is_taken_out_of_a_damaged_file(opened, tmp_path):
+    with_a_login(store := opened(tmp_path))
+    with store.database.transaction(write=False) as db:
+        [(page,)] = db.run("SELECT rootpage FROM sqlite_master WHERE name = 'usage'")
+        [(size,)] = db.run("PRAGMA page_size")
+    store.close()
+    with (tmp_path / "index.sqlite").open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"damage" * 100)
+    with pytest.raises(StoreError, match="was damaged"):
+        (store := opened(tmp_path)).add_usage({("notes", "add", ""): 1})
+    assert LoginQueries(store.database, KEY).get(ANN) == "ann's token"
+
+
 def test_an_index_that_is_served_from_memory_takes_no_login(opened, tmp_path):
     with opened(tmp_path).database.transaction(write=True) as db:
         db.run("UPDATE meta SET value = '99' WHERE key = 'format'")

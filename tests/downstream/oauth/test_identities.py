@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tests.downstream.oauth.authority import Authority
 from tests.serve.http.person import SECRET_KEY, SESSION, Person
 from toolsearch.config.settings import OAuthSettings, ServerSettings
-from toolsearch.downstream.oauth.identities import IdentityAccount
+from toolsearch.downstream.oauth.identities import IdentityAccount, account_for
 from toolsearch.proxy.servers.logins import ServiceLogins
 from toolsearch.store.opening import open_store
 
@@ -103,6 +103,19 @@ async def test_the_other_replica_takes_over_a_refresh_that_a_dead_one_began(
     else:
         assert await call
     assert authority.grants.count("refresh_token") == 1
+
+
+async def test_a_token_that_one_callers_secret_fetched_serves_no_other(replicas, authority):
+    authority.enrol("robot", "anns-secret")
+
+    def account(identity, secret):
+        oauth = OAuthSettings("robot", secret, grant="client_credentials")
+        server = replace(replicas[0].server, oauth=oauth, personal=True, identity=identity)
+        return account_for(server, replicas[0].logins)
+
+    assert await token_sent(account("token:ann", "anns-secret"))
+    with pytest.raises(OAuthError, match="invalid_client"):
+        await token_sent(account("token:bob", "a-guess"))
 
 
 async def test_a_newcomer_cannot_have_the_clients_secret_sent_elsewhere(replicas, notes):

@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+import socket
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -11,11 +13,12 @@ import pytest
 from tests.downstream.oauth.authority import Authority
 from tests.downstream.oauth.notes import Notes
 from tests.downstream.oauth.user import User
-from tests.harness.clients import text_of
+from tests.harness.clients import refusal_of, text_of
 from tests.harness.waiting import PATIENCE
+from tests.published.installed import CHECKOUT
 from tests.serve.http.person import SECRET_KEY, Person
 from tests.serve.http.team import cause_of, connect, logged
-from tests.store.programs import free_port
+from toolsearch.config.load import load_config
 from toolsearch.downstream.oauth.service_signin import Service
 from toolsearch.errors import ConfigError
 
@@ -47,8 +50,20 @@ def rows(shop):
         return database.execute("SELECT * FROM logins WHERE expires_at IS NULL").fetchall()
 
 
-def test_a_refused_call_gives_the_command_that_makes_the_callers_own_login(team, authority, people):
-    (ann, bob, root), shop, port = people, team.shop, free_port()
+@pytest.fixture
+def port():
+    """Bound and not listening, so that no other test is given it and `login` can still take it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        number = held.getsockname()[1]
+        if sys.platform != "linux":  # Elsewhere a second socket could not bind.
+            held.close()
+        yield number
+
+
+def test_a_refused_call_gives_the_command_for_the_callers_own_login(team, authority, people, port):
+    (ann, bob, root), shop = people, team.shop
     authority.enrol("ours", "the-clients-secret", f"http://localhost:{port}/callback")
     client = {"clientId": "ours", "clientSecret": "the-clients-secret", "callbackPort": port}
     shop.entries["notes"]["oauth"] = client
@@ -71,6 +86,10 @@ def test_a_refused_call_gives_the_command_that_makes_the_callers_own_login(team,
     assert "notes__whoami" in listening.tools()
     assert "toolsearch login notes" in root.whoami(url)
     assert [line["identity"] for line in logged(service, "login")] == ["token:ann"]
+
+    assert "more permissions" in refusal_of(listening.call("notes__add", note="milk"))
+    ann.log_in(url)
+    assert text_of(listening.call("notes__add", note="milk")) == "added"
 
     unknown = cause_of(bob.post(url, "login", port=7777, server="nothing"))
     assert cause_of(bob.post(url, "login", port=7777)) == unknown
@@ -121,6 +140,14 @@ def test_a_shared_server_and_the_owners_service_use_the_operators_login(team, au
     owner = Person(shop, "owner", service.headers["authorization"].removeprefix("Bearer "))
     assert owner.whoami(service.url) == "operator"
     assert "without --service" in cause_of(owner.post(service.url, "logout"))
+
+
+def test_the_shipped_config_is_sound_with_its_examples_switched_on(tmp_path):
+    text = (CHECKOUT / "deploy" / "config" / "config.json").read_text(encoding="utf-8")
+    (tmp_path / "config.json").write_text(text.replace('"disabled": true', '"disabled": false'))
+    config = load_config([tmp_path / "config.json"])
+    assert not config.problems
+    assert [name for name, s in config.servers.items() if s.personal] == ["tracker", "memory"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from mcp.client.oauth import (
 
 from toolsearch.config.environment import SERVICE_TOKEN
 from toolsearch.config.settings import ServerSettings
-from toolsearch.downstream.oauth.providers import refuses_resource
+from toolsearch.downstream.oauth.providers import may_refuse_resource
 from toolsearch.downstream.oauth.vault import folder_of
 from toolsearch.shell import shell_words
 
@@ -85,8 +85,11 @@ def describe(error: OAuthError, server: ServerSettings, commands: Commands) -> s
             cause = "It names another authorization server than the one first used"
         case "client_rejected" if server.oauth.client_id:
             step = f"Check oauth.clientId and oauth.clientSecret in {entry}."
-        case _ if server.oauth.send_resource and refuses_resource(error):
-            step = f"It refuses the resource parameter: set oauth.sendResource to false in {entry}."
+        case _ if server.oauth.send_resource and may_refuse_resource(error):
+            step = (
+                "It may refuse the resource parameter, as Microsoft Entra ID does. If so, set "
+                f"oauth.sendResource to false in {entry}, and run {login}."
+            )
         case "scope_not_granted" | "scope_excluded":
             step = f"Check oauth.scopes in {entry}."
         case _ if error.error_code == "invalid_scope":

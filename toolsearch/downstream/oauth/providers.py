@@ -17,10 +17,12 @@ _OFFLINE = {"access_type": "offline", "prompt": "consent"}
 _MAX_TOKEN_RESPONSE_BYTES = 2**16
 
 
-def refuses_resource(error: sdk.OAuthError) -> bool:
+def may_refuse_resource(error: sdk.OAuthError) -> bool:
     """Entra ID has several error codes for it, so its description counts too."""
-    named = re.search(r"\bresource\b(?! owner)|AADSTS901(002|0010)\b", error.description or "")
-    return error.error_code == "invalid_target" or named is not None
+    if error.error_code in ("access_denied", "invalid_scope"):
+        return False
+    named = re.search(r"\bresource\b|AADSTS901(002|0010)\b", error.description or "")
+    return error.error_code in ("invalid_target", "invalid_request") or named is not None
 
 
 class ProviderSteps(sdk.OAuthSteps):
@@ -47,7 +49,7 @@ class ProviderSteps(sdk.OAuthSteps):
         try:
             return await super().refresh(ctx, tokens, **params)
         except sdk.AuthorizationRequiredError as refusal:
-            if not (tokens.resource and refuses_resource(refusal)):
+            if not (tokens.resource and may_refuse_resource(refusal)):
                 raise
         # The new tokens name no resource either, so later refreshes take one request.
         return await super().refresh(ctx, tokens.model_copy(update={"resource": None}), **params)
