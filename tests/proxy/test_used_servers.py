@@ -1,15 +1,13 @@
 """The servers that a user calls come first, in search and in a resident text that must be cut."""
 
-import time
 from contextlib import closing
 
 import pytest
 
 from tests.harness.waiting import until
 from tests.harness.workshop import tool
+from tests.history.test_use import record
 from toolsearch.history import use
-from toolsearch.history.events import Event
-from toolsearch.history.tables import append, clear
 from toolsearch.store.opening import open_store
 
 SERVERS = ("alpha", "beta", "gamma")
@@ -30,36 +28,9 @@ def store(shop):
         yield store
 
 
-def record(store, server, times=3, **fields):
-    append(store, [Event(time.time(), f"{server}__create_issue", server, **fields)] * times)
-
-
 def named(client):
     [search] = [tool for tool in client.request("tools/list")["tools"] if "search" in tool["name"]]
     return sorted(SERVERS, key=lambda name: search["description"].index(f"\n{name}:"))
-
-
-def test_only_a_users_own_repeated_successful_calls_count(store):
-    record(store, "often", 5)
-    record(store, "enough")
-    record(store, "twice", 2)
-    record(store, "failing", outcome="error")
-    record(store, "looped", 50, script="one-script")
-    record(store, "theirs", identity="bob")
-    assert use.count_order(store, "").servers == ("often", "enough")
-    assert use.count_order(store, "bob").servers == ("theirs",)
-
-
-def test_the_first_order_of_a_day_stands_until_the_next_day_or_a_clearing(store):
-    now = time.time()
-    use.save_order(store, "", use.Order(("old",), now - use.DAY_SECONDS - 1))
-    assert use.saved_order(store, "") is None
-    for server in ("first", "second"):
-        use.save_order(store, "", use.Order((server,), now - 1))
-    assert (use.saved_order(store, "").servers, use.saved_order(store, "bob")) == (("first",), None)
-    clear(store)
-    use.save_order(store, "", use.Order(("counted before",), now - 1))
-    assert use.saved_order(store, "") is None
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from toolsearch.index.vector.embedding import from_bytes
 _MIN_FLOOR, _MAX_FLOOR = 0.28, 0.9
 _PIVOT, _STEEPNESS = 0.46, 0.5
 _UNPAIRED_LEAD = 0.25
-_LEANING = 0.3
+_LEANING = 0.2
 
 
 @dataclass(frozen=True)
