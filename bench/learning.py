@@ -91,8 +91,8 @@ class _Proxy:
     async def settle(self) -> None:
         await self._learning.settle()
 
-    async def restart(self) -> None:
-        """Leaves only what is in the store."""
+    async def reload(self) -> None:
+        """Saves the calls, and reads both kinds of learning back from the store."""
         append(self._storage.store, self._events)
         self._used.reload()
         await self._learning.reload("")
@@ -113,8 +113,9 @@ def trial(ranker: Ranker, plain: Sequence[Answer], steps: int, seed: int) -> Tri
     chance = random.Random(seed)
     tools = [(document.server, document.name) for document in ranker.documents]
     servers = sorted({server for server, _ in tools})
-    units = [[t for t in tools if t[0] == s] for s in servers] if servers[1:] else zip(tools)
-    groups = list(units)
+    groups = [[tool] for tool in tools]
+    if len(servers) > 1:
+        groups = [[tool for tool in tools if tool[0] == server] for server in servers]
     left_out = chance.sample(groups, round(len(groups) * NEVER_USED_SHARE))
     never_used = {tool for group in left_out for tool in group}
     shuffled = chance.sample(plain, len(plain))
@@ -131,7 +132,7 @@ def trial(ranker: Ranker, plain: Sequence[Answer], steps: int, seed: int) -> Tri
             else:
                 await proxy.call(session, step)
             await proxy.settle()
-        await proxy.restart()
+        await proxy.reload()
         right = {(query.query.strip(), *tool) for query in asked for tool in query.relevant}
         pairs = storage.store.learned("", str(ranker.model))
         share = 100 * fmean(pair[:3] in right for pair in pairs)

@@ -135,7 +135,7 @@ def test_clearing_also_drops_what_a_proxy_had_not_saved_yet(store, other):
 
 def test_format_1_gains_the_record_and_keeps_its_rows(opened, place):
     with (old := opened(place, must_write=True)).database.transaction(write=True) as db:
-        for table in ("events", "queries", "blocks", "vectors"):
+        for table in ("events", "queries", "blocks", "logins", "vectors"):
             db.run(f"DROP TABLE {table}")
         db.run(next(made for made in database.MIGRATIONS[0] if "TABLE vectors" in made))
         db.run("UPDATE meta SET value = '1' WHERE key = 'format'")

@@ -113,7 +113,7 @@ def test_two_like_queries_each_keep_their_own_tool_whatever_is_called_later(shop
         "show the changes in a commit": "git_show",
     }
     client = shop.connect()
-    client.search("", queries=list(wanted), limit=4)
+    client.search("", queries=list(wanted), limit=8)
     for name in (*(f"git__{name}" for name in wanted.values()), "one__get_current_time"):
         client.call(name)
     client.search("select:git__git_log")
@@ -137,7 +137,6 @@ def test_another_conversations_call_neither_makes_nor_replaces_a_pair(shop):
     # Saving keeps its order, so this pair shows that the others have been saved.
     mine.search("what time is it")
     mine.call("one__get_current_time")
-    until(lambda: ("what time is it", "get_current_time") in pairs(shop), "the last pair")
     until(lambda: pairs(shop) == {*wanted, ("what time is it", "get_current_time")}, "the pairs")
 
 

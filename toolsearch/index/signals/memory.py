@@ -11,11 +11,13 @@ import numpy as np
 from toolsearch.index.arrays import Floats, Positions, dot
 from toolsearch.index.vector.embedding import from_bytes
 
-# Chosen with `python -m bench.learning --set`, on its two validation sets.
+# Chosen on the validation split. The *floor* is the closeness to a query that an example needs.
 _MIN_FLOOR, _MAX_FLOOR = 0.28, 0.9
 _PIVOT, _STEEPNESS = 0.46, 0.5
 _UNPAIRED_LEAD = 0.25
+"""The floor rises this much of the way to 1 if the leading tool has no example."""
 _LEANING = 0.2
+"""Against an example, as far as the new query fits the leading tool better than the old one did."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Support(NamedTuple):
 
 
 def floor_above(nearest: float, lead: float) -> float:
-    """Return the closeness to a query that an example needs, given that of the nearest tool.
+    """Return the floor for a query, given the closeness of its nearest tool.
 
     The better a tool's own text fits, the more an example must outdo it. So learning fills gaps.
     """

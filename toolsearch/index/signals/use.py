@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 
 from toolsearch.index.arrays import Floats
 
-# For the most used server. Chosen with `python -m bench.learning --set servers`.
+# For the most used server. Chosen on the validation split.
 USE_WEIGHT = 0.05
 COPY_MARGIN = 1.3
 
