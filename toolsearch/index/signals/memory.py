@@ -12,7 +12,7 @@ from toolsearch.index.arrays import Floats, Positions, dot
 from toolsearch.index.vector.embedding import from_bytes
 
 # Chosen on the validation split. The *floor* is the closeness to a query that an example needs.
-_MIN_FLOOR, _MAX_FLOOR = 0.28, 0.9
+_MIN_FLOOR, _MAX_FLOOR = 0.345, 0.9
 _PIVOT, _STEEPNESS = 0.46, 0.5
 _UNPAIRED_LEAD = 0.25
 """The floor rises this much of the way to 1 if the leading tool has no example."""
@@ -44,8 +44,8 @@ def floor_above(nearest: float, lead: float) -> float:
 
     The better a tool's own text fits, the more an example must outdo it. So learning fills gaps.
     """
-    floor = nearest + _STEEPNESS * (nearest - _PIVOT)
-    return min(max(floor + lead * (1 - floor), _MIN_FLOOR), _MAX_FLOOR)
+    floor = max(nearest + _STEEPNESS * (nearest - _PIVOT), _MIN_FLOOR)
+    return min(floor + lead * (1 - floor), _MAX_FLOOR)
 
 
 @dataclass(frozen=True)
