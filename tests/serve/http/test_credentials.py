@@ -89,6 +89,7 @@ def test_a_changed_key_takes_effect_at_once_and_a_call_under_way_finishes(shop):
     until(lambda: not is_running(first["pid"]), "the end of the old key's process")
 
 
+@pytest.mark.posix
 def test_a_listing_outlasts_a_restart_for_its_identity_alone(shop):
     vault = Keyed(shop, **ENTRIES["local"])
     shop.save(mode=True)
@@ -106,6 +107,7 @@ def test_a_listing_outlasts_a_restart_for_its_identity_alone(shop):
     assert shop.report("status")["servers"][0]["tools"] == 0
 
 
+@pytest.mark.posix
 def test_no_key_is_stored_logged_or_quoted(shop):
     Keyed(shop, **ENTRIES["local"])
     Keyed(shop, "far", path=f"/{KEY}")

@@ -13,6 +13,8 @@ from tests.harness.clients import RemoteError, value_of
 from tests.harness.keyed import Keyed, files_with
 from tests.serve.http.team import bearer
 
+pytestmark = pytest.mark.posix
+
 CALLS = int(os.environ.get("TOOLSEARCH_CREDENTIAL_CALLS", "400"))
 IDENTITIES = min(CALLS // 50, 50)
 PARTS = 2

@@ -62,6 +62,7 @@ def port():
         yield number
 
 
+@pytest.mark.posix
 def test_a_refused_call_gives_the_command_for_the_callers_own_login(team, authority, people, port):
     (ann, bob, root), shop = people, team.shop
     authority.enrol("ours", "the-clients-secret", f"http://localhost:{port}/callback")
@@ -105,6 +106,7 @@ def test_a_refused_call_gives_the_command_for_the_callers_own_login(team, author
     assert not [secret for secret in (*authority.secrets, SECRET_KEY) if secret in told]
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_a_missing_or_wrong_key_is_named_and_costs_no_login(team, authority, people):
     (ann, _, root), shop = people, team.shop
