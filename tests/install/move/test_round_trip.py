@@ -45,7 +45,6 @@ def test_the_commands_give_back_the_same_bytes(home, client):
     assert (home.files(), home.entries()) == (before, {})
 
 
-@pytest.mark.system
 @each_client
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 def test_the_bytes_come_back_in_any_encoding(home, client, saved_as):
