@@ -36,7 +36,6 @@ def serves(client):
     assert value_of(client.call("one__work"))["tool"] == "work"
 
 
-@pytest.mark.system
 @pytest.mark.slow
 def test_one_changed_tool_embeds_one_tool_and_the_faiss_file_is_real(shop):
     import faiss

@@ -136,7 +136,6 @@ def test_a_file_as_its_user_left_it_comes_back_byte_for_byte(home, client):
     assert home.files() == before
 
 
-@pytest.mark.system
 def test_the_first_window_starts_no_server_in_either_era(home, shop, start):
     both, old = shop.server("both", eras=["legacy", "modern"]), shop.server("old")
     home.give("codex", {"both": both.entry, "old": old.entry})
