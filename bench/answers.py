@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +25,15 @@ from bench.harness.tables import print_table
 from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.deferral.answer import ONE_QUERY
+from toolsearch.deferral.answer import names_in, width_for
 from toolsearch.deferral.view import View
 from toolsearch.index.embedders import load_embedder
-from toolsearch.index.ranker import Ranker
+from toolsearch.index.ranker import Ranker, Ranking
+from toolsearch.proxy.builtins.search_arguments import MAX_HITS
 from toolsearch.report.probe import Probe
 
-_MARGINS = (1.0, 1.5, 2.0, 2.25, 2.5, 3.0)
+OTHER_LANGUAGES = "searches in other languages"
+_MARGINS = (2.5, 2.75, 3.0, 3.25, 3.5, 4.0)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,16 @@ class Figures:
     in_five: float
     in_the_answer: float
     tokens: float
+    most_tokens: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One search. `rank` is that of the right tool, for the step that has it lowest."""
+
+    rank: float
+    tokens: float
+    asks_for_english: bool
 
 
 def load_searches() -> dict[str, list[list[Labelled]]]:
@@ -58,25 +71,28 @@ def load_searches() -> dict[str, list[list[Labelled]]]:
             [labelled(step, "query") for step in job["steps"]]
             for job in read_rows(TASKS.with_name("jobs.jsonl"))
         ],
+        OTHER_LANGUAGES: [
+            [labelled(row, "query")] for row in read_rows(TASKS.with_name("languages.jsonl"))
+        ],
     }
 
 
-def measure(proxy: Probe, view: View, searches: Sequence[Sequence[Labelled]]) -> Figures:
-    ranks, costs = [], []
-    for steps in searches:
-        texts = [step.query for step in steps]
-        reply = proxy.call(SEARCH_TOOLS, {"queries": texts} if texts[1:] else {"query": texts[0]})
-        answer = json.loads(reply.text)
-        names = [hit["name"] for hit in (*answer["tools"], *answer["more"])]
-        rights = [right_names(step, view) for step in steps]
-        found = [[rank for rank, name in enumerate(names) if name in right] for right in rights]
-        ranks.append(max(found)[0] if all(found) else None)
-        costs.append(tokens(reply.text))
+def search(proxy: Probe, view: View, steps: Sequence[Labelled]) -> Outcome:
+    texts = [step.query for step in steps]
+    reply = proxy.call(SEARCH_TOOLS, {"queries": texts} if texts[1:] else {"query": texts[0]})
+    answer = json.loads(reply.text)
+    ranks = {name: rank for rank, name in enumerate(names_in(answer))}
+    rights = [right_names(step, view) for step in steps]
+    rank = max(min(ranks.get(name, math.inf) for name in right) for right in rights)
+    return Outcome(rank, tokens(reply.text), "search in English" in answer.get("note", ""))
 
+
+def figures_of(outcomes: Sequence[Outcome]) -> Figures:
     def within(count: float) -> float:
-        return 100 * fmean(rank is not None and rank < count for rank in ranks)
+        return 100 * fmean(outcome.rank < count for outcome in outcomes)
 
-    return Figures(within(1), within(5), within(float("inf")), fmean(costs))
+    costs = [outcome.tokens for outcome in outcomes]
+    return Figures(within(1), within(5), within(math.inf), fmean(costs), max(costs))
 
 
 def stage_inventories(folder: Path) -> Stage:
@@ -88,17 +104,30 @@ def stage_inventories(folder: Path) -> Stage:
 
 def _report() -> None:
     stage, rows = stage_inventories(INDEXES / "tokens"), []
-    view = stage.view()
+    view, outcomes = stage.view(), {}
     with stage.serve("auto") as proxy:
         proxy.open()
         for name, searches in load_searches().items():
-            figures = measure(proxy, view, searches)
-            ranks = [f"{figures.first:.1f}", f"{figures.in_five:.1f}"]
-            rest = [f"{figures.in_the_answer:.1f}", f"{figures.tokens:,.0f}"]
-            rows.append(
-                [f"{len(searches)} {name}", *(["", ""] if name == "jobs" else ranks), *rest]
-            )
-    print_table(["", "first hit", "in five", "in the answer", "mean tokens"], rows)
+            outcomes[name] = [search(proxy, view, steps) for steps in searches]
+    for name, own in outcomes.items():
+        figures = figures_of(own)
+        ranks = ["", ""] if name == "jobs" else [f"{figures.first:.1f}", f"{figures.in_five:.1f}"]
+        costs = [f"{figures.tokens:,.0f}", f"{figures.most_tokens:,.0f}"]
+        told = sum(outcome.asks_for_english for outcome in own)
+        rows.append([f"{len(own)} {name}", *ranks, f"{figures.in_the_answer:.1f}", *costs, told])
+    columns = ["first hit", "in five", "in the answer", "mean tokens", "most", "told: in English"]
+    print_table(["", *columns], rows)
+    if misses := [outcome for outcome in outcomes[OTHER_LANGUAGES] if outcome.rank > 0]:
+        print(
+            f"\nOf the {len(misses)} {OTHER_LANGUAGES} whose first hit is wrong, "
+            f"{sum(miss.asks_for_english for miss in misses)} say to search in English. "
+            f"They take {fmean(miss.tokens for miss in misses):.0f} tokens on average."
+        )
+
+
+def _shown(ranking: Ranking, margin: float) -> list[tuple[int, float]]:
+    width = replace(width_for(weak=ranking.weak, lead=ranking.lead), margin=margin)
+    return ranking.hits[: width.count([score for _, score in ranking.hits], ranking.lead)]
 
 
 def _tune() -> None:
@@ -109,10 +138,9 @@ def _tune() -> None:
     ranker = Ranker.build(validation.documents).with_vectors(load_embedder(EmbeddingSettings()))
     keys = [(document.server, document.name) for document in ranker.documents]
     for queries in (validation.requests, validation.searches):
-        rankings = [ranker.search(query.query, ONE_QUERY.most).hits for query in queries]
+        rankings = [ranker.search(query.query, MAX_HITS) for query in queries]
         for margin, row in rows.items():
-            width = replace(ONE_QUERY, margin=margin)
-            shown = [hits[: width.count([score for _, score in hits])] for hits in rankings]
+            shown = [_shown(ranking, margin) for ranking in rankings]
             found = [
                 any(keys[position] in query.relevant for position, _ in hits)
                 for query, hits in zip(queries, shown, strict=True)

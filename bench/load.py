@@ -25,6 +25,7 @@ from bench.harness.load_client import FAULTS, PATIENCE_SECONDS, Client, Crossed
 from bench.harness.load_service import Catalog, Service, write_config
 from bench.harness.stage import INDEXES, SMITHERY, Stage, add_checkout_option, run
 from toolsearch.catalog.hints import is_destructive
+from toolsearch.deferral.answer import names_in
 from toolsearch.protocol.messages import Json
 
 QUERIES = 200
@@ -173,7 +174,7 @@ class Load:
             client = Client(url, self._token)
             try:
                 answer = await client.ask("search_tools", query=query)
-                if name in [hit["name"] for hit in (*answer["tools"], *answer["more"])]:
+                if name in names_in(answer):
                     found.set()
             except FAULTS as error:
                 self._errors[f"{type(error).__name__}: {error}"] += 1

@@ -26,7 +26,8 @@ async def answer(proxy: Proxy, use: ToolUseBlock) -> dict:
     if use.name == SEARCH["name"]:
         found = await proxy.search(use.input["query"], limit=5)
         hits = found["tools"] + found["more"]
-        references = [{"type": "tool_reference", "tool_name": hit["name"]} for hit in hits]
+        names = [name for hit in hits for name in (hit["name"], *hit.get("also", ()))]
+        references = [{"type": "tool_reference", "tool_name": name} for name in names]
         return reply | {"content": references or "No tool matches."}  # An empty list is refused.
     result = await proxy.call(use.name, use.input)
     text = "\n".join(block.get("text", "") for block in result["content"])

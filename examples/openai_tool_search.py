@@ -45,7 +45,8 @@ async def main(config: str, model: str, request: str) -> str:
             for call in calls:
                 if call.type == "tool_search_call":
                     found = await proxy.search(call.arguments["query"], limit=5)
-                    hits = [tools[hit["name"]] for hit in found["tools"] + found["more"]]
+                    rows = found["tools"] + found["more"]
+                    hits = [tools[n] for row in rows for n in (row["name"], *row.get("also", ()))]
                     output = {"type": "tool_search_output", "execution": "client", "tools": hits}
                 else:
                     result = await proxy.call(call.name, json.loads(call.arguments))

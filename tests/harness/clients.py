@@ -118,7 +118,8 @@ class Client:
 
     def found(self, query, **options):
         answer = self.search(query, **options)
-        return [hit["name"] for hit in answer["tools"] + answer["more"]]
+        hits = answer["tools"] + answer["more"]
+        return [name for hit in hits for name in (hit["name"], *hit.get("also", ()))]
 
     def listen(self, **wanted):
         """Opens a modern client's stream of changes. A legacy client needs none."""

@@ -264,3 +264,22 @@ def test_a_cached_pytorch_model_loads_without_the_hub(transformer, service):
         "import sentence_transformers" + UNTOUCHED, "sentence-transformers", HF_ENDPOINT=service.url
     )
     assert (result.returncode, result.stdout, service.requests) == (0, "", []), result.stderr
+
+
+@pytest.mark.heavy
+@needs_torch
+@pytest.mark.timeout(600)
+def test_a_multilingual_model_reads_other_languages_and_has_a_bar_of_its_own():
+    model = EmbeddingSettings("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    ranker = Ranker.build(DOCUMENTS).with_vectors(load_embedder(model))
+    for query in ("прогноз погоды на завтра", "明天的天气预报", "el pronóstico del tiempo"):
+        ranking = ranker.search(query, 5)
+        assert names(ranker, query)[0] == "weather__forecast"
+        assert not (ranking.weak or ranking.needs_english)
+    unserved = [
+        "как часто купать кролика",
+        "tune my guitar",
+        "wie backe ich Brot",
+        "fix my bicycle",
+    ]
+    assert [query for query in unserved if not ranker.search(query, 5).weak] == []

@@ -126,6 +126,12 @@ def test_a_request_that_nothing_serves_is_weak_and_still_has_hits(ranker):
     assert not ranker.search("what is the weather in Paris", 5).weak
 
 
+def test_a_long_request_is_not_weak_if_a_tool_serves_one_of_its_steps(ranker):
+    chores = "bathe my rabbit in the garden, then trim its claws, then polish the silver spoons"
+    assert ranker.search(chores, 5).weak
+    assert not ranker.search(f"{chores}, then check the weather, then iron my shirts", 5).weak
+
+
 def test_without_a_model_a_hit_that_explains_little_of_the_query_is_weak():
     ranker = Ranker.build(DOCUMENTS)
     assert ranker.search("bathe the rabbit and trim its claws on a date", 5).weak

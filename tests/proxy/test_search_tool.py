@@ -247,11 +247,39 @@ def test_an_empty_query_lists_a_server_without_its_app_only_tools(client):
     assert "code, tasks" in client.search("")["note"]
 
 
-def test_a_weak_match_says_so_and_still_gives_its_hits(client):
+def test_a_weak_match_says_so_in_a_few_lines_with_no_schema(client):
     answer = client.search("book a flight to Lisbon for my grandmother")
-    assert "Weak match" in answer["note"]
-    assert answer["tools"]
+    assert "Weak match" in answer["note"] and "English" not in answer["note"]
+    assert answer["tools"] == []
+    assert 3 <= len(answer["more"]) <= 8
+    assert ["signature" in hit for hit in answer["more"]][:2] == [True, False]
     assert "note" not in client.search("draw a pie chart")
+
+
+def test_a_best_hit_with_a_schema_of_20_kb_is_a_signature_and_the_way_to_the_rest(client):
+    result = client.direct("search_tools", query="make a questionnaire")
+    answer = value_of(result)
+    assert answer["tools"] == [] and len(text_of(result)) < 2000
+    assert answer["more"][0]["name"] == "tasks__survey"
+    assert answer["more"][0]["signature"].startswith("field0?: string")
+    for query in (answer["note"].split('"')[1], "tasks__survey"):
+        assert client.search(query)["tools"][0]["inputSchema"] == wide(200)
+
+
+@pytest.mark.parametrize("query", ["画一个饼图", "dibujar un gráfico circular", "Datei hochladen"])
+def test_the_model_is_told_before_and_after_to_search_in_english(client, query):
+    assert "Search in English" in client.tools()["search_tools"]["description"]
+    result = client.direct("search_tools", query=query)
+    assert "search in English" in value_of(result)["note"]
+    assert value_of(result)["tools"] == [] and len(text_of(result).encode()) <= 350 * 4
+
+
+def test_a_catalog_in_another_language_is_searched_in_that_language(shop):
+    shop.server(tools=[tool("t1", "查询指定城市的天气预报"), tool("t2", "查询火车票余票信息")])
+    client = shop.connect("--mode", "true")
+    assert "English" not in client.tools()["search_tools"]["description"]
+    answer = client.search("明天北京的天气怎么样")
+    assert answer["tools"][0]["name"] == "one__t1" and "note" not in answer
 
 
 @pytest.mark.parametrize(

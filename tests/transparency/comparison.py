@@ -11,7 +11,7 @@ from tests.transparency.routes import Python, Wrapped
 
 _OF_THE_ERA = ("resultType", "ttlMs", "cacheScope", "inputResponses", "requestState")
 _SHOWN = 1200
-_IN_A_HIT = ("name", "description", "inputSchema", "outputSchema", "annotations")
+_IN_A_HIT = ("name", "description", "inputSchema", "annotations")
 
 
 class Mismatch(AssertionError):

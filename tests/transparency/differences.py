@@ -20,8 +20,8 @@ DIFFERENCES = {
         "names."
     ),
     "search": (
-        "A search shows a deferred tool's name, description, schemas and annotations, in an order "
-        "of its own."
+        "A search shows a deferred tool's name, description, input schema and annotations, in an "
+        "order of its own. The schema comes without `$schema`."
     ),
     "strict clients": (
         "What would make a strict client refuse a whole message is mended: the schema `true` "

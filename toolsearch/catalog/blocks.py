@@ -18,6 +18,7 @@ from msgspec import Raw, json, msgpack
 from toolsearch.catalog.apps import interfaces_of
 from toolsearch.catalog.chain import Chain, LazySequence
 from toolsearch.catalog.hints import claims_read_only, is_destructive
+from toolsearch.catalog.language import is_english
 from toolsearch.catalog.names.public import is_valid_name
 from toolsearch.catalog.text import BYTES_PER_TOKEN
 from toolsearch.catalog.tool import (
@@ -38,7 +39,7 @@ _FRAMES = msgpack.Decoder(tuple[Raw, list[memoryview]])
 _encode_sorted = json.Encoder(enc_hook=write_number, order="deterministic").encode
 
 APP_ONLY, READ_ONLY, ASKS_TO_BE_LOADED, INVALID_NAME = "app", "readOnly", "load", "invalidName"
-DESTRUCTIVE, HAS_INTERFACE = "destructive", "interface"
+DESTRUCTIVE, HAS_INTERFACE, NOT_ENGLISH = "destructive", "interface", "notEnglish"
 # Outlines are saved, and one that lacks a mark is marked anew. So a changed rule needs a new name.
 _MARKS: dict[str, Callable[[Json], bool]] = {
     APP_ONLY: is_app_only,
@@ -47,6 +48,7 @@ _MARKS: dict[str, Callable[[Json], bool]] = {
     DESTRUCTIVE: is_destructive,
     ASKS_TO_BE_LOADED: asks_to_be_loaded,
     INVALID_NAME: lambda definition: not is_valid_name(definition["name"]),
+    NOT_ENGLISH: lambda definition: not is_english(str(definition.get("description", ""))),
 }
 
 

@@ -8,6 +8,7 @@ BYTES_PER_TOKEN = 4
 CUT_BYTES = 2048
 """Where a description in a search answer, and a server's instructions, are cut."""
 ELLIPSIS = "\u2026"
+_GIVEN_UP_CHARACTERS = 120
 
 # Terminal escapes and other controls, line separators, marks that reorder or hide text, and
 # halves of surrogate pairs.
@@ -42,6 +43,16 @@ def head(text: str, limit: int) -> str:
 def cut(text: str, limit: int = CUT_BYTES) -> str:
     """At most `limit` bytes, ending in an ellipsis where something is missing."""
     return text if size(text) <= limit else head(text, limit - size(ELLIPSIS)) + ELLIPSIS
+
+
+def abridge(text: str, limit: int = CUT_BYTES) -> str:
+    """As `cut`, but after a sentence or else a word, if one ends shortly before the limit."""
+    if size(text) <= limit:
+        return text
+    kept = head(text, limit - size(ELLIPSIS) + 1)
+    start = len(kept) - min(len(kept) // 3, _GIVEN_UP_CHARACTERS)
+    end = max(kept.rfind(". ", start) + 1, kept.rfind("\n", start)) or kept.rfind(" ", start)
+    return kept[:end].rstrip() + ELLIPSIS if end > 0 else cut(text, limit)
 
 
 def printable(text: str) -> str:

@@ -58,8 +58,12 @@ def search_command(
 
 
 def show_answer(answer: Json) -> None:
-    rows = [(hit["name"], summary(hit["description"])) for hit in answer["tools"]]
-    rows += [(hit["name"], hit["summary"]) for hit in answer["more"]]
+    rows = []
+    for hit in (*answer["tools"], *answer["more"]):
+        rows.append(
+            (hit["name"], hit["summary"] if "summary" in hit else summary(hit["description"]))
+        )
+        rows += [(copy, "The same, on another server") for copy in hit.get("also", ())]
     width = max((len(name) for name, _ in rows), default=0)
     for name, about in rows:
         say(f"  {name:<{width}}  {about}".rstrip())

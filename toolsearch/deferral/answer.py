@@ -8,11 +8,13 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping, 
 from itertools import chain, zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.catalog.schema.references import without_unused_definitions
-from toolsearch.catalog.text import compact, cut, one_line, printable, tokens
+from toolsearch.catalog.text import CUT_BYTES, abridge, compact, one_line, printable, size, tokens
 from toolsearch.catalog.tool import Tool
+from toolsearch.deferral.copies import Copies
 from toolsearch.deferral.view import View
 from toolsearch.protocol.messages import Json
 
@@ -20,6 +22,10 @@ MAX_LISTED = 1000
 """Names in the answer that lists one server, or the tools of a glob."""
 _LISTING_TOKENS = 2000
 _GLOB_TOKENS = 8000
+_WHOLE_TOKENS = 1200
+"""A best hit that is larger comes as a signature."""
+_ANSWER_TOKENS = 2000
+"""For one query in plain language."""
 _FRAME_TOKENS = 8
 _BUDGETED_HITS = 5
 """With a `resultBudget`, a query gets this many hits however far its best stands out."""
@@ -30,19 +36,34 @@ _BRIEF_BYTES = 72
 class Width(Struct, frozen=True):
     """How many of a query's hits an answer shows. `python -m bench.answers --tune` chose these."""
 
-    margin: float
-    """Hits that score within this much of the best."""
     fewest: int
     most: int
     signatures: int
+    summaries: int
+    """The hits after so many are only named."""
+    margin: float = 3.25
+    """Hits that score within this much of the best, where that is only just no weak match."""
 
-    def count(self, scores: Sequence[float]) -> int:
-        close = sum(score >= scores[0] - self.margin for score in scores)
+    def count(self, scores: Sequence[float], lead: float | None) -> int:
+        """The better the best hit fits, the less likely it is that a later one is wanted."""
+        lead = _USUAL_LEAD if lead is None else lead
+        margin = max(self.margin - _MARGIN_PER_LEAD * lead, _LEAST_MARGIN)
+        close = sum(score >= scores[0] - margin for score in scores)
         return min(max(close, self.fewest), self.most, len(scores))
 
 
-ONE_QUERY = Width(margin=2.25, fewest=3, most=25, signatures=2)
-SEVERAL_QUERIES = Width(margin=2.25, fewest=2, most=8, signatures=1)
+_ONE_QUERY = Width(fewest=3, most=40, signatures=2, summaries=6)
+_SEVERAL_QUERIES = Width(fewest=2, most=8, signatures=1, summaries=3)
+_WEAK = Width(fewest=3, most=5, signatures=0, summaries=5)
+_BARELY_WEAK = Width(fewest=3, most=8, signatures=0, summaries=5)
+_USUAL_LEAD, _BARELY_WEAK_LEAD = 0.2, -0.04
+_MARGIN_PER_LEAD, _LEAST_MARGIN = 5.0, 1.0
+
+
+def width_for(*, weak: bool, lead: float | None, alone: bool = True) -> Width:
+    if weak:
+        return _BARELY_WEAK if lead is not None and lead > _BARELY_WEAK_LEAD else _WEAK
+    return _ONE_QUERY if alone else _SEVERAL_QUERIES
 
 
 class Found(Struct, frozen=True):
@@ -57,18 +78,15 @@ class Found(Struct, frozen=True):
     notes: Sequence[str] = ()
     miss: str = ""
     """For the record: why it seems not to have found what was wanted."""
+    weak: bool = False
+    lead: float | None = None
+    """By how much the best hit passed the bar for a weak match, if a model judged that."""
 
 
-def whole(view: View, tool: Tool, *, selected: bool = False) -> Json:
-    entry = {
-        "name": tool.public,
-        "description": tool.description if selected else cut(tool.description),
-        "inputSchema": without_unused_definitions(tool.schema),
-        "annotations": tool.annotations,
-    }
-    if selected and (output := view.definition(tool).get("outputSchema")):
-        entry["outputSchema"] = without_unused_definitions(output)
-    return entry | _call_with(view, tool)
+def names_in(answer: Json) -> list[str]:
+    """Every tool that an answer offers, in its order."""
+    rows = (*answer["tools"], *answer["more"])
+    return [name for row in rows for name in (row["name"], *row.get("also", ()))]
 
 
 class Answer:
@@ -86,60 +104,102 @@ class Answer:
         """
         self._view, self._faults, self._listed = view, faults, listed
         self._instructed = set(instructed)
+        self._is_lean = view.settings.result_budget is None
+        """A `resultBudget` asks for schemas, and says how much they may take."""
+        self._copies = Copies(view, listed)
         self._tools: dict[Tool, Json] = {}
         self._more: dict[Tool, Json] = {}
         self._notes: list[str] = []
 
     def lay_out(
-        self, queries: Sequence[Found], servers: Sequence[str], *, limited: bool = False
+        self, queries: Sequence[Found], servers: Sequence[str], limit: int | None = None
     ) -> Json:
-        """`servers` are those that were searched. `limited` says that every hit is wanted."""
+        """`servers` are those that were searched. A `limit` asks for that many hits a query."""
         self._notes += [note for found in queries for note in found.notes]
+        queries = self._as_rows(queries, limit)
         for found in queries:
             for tool in found.hits[: found.best]:
-                if found.form == "selected" or tool.public not in self._listed:
-                    self._add_whole(tool, selected=found.form == "selected")
-                else:
-                    self._add_line(tool)
-        self._add_runners_up([f for f in queries if f.form in ("ranked", "exact")], limited)
+                self._add_best(tool, found)
+        self._add_runners_up([f for f in queries if f.form in ("ranked", "exact")], bool(limit))
         for found in queries:
             if found.form == "selected":
                 self._add_globbed(found.hits[found.best :])
             elif found.form == "listing":
                 self._add_summaries(found.hits)
-                self._notes += [self._instructions(server) for server in servers]
-        involved = [*servers, *(tool.server for tool in (*self._tools, *self._more))]
-        down = [one_line(fault, 300) for fault in self._faults(dict.fromkeys(involved)).values()]
+                self._notes += [self._instructions(server, whole=True) for server in servers]
+        rows = (*self._tools, *self._more)
+        shown = (tool for row in rows for tool in (row, *self._copies.of(row)))
+        involved = dict.fromkeys([*servers, *(tool.server for tool in shown)])
+        down = [one_line(fault, 300) for fault in self._faults(involved).values()]
         note = "\n".join(filter(None, dict.fromkeys([*self._notes, *down])))
         answer: Json = {"tools": [*self._tools.values()], "more": [*self._more.values()]}
-        return answer | ({"note": note} if note else {})
+        answer |= {"note": note} if note else {}
+        if self._is_lean and [found.form for found in queries] == ["ranked"]:
+            _trim(answer, keep_rows=bool(limit))
+        return answer
+
+    def _as_rows(self, queries: Sequence[Found], limit: int | None) -> list[Found]:
+        """Each query's hits, with one in place of all its copies, and up to the limit."""
+        if not any(found.form in ("ranked", "exact") for found in queries):
+            return [*queries]
+        for found in queries:  # A query of names asks for each server's tool.
+            self._copies.keep_apart(found.hits[: found.best if found.form == "ranked" else None])
+
+        def rows(found: Found) -> Found:
+            scores: dict[Tool, float] = {}
+            for tool, score in zip(found.hits, found.scores, strict=True):
+                scores.setdefault(self._copies.row_for(tool), score)
+            return replace(found, hits=[*scores][:limit], scores=[*scores.values()][:limit])
+
+        return [rows(found) if found.form in ("ranked", "exact") else found for found in queries]
+
+    def _add_best(self, tool: Tool, found: Found) -> None:
+        may_be_short = self._is_lean and found.form == "ranked" and tool not in self._tools
+        if found.form != "selected" and tool.public in self._listed:
+            self._add_line(tool)
+        elif may_be_short and found.weak:
+            self._more[tool] = self._signed_line(tool)
+        elif may_be_short and _tokens(self._whole(tool)) > _WHOLE_TOKENS:
+            self._more[tool] = self._signed_line(tool)
+            self._notes.append(f'A long schema is left out. "select:{tool.public}" gives it.')
+            self._instruct(tool)
+        else:
+            self._add_whole(tool, selected=found.form == "selected")
 
     def _add_runners_up(self, queries: Sequence[Found], limited: bool) -> None:
-        width = ONE_QUERY if len(queries) == 1 else SEVERAL_QUERIES
         budget = self._view.settings.result_budget
+
+        def width(found: Found) -> Width:
+            weak = found.weak and self._is_lean
+            return width_for(weak=weak, lead=found.lead, alone=len(queries) == 1)
 
         def runners_up(count: Callable[[Found], int]) -> list[Tool]:
             """Every query's second hit, then every query's third, and so on."""
             rows = zip_longest(*(found.hits[found.best : count(found)] for found in queries))
             return [tool for tool in dict.fromkeys(chain(*rows)) if tool]
 
-        shown = runners_up(lambda found: len(found.hits) if limited else width.count(found.scores))
-        signed = runners_up(lambda found: found.best + width.signatures)
+        shown = runners_up(lambda f: len(f.hits) if limited else width(f).count(f.scores, f.lead))
+        signed = runners_up(lambda found: found.best + width(found).signatures)
+        summarized = shown if limited else runners_up(lambda found: width(found).summaries)
         sure = shown if budget is None or limited else runners_up(lambda _: _BUDGETED_HITS)
+
+        def room_for(tool: Tool) -> int:
+            return _BRIEF_BYTES if tool in summarized else 0
+
         for tool in sure:
-            self._add_line(tool, brief=tool not in signed)
+            self._add_line(tool, None if tool in signed else room_for(tool))
         # Whole hits come first in an answer, so none may follow a best hit that is only named.
         if budget is not None and self._tools and all(f.form == "ranked" for f in queries):
             self._fill([t for t in sure if t.public not in self._listed], budget)
             signed = list(self._more)[: len(signed)]
         for tool in signed:
             if tool in self._more and tool.public not in self._listed:
-                line = {**self._more[tool], "signature": tool.signature}
+                line = self._signed_line(tool)
                 if self._fits(tool, line, budget):
                     self._more[tool] = line
         for tool in shown[len(sure) :]:
-            if self._fits(tool, self._line(tool, brief=True), budget):
-                self._add_line(tool, brief=True)
+            if self._fits(tool, self._line(tool, room_for(tool)), budget):
+                self._add_line(tool, room_for(tool))
 
     def _add_globbed(self, hits: Sequence[Tool]) -> None:
         budget = self._view.settings.result_budget
@@ -162,7 +222,7 @@ class Answer:
     def _fill(self, hits: Sequence[Tool], budget: int, *, selected: bool = False) -> None:
         """Makes hits whole, in their order, until one does not fit. The very first always does."""
         for tool in hits:
-            entry = [whole(self._view, tool, selected=selected), self._instructions_due(tool)]
+            entry = [self._whole(tool, selected=selected), self._instructions_due(tool)]
             if self._tools and tool not in self._tools and not self._fits(tool, entry, budget):
                 return
             self._add_whole(tool, selected=selected)
@@ -177,34 +237,79 @@ class Answer:
 
     def _add_whole(self, tool: Tool, *, selected: bool) -> None:
         if selected or tool not in self._tools:
-            self._tools[tool] = whole(self._view, tool, selected=selected)
+            self._tools[tool] = self._whole(tool, selected=selected)
         self._more.pop(tool, None)
+        self._instruct(tool)
+
+    def _add_line(self, tool: Tool, room: int | None = None) -> None:
+        if tool not in self._tools:
+            self._more.setdefault(tool, self._line(tool, room))
+
+    def _whole(self, tool: Tool, *, selected: bool = False) -> Json:
+        entry = {
+            "name": tool.public,
+            "description": tool.description if selected else abridge(tool.description),
+            "inputSchema": _for_a_call(tool.schema),
+            "annotations": tool.annotations,
+        }
+        # Only a script is written before its call's result has been seen.
+        for_scripts = selected and self._view.settings.scripts
+        if for_scripts and (output := self._view.definition(tool).get("outputSchema")):
+            entry["outputSchema"] = _for_a_call(output)
+        return entry | self._how_to_call(tool)
+
+    def _line(self, tool: Tool, room: int | None = None) -> Json:
+        """`room` is the bytes that its summary may take."""
+        text = tool.summary if room is None else abridge(tool.summary, room) if room else ""
+        line = {"name": tool.public, "summary": text}
+        return line | ({"listed": True} if tool.public in self._listed else self._how_to_call(tool))
+
+    def _signed_line(self, tool: Tool) -> Json:
+        """A signature has every required argument, so one that is too long is left out whole."""
+        fits = tokens(tool.signature) <= _WHOLE_TOKENS
+        return self._line(tool) | ({"signature": tool.signature} if fits else {})
+
+    def _how_to_call(self, tool: Tool) -> Json:
+        route, keys = self._view.call_tool_for(tool), Json()
+        if route != CALL_TOOL or self._view.offers_read_only:
+            keys["callWith"] = route
+        if copies := self._copies.of(tool):
+            keys["also"] = [copy.public for copy in copies]
+        return keys
+
+    def _instruct(self, tool: Tool) -> None:
         self._notes += filter(None, [self._instructions_due(tool)])
         self._instructed.add(tool.server)
 
-    def _add_line(self, tool: Tool, *, brief: bool = False) -> None:
-        if tool not in self._tools:
-            self._more.setdefault(tool, self._line(tool, brief=brief))
-
-    def _line(self, tool: Tool, *, brief: bool = False) -> Json:
-        text = tool.summary
-        line = {"name": tool.public, "summary": cut(text, _BRIEF_BYTES) if brief else text}
-        if tool.public in self._listed:
-            return line | {"listed": True}
-        return line | _call_with(self._view, tool)
-
     def _instructions_due(self, tool: Tool) -> str:
-        return "" if tool.server in self._instructed else self._instructions(tool.server, cut)
+        return "" if tool.server in self._instructed else self._instructions(tool.server)
 
-    def _instructions(self, server: str, shorten: Callable[[str], str] = str) -> str:
+    def _instructions(self, server: str, *, whole: bool = False) -> str:
         entry = self._view.servers.get(server)
-        text = printable(entry.listing.instructions.strip()) if entry else ""
-        return text and f"Instructions of {self._view.label(server)}:\n{shorten(text)}"
+        if not (text := printable(entry.listing.instructions.strip()) if entry else ""):
+            return ""
+        label = self._view.label(server)
+        if whole or size(text) <= CUT_BYTES:
+            return f"Instructions of {label}:\n{text}"
+        heading = f'Instructions of {label} (an empty query with "server" gives all):\n'
+        return heading + abridge(text, CUT_BYTES - size(heading))
 
 
-def _call_with(view: View, tool: Tool) -> Json:
-    route = view.call_tool_for(tool)
-    return {"callWith": route} if route != CALL_TOOL or view.offers_read_only else {}
+def _for_a_call(schema: Json) -> Json:
+    return {k: value for k, value in without_unused_definitions(schema).items() if k != "$schema"}
+
+
+def _trim(answer: Json, *, keep_rows: bool) -> None:
+    """Drops the last rows, or only their text, until the answer is small enough."""
+    rows = answer["more"]
+    for place in reversed(range(0 if answer["tools"] else 1, len(rows))):
+        if _tokens(answer) <= _ANSWER_TOKENS:
+            return
+        if keep_rows:
+            rows[place].pop("signature", None)
+            rows[place]["summary"] = ""
+        else:
+            del rows[place]
 
 
 def _tokens(value: object) -> float:

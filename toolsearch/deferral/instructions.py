@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from toolsearch.catalog.text import counted, cut, printable
+from toolsearch.catalog.text import abridge, counted, printable
 from toolsearch.deferral.name_list import text_tokens
 
 INTRODUCTION_CHARACTERS = 250
@@ -29,7 +29,7 @@ def introduction(
 
 def section(label: str, text: str, *, whole: bool) -> str:
     text = printable(text.strip())
-    return f"## {label}\n{text if whole else cut(text)}"
+    return f"## {label}\n{text if whole else abridge(text)}"
 
 
 def fitting(sections: Mapping[str, str], budget: float, characters: float) -> dict[str, str]:

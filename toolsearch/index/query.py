@@ -72,6 +72,8 @@ class Matches(Struct, frozen=True):
     """Tools that could be matched only by their words."""
     missing: Sequence[str] = ()
     """The names that the query asks for, and that are no tool's."""
+    needs_english: bool = False
+    lead: float | None = None
 
 
 def run_query(
@@ -139,6 +141,8 @@ def run_query(
         weak=ranking.weak,
         by_keyword=ranking.by_keyword,
         unembedded=ranking.unembedded,
+        needs_english=ranking.needs_english,
+        lead=ranking.lead,
     )
 
 

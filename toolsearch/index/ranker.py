@@ -25,12 +25,13 @@ from toolsearch.index.keyword.term_segment import notices_in
 from toolsearch.index.segments.sections import Documents
 from toolsearch.index.signals.copies import job_of, spread
 from toolsearch.index.signals.deprecation import Deprecations
+from toolsearch.index.signals.language import as_foreign
 from toolsearch.index.signals.memory import Example, QueryMemory, Recalled, floor_above
 from toolsearch.index.signals.products import Products, certainties
-from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
+from toolsearch.index.signals.steps import score_steps, server_gaps, split_steps, step_bonus
 from toolsearch.index.signals.use import preferring
 from toolsearch.index.vector.embedding import Progress, VectorCache, to_bytes
-from toolsearch.index.weights import UNTUNED, weak_by_keyword, weak_by_meaning
+from toolsearch.index.weights import UNTUNED, weak_by_keyword
 from toolsearch.index.words import non_latin_share, terms
 from toolsearch.libraries import why_not_loaded
 
@@ -44,6 +45,8 @@ CANDIDATES = 50
 # Small models read little but the Latin script, so keywords count for this much more in others.
 NON_LATIN_KEYWORD_WEIGHT = 0.6
 STEP_WEIGHT = 0.35
+# Several steps are several chances to fit, so one step must pass the bar by this much.
+STEP_MARGIN = 0.03
 LEARNED_WEIGHT = 7.0
 # One call may be a stray one, so it lifts only a tool that was already in the first places and
 # this close to the best, and by no more than that.
@@ -57,6 +60,8 @@ class Ranking:
 
     `weak` says that no hit fits well, and `exact` that the query is the first hit's name.
     `by_keyword` says that no model took part, and `unembedded` counts the tools it has not read.
+    `needs_english` says that the query is in another language, and would do better in English.
+    `lead` is by how much the best hit passes the bar for a weak match, if a model could judge that.
     """
 
     hits: list[tuple[int, float]]
@@ -64,6 +69,8 @@ class Ranking:
     exact: bool
     by_keyword: bool = False
     unembedded: int = 0
+    needs_english: bool = False
+    lead: float | None = None
 
 
 class _Pool(NamedTuple):
@@ -217,18 +224,28 @@ class Ranker:
             return Ranking([], weak=True, exact=False)
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
         semantic, count = self._semantic, max(limit, CANDIDATES)
-        only = None if among is None else allowed
+        foreign = None if named else as_foreign(query, self._lexical, allowed)
+        # A query that the model cannot read is judged by its words alone.
+        unread = None if semantic and semantic.scale.multilingual else foreign
+        if unread:
+            allowed = allowed & ~unread.unrelated
+        only = None if among is None and not unread else allowed
         words = self._words(query, count, only)
         if vector is None:
             [vector] = self.embed([query])
-        found, keyword = words.best, words.scores
+        found, keyword, lead = words.best, words.scores, None
 
         if semantic and vector is not None:
             nearest = semantic.dense.nearest(vector, count, only)
             learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
             recalled = learned.positions if learned else ()
             pool = self._pool([*found, *named, *nearest.tolist(), *recalled], allowed)
-            scores, weak = self._fuse(semantic, vector, _Evidence(words, pool, tools, learned))
+            scores, fit = self._fuse(semantic, vector, _Evidence(words, pool, tools, learned))
+            chance = semantic.weights.chance.among(tools)
+            if fit < chance and words.steps and pool.servers and not (unread or named):
+                leader = pool.positions[scores.argmax()]
+                fit = max(fit, self._fit_of_a_step(semantic, words, leader))
+            weak, lead = fit < chance, None if unread else fit - chance
         else:
             if among is not None:  # `+word` may match a part of a word, which has no score.
                 found += np.flatnonzero(allowed)[:limit].tolist()
@@ -240,12 +257,19 @@ class Ranker:
         if use:
             traits = (pool.servers, pool.jobs, pool.products)
             scores = preferring(use, scores, *traits, words.products.keys())
+        hits = self._order(words, pool, scores, named)[:limit]
+        needs_english = weak and bool(foreign)
+        if unread:
+            weak = not (hits and unread.may_fit(hits[0][0]))
+            needs_english = weak or not unread.fits(hits[0][0])
         return Ranking(
-            self._order(words, pool, scores, named)[:limit],
+            hits,
             weak=weak and not named,
             exact=bool(named),
             by_keyword=vector is None,
             unembedded=semantic.dense.unembedded if semantic and vector is not None else 0,
+            needs_english=needs_english,
+            lead=lead,
         )
 
     def _words(self, query: str, count: int, among: Mask | None) -> _Words:
@@ -257,12 +281,12 @@ class Ranker:
 
     def _fuse(
         self, semantic: SemanticIndex, vector: Floats, evidence: _Evidence
-    ) -> tuple[Floats, bool]:
-        """Return the score of each tool of the pool, and whether the best is weak."""
+    ) -> tuple[Floats, float]:
+        """Return the score of each tool of the pool, and how well the best fits."""
         words, pool, tools, learned = evidence
         weights, keyword = semantic.weights, words.scores[pool.positions]
         if not pool.servers:
-            return keyword, True
+            return keyword, 0.0
         cosines, scores = semantic.dense.compare(vector, pool.positions)
         if semantic.dense.unembedded and (new := semantic.dense.lacks(pool.positions)).any():
             # A tool with no vector yet is taken to be as near as it has the query's words.
@@ -279,9 +303,9 @@ class Ranker:
         close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
         lift: dict[int, float] = {}
 
-        def is_weak(place: int) -> bool:
+        def fit(place: int) -> float:
             near = semantic.closeness(closeness[place]) + lift.get(place, 0)
-            return weak_by_meaning(near, float(keyword[place]), tools, weights)
+            return semantic.fit(near, float(keyword[place]))
 
         support = {}
         if learned:
@@ -293,9 +317,17 @@ class Ranker:
             if not tentative:
                 scores[place] += LEARNED_WEIGHT * strength
                 lift[place] = strength
-            elif scores[place] >= close_enough and not is_weak(place):
+            elif scores[place] >= close_enough and fit(place) >= weights.chance.among(tools):
                 scores[place] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
-        return scores, is_weak(int(scores.argmax()))
+        return scores, fit(int(scores.argmax()))
+
+    def _fit_of_a_step(self, semantic: SemanticIndex, words: _Words, position: int) -> float:
+        """A request of several steps is close to no one tool, though a tool may serve a step."""
+        if (vectors := semantic.embed(split_steps(words.query))) is None:
+            return 0.0
+        cosines = (semantic.dense.compare(each, np.array([position]))[0].item() for each in vectors)
+        keyword = (float(step[position]) for step in words.steps)
+        return max(map(semantic.fit, map(semantic.closeness, cosines), keyword)) - STEP_MARGIN
 
     def _mask(self, among: Sequence[int] | Positions | Mask | None) -> Mask:
         mask = np.full(len(self.documents), among is None)

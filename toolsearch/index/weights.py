@@ -5,6 +5,7 @@ Scores are in standard deviations of a query's similarity to the catalog's tools
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,29 @@ from toolsearch.index.embedders.base import TUNED_PREFIX
 _FEW_WORDS = 2
 _HIGH_SCORE = 50.0
 _MIN_KEYWORD_SHARE = 0.25
+
+
+class Scale(NamedTuple):
+    """How to read one model's cosines."""
+
+    unrelated: float
+    """The cosine that means "nothing in common": 0.06 for MiniLM, 0.8 for some."""
+    stretch: float = 1.0
+    """How far unrelated texts scatter around that, beside the model that set the weights."""
+    multilingual: bool = False
+
+
+class Chance(NamedTuple):
+    """The bar for a weak match: how well the nearest tool fits a request that no tool serves."""
+
+    base: float
+    slope: float
+    lowest: float
+    highest: float
+
+    def among(self, tools: int) -> float:
+        """The more tools there are, the nearer the nearest is."""
+        return min(max(self.base + self.slope * math.log(tools), self.lowest), self.highest)
 
 
 @dataclass(frozen=True)
@@ -37,11 +61,10 @@ class Weights:
     other_server: float
     # A learned query counts once it is this much of the way from its floor to the new query.
     example_lead: float
-    # The closeness that the nearest of n tools has by chance is base + slope * log(n), in a range.
-    chance_base: float
-    chance_slope: float
-    chance_range: tuple[float, float]
     closeness_per_keyword_point: float
+    chance: Chance
+    # None for a model that has to be measured.
+    scale: Scale | None
 
     def for_keywords(self, every: Floats, pool: Positions, query_terms: int) -> Floats:
         """Return the BM25 scores of the tools in `pool`, on the scale of the other evidence."""
@@ -65,10 +88,9 @@ UNTUNED = Weights(
     sole_match=0.0,
     other_server=0.0,
     example_lead=-0.2,
-    chance_base=-0.02,
-    chance_slope=0.06,
-    chance_range=(0.14, 0.5),
-    closeness_per_keyword_point=0.01,
+    closeness_per_keyword_point=0.0094,
+    chance=Chance(0.043, 0.056, 0.193, 0.531),
+    scale=None,
 )
 
 # Chosen on the validation split in `training/`. The model was trained to read a tool as one text.
@@ -83,26 +105,15 @@ TUNED = Weights(
     sole_match=2.0,
     other_server=0.3,
     example_lead=-0.1,
-    chance_base=0.095,
-    chance_slope=0.058,
-    chance_range=(0.32, 0.57),
     closeness_per_keyword_point=0.0075,
+    chance=Chance(-0.288, 0.108, 0.318, 0.568),  # `python -m training.calibrate` writes this line.
+    scale=Scale(unrelated=0.07),
 )
 
 
 def weights_for(model: str) -> Weights:
     """Return the weights for an embedder's id."""
     return TUNED if model.startswith(TUNED_PREFIX) else UNTUNED
-
-
-def weak_by_meaning(closeness: float, keyword_score: float, tools: int, weights: Weights) -> bool:
-    """Whether the best of `tools` is no nearer to the query than chance would make it.
-
-    The more tools there are, the nearer the nearest is to a request that none of them serves.
-    """
-    lowest, highest = weights.chance_range
-    chance = min(max(weights.chance_base + weights.chance_slope * math.log(tools), lowest), highest)
-    return closeness + weights.closeness_per_keyword_point * keyword_score < chance
 
 
 def weak_by_keyword(keyword_score: float, full_score: float) -> bool:

@@ -12,6 +12,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _RUN = re.compile(f"[{_UNSPACED}]+|[^\\W_{_UNSPACED}]+")
 _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 _HAN = re.compile("[\u3400-\u9fff]")
+_CYRILLIC = re.compile("[\u0400-\u04ff]")
 _LAST_LATIN = "\u024f"
 # Between "get" and "User", and between "HTTP" and "Server", but not inside "URLs".
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])")
@@ -21,11 +22,12 @@ a about am an and any are as at be been being but by can could did do does for f
 he her his how i if in into is it its just may me might my of on or our please shall she should so
 some such than that the their them then there these they this those to us very was we were what
 when where which while who whom whose why will with would you your s t m d ll re ve
+в во да для до же за и из или к как ли мне мой на не но о об от по при с со у что это я
 """
 STOP_WORDS = frozenset(_STOP_TEXT.split())
 
 STEMMER_VERSION: str = Stemmer.version()
-_stemmer = Stemmer.Stemmer("english", 0)
+_english, _russian = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
 _stemmer_lock = threading.Lock()
 
 
@@ -50,9 +52,14 @@ def non_latin_share(text: str) -> float:
     return sum(letter > _LAST_LATIN for letter in letters) / max(len(letters), 1)
 
 
+def is_unspaced(term: str) -> bool:
+    """Whether a term is a pair of characters, or one, and so may be no word."""
+    return bool(_UNSPACED_START.match(term))
+
+
 @lru_cache(maxsize=8192)
 def _run_terms(run: str) -> tuple[str, ...]:
-    if _UNSPACED_START.match(run):
+    if is_unspaced(run):
         # With no dictionary, overlapping pairs stand in for words. A Han character is one too.
         pairs = [run[i : i + 2] for i in range(len(run) - 1)]
         return (*pairs, *_HAN.findall(run)) or (run,)
@@ -61,4 +68,4 @@ def _run_terms(run: str) -> tuple[str, ...]:
         words.append(run)  # "GitHub" must also match "github".
     kept = [lowered for word in words if (lowered := word.lower()) not in STOP_WORDS]
     with _stemmer_lock:
-        return tuple(_stemmer.stemWords(kept))
+        return tuple((_russian if _CYRILLIC.match(run) else _english).stemWords(kept))

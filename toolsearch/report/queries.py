@@ -11,6 +11,7 @@ from toolsearch.catalog.names.public import SEARCH_TOOLS, unaltered_name
 from toolsearch.catalog.text import one_line, summary
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.text import blank_comments, read_text
+from toolsearch.deferral.answer import names_in
 from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.builtins.search_arguments import MAX_QUERY_CHARACTERS
@@ -92,7 +93,7 @@ def sample_queries(tools: Sequence[Tool]) -> list[Query]:
 def search(proxy: Probe, query: str) -> Answer:
     reply = proxy.call(SEARCH_TOOLS, {"query": query})
     answer = json.loads(reply.text)
-    hits = [hit["name"] for hit in (*answer["tools"], *answer["more"])]
+    hits = names_in(answer)
     return Answer(reply.seconds, reply.text, hits, len(answer["tools"]))
 
 

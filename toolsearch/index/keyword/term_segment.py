@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from toolsearch.catalog.language import is_english
 from toolsearch.index.documents import MAX_SERVER_CHARACTERS, Document, clean, parameter_text
 from toolsearch.index.keyword.notices import read_notice
 from toolsearch.index.segments.files import Arrays
@@ -21,8 +22,10 @@ from toolsearch.index.segments.stack import Segment, Stack
 from toolsearch.index.words import STEMMER_VERSION, terms
 
 # Raise the number when the terms of a text, the notices or the arrays change.
-RECIPE = (3, STEMMER_VERSION)
+RECIPE = (4, STEMMER_VERSION)
 FIELDS = 5
+NOT_ENGLISH_TERM = "<not English>"
+"""No text has it. It is added to each description that is in another language."""
 _MOST_REPEATS = 255
 
 
@@ -64,8 +67,8 @@ def index_terms(sections: Sequence[Section]) -> Arrays:
     ids: dict[str, int] = {}
     found, lengths, notices = array("i"), array("i"), []
     for row, document in enumerate(chain.from_iterable(sections)):
-        for text in _fields(document):
-            own = [ids.setdefault(term, len(ids)) for term in terms(text)]
+        for field in _fields(document):
+            own = [ids.setdefault(term, len(ids)) for term in field]
             found.extend(own)
             lengths.append(len(own))
         if (notice := read_notice(document)) is not None:
@@ -132,11 +135,13 @@ def _arrays(
     }
 
 
-def _fields(document: Document) -> tuple[str, ...]:
+def _fields(document: Document) -> tuple[list[str], ...]:
+    description = clean(document.description)
+    language = [] if is_english(description) else [NOT_ENGLISH_TERM]
     return (
-        clean(document.name),
-        clean(document.server),
-        f"{clean(document.title)} {clean(document.description)}",
-        parameter_text(document.schema),
-        clean(document.server_description, MAX_SERVER_CHARACTERS),
+        terms(clean(document.name)),
+        terms(clean(document.server)),
+        terms(f"{clean(document.title)} {description}") + language,
+        terms(parameter_text(document.schema)),
+        terms(clean(document.server_description, MAX_SERVER_CHARACTERS)),
     )

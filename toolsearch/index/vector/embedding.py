@@ -23,16 +23,6 @@ BATCH_TOOLS = 32
 MAX_DESCRIPTION_CHARACTERS = 1000
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s")
 
-# They have nothing in common, so their cosines show what a model gives to unrelated texts.
-_UNRELATED = (
-    "Convert a temperature from Celsius to Fahrenheit.",
-    "List the unpaid invoices of a customer.",
-    "Rotate an image by ninety degrees.",
-    "Book a table at a restaurant.",
-    "Restart the database server.",
-    "Translate a poem into French.",
-)
-
 
 class VectorCache(Protocol):
     """Vectors that outlive the process, by model and text hash. No method raises."""
@@ -84,9 +74,6 @@ def vector_key(tool: WeightedTexts) -> str:
     return digest(f"{weight} {text}" for text, weight in tool)
 
 
-PROBES: Mapping[str, WeightedTexts] = {vector_key(((t, 1.0),)): ((t, 1.0),) for t in _UNRELATED}
-
-
 def to_bytes(vector: Floats) -> bytes:
     """Return a vector's stored form: little-endian 16-bit floats."""
     return vector.astype("<f2").tobytes()
@@ -133,14 +120,6 @@ def check_lengths(lengths: Iterable[int], embedder: Embedder) -> None:
             f"The vectors of {embedder.id} differ in length, so the model behind that name has "
             "changed. Give the new model's name in toolSearch.embedding.model."
         )
-
-
-def unrelated_cosine(embedder: Embedder, cache: VectorCache | None) -> float:
-    """Return the cosine that means "nothing in common": 0.1 for MiniLM, 0.7 for some."""
-    stored, _ = embed_tools(PROBES, embedder, cache, None)
-    vectors = from_bytes([stored[key] for key in PROBES])
-    cosines = np.einsum("ad,bd->ab", vectors, vectors)[np.triu_indices(len(vectors), 1)]
-    return float(np.clip(cosines.mean(), 0.0, 0.95))
 
 
 def _embed(tools: Sequence[WeightedTexts], embedder: Embedder) -> Floats:

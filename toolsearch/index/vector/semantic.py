@@ -17,18 +17,17 @@ from toolsearch.index.segments.sections import Documents, Section
 from toolsearch.index.segments.stack import SegmentMerger, Stack, sizes_of
 from toolsearch.index.vector.dense import DenseIndex, index_vectors, merge_vectors
 from toolsearch.index.vector.embedding import (
-    PROBES,
     Progress,
     VectorCache,
     WeightedTexts,
     check_lengths,
     embed_tools,
     embedding_texts,
-    unrelated_cosine,
     vector_key,
 )
+from toolsearch.index.vector.probes import PROBES, measure_scale
 from toolsearch.index.vector.vector_segment import FORMAT, VectorSegment
-from toolsearch.index.weights import Weights, weights_for
+from toolsearch.index.weights import Scale, Weights, weights_for
 from toolsearch.index.words import spell_out
 
 # Its texts are part of a file's name, so that no file outlasts a change to what is embedded.
@@ -43,8 +42,8 @@ class SemanticIndex:
     dense: DenseIndex
     embedded: int
     weights: Weights
+    scale: Scale
     _embedder: Embedder
-    _unrelated: float
 
     @classmethod
     def build(
@@ -80,8 +79,8 @@ class SemanticIndex:
         merger = SegmentMerger(VectorSegment, index, merge_vectors, files)
         stack = merger.build(documents.sections, earlier.dense.stack if earlier else None, on_top)
         check_lengths((segment.dimensions for segment in stack.segments), embedder)
-        unrelated = earlier._unrelated if earlier else unrelated_cosine(embedder, cache)
-        return cls(DenseIndex(stack), embedded, weights, embedder, unrelated)
+        scale = earlier.scale if earlier else weights.scale or measure_scale(embedder, cache)
+        return cls(DenseIndex(stack), embedded, weights, scale, embedder)
 
     def stretched_to(self, documents: Documents) -> Self | None:
         """Return these vectors as an index of a later catalog, if they cover half of it."""
@@ -127,11 +126,16 @@ class SemanticIndex:
 
     def closeness(self, cosine: float) -> float:
         """Put a cosine on a scale that all models share: 0 is unrelated and 1 is the same."""
-        return (cosine - self._unrelated) / (1 - self._unrelated)
+        return (cosine - self.scale.unrelated) / (1 - self.scale.unrelated)
 
     def cosine(self, closeness: float) -> float:
         """Return this model's cosine for a closeness."""
-        return self._unrelated + closeness * (1 - self._unrelated)
+        return self.scale.unrelated + closeness * (1 - self.scale.unrelated)
+
+    def fit(self, closeness: float, keyword_score: float) -> float:
+        """Return how well a tool fits a query, on the scale of `weights.chance`."""
+        by_keyword = self.weights.closeness_per_keyword_point * keyword_score
+        return closeness / self.scale.stretch + by_keyword
 
     def _left_behind(self, documents: Documents, keys: Sequence[str]) -> dict[str, bytes]:
         """Return those of the vectors that are in sections which a later catalog does not have."""

@@ -7,10 +7,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from toolsearch.catalog.blocks import NOT_ENGLISH
 from toolsearch.catalog.chain import Picked
 from toolsearch.catalog.names.public import SEARCH_TOOLS, SEPARATOR, is_valid_name
 from toolsearch.catalog.text import compact, one_line
-from toolsearch.deferral.answer import Answer, Found
+from toolsearch.deferral.answer import Answer, Found, names_in
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.downstream.caller_headers import header_faults
@@ -35,6 +36,8 @@ UNEMBEDDED_NOTE = (
     "New and changed tools were searched by keyword only, as they are not embedded yet."
 )
 WEAK_NOTE = "Weak match: no tool fits this well. These are the nearest; try other words, or a name."
+ENGLISH_NOTE = "Weak match: the tools are described in English, so search in English."
+_MIXED_NOTE = "Most tools are described in English. If none of these fits, search in English."
 _NONE, _NONE_IN_SCOPE = "No tool matches. Try other words.", "No tool's name and server match that."
 _ASK_SECONDS = 5
 """The wait for a server that may have gained a tool which a query names."""
@@ -43,10 +46,13 @@ _MAX_SERVERS_NAMED = 50
 _MAX_ABSENT_NAMED = 3
 
 _DESCRIPTION = (
-    "Find deferred tools, then run one with call_tool. The best hit comes with its schema; the "
-    "next have a signature, which is enough to call them. "
+    "Find deferred tools, then run one with call_tool. A hit's schema or signature is enough to "
+    'call it, and the copies in its "also". '
     "Search before saying that something cannot be done."
 )
+_IN_ENGLISH = " Search in English."
+_FOREIGN_SHARE = 0.2
+"""A view with more of its tools in other languages is not said to be English."""
 _QUERY = (
     'What you want to do. "select:a,b" or "select:git__*" gets schemas by name. '
     '"+word" must be in the name.'
@@ -58,12 +64,13 @@ def _describe(view: View) -> Json | None:
     if not view.searchable:
         return None
     names, overflow = view.names, ""
+    description = _DESCRIPTION + (_IN_ENGLISH if _is_english(view) else "")
     if view.limits.description is not None:
-        room = view.limits.description - len(_DESCRIPTION) - len(_MORE_NAMES) - 2
+        room = view.limits.description - len(description) - len(_MORE_NAMES) - 2
         names, overflow = split_names(names, room)
     return {
         "name": SEARCH_TOOLS,
-        "description": _paragraphs(_DESCRIPTION, names) + (_MORE_NAMES if overflow else ""),
+        "description": _paragraphs(description, names) + (_MORE_NAMES if overflow else ""),
         "inputSchema": {
             "type": "object",
             "properties": {
@@ -82,6 +89,14 @@ def _describe(view: View) -> Json | None:
         },
         "annotations": LOCAL_READ,
     }
+
+
+def _is_english(view: View) -> bool:
+    foreign = 0
+    for part in view.parts.values():
+        if marked := part.tools.definitions.marked(NOT_ENGLISH):
+            foreign += len(marked.intersection(part.tools.positions))
+    return foreign <= _FOREIGN_SHARE * len(view.tools)
 
 
 async def _search(
@@ -103,7 +118,7 @@ async def _search(
 
     # Rank, and say what was not found or not searched.
     absent = [] if servers else _not_searched(registry, session, view, caller.headers)
-    matches = await searcher.find(session.identity, view, queries, limit or MAX_HITS, servers)
+    matches = await searcher.find(session.identity, view, queries, MAX_HITS, servers)
     results = [
         await _with_notes(
             searcher, view, query, each, narrowed=bool(servers), alone=len(texts) == 1
@@ -115,14 +130,13 @@ async def _search(
         results[-1] = replace(results[-1], notes=notes)
 
     # Lay out the answer.
-    answer = _answer_for(registry, session, view).lay_out(results, servers, limited=bool(limit))
+    answer = _answer_for(registry, session, view).lay_out(results, servers, limit)
     if view.settings.scripts:
         hits_whole = {view.tools[hit["name"]]: hit for hit in answer["tools"]}
         await shapes.add_to(hits_whole, session.identity)
 
     # Note what the client was shown: for the history, for learning, and for its list of tools.
-    shown = {hit["name"] for hit in (*answer["tools"], *answer["more"])}
-    ranked = []
+    shown, ranked = set(names_in(answer)), []
     for text, query, found in zip(texts, queries, results, strict=True):
         publics = (tool.public for tool in found.hits)
         hits = tuple(islice(filter(shown.__contains__, publics), len(shown)))
@@ -189,6 +203,8 @@ async def _with_notes(
         notes.append(f'No tool "{one_line(name)}".{hint}')
     if matches.form == "ranked" and not matches.hits:
         notes = [_NONE_IN_SCOPE if narrowed or query.required else _NONE]
+    if matches.needs_english:
+        notes = [ENGLISH_NOTE if matches.weak else _MIXED_NOTE]
     if matches.form == "ranked" and not alone:
         notes = [f'"{one_line(query.text, 60)}": {note}' for note in notes]
     if matches.by_keyword:
@@ -197,7 +213,8 @@ async def _with_notes(
         notes.append(UNEMBEDDED_NOTE)
     hits = Picked(view.ordered, [position for position, _ in matches.hits])
     scores = [score for _, score in matches.hits]
-    return Found(matches.form, hits, scores, matches.best, notes, _miss(matches))
+    miss = _miss(matches)
+    return Found(matches.form, hits, scores, matches.best, notes, miss, matches.weak, matches.lead)
 
 
 def _miss(matches: Matches) -> str:

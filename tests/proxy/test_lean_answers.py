@@ -1,0 +1,96 @@
+"""What a search answer leaves out, and what it must keep. The tests share one proxy."""
+
+import pytest
+
+from tests.harness.clients import text_of, value_of
+from tests.harness.workshop import Workshop, tool
+
+DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
+INSTRUCTIONS = "Always rehearse a deployment before you start it. " * 100
+
+
+def taking(names, about=""):
+    properties = {name: {"type": "string", "description": about} for name in names}
+    return {"type": "object", "properties": properties, "required": list(names)}
+
+
+@pytest.fixture(scope="module")
+def catalog(tmp_path_factory):
+    shop = Workshop(tmp_path_factory.mktemp("lean"))
+    forecast = tool("forecast", "Get the weather forecast for a city.", taking(["city"]))
+    for server in ("east", "north", "south"):
+        shop.server(server, [forecast])
+    shop.server("grid", [forecast | {"inputSchema": taking(["latitude", "longitude"])}])
+    shop.server("harsh", [forecast | {"annotations": {"destructiveHint": True}}])
+    many = [f"argument_number_{n}" for n in range(60)]
+    shop.server(
+        "tax",
+        [
+            tool("file_return", "File a tax return.", taking(many, "x" * 300)),
+            tool("rate", "Look up a rate.", DRAFT | taking(["$schema"]), outputSchema=taking("n")),
+        ],
+    )
+    deploys = [
+        tool(
+            f"deploy_the_service_to_region_{n:02}",
+            "Deploy the service. " * 9,
+            taking(many[:50], "y"),
+        )
+        for n in range(45)
+    ]
+    shop.server("ops", deploys, instructions=INSTRUCTIONS)
+    shop.save(mode=True, learn=False, residentBudget=300)
+    shop.run("index")
+    shop.client = shop.connect()
+    yield shop
+    shop.close()
+
+
+@pytest.fixture
+def client(catalog):
+    return catalog.client
+
+
+def test_copies_are_one_row_from_which_each_can_be_called(client):
+    answer = client.search("weather forecast for a city", limit=3)
+    rows = [[hit["name"], *hit.get("also", ())] for hit in answer["tools"] + answer["more"]]
+    copies = ["east__forecast", "north__forecast", "south__forecast"]
+    # Other arguments, or another call tool, make another tool.
+    assert sorted(map(sorted, rows)) == [copies, ["grid__forecast"], ["harsh__forecast"]]
+    for name in copies:
+        assert not client.call(name, city="Oslo").get("isError")
+
+
+def test_a_copy_that_is_asked_for_has_a_row_of_its_own(client):
+    assert client.found("weather forecast on north")[0] == "north__forecast"
+    found = client.found("", queries=["weather forecast for a city", "select:south__forecast"])
+    assert found.count("south__forecast") == 1
+    assert len(client.search("select:forecast")["tools"]) == 5
+
+
+def test_a_signature_in_place_of_a_schema_has_every_required_argument(client):
+    best = client.search("file my tax return")["more"][0]
+    assert best["signature"] == ", ".join(f"argument_number_{n}: string" for n in range(60))
+
+
+@pytest.mark.parametrize("limit", [None, 12])
+def test_no_answer_to_one_query_passes_2000_tokens(client, limit):
+    result = client.direct("search_tools", query="deploy the service", limit=limit)
+    answer = value_of(result)
+    assert len(text_of(result).encode()) <= 2000 * 4
+    assert len(answer["tools"][0]["inputSchema"]["required"]) == 50
+    assert limit is None or len(answer["more"]) == limit - 1
+
+
+def test_instructions_are_cut_after_a_sentence_and_the_rest_can_be_had(client):
+    note = client.search("deploy the service")["note"]
+    assert note.endswith("before you start it.…") and '"server"' in note
+    assert INSTRUCTIONS.strip() in client.search("", server="ops")["note"]
+
+
+def test_only_scripts_get_an_output_schema_and_nobody_the_name_of_the_draft(catalog, client):
+    [hit] = client.search("select:rate")["tools"]
+    assert hit["inputSchema"] == taking(["$schema"]) and "outputSchema" not in hit
+    catalog.config = catalog.folder / "scripts.json"
+    catalog.save(scripts=True)
+    assert catalog.connect().search("select:rate")["tools"][0]["outputSchema"] == taking("n")

@@ -1,0 +1,46 @@
+"""A query in another language, where most tools are described in English.
+
+To an English model all Russian texts are alike. So only words in common show that such a query is
+for a tool in its own language, and a tool in English needs a search in English.
+"""
+
+import numpy as np
+
+from toolsearch.catalog.language import is_english
+from toolsearch.index.arrays import Mask
+from toolsearch.index.keyword.lexical import LexicalIndex
+from toolsearch.index.keyword.term_segment import NOT_ENGLISH_TERM
+from toolsearch.index.words import is_unspaced, terms
+
+# Of the query's words, the share that a tool has if it may fit, and if it surely does.
+_MAY_FIT, _FITS = 0.3, 0.7
+# Most pairs of characters straddle two words, and are in no description.
+_PAIRS_A_WORD = 3
+_SHORTEST_LATIN_WORD = 4
+
+
+class ForeignQuery:
+    """How much of a query each of the tools that are not in English has."""
+
+    def __init__(self, query: str, lexical: LexicalIndex, foreign: Mask) -> None:
+        words = [t for t in terms(query) if len(t) >= (_SHORTEST_LATIN_WORD if t.isascii() else 2)]
+        self._shares = foreign * lexical.scores(words) / (lexical.full_score(words) or 1)
+        self._may_fit = _MAY_FIT / (_PAIRS_A_WORD if any(map(is_unspaced, words)) else 1)
+        self.unrelated: Mask = foreign & (self._shares == 0)
+        """The tools that have at most its alphabet."""
+
+    def may_fit(self, position: int) -> bool:
+        return bool(self._shares[position] >= self._may_fit)
+
+    def fits(self, position: int) -> bool:
+        return bool(self._shares[position] >= _FITS)
+
+
+def as_foreign(query: str, lexical: LexicalIndex, allowed: Mask) -> ForeignQuery | None:
+    """Return None for a query in English, and where most of the `allowed` tools are not."""
+    if is_english(query, lambda word: all(map(lexical.tools_with, terms(word)))):
+        return None
+    foreign = lexical.scores([NOT_ENGLISH_TERM]) > 0
+    if 2 * np.count_nonzero(foreign & allowed) > np.count_nonzero(allowed):
+        return None
+    return ForeignQuery(query, lexical, foreign)
