@@ -25,8 +25,9 @@ from bench.harness.tables import print_table
 from toolsearch.catalog.names.public import SEARCH_TOOLS
 from toolsearch.catalog.text import tokens
 from toolsearch.config.settings import EmbeddingSettings
-from toolsearch.deferral.answer import names_in, width_for
+from toolsearch.deferral.answer import names_in
 from toolsearch.deferral.view import View
+from toolsearch.deferral.width import width_for
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker, Ranking
 from toolsearch.proxy.builtins.search_arguments import MAX_HITS

@@ -23,12 +23,8 @@ SEARCH = {
 
 def as_deferred(tool: dict) -> dict:
     about = {"description": tool.get("description", ""), "parameters": tool["inputSchema"]}
-    return {
-        "type": "function",
-        "name": tool["name"],
-        "strict": False,
-        "defer_loading": True,
-    } | about
+    named = {"type": "function", "name": tool["name"]}
+    return {**named, "strict": False, "defer_loading": True, **about}
 
 
 async def main(config: str, model: str, request: str) -> str:

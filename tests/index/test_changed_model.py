@@ -26,5 +26,5 @@ def test_search_goes_on_by_keyword_while_an_old_index_is_embedded_again(shop, em
         answer = client.search("weather")
         assert (answer["tools"][0]["name"], answer["note"]) == ("one__forecast", KEYWORD_NOTE)
         assert list(models()) == [untuned.id]
-    until(lambda: models().get(embedder.id) == models()[untuned.id])
+    until(lambda: models().get(embedder.id) == len(tools))
     until(lambda: client.found("is rain expected")[:1] == ["one__forecast"])

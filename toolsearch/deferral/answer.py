@@ -16,6 +16,7 @@ from toolsearch.catalog.text import CUT_BYTES, abridge, compact, one_line, print
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.copies import Copies
 from toolsearch.deferral.view import View
+from toolsearch.deferral.width import Width, width_for
 from toolsearch.protocol.messages import Json
 
 MAX_LISTED = 1000
@@ -31,39 +32,6 @@ _BUDGETED_HITS = 5
 """With a `resultBudget`, a query gets this many hits however far its best stands out."""
 _BRIEF_BYTES = 72
 """For the summary of a hit that is far down the list."""
-
-
-class Width(Struct, frozen=True):
-    """How many of a query's hits an answer shows. `python -m bench.answers --tune` chose these."""
-
-    fewest: int
-    most: int
-    signatures: int
-    summaries: int
-    """The hits after so many are only named."""
-    margin: float = 3.25
-    """Hits that score within this much of the best, where that is only just no weak match."""
-
-    def count(self, scores: Sequence[float], lead: float | None) -> int:
-        """The better the best hit fits, the less likely it is that a later one is wanted."""
-        lead = _USUAL_LEAD if lead is None else lead
-        margin = max(self.margin - _MARGIN_PER_LEAD * lead, _LEAST_MARGIN)
-        close = sum(score >= scores[0] - margin for score in scores)
-        return min(max(close, self.fewest), self.most, len(scores))
-
-
-_ONE_QUERY = Width(fewest=3, most=40, signatures=2, summaries=6)
-_SEVERAL_QUERIES = Width(fewest=2, most=8, signatures=1, summaries=3)
-_WEAK = Width(fewest=3, most=5, signatures=0, summaries=5)
-_BARELY_WEAK = Width(fewest=3, most=8, signatures=0, summaries=5)
-_USUAL_LEAD, _BARELY_WEAK_LEAD = 0.2, -0.04
-_MARGIN_PER_LEAD, _LEAST_MARGIN = 5.0, 1.0
-
-
-def width_for(*, weak: bool, lead: float | None, alone: bool = True) -> Width:
-    if weak:
-        return _BARELY_WEAK if lead is not None and lead > _BARELY_WEAK_LEAD else _WEAK
-    return _ONE_QUERY if alone else _SEVERAL_QUERIES
 
 
 class Found(Struct, frozen=True):
