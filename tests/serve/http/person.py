@@ -1,5 +1,7 @@
 """A user of a service, with a token, a terminal and a browser."""
 
+import json
+import re
 import subprocess
 from urllib.parse import parse_qs, urlsplit
 
@@ -29,7 +31,9 @@ class Person:
         request = envelope("tools/call", bearer(self.token), name="call_tool", arguments=call)
         response = HTTP.post(url, **request).raise_for_status()
         self.received += response.text
-        return text_of(response.json()["result"])
+        # An answer that takes long comes as the last event of a stream.
+        streamed = re.findall("^data: (.*)", response.text, re.MULTILINE)
+        return text_of(json.loads(streamed[-1] if streamed else response.text)["result"])
 
     def post(self, url, route, **body):
         body = {"server": "notes", "session": SESSION, **body}
