@@ -1,5 +1,7 @@
 """A window loads nothing heavy before its first search, and never the model while a host has it."""
 
+import contextlib
+
 import psutil
 import pytest
 
@@ -59,7 +61,9 @@ def test_new_tools_are_embedded_ahead_by_a_process_that_ends(shop, weather, host
         return notes and notes[0] > size and not any("ahead" in str(c) for c in commands())
 
     def commands():
-        return [child.cmdline() for child in window.children() if is_running(child.pid)]
+        with contextlib.suppress(psutil.NoSuchProcess):  # A child may end as it is looked at.
+            return [child.cmdline() for child in window.children() if is_running(child.pid)]
+        return commands()
 
     until(lambda: is_through(0), "the first tools' vectors")
     size = next(shop.index.glob("*.embedded")).stat().st_size
