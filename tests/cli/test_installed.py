@@ -1,5 +1,6 @@
 """The package, installed outside the checkout."""
 
+import shutil
 import subprocess
 import sys
 import venv
@@ -12,21 +13,24 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.slow
 @pytest.mark.heavy
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo(shop, source):
-    if source == "git" and not (ROOT / ".git").exists():
+def test_a_copy_installed_from_a_wheel_runs_the_demo_and_so_does_one_from_git(shop):
+    if not (ROOT / ".git").exists():
         pytest.skip("This is not a git checkout.")
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    target = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "-w", shop.folder, ROOT], check=True)
-        (target,) = shop.folder.glob("*.whl")
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", shop.folder, ROOT], check=True)
+    (wheel,) = shop.folder.glob("*.whl")
     place = shop.folder / "venv"
     venv.create(place)
-    subprocess.run(
-        [*pip, "--python", place / "bin" / "python", "install", "--no-compile", target], check=True
-    )
+    install = [*pip, "--python", place / "bin" / "python", "install", "--no-compile"]
+    subprocess.run([*install, wheel], check=True)
+    run_the_demo(shop, place)
 
+    shutil.rmtree(shop.folder / "state")
+    subprocess.run([*install, "--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}"], check=True)
+    run_the_demo(shop, place)
+
+
+def run_the_demo(shop, place):
     shop.env.pop("PYTHONPATH", None)
     run = {"cwd": shop.folder, "env": shop.env, "text": True}
     said = subprocess.check_output([place / "bin" / "toolsearch", "demo"], **run)
