@@ -20,13 +20,14 @@ from bench.data.sets import Labelled, ToolKey, data_folder, has_set, load_docume
 from bench.harness.scoring import ROWS, Answer, RememberingEmbedder, ask, hit_rate
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.settings import EmbeddingSettings, Settings
-from toolsearch.deferral.answer import ONE_QUERY, SEVERAL_QUERIES
+from toolsearch.deferral.width import width_for
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.history.events import Event
 from toolsearch.history.tables import append
 from toolsearch.index.documents import Document
 from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker
+from toolsearch.proxy.builtins.search_arguments import MAX_HITS
 from toolsearch.proxy.search.learning import Learning
 from toolsearch.proxy.servers.used import UsedServers
 from toolsearch.proxy.session import Session
@@ -70,13 +71,13 @@ class _Proxy:
         self._events: list[Event] = []
 
     async def search(self, session: Session, queries: Sequence[str]) -> None:
-        width = ONE_QUERY if len(queries) == 1 else SEVERAL_QUERIES
         memory = await self._learning.memory("", self._ranker)
         use = await self._used.calls("", Settings())
         shown = []
         for query in queries:
-            hits = self._ranker.search(query, width.most, memory=memory, use=use).hits
-            hits = hits[: width.count([score for _, score in hits])]
+            found = self._ranker.search(query, MAX_HITS, memory=memory, use=use)
+            width = width_for(weak=found.weak, lead=found.lead, alone=len(queries) == 1)
+            hits = found.hits[: width.count([score for _, score in found.hits], found.lead)]
             tools = self._ranker.documents.names_at(at for at, _ in hits)
             scores = {_tool(key).public: hit[1] for key, hit in zip(tools, hits, strict=True)}
             shown.append((query, scores))

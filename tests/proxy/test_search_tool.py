@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.harness.clients import refusal_of, text_of, value_of
+from tests.harness.waiting import until
 from tests.harness.workshop import Workshop, tool
 
 
@@ -278,6 +279,7 @@ def test_a_catalog_in_another_language_is_searched_in_that_language(shop):
     shop.server(tools=[tool("t1", "查询指定城市的天气预报"), tool("t2", "查询火车票余票信息")])
     client = shop.connect("--mode", "true")
     assert "English" not in client.tools()["search_tools"]["description"]
+    until(lambda: "by keyword" not in str(client.search("天气")), "the model")
     answer = client.search("明天北京的天气怎么样")
     assert answer["tools"][0]["name"] == "one__t1" and "note" not in answer
 
