@@ -99,6 +99,10 @@ class Transport(Protocol):
     stale: bool
     """The server has forgotten this conversation, so new requests need a new one."""
 
+    @property
+    def needs_own_login(self) -> bool:
+        """The server has refused a request for want of the identity's own login."""
+
     async def open(self, user: TransportUser) -> None:
         """From now on it feeds the user's peer, and closes it when the other side is gone."""
 

@@ -279,7 +279,9 @@ class Supervisor:
             self.backoff.failed()
             if transports:
                 self._secrets.forget(server)
-                self._lacks_login = self._note_login(server, transports[-1])
+                self._lacks_login = transports[-1].needs_own_login
+            if self._lacks_login:
+                self._proxy.needs_own_login(server)
             self._proxy.failed(server)
             self.report(server, self.fault)
             raise copy.copy(self.fault) from None  # The one that is kept holds no traceback.
@@ -329,13 +331,8 @@ class Supervisor:
             self.report(session.server, self.fault)
         if failure is None or listing.tools:
             await self._proxy.listed(session.server, self.identity, listing)
-        else:
-            self._note_login(session.server, session.transport)
-
-    def _note_login(self, server: ServerSettings, transport: Transport) -> bool:
-        if is_needed := getattr(transport, "needs_own_login", False):
-            self._proxy.needs_own_login(server)
-        return is_needed
+        elif session.transport.needs_own_login:
+            self._proxy.needs_own_login(session.server)
 
     async def _relist(self) -> None:
         while self._outdated and self.session is not None:

@@ -45,7 +45,7 @@ async def link_to(server: ServerSettings, ancestors: str) -> "SharedTransport | 
 class SharedTransport(asyncio.Protocol):
     """A link to the host. It ends when the server dies, and when the host does or goes silent."""
 
-    stale = False
+    stale = needs_own_login = False
 
     def __init__(self, link: socket.socket) -> None:
         self._link = link

@@ -40,7 +40,7 @@ _MAX_FALSE_STARTS = 100
 class StdioTransport(asyncio.SubprocessProtocol):
     """The transport to a child process: a message on each line of its stdin and stdout."""
 
-    stale = False
+    stale = needs_own_login = False
     pid: int | None = None
 
     def __init__(self, server: ServerSettings, ancestors: str) -> None:
