@@ -99,7 +99,7 @@ def test_a_listing_outlasts_a_restart_for_its_identity_alone(shop):
     stop(service)
 
     service = shop.serve_http()
-    assert "vault__only_ann" in person(service, "ann", ANN).found("whose key is it")
+    assert "vault__only_ann" in person(service, "ann").found("whose key is it")
     assert len(vault.starts()) == 1
     eve = person(service, "eve")
     answer = json.dumps([eve.opening, eve.tools(), eve.search("whose key is it")])

@@ -118,10 +118,8 @@ class PersonalListings:
         if not changed and not self._is_stale(owned):
             return
         self._listings.private[owned], self._listed_at[owned] = listing, now
-        key, supervisors = (
-            self._key(server, identity),
-            self._pool.supervisors(server.name, identity),
-        )
+        key = self._key(server, identity)
+        supervisors = self._pool.supervisors(server.name, identity)
 
         def write() -> None:
             if server.hold_changes and not store.has_approvals(server.name):
@@ -162,7 +160,10 @@ class PersonalListings:
                 return last
             check_values(server, values)
         except ServerFailure:
-            return None  # A call to the server says what its request lacks.
+            # A call to the server says what its request lacks. A saved listing needs no header.
+            if last or not caller.identity:
+                return None
+            values = {}
         self._note_credentials(values.values())
         attempt = _Attempt(key, values, caller.modern)
         self._begin(server, caller.identity, attempt, use_saved=not last or last.values == values)
