@@ -20,6 +20,7 @@ from tests.harness.clients import text_of, value_of
 from tests.harness.waiting import PATIENCE, is_running, until
 from tests.host.test_shared_servers import pid_of, window, work
 from toolsearch.sharing import link as links
+from toolsearch.sharing.address import address_file, installation
 from toolsearch.sharing.link import greet, read_answer
 
 
@@ -83,6 +84,17 @@ def test_another_checkout_and_an_upgrade_each_get_a_host_of_their_own(shop, shar
     pids.append(pid_of(window(shop, PYTHONPATH=str(copy.parent))))
     assert pids[1] == pids[2]
     assert len(set(pids)) == len(hosts.processes()) == 3
+
+
+@pytest.mark.parametrize(("system", "files"), [("darwin", 1), ("linux", 2)])
+def test_a_window_and_a_new_host_agree_after_the_machine_is_renamed(monkeypatch, system, files):
+    monkeypatch.setattr(sys, "platform", system)
+    names, paths = set(), set()
+    for machine in ("at-home", "at-work"):
+        monkeypatch.setattr(socket, "gethostname", lambda name=machine: name)
+        names.add(installation.__wrapped__())  # As a process that starts now finds it.
+        paths.add(address_file("state"))
+    assert (len(names), len(paths)) == (1, files)
 
 
 @pytest.mark.posix

@@ -29,7 +29,7 @@ class Address(NamedTuple):
 @cache
 def installation() -> str:
     """A name that differs between two checkouts of one version, and after any upgrade."""
-    marks = [socket.gethostname(), sys.prefix, os.path.realpath(PACKAGE)]
+    marks = [sys.prefix, os.path.realpath(PACKAGE)]
     for folder, inner, files in os.walk(PACKAGE):
         inner[:] = sorted(set(inner) - {"__pycache__"})
         for name in sorted(files):
@@ -39,11 +39,16 @@ def installation() -> str:
 
 
 def address_file(state: str) -> str:
-    """On Linux a sandbox may have a loopback of its own, and then needs a host of its own."""
+    """Each loopback needs its own host: a machine's that shares the folder, or a Linux sandbox's.
+
+    The machine's name is read each time, so that after a renaming a window and a new host agree.
+    """
+    # macOS renames the machine with each network, which would start every shared server twice.
+    machine = 0 if sys.platform == "darwin" else zlib.crc32(os.fsencode(socket.gethostname()))
     network = 0
     with contextlib.suppress(OSError):
         network = os.stat("/proc/self/ns/net").st_ino
-    return os.path.join(state, "host", f"{installation()}-{network:x}.json")
+    return os.path.join(state, "host", f"{installation()}-{machine:x}-{network:x}.json")
 
 
 def read_address(state: str) -> Address | None:
