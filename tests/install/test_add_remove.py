@@ -52,6 +52,11 @@ def test_a_missing_program_gets_the_advice_that_fits(home, program, advice):
     assert list(home.entries()) == ["s"]
 
 
+def test_an_entry_that_unsets_the_path_can_be_added(home):
+    entry = '{"command": "no-such-program", "env": {"PATH": null}}'
+    assert "was not found here" in home.run("add", "s", "--no-check", entry).out
+
+
 def test_the_check_gives_a_new_server_no_secret_of_another_entry(home, monkeypatch):
     for name in ("THEIRS", "OWN", "PLAIN"):
         monkeypatch.setenv(name, "value")

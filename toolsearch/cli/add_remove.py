@@ -131,8 +131,8 @@ def add_command(
 
 def _missing(entry: Table) -> list[str]:
     program = entry.get("command", "")
-    variables = os.environ | keyed(dict(pairs_at(entry, "env")))
-    where = variables.get("PATH")
+    where = keyed(dict(pairs_at(entry, "env"))).get("PATH")
+    variables = {"PATH": where} if isinstance(where, str) else os.environ
     elsewhere = "${" in f"{program}{where}" or program.startswith("~") or "cwd" in entry
     if not program or elsewhere or find_program(program, variables, os.curdir):
         return []
