@@ -17,6 +17,10 @@ from toolsearch.downstream.oauth.failures import Commands, describe
 from toolsearch.downstream.oauth.service_signin import Service
 from toolsearch.downstream.oauth.signin import log_in
 from toolsearch.errors import ConfigError, ToolsearchError
+from toolsearch.serve.loop import new_loop
+
+_listening = partial(anyio.run, backend_options={"loop_factory": new_loop})
+"""Runs a login, whose listener must outlast a connection that the browser resets."""
 
 service_option = click.option(
     "--service",
@@ -38,11 +42,11 @@ def login_command(
     """Log in to a remote server with OAuth."""
     browser, tell = not no_browser, partial(say, err=True)
     if service is not None:
-        scopes = anyio.run(partial(_service(service).log_in, server, browser=browser, say=tell))
+        scopes = _listening(partial(_service(service).log_in, server, browser=browser, say=tell))
     else:
         account = _account(server, files, client)
         try:
-            scopes = anyio.run(partial(log_in, account, browser=browser, say=tell))
+            scopes = _listening(partial(log_in, account, browser=browser, say=tell))
         except OAuthError as error:
             cause = describe(error, account.server, Commands.of(account.server))
             raise ToolsearchError(
