@@ -27,6 +27,13 @@ def test_a_variable_reaches_only_the_entries_that_name_it(name):
     assert SECRET not in Masker(found["owner"])(f"sent {SECRET}")
 
 
+def test_a_command_takes_a_name_in_any_spelling_that_is_not_set_yet(home):
+    added = home.run("add", "one", "--no-check", "--env", "KEY=${Not_Set}", "--", "server")
+    assert added.code == 0, added.err
+    changed = home.run("set", "embedding.apiKey", "${Not_Set}")
+    assert changed.code == 0, changed.err
+
+
 def test_null_unsets_any_spelling():
     assert not servers(one={"env": {"api_token": None}})["one"].inherits("API_TOKEN")
 

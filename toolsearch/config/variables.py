@@ -76,8 +76,7 @@ class Expander:
             return place
         if (key := variable_key(name)) in self.secrets and key not in self.from_file:
             return self._marked(Slot(SECRET, key))
-        value = self._variable(name.upper()) if os.name == "nt" else None
-        value = self._variable(name) if value is None else value
+        value = self.from_file.get(key, self.environment.variables.get(key))
         if default is not None and not value:
             return self.expand(default)
         if value is None:
@@ -106,9 +105,6 @@ class Expander:
             )
             raise ConfigError(f"{slot.written} can stand only in a server's {places}")
         return slot.marked
-
-    def _variable(self, name: str) -> str | None:
-        return self.from_file.get(name, self.environment.variables.get(name))
 
 
 def _place(name: str, environment: Environment) -> str | None:

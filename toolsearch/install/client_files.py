@@ -11,6 +11,7 @@ from typing import Any
 
 from toolsearch.config.edit.document import Document, Table
 from toolsearch.config.environment import Environment
+from toolsearch.config.system_variables import keyed
 from toolsearch.config.text import blank_comments, read_text
 from toolsearch.config.variables import Expander
 from toolsearch.errors import ConfigError
@@ -70,7 +71,8 @@ class Places:
         own |= dict.fromkeys(("HOME", "USERPROFILE"), self.home)
         start, *pattern = re.split(r"/(?=[^/]*\*)", template, maxsplit=1)
         variables = {name: self.environ.get(name, "") for name in re.findall(r"{(\w+)", start)}
-        environment = Environment(self.folder, variables | {k: str(v) for k, v in own.items()})
+        variables |= {name: str(value) for name, value in own.items()}
+        environment = Environment(self.folder, keyed(variables))
         path = environment.path(Expander(environment).expand(start))
         return sorted(path.glob(pattern[0])) if pattern else [path]
 

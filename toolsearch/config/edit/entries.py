@@ -16,6 +16,7 @@ from toolsearch.config.reader import ConfigObject
 from toolsearch.config.servers import read_server
 from toolsearch.config.settings import Settings
 from toolsearch.config.setup import Setup
+from toolsearch.config.system_variables import keyed
 from toolsearch.config.variables import Expander, variables_in
 from toolsearch.errors import ConfigError, ToolsearchError, UnknownServerError
 from toolsearch.spelling import nearest
@@ -62,7 +63,7 @@ def check_form(path: Path, name: str, entry: Table) -> None:
     """The client's environment is not this shell's, so only the entry's own form is checked."""
     if not name.strip():
         raise ConfigError("The server's name is empty. Give one, such as github.")
-    stand_ins = Expander(Environment(variables=dict.fromkeys(variables_in(entry), "1")))
+    stand_ins = Expander(Environment(variables=keyed(dict.fromkeys(variables_in(entry), "1"))))
     if starts_itself(
         read_server(name, ConfigObject(entry, path, name, stand_ins), Settings()), [path]
     ):

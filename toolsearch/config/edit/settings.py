@@ -10,6 +10,7 @@ from toolsearch.config.edit.entries import edit_lock
 from toolsearch.config.environment import Environment
 from toolsearch.config.options import read_settings
 from toolsearch.config.reader import ConfigObject
+from toolsearch.config.system_variables import keyed
 from toolsearch.config.variables import Expander, variables_in
 from toolsearch.errors import ConfigError
 
@@ -59,7 +60,7 @@ def _with(table: Table, keys: Keys, value: Any) -> Table:
 def _check(sections: dict[Path, Table]) -> None:
     """A variable may be set only where the client runs, so one that is unset gets a stand-in."""
     stand_ins = dict.fromkeys(variables_in([*sections.values()]), "https://example.com/stand-in")
-    expander = Expander(Environment(variables=stand_ins | dict(Environment().variables)))
+    expander = Expander(Environment(variables=keyed(stand_ins) | dict(Environment().variables)))
     try:
         read_settings([ConfigObject(s, path, SECTION, expander) for path, s in sections.items()])
     except ConfigError as error:
