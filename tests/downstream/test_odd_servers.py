@@ -34,7 +34,6 @@ def test_when_paging_fails_the_last_good_list_stays(shop, fault, cause):
     assert cause in report["error"]
 
 
-@pytest.mark.system
 def test_a_banner_on_stdout_goes_to_the_log(shop):
     shop.server(at_start="banner")
     assert value_of(shop.connect().direct("one__work"))["tool"] == "work"
