@@ -57,6 +57,8 @@ def test_an_entry_that_would_give_a_caller_too_much_is_left_out(entry, cause):
         ("args", ["-c", f"serve {KEY}"], "--all"),
         ("env", {"H": f'{{"X-Key": "{KEY}"}}'}, 'a", "X-Admin": "1'),
         ("env", {"DSN": f"Password={KEY};Database=a"}, "a;Database=b"),
+        ("env", {"JAVA_OPTS": f"-Dkey={KEY}"}, "a -Dadmin=1"),
+        ("env", {"FLAGS": f"--user {KEY}"}, "--all"),
         ("env", {"A": KEY}, "a\nb"),
         ("headers", {"X-Key": KEY}, "a\r\nX-Admin: 1"),
         ("url", f"https://example.com/{KEY}/mcp", "."),

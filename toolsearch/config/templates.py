@@ -136,11 +136,12 @@ def _fitted(header: str, value: str, field: str, before: str, around: str) -> st
         return quote(value, safe="")
     if field == "cwd" or re.search(r"[/\\]", around):
         refuse_if(re.search(r"^~|[/\\:]", value), "would add a part to a path")
-    if field == "args":
+    has_options = field == "env" and re.search(r"(^|\s)--?[A-Za-z]", around)  # As JAVA_OPTS has.
+    if field == "args" or has_options:
         refuse_if(value[0] == "-" and not before[-1:].strip(), "would be taken for an option")
     # A command line, JSON or a connection string. On Windows, cmd.exe may read any argument.
     has_words = field == "args" and (os.name == "nt" or re.search(r"\s", around))
-    if has_words or re.search(r"[\"';,&|]", around):
+    if has_words or has_options or re.search(r"[\"';,&|]", around):
         plain = re.fullmatch(_PLAIN_VALUE, value)
         refuse_if(not plain, "may have only letters, digits and _.+/=@:- where the entry puts it")
     return value

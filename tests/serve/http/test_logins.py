@@ -14,13 +14,18 @@ from tests.downstream.oauth.authority import Authority
 from tests.downstream.oauth.notes import Notes
 from tests.downstream.oauth.user import User
 from tests.harness.clients import refusal_of, text_of
-from tests.harness.waiting import PATIENCE
+from tests.harness.keyed import Keyed
+from tests.harness.waiting import PATIENCE, until
 from tests.published.installed import CHECKOUT
 from tests.serve.http.person import SECRET_KEY, Person
-from tests.serve.http.team import cause_of, connect, logged
+from tests.serve.http.team import cause_of, connect, logged, post
+from toolsearch import Proxy
 from toolsearch.config.load import load_config
+from toolsearch.deferral.view import ViewKey
 from toolsearch.downstream.oauth.service_signin import Service
 from toolsearch.errors import ConfigError
+from toolsearch.proxy.local_caller import LocalCaller
+from toolsearch.proxy.session import Session
 
 
 @pytest.fixture
@@ -142,6 +147,50 @@ def test_a_shared_server_and_the_owners_service_use_the_operators_login(team, au
     owner = Person(shop, "owner", service.headers["authorization"].removeprefix("Bearer "))
     assert owner.whoami(service.url) == "operator"
     assert "without --service" in cause_of(owner.post(service.url, "logout"))
+
+
+@pytest.mark.slow
+def test_the_listing_of_the_operators_account_is_shown_to_no_identity(team, authority):
+    log_in_as_the_operator(team.shop, authority)
+    team.shop.run("index")
+    assert "notes__whoami" in team.shop.run("search", "whose account").stdout
+    assert "notes__whoami" not in connect(team.serve().url, "ann").tools()
+
+
+@pytest.mark.slow
+def test_a_removed_tokens_login_is_reported_and_a_new_token_logs_it_out(team, authority, people):
+    (ann, *_), service = people, team.serve()
+    authority.person = "ann"
+    ann.log_in(service.url)
+    entry = team.tokens.pop("ann")
+    team.shop.save(tokens=team.tokens)
+    until(lambda: "`toolsearch logout notes --service URL`" in service.log(), "the warning")
+
+    ann.token = entry["token"] = "a-new-token-4d1f"
+    team.shop.save(tokens={**team.tokens, "ann": entry})
+    until(lambda: post(service.url, ann.token).is_success, "the new token")
+    assert ann.whoami(service.url) == "ann"
+    assert ann.post(service.url, "logout").json() == {"held": True, "revoked": True}
+    assert "toolsearch login notes" in ann.whoami(service.url)
+
+
+@pytest.mark.anyio
+async def test_word_of_a_login_never_takes_away_the_tools_that_it_has_listed(shop):
+    """On another replica, that word may come in the middle of a call."""
+    Keyed(shop, env={"KEY": "${identity}"})
+    shop.save()
+    async with Proxy.open(shop.config, index=shop.index) as proxy:
+        registry = (core := proxy._caller.core).registry
+        registry.personal.has_identities = True
+        registry.personal.reconfigure(registry.config)
+        ann = LocalCaller(core, Session("token:ann", ViewKey()))
+        await registry.personal.prepare(ann.client, ann)
+        shown = []
+        registry.on_snapshot.append(lambda _, new: shown.append(new.of("token:ann").unlisted))
+        await registry.personal.renew("vault", "token:ann", True)
+        assert shown and not any(shown)
+        await registry.personal.renew("vault", "token:ann", False)
+        assert any(shown)
 
 
 def test_the_shipped_config_is_sound_with_its_examples_switched_on(tmp_path):

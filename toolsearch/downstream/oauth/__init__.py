@@ -8,8 +8,18 @@ authentication each identity has an account of its own, whose vault is in the in
 Only `signin` and `service_signin`, which the `login` command imports, ever involve the user.
 """
 
+from toolsearch.downstream.oauth.account import why_no_oauth
 from toolsearch.downstream.oauth.failures import Commands, explain, failure_in
-from toolsearch.downstream.oauth.identities import account_for, commands_for
+from toolsearch.downstream.oauth.identities import account_for, commands_for, has_own_logins
 from toolsearch.downstream.oauth.vault import login_stamp
 
-__all__ = ["Commands", "account_for", "commands_for", "explain", "failure_in", "login_stamp"]
+__all__ = [
+    "Commands",
+    "account_for",
+    "commands_for",
+    "explain",
+    "failure_in",
+    "has_own_logins",
+    "login_stamp",
+    "why_no_oauth",
+]

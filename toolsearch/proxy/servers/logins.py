@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from cachetools import LRUCache
 
+from toolsearch.config.settings import ServerSettings, ServiceSettings
 from toolsearch.errors import SecretKeyError
+from toolsearch.shell import shell_words
 from toolsearch.store.database import Database, StoreError
 from toolsearch.store.logins import LoginQueries, Row
 
@@ -23,9 +25,9 @@ class ServiceLogins:
     """The `LoginStore` of a service. It also learns of logins and logouts on other replicas."""
 
     def __init__(
-        self, database: Database, secret: str, renew: Callable[[str, str], Awaitable[None]]
+        self, database: Database, secret: str, renew: Callable[[str, str, bool], Awaitable[None]]
     ) -> None:
-        """`renew` is given a server and an identity whose login to it has changed."""
+        """`renew` is given a server, an identity whose login has changed, and if it has one now."""
         self._queries, self._renew = LoginQueries(database, secret), renew
         # A call must not wait for its token behind the writes of listings and of the history.
         self._threads = ThreadPoolExecutor(_THREADS, "logins")
@@ -51,7 +53,37 @@ class ServiceLogins:
             old, new = self._stamps, await self._run(self._queries.stamps)
             self._stamps = new
             changed = {owner for owner, _ in old.items() ^ new.items()}
-            await asyncio.gather(*(self._renew(server, who) for who, server in changed))
+            await asyncio.gather(
+                *(self._renew(server, who, (who, server) in new) for who, server in changed)
+            )
+
+    async def in_use(self, servers: Iterable[ServerSettings]) -> list[ServerSettings]:
+        """Of these servers, those to which an identity or the operator has logged in.
+
+        A listing that is saved for all may show the operator's account, and lacks an identity's.
+        """
+        remote = [server for server in servers if server.url and not server.serves_everyone]
+        named = {server for _, server in self._stamps}
+
+        def find() -> list[ServerSettings]:
+            from toolsearch.downstream import oauth  # The SDK takes a second to load.
+
+            own = (s for s in remote if oauth.has_own_logins(s) and not oauth.why_no_oauth(s))
+            return [s for s in own if s.name in named or oauth.login_stamp(s) is not None]
+
+        return await asyncio.to_thread(find) if remote else []
+
+    def warn_of_removed_tokens(self, settings: ServiceSettings) -> None:
+        """Their logins are kept, since a token may be missing only by a slip in the config."""
+        present = {f"token:{token.name}" for token in settings.tokens}
+        for identity, server in sorted(self._stamps):
+            if identity.startswith("token:") and identity not in present:
+                _log.warning(
+                    'The token "%s" is not in the config, and its login to server "%s" goes to '
+                    "whoever gets that name. To remove the login, give the name a new token, and "
+                    "run `toolsearch logout %s --service URL` with it.",
+                    *(identity.removeprefix("token:"), server, shell_words(server)),
+                )
 
     def url_for(self, identity: str) -> str:
         return self.urls.get(identity, "URL")

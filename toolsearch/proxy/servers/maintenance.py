@@ -186,6 +186,8 @@ class Maintenance:
     async def _adopt_listings(self) -> None:
         registry, changed = self._registry, False
         await registry.listings.read_slow_starts()
+        for each in await registry.servers_with_logins(registry.config):
+            registry.personal.needs_own_login(each)
         for known in await registry.listings.newer(registry.config.servers.values()):
             server = registry.config.servers.get(known.key.server)
             if server is None or registry.listings.key(server) != known.key:

@@ -80,8 +80,10 @@ class PersonalListings:
             self.has_identities and not server.serves_everyone and (server.personal or has_logins)
         )
 
-    def reconfigure(self, config: Config) -> None:
+    def reconfigure(self, config: Config, with_logins: Iterable[ServerSettings] = ()) -> None:
+        """`with_logins` are servers that are now known to take each identity's own login."""
         self._config = config
+        self._own_logins |= {server.name: server for server in with_logins}
         self.servers = {
             name: server
             for name, server in config.servers.items()
@@ -95,8 +97,7 @@ class PersonalListings:
 
     def needs_own_login(self, server: ServerSettings) -> None:
         if not self.is_personal(server):
-            self._own_logins[server.name] = server
-            self.reconfigure(self._config)
+            self.reconfigure(self._config, [server])
             self._tasks.start(self._publish())
 
     def prepare(self, session: Session, caller: Caller) -> Awaitable[object] | None:
@@ -132,12 +133,22 @@ class PersonalListings:
         if changed:
             await self._publish()
 
-    async def renew(self, name: str, identity: str) -> None:
-        """After a login or a logout, drops the identity's connection and listing. It lists anew."""
+    async def renew(self, name: str, identity: str, is_logged_in: bool) -> None:
+        """After a login or a logout, drops the identity's connection, and lists the server anew.
+
+        A replica may hear of a login during the first call that uses it. So after a login the
+        listing stays in force until the new one has come.
+        """
         self._pool.start_afresh(name, identity)
         if (server := self._config.servers.get(name)) is None:
             return
-        if last := self._erase(server, identity):
+        if is_logged_in:
+            self.needs_own_login(server)
+        kept = self._listings.private.get((identity, name)) if is_logged_in else None
+        last = self._erase(server, identity)
+        if kept is not None:
+            self._listings.private[identity, name] = kept
+        if last:
             again = _Attempt(self._listings.key(server), last.values, last.modern)
             self._begin(server, identity, again, use_saved=False)
         await asyncio.gather(self._publish(), self._storage.flush())

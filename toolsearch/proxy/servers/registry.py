@@ -139,17 +139,24 @@ class Registry:
             if config.settings.service.needs_token:
                 self._callbacks.logins = self.logins
             self.personal.has_identities = self.has_identities
+            with_logins = await self.servers_with_logins(config)
             unknown = [server for server in config.servers.values() if not self.listings.of(server)]
-            saved = await self.listings.newer(unknown)
+            saved = await self.listings.newer(s for s in unknown if s not in with_logins)
             if config.settings.skills:
                 self._skills = await asyncio.to_thread(read_library, config.settings.skills)
             self.config = config
             self.pool.reconfigure(config)
             self.listings.keep_only(config.servers)
-            self.personal.reconfigure(config)
+            self.personal.reconfigure(config, with_logins)
             for known in saved:
                 self.listings.adopt(known)
         await self.publish()
+
+    async def servers_with_logins(self, config: Config) -> list[ServerSettings]:
+        """Behind authentication, the servers that a login makes personal."""
+        if self.logins is None or not self.has_identities:
+            return []
+        return await self.logins.in_use(config.servers.values())
 
     async def publish(self) -> None:
         """Returns when the snapshot shows everything that was known at the call."""

@@ -165,6 +165,7 @@ class App:
         auth.reconfigure(settings)
         for problem in settings.problems:
             _log.warning("Left out: %s", problem)
+        self.logins.warn_of_removed_tokens(settings)
         if auth.settings.needs_token and not (settings.tokens or settings.oidc):
             _log.warning("The config has no token and no issuer, so every request is refused.")
         for request in self.requests:

@@ -81,6 +81,7 @@ async def serve_http(core: ProxyCore, view_key: ViewKey, address: Address, no_au
 
     async def begin() -> None:
         await app.logins.open()
+        app.logins.warn_of_removed_tokens(settings)
         await core.start(EVERY_QUESTION, view_key, keep=not app.auth.settings.needs_token)
         core.searcher.keep_indexed(lambda: app.auth.view_keys)
         app.ready.set()
