@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from toolsearch.config.environment import Environment
 from toolsearch.config.load import load_config
 from toolsearch.config.templates import UnfitValue, fill, path_name
+from toolsearch.install.dialect import Dialect
 
 KEY = "${header:X-Key}"
 
@@ -86,6 +87,12 @@ def test_a_value_that_fits_arrives_whole(field, written, value, expected):
 def test_a_variables_value_is_not_taken_for_a_slot():
     server = load({"command": "run", "args": ["${A}"]}, A=f"{KEY} ${{VAULT}}").servers["one"]
     assert (server.args, server.templates) == ((f"{KEY} ${{VAULT}}",), {})
+
+
+def test_text_that_a_client_passed_on_as_it_was_is_no_slot_after_a_move():
+    words = [KEY, "${identity}"]
+    server = load({"command": "run", "args": Dialect().read(words)}).servers["one"]
+    assert (server.args, server.templates) == (tuple(words), {})
 
 
 NAMES = st.text("aA.-_/\\ é#", max_size=5) | st.sampled_from(["local", "con", "nul.x", "a" * 300])

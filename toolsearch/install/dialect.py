@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from toolsearch.config.templates import IDENTITY
+from toolsearch.config.templates import HEADER, IDENTITY
 from toolsearch.config.variables import variables_in
 
 PLACES = ("userHome", "workspaceFolder", "workspaceFolderBasename", "pathSeparator", "/")
@@ -86,7 +86,12 @@ EDITOR = Dialect(
 
 def _escape(literal: str) -> str:
     """Text that the client passed on as it was, such as a shell's own `${HOME}`."""
-    return _ANY_BRACES.sub(lambda found: "$" * bool(variables_in(found[0])) + found[0], literal)
+
+    def escaped(found: re.Match[str]) -> str:
+        is_ours = variables_in(found[0]) or found[0].startswith(f"${{{HEADER}:")
+        return f"${found[0]}" if is_ours else found[0]
+
+    return _ANY_BRACES.sub(escaped, literal)
 
 
 def each_string(value: Any, change: Callable[[str], str]) -> Any:
