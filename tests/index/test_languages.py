@@ -45,6 +45,8 @@ def test_a_query_in_another_language_needs_english(build, query):
         "email José Núñez",
         "weather Rio de Janeiro",
         "forecast São Paulo",
+        "São Paulo forecast",
+        "python ver",
         "weather in 北京",
         "message Дмитрий Иванов",
         "create issue Ошибка входа",
@@ -88,6 +90,14 @@ def test_one_common_word_gives_no_hit_without_a_note(mixed):
 def test_a_tool_is_found_in_its_own_language_among_english_ones(mixed, query, name):
     assert names(mixed, query)[0] == name
     assert not mixed.search(query, 5).weak
+
+
+def test_a_tool_that_is_described_in_two_languages_is_found_in_both(embedder):
+    both = tool("tielu", "seats", "Get the seats that are left on a train. 查询火车票余票信息")
+    ranker = Ranker.build([*DOCUMENTS, both]).with_vectors(embedder)
+    for query in ("查询火车票余票", "seats left on a train"):
+        assert names(ranker, query)[0] == "tielu__seats"
+        assert not ranker.search(query, 5).weak
 
 
 def test_an_english_model_that_the_user_names_needs_english_too(untuned):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.harness.clients import text_of, value_of
 from tests.harness.workshop import Workshop, tool
+from toolsearch.catalog.text import compact, tokens
+from toolsearch.deferral.answer import trim
 
 DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 INSTRUCTIONS = "Always rehearse a deployment before you start it. " * 100
@@ -22,6 +24,8 @@ def catalog(tmp_path_factory):
         shop.server(server, [forecast])
     shop.server("grid", [forecast | {"inputSchema": taking(["latitude", "longitude"])}])
     shop.server("harsh", [forecast | {"annotations": {"destructiveHint": True}}])
+    in_words = taking(["city"], "Its code at the airport, and not its name.")
+    shop.server("coded", [forecast | {"inputSchema": in_words}])
     many = [f"argument_number_{n}" for n in range(60)]
     shop.server(
         "tax",
@@ -52,11 +56,12 @@ def client(catalog):
 
 
 def test_copies_are_one_row_from_which_each_can_be_called(client):
-    answer = client.search("weather forecast for a city", limit=3)
+    answer = client.search("weather forecast for a city", limit=4)
     rows = [[hit["name"], *hit.get("also", ())] for hit in answer["tools"] + answer["more"]]
     copies = ["east__forecast", "north__forecast", "south__forecast"]
-    # Other arguments, or another call tool, make another tool.
-    assert sorted(map(sorted, rows)) == [copies, ["grid__forecast"], ["harsh__forecast"]]
+    # Another schema, or another call tool, makes another tool.
+    others = [["coded__forecast"], ["grid__forecast"], ["harsh__forecast"]]
+    assert sorted(map(sorted, rows)) == sorted([copies, *others])
     for name in copies:
         assert not client.call(name, city="Oslo").get("isError")
 
@@ -65,7 +70,7 @@ def test_a_copy_that_is_asked_for_has_a_row_of_its_own(client):
     assert client.found("weather forecast on north")[0] == "north__forecast"
     found = client.found("", queries=["weather forecast for a city", "select:south__forecast"])
     assert found.count("south__forecast") == 1
-    assert len(client.search("select:forecast")["tools"]) == 5
+    assert len(client.search("select:forecast")["tools"]) == 6
 
 
 def test_a_signature_in_place_of_a_schema_has_every_required_argument(client):
@@ -80,6 +85,27 @@ def test_no_answer_to_one_query_passes_2000_tokens(client, limit):
     assert len(text_of(result).encode()) <= 2000 * 4
     assert len(answer["tools"][0]["inputSchema"]["required"]) == 50
     assert limit is None or len(answer["more"]) == limit - 1
+
+
+def test_long_names_and_notes_do_not_take_an_answer_past_2000_tokens():
+    best = {"name": "one__best", "description": "x" * 4700}
+    rows = [{"name": f"{n:064}", "summary": "Does it."} for n in range(49)]
+    for note, some_rows_stay in (("Short.", True), (INSTRUCTIONS, False)):
+        answer = {"tools": [dict(best)], "more": [*map(dict, rows)], "note": note}
+        trim(answer, keep_rows=True)
+        assert 1950 < tokens(compact(answer)) <= 2000
+        assert answer["tools"] == [best] and answer["note"].startswith(note[:100])
+        assert bool(answer["more"]) == some_rows_stay
+
+
+def test_a_best_hit_with_a_long_schema_joins_the_list_and_a_weak_one_does_not(catalog):
+    catalog.config = catalog.folder / "list.json"
+    catalog.save(mode=True, load="list")
+    client = catalog.connect()
+    before = set(client.tools())
+    for query in ("file my tax return", "bake sourdough bread for my grandmother"):
+        assert client.search(query)["tools"] == []
+    assert set(client.tools()) - before == {"tax__file_return"}
 
 
 def test_instructions_are_cut_after_a_sentence_and_the_rest_can_be_had(client):

@@ -37,7 +37,7 @@ to translate up update using want what when where which who why with would write
 _SHORT_TEXT = """
 al als am ao au aux che con da das de dei del dem den der des di die dit dos du een el em en er es
 est et het ich il im ist je la las le les lo los ma mes mi mir mis mit mon na nos ou par per por
-pour que qui se sin su sur sus um un una und une uno van vom von wer wie wo zu zum zur y
+pour que qui se sin su sur sus um un una und une uno van ver vom von wer wie wo zu zum zur y
 """
 _FOREIGN_TEXT = """
 abrir actualizar agregar ahora anadir aplicar archivo archivos arquivo arquivos ayer borrar
@@ -46,7 +46,7 @@ crea crear criar cual cuales cuando cuanto cuantos datos dados desde donde edita
 entre enviar envia escribir esta este esto fecha fichero fila filas generar grafico guardar hacer
 hasta historial hoja hora hoy imagen leer lista listar mensaje mostrar mover muestra necesito
 nueva nuevo obtener obter pagina pantalla para proyecto puedes quien quiero rama ramas
-repositorio sobre subir tabla tarea tareas texto tiempo todas uma usuario usuarios ver
+repositorio sobre subir tabla tarea tareas texto tiempo todas uma usuario usuarios
 afficher ajouter avec cette chercher dans envoyer fichier fichiers lire liste modifier nouveau
 nouvelle obtenir ouvrir quel quelle rechercher supprimer tous toutes trouver
 aggiungi aggiungere apri aprire cerca cercare creare della delle elenco elimina invia inviare
@@ -77,8 +77,8 @@ _FAINT_SPELLING = (
 
 def is_english(text: str, is_known: Callable[[str], bool] = lambda word: True) -> bool:
     """Whether a query or a description is in English. `is_known` says if a tool has a word."""
-    foreign = english = plain = other_script = 0
-    opens_in_english = False
+    foreign = in_names = english = plain = other_script = 0
+    opens_in_english = has_known_word = False
     words = (token for token in re.finditer(_TOKEN, text[:_READ_CHARACTERS]) if token.lastgroup)
     for place, token in enumerate(words):
         word, lowered = token[0], token[0].lower()
@@ -93,13 +93,17 @@ def is_english(text: str, is_known: Callable[[str], bool] = lambda word: True) -
             continue  # Elsewhere it may be a German noun.
         elif sign := _sign(word, is_known):
             foreign += sign
+            in_names += sign if word != lowered and lowered not in _FOREIGN else 0
         elif not is_name:
             plain += weight
+            has_known_word = has_known_word or (word == lowered and is_known(word))
             opens_in_english |= not place and (word == lowered or is_known(word))
         if english - foreign - other_script >= _ENOUGH:
             return True
     if other_script:
         return other_script <= 2 * english + plain
+    if has_known_word and foreign == in_names:  # As in "São Paulo timezone".
+        return True
     return foreign < _STRONG or foreign <= english
 
 

@@ -12,7 +12,16 @@ from msgspec.structs import replace
 
 from toolsearch.catalog.names.public import CALL_TOOL
 from toolsearch.catalog.schema.references import without_unused_definitions
-from toolsearch.catalog.text import CUT_BYTES, abridge, compact, one_line, printable, size, tokens
+from toolsearch.catalog.text import (
+    BYTES_PER_TOKEN,
+    CUT_BYTES,
+    abridge,
+    compact,
+    one_line,
+    printable,
+    size,
+    tokens,
+)
 from toolsearch.catalog.tool import Tool
 from toolsearch.deferral.copies import Copies
 from toolsearch.deferral.view import View
@@ -26,7 +35,7 @@ _GLOB_TOKENS = 8000
 _WHOLE_TOKENS = 1200
 """A best hit that is larger comes as a signature."""
 _ANSWER_TOKENS = 2000
-"""For one query in plain language."""
+_MAX_FAULTS = 3
 _FRAME_TOKENS = 8
 _BUDGETED_HITS = 5
 """With a `resultBudget`, a query gets this many hits however far its best stands out."""
@@ -55,6 +64,28 @@ def names_in(answer: Json) -> list[str]:
     """Every tool that an answer offers, in its order."""
     rows = (*answer["tools"], *answer["more"])
     return [name for row in rows for name in (row["name"], *row.get("also", ()))]
+
+
+def trim(answer: Json, *, keep_rows: bool) -> None:
+    """Makes the answer to one query small enough. Its best hit stays as it is.
+
+    The last rows go first, and then the end of the note. With `keep_rows`, the rows lose their
+    text before any of them goes.
+    """
+
+    def excess() -> int:
+        return size(compact(answer)) - _ANSWER_TOKENS * BYTES_PER_TOKEN
+
+    rows, kept = answer["more"], 0 if answer["tools"] else 1
+    for row in reversed(rows[kept:] if keep_rows else ()):
+        if excess() <= 0:
+            return
+        row.pop("signature", None)
+        row["summary"] = ""
+    while rows[kept:] and excess() > 0:
+        rows.pop()
+    if "note" in answer and (over := excess()) > 0:
+        answer["note"] = abridge(answer["note"], max(size(answer["note"]) - over, _BRIEF_BYTES))
 
 
 class Answer:
@@ -99,12 +130,11 @@ class Answer:
         shown = (tool for row in rows for tool in (row, *self._copies.of(row)))
         involved = dict.fromkeys([*servers, *(tool.server for tool in shown)])
         down = [one_line(fault, 300) for fault in self._faults(involved).values()]
+        if rest := down[_MAX_FAULTS:]:
+            down[_MAX_FAULTS:] = [f"Servers of other hits are down too: {len(rest)}."]
         note = "\n".join(filter(None, dict.fromkeys([*self._notes, *down])))
         answer: Json = {"tools": [*self._tools.values()], "more": [*self._more.values()]}
-        answer |= {"note": note} if note else {}
-        if self._is_lean and [found.form for found in queries] == ["ranked"]:
-            _trim(answer, keep_rows=bool(limit))
-        return answer
+        return answer | ({"note": note} if note else {})
 
     def _as_rows(self, queries: Sequence[Found], limit: int | None) -> list[Found]:
         """Each query's hits, with one in place of all its copies, and up to the limit."""
@@ -234,8 +264,8 @@ class Answer:
 
     def _signed_line(self, tool: Tool) -> Json:
         """A signature has every required argument, so one that is too long is left out whole."""
-        fits = tokens(tool.signature) <= _WHOLE_TOKENS
-        return self._line(tool) | ({"signature": tool.signature} if fits else {})
+        signed = self._line(tool) | {"signature": tool.signature}
+        return signed if _tokens(signed) <= _WHOLE_TOKENS else self._line(tool)
 
     def _how_to_call(self, tool: Tool) -> Json:
         route, keys = self._view.call_tool_for(tool), Json()
@@ -265,19 +295,6 @@ class Answer:
 
 def _for_a_call(schema: Json) -> Json:
     return {k: value for k, value in without_unused_definitions(schema).items() if k != "$schema"}
-
-
-def _trim(answer: Json, *, keep_rows: bool) -> None:
-    """Drops the last rows, or only their text, until the answer is small enough."""
-    rows = answer["more"]
-    for place in reversed(range(0 if answer["tools"] else 1, len(rows))):
-        if _tokens(answer) <= _ANSWER_TOKENS:
-            return
-        if keep_rows:
-            rows[place].pop("signature", None)
-            rows[place]["summary"] = ""
-        else:
-            del rows[place]
 
 
 def _tokens(value: object) -> float:

@@ -10,7 +10,7 @@ from toolsearch.catalog.language import is_english
 from toolsearch.index.arrays import Mask
 from toolsearch.index.keyword.lexical import LexicalIndex
 from toolsearch.index.keyword.term_segment import NOT_ENGLISH_TERM
-from toolsearch.index.words import is_unspaced, terms
+from toolsearch.index.words import is_unspaced, non_latin_share, terms
 
 # Of the query's words, the share that a tool has if it may fit, and if it surely does.
 _MAY_FIT, _FITS = 0.3, 0.7
@@ -20,11 +20,14 @@ _SHORTEST_LATIN_WORD = 4
 
 
 class ForeignQuery:
-    """How much of a query each of the tools that are not in English has."""
+    """How much of a query each tool has in the query's own language."""
 
     def __init__(self, query: str, lexical: LexicalIndex, foreign: Mask) -> None:
         words = [t for t in terms(query) if len(t) >= (_SHORTEST_LATIN_WORD if t.isascii() else 2)]
-        self._shares = foreign * lexical.scores(words) / (lexical.full_score(words) or 1)
+        # A description that opens in English may go on in another script.
+        in_other_scripts = lexical.scores([word for word in words if non_latin_share(word)])
+        scores = np.where(foreign, lexical.scores(words), in_other_scripts)
+        self._shares = scores / (lexical.full_score(words) or 1)
         self._may_fit = _MAY_FIT / (_PAIRS_A_WORD if any(map(is_unspaced, words)) else 1)
         self.unrelated: Mask = foreign & (self._shares == 0)
         """The tools that have at most its alphabet."""

@@ -11,7 +11,7 @@ from toolsearch.catalog.blocks import NOT_ENGLISH
 from toolsearch.catalog.chain import Picked
 from toolsearch.catalog.names.public import SEARCH_TOOLS, SEPARATOR, is_valid_name
 from toolsearch.catalog.text import compact, one_line
-from toolsearch.deferral.answer import Answer, Found, names_in
+from toolsearch.deferral.answer import Answer, Found, names_in, trim
 from toolsearch.deferral.name_list import split_names
 from toolsearch.deferral.view import View
 from toolsearch.downstream.caller_headers import header_faults
@@ -134,6 +134,8 @@ async def _search(
     if view.settings.scripts:
         hits_whole = {view.tools[hit["name"]]: hit for hit in answer["tools"]}
         await shapes.add_to(hits_whole, session.identity)
+    if view.settings.result_budget is None and [found.form for found in results] == ["ranked"]:
+        trim(answer, keep_rows=bool(limit))
 
     # Note what the client was shown: for the history, for learning, and for its list of tools.
     shown, ranked = set(names_in(answer)), []
@@ -148,7 +150,10 @@ async def _search(
         searcher.learning.searched(session, ranked)
     # The modern era forbids a list that changes as a side effect of a request.
     if view.settings.load == "list" and not caller.modern:
-        names = [hit["name"] for hit in answer["tools"]]
+        # A best hit with a long schema is not whole in the answer, and is called directly too.
+        fitting = (found for found in results if found.form == "ranked" and not found.weak)
+        best = (tool.public for found in fitting for tool in found.hits[: found.best])
+        names = [*(hit["name"] for hit in answer["tools"]), *best]
         if fresh := [n for n in names if n not in session.loaded and n not in view.upfront]:
             session.loaded.update(dict.fromkeys(fresh, False))
             caller.notify("notifications/tools/list_changed", {})
