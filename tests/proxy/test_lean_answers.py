@@ -1,11 +1,16 @@
-"""What a search answer leaves out, and what it must keep. The tests share one proxy."""
+"""What a search answer leaves out, and what it must keep. Most tests share one proxy."""
+
+import asyncio
+import json
 
 import pytest
 
+from tests.cost.catalogs import saved_core
 from tests.harness.clients import text_of, value_of
 from tests.harness.workshop import Workshop, tool
 from toolsearch.catalog.text import compact, tokens
-from toolsearch.deferral.answer import trim
+from toolsearch.deferral.answer import Answer, Found, trim
+from toolsearch.deferral.view import ViewKey
 
 DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 INSTRUCTIONS = "Always rehearse a deployment before you start it. " * 100
@@ -66,6 +71,16 @@ def test_copies_are_one_row_from_which_each_can_be_called(client):
         assert not client.call(name, city="Oslo").get("isError")
 
 
+def test_bench_counts_a_row_of_copies_as_one_hit(shop):
+    forecast = tool("forecast", "Get the weather forecast for a city.")
+    for server in "abc":
+        shop.server(server, [forecast])
+    rows = [{"query": "weather forecast", "relevant": [f"{s}__forecast"]} for s in "abc"]
+    (path := shop.folder / "queries.json").write_text(json.dumps(rows))
+    score = shop.report("bench", "--queries", str(path))["queries"]
+    assert (score["scored"], score["hitAt1"], score["withSchema"]) == (3, 1, 1)
+
+
 def test_a_copy_that_is_asked_for_has_a_row_of_its_own(client):
     assert client.found("weather forecast on north")[0] == "north__forecast"
     found = client.found("", queries=["weather forecast for a city", "select:south__forecast"])
@@ -96,6 +111,19 @@ def test_long_names_and_notes_do_not_take_an_answer_past_2000_tokens():
         assert 1950 < tokens(compact(answer)) <= 2000
         assert answer["tools"] == [best] and answer["note"].startswith(note[:100])
         assert bool(answer["more"]) == some_rows_stay
+
+
+def test_a_note_names_three_servers_that_are_down_and_counts_the_rest(tmp_path):
+    async def note():
+        servers = {name: [tool("work")] for name in "abcde"}
+        async with saved_core(tmp_path, servers, mode="true") as core:
+            await core.registry.load({})
+            view = core.snapshot.view(ViewKey())
+            answer = Answer(view, lambda names: {n: f"{n} is down." for n in names}, (), ())
+            return answer.lay_out([Found("selected", [*view.ordered], best=5)], [])["note"]
+
+    *named, rest = asyncio.run(note()).splitlines()
+    assert named == ["a is down.", "b is down.", "c is down."] and rest.endswith("too: 2.")
 
 
 def test_a_best_hit_with_a_long_schema_joins_the_list_and_a_weak_one_does_not(catalog):

@@ -62,8 +62,12 @@ class Found(Struct, frozen=True):
 
 def names_in(answer: Json) -> list[str]:
     """Every tool that an answer offers, in its order."""
-    rows = (*answer["tools"], *answer["more"])
-    return [name for row in rows for name in (row["name"], *row.get("also", ()))]
+    return [*chain(*names_by_row(answer))]
+
+
+def names_by_row(answer: Json) -> list[list[str]]:
+    """Each hit's name, and then those of its copies."""
+    return [[row["name"], *row.get("also", ())] for row in (*answer["tools"], *answer["more"])]
 
 
 def trim(answer: Json, *, keep_rows: bool) -> None:

@@ -11,7 +11,7 @@ from toolsearch.catalog.names.public import SEARCH_TOOLS, unaltered_name
 from toolsearch.catalog.text import one_line, summary
 from toolsearch.catalog.tool import Tool
 from toolsearch.config.text import blank_comments, read_text
-from toolsearch.deferral.answer import names_in
+from toolsearch.deferral.answer import names_by_row
 from toolsearch.deferral.view import View
 from toolsearch.errors import ConfigError
 from toolsearch.proxy.builtins.search_arguments import MAX_QUERY_CHARACTERS
@@ -52,12 +52,16 @@ class Query:
 
 @dataclass(frozen=True)
 class Answer:
-    """What one search returned: public names, best first, of which `whole` came with a schema."""
+    """What one search returned: each row's names, best first. The first `whole` had a schema."""
 
     seconds: float
     text: str
-    hits: Sequence[str]
+    rows: Sequence[Sequence[str]]
     whole: int
+
+    @property
+    def hits(self) -> list[str]:
+        return [name for row in self.rows for name in row]
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,7 @@ def sample_queries(tools: Sequence[Tool]) -> list[Query]:
 def search(proxy: Probe, query: str) -> Answer:
     reply = proxy.call(SEARCH_TOOLS, {"query": query})
     answer = json.loads(reply.text)
-    hits = names_in(answer)
-    return Answer(reply.seconds, reply.text, hits, len(answer["tools"]))
+    return Answer(reply.seconds, reply.text, names_by_row(answer), len(answer["tools"]))
 
 
 def score(queries: Sequence[Query], answers: Sequence[Answer], view: View) -> Score | None:
@@ -102,7 +105,7 @@ def score(queries: Sequence[Query], answers: Sequence[Answer], view: View) -> Sc
     misses = []
     for query, answer in zip(queries, answers, strict=True):
         right = {tool.public for label in query.relevant for tool in label.tools(view)}
-        rank = next((at for at, name in enumerate(answer.hits) if name in right), None)
+        rank = next((at for at, row in enumerate(answer.rows) if right.intersection(row)), None)
         if rank is not None:
             first, found, whole = first + (rank == 0), found + 1, whole + (rank < answer.whole)
             in_five += rank < 5
