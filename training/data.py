@@ -62,16 +62,20 @@ class Validation:
     searches: list[Labelled]
 
 
-def load_lessons() -> list[Lesson]:
-    """Return everything to train on."""
+def load_own_lessons() -> list[Lesson]:
+    """Return the tools of `queries.jsonl` that are trained on."""
     catalog = _catalog()
     held_out = {(d.name, d.description) for d in load_validation().documents}
-    lessons = [
+    return [
         Lesson(replace(tool, server=_short_name(tool.server)), (*row["requests"], *row["searches"]))
         for row in read_rows(QUERIES)
         if ((tool := catalog[row["server"], row["name"]]).name, tool.description) not in held_out
     ]
-    return [*lessons, *_public_lessons("metatool"), *_public_lessons("etom")]
+
+
+def load_public_lessons() -> list[Lesson]:
+    """Return the tools of the public sets' training rows."""
+    return [*_public_lessons("metatool"), *_public_lessons("etom")]
 
 
 def load_validation() -> Validation:

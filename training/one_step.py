@@ -24,7 +24,7 @@ def main() -> None:
     ]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, ADAPTER.name)
-        train(lessons, [(1, ROUNDS[0][1])], output)
+        train(lessons, [], [ROUNDS[0]._replace(epochs=1)], output)
         with np.load(output) as trained, np.load(ADAPTER) as shipped:
             if _layout(trained) != _layout(shipped):
                 raise SystemExit("The new adapter's arrays are not those of the shipped one.")

@@ -4,9 +4,11 @@ import argparse
 import random
 import time
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,13 +23,23 @@ from toolsearch.index.embedders.onnx import load_tokenizer
 from toolsearch.index.vector.embedding import first_sentence
 from toolsearch.index.words import spell_out
 from training.batches import Batcher
-from training.data import Lesson, load_lessons
+from training.data import Lesson, load_own_lessons, load_public_lessons
 from training.encoder import Encoder
 from training.export import export
 from training.graph import Graph
 
-# Epochs and the highest learning rate. In each round the rate falls to zero.
-ROUNDS = ((4, 8e-4), (2, 6e-4))
+
+class Round(NamedTuple):
+    """In each round the learning rate falls from its highest to zero."""
+
+    epochs: int
+    learning_rate: float
+    stride: int = 1
+    """Every so many of our own lessons are used, with all the public ones."""
+
+
+# Our own queries are short and far outnumber the public ones. The last round makes up for that.
+ROUNDS = (Round(4, 8e-4), Round(2, 6e-4), Round(2, 3e-4, stride=6))
 WARM_UP_STEPS = 20
 QUERIES_PER_TOOL = 6
 TOOL_TOKENS = 56
@@ -108,7 +120,9 @@ class Trainer:
         return [*start[: limit - 1], end]
 
 
-def train(lessons: Sequence[Lesson], rounds: Sequence[tuple[int, float]], output: Path) -> None:
+def train(
+    own: Sequence[Lesson], public: Sequence[Lesson], rounds: Sequence[Round], output: Path
+) -> None:
     """Train an adapter for the default model, and save it."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -118,9 +132,11 @@ def train(lessons: Sequence[Lesson], rounds: Sequence[tuple[int, float]], output
     )
     graph = Graph(graph_file)
     encoder = Encoder(graph)
-    trainer = Trainer(encoder, load_tokenizer(tokenizer_file), lessons)
-    for epochs, learning_rate in rounds:
-        trainer.run(epochs, learning_rate)
+    tokenizer = load_tokenizer(tokenizer_file)
+    for stride, alike in groupby(rounds, attrgetter("stride")):
+        trainer = Trainer(encoder, tokenizer, [*own[::stride], *public])
+        for each in alike:
+            trainer.run(each.epochs, each.learning_rate)
     export(encoder, graph, output)
 
 
@@ -128,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training.train", description=__doc__)
     parser.add_argument("--output", type=Path, default=ADAPTER)
     output = parser.parse_args().output
-    train(load_lessons(), ROUNDS, output)
+    train(load_own_lessons(), load_public_lessons(), ROUNDS, output)
 
 
 if __name__ == "__main__":

@@ -29,10 +29,10 @@ pytestmark = [
 
 # From `python -m bench.quality`. Raise a figure when the ranker improves on it.
 RECORDED = {
-    "etom hit@1": 92.3,
+    "etom hit@1": 93.2,
     "etom hit@5": 98.8,
     "etom multi recall@5": 86.0,
-    "metatool hit@1": 65.3,
+    "metatool hit@1": 68.3,
     "metatool hit@5": 88.4,
 }
 TOLERANCE = 1.0

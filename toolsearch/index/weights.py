@@ -102,11 +102,11 @@ TUNED = Weights(
     server_description=0.15,
     keyword=(0.05, 0.15),
     product=1.5,
-    sole_match=2.0,
+    sole_match=3.5,
     other_server=0.3,
     example_lead=-0.1,
     closeness_per_keyword_point=0.0075,
-    chance=Chance(-0.288, 0.108, 0.318, 0.568),  # `python -m training.calibrate` writes this line.
+    chance=Chance(-0.299, 0.108, 0.302, 0.564),  # `python -m training.calibrate` writes this line.
     scale=Scale(unrelated=0.07),
 )
 
