@@ -23,6 +23,7 @@ from toolsearch.index.heap import release_freed_memory
 from toolsearch.index.keyword.lexical import LexicalIndex
 from toolsearch.index.keyword.term_segment import notices_in
 from toolsearch.index.segments.sections import Documents
+from toolsearch.index.signals import word_order
 from toolsearch.index.signals.copies import job_of, spread
 from toolsearch.index.signals.deprecation import Deprecations
 from toolsearch.index.signals.language import as_foreign
@@ -376,6 +377,10 @@ class Ranker:
             bonus[scores.argmax()] = bonus.max()  # The best for the whole request stays first.
             scores = scores + bonus
         final: dict[int, float] = dict(zip(positions, scores.tolist(), strict=True))
+        if not words.steps:
+            best = pool.positions[scores.argsort()[-word_order.PLACES :]].tolist()
+            for position in word_order.contradicted(words.query, best, self.documents):
+                final[position] -= word_order.PENALTY
         for old, new in self._deprecations.among(positions).items():
             if new is not None and new in final:
                 final[new] = max(final[new], final[old])
