@@ -32,7 +32,7 @@ class Width(Struct, frozen=True):
         return min(max(close, self.fewest), self.most, len(scores))
 
 
-_ONE_QUERY = Width(fewest=3, most=40, signatures=2, summaries=6)
+_ONE_QUERY = Width(fewest=3, most=25, signatures=2, summaries=6)
 _SEVERAL_QUERIES = Width(fewest=2, most=8, signatures=1, summaries=3)
 _WEAK = Width(fewest=3, most=5, signatures=0, summaries=5)
 _BARELY_WEAK = Width(fewest=3, most=8, signatures=0, summaries=5)
