@@ -79,6 +79,9 @@ class Comparison:
         straight, routed = ([_sorted(self._mended(e)) for e in side] for side in (straight, routed))
         if self._route.defers and kind == "tools":
             self.allow("search")
+            straight = [
+                {**t, "inputSchema": without(t["inputSchema"], "$schema")} for t in straight
+            ]
             straight, routed = (
                 [
                     {key: tool[key] for key in _IN_A_HIT if tool.get(key)}
