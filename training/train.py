@@ -4,8 +4,6 @@ import argparse
 import random
 import time
 from collections.abc import Sequence
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -53,10 +51,12 @@ _EXCLUDED = -1e4
 class Trainer:
     """Teaches an encoder to put each query nearest to its own tool, of those in a batch."""
 
-    def __init__(self, encoder: Encoder, tokenizer: Any, lessons: Sequence[Lesson]) -> None:
+    def __init__(
+        self, encoder: Encoder, tokenizer: Any, lessons: Sequence[Lesson], chance: random.Random
+    ) -> None:
         self._encoder, self._tokenizer, self._lessons = encoder, tokenizer, lessons
         self._batcher = Batcher(lessons)
-        self._chance = random.Random(0)
+        self._chance = chance
 
     def run(self, epochs: int, learning_rate: float) -> None:
         """Train, and print each epoch's mean loss."""
@@ -133,10 +133,9 @@ def train(
     graph = Graph(graph_file)
     encoder = Encoder(graph)
     tokenizer = load_tokenizer(tokenizer_file)
-    for stride, alike in groupby(rounds, attrgetter("stride")):
-        trainer = Trainer(encoder, tokenizer, [*own[::stride], *public])
-        for each in alike:
-            trainer.run(each.epochs, each.learning_rate)
+    chance = random.Random(0)
+    for epochs, learning_rate, stride in rounds:
+        Trainer(encoder, tokenizer, [*own[::stride], *public], chance).run(epochs, learning_rate)
     export(encoder, graph, output)
 
 
