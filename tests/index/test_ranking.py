@@ -11,6 +11,7 @@ from toolsearch.index.keyword.lexical import K1, B, LexicalIndex
 from toolsearch.index.ranker import Ranker
 from toolsearch.index.segments.sections import Documents
 from toolsearch.index.signals.steps import split_steps
+from toolsearch.index.vector.semantic import SemanticIndex
 from toolsearch.index.words import terms
 
 
@@ -126,10 +127,15 @@ def test_a_request_that_nothing_serves_is_weak_and_still_has_hits(ranker):
     assert not ranker.search("what is the weather in Paris", 5).weak
 
 
-def test_a_long_request_is_not_weak_if_a_tool_serves_one_of_its_steps(ranker):
+def test_a_request_of_several_steps_has_a_lower_bar_and_is_embedded_once(ranker, monkeypatch):
     chores = "bathe my rabbit in the garden, then trim its claws, then polish the silver spoons"
     assert ranker.search(chores, 5).weak
-    assert not ranker.search(f"{chores}, then check the weather, then iron my shirts", 5).weak
+    steps = "check the weather in Paris and iron my shirts"
+    [vector] = ranker.embed([steps])
+    monkeypatch.delattr(SemanticIndex, "embed")
+    as_one = ranker.search(steps.replace(" and ", " "), 5, vector=vector)
+    assert ranker.search(steps, 5, vector=vector).lead > as_one.lead
+    assert ranker.search(chores, 5, vector=-vector).weak
 
 
 def test_without_a_model_a_hit_that_explains_little_of_the_query_is_weak():

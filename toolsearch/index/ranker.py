@@ -29,7 +29,7 @@ from toolsearch.index.signals.deprecation import Deprecations
 from toolsearch.index.signals.language import as_foreign
 from toolsearch.index.signals.memory import Example, QueryMemory, Recalled, floor_above
 from toolsearch.index.signals.products import Products, certainties
-from toolsearch.index.signals.steps import score_steps, server_gaps, split_steps, step_bonus
+from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
 from toolsearch.index.signals.use import preferring
 from toolsearch.index.vector.embedding import Progress, VectorCache, to_bytes
 from toolsearch.index.weights import UNTUNED, weak_by_keyword
@@ -46,8 +46,8 @@ CANDIDATES = 50
 # Small models read little but the Latin script, so keywords count for this much more in others.
 NON_LATIN_KEYWORD_WEIGHT = 0.6
 STEP_WEIGHT = 0.35
-# Several steps are several chances to fit, so one step must pass the bar by this much.
-STEP_MARGIN = 0.03
+# A request of several steps is close to no one tool, so its bar for a weak match is lower.
+STEP_ALLOWANCE = 0.03
 LEARNED_WEIGHT = 7.0
 # One call may be a stray one, so it lifts only a tool that was already in the first places and
 # this close to the best, and by no more than that.
@@ -242,10 +242,7 @@ class Ranker:
             recalled = learned.positions if learned else ()
             pool = self._pool([*found, *named, *nearest.tolist(), *recalled], allowed)
             scores, fit = self._fuse(semantic, vector, _Evidence(words, pool, tools, learned))
-            chance = semantic.weights.chance.among(tools)
-            if fit < chance and words.steps and pool.servers and not (unread or named):
-                leader = pool.positions[scores.argmax()]
-                fit = max(fit, self._fit_of_a_step(semantic, words, leader))
+            chance = semantic.weights.chance.among(tools) - (STEP_ALLOWANCE if words.steps else 0)
             weak, lead = fit < chance, None if unread else fit - chance
         else:
             if among is not None:  # `+word` may match a part of a word, which has no score.
@@ -321,14 +318,6 @@ class Ranker:
             elif scores[place] >= close_enough and fit(place) >= weights.chance.among(tools):
                 scores[place] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
         return scores, fit(int(scores.argmax()))
-
-    def _fit_of_a_step(self, semantic: SemanticIndex, words: _Words, position: int) -> float:
-        """A request of several steps is close to no one tool, though a tool may serve a step."""
-        if (vectors := semantic.embed(split_steps(words.query))) is None:
-            return 0.0
-        cosines = (semantic.dense.compare(each, np.array([position]))[0].item() for each in vectors)
-        keyword = (float(step[position]) for step in words.steps)
-        return max(map(semantic.fit, map(semantic.closeness, cosines), keyword)) - STEP_MARGIN
 
     def _mask(self, among: Sequence[int] | Positions | Mask | None) -> Mask:
         mask = np.full(len(self.documents), among is None)
