@@ -19,7 +19,7 @@ from statistics import median
 import psutil
 
 from bench.data.sets import INVENTORIES, TASKS, data_folder, read_rows
-from bench.harness.contenders import search
+from bench.harness.contenders import processes_in, search
 from bench.harness.stage import INDEXES, PROGRAM, REPLAY, Stage, add_checkout_option, run
 from bench.harness.tables import hardware, megabytes, print_table
 from bench.harness.timing import WARM_UP_QUERY
@@ -81,12 +81,7 @@ class User:
         )
 
     def processes(self) -> list[psutil.Process]:
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get("TOOLSEARCH_STATE") == self._variables["TOOLSEARCH_STATE"]:
-                    found.append(process)
-        return found
+        return processes_in(self._variables["TOOLSEARCH_STATE"])
 
     def weigh(self) -> float:
         """Return the PSS once every process has come to rest."""

@@ -1,6 +1,6 @@
 """The programs that the speed benchmark compares, and how each is asked to search and to call."""
 
-import os
+import contextlib
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,6 @@ from bench.harness.stage import REPLAY, Stage, clean_environment
 from toolsearch.errors import ToolsearchError
 from toolsearch.protocol.messages import Json
 from toolsearch.report.probe import Probe, Reply
-from toolsearch.sharing.link import host_status
 
 SERVER = "catalog"
 BARE = "bare Python server of one tool"
@@ -110,10 +109,19 @@ def wait_until_idle(probe: Probe, seconds: float = _IDLE_SECONDS) -> None:
     raise ToolsearchError("A proxy stayed busy with nothing to answer, so it cannot be timed.")
 
 
+def processes_in(state: str) -> list[psutil.Process]:
+    """Return the processes that have a state folder: those of any checkout, and their host."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("TOOLSEARCH_STATE") == state:
+                found.append(process)
+    return found
+
+
 def resident_bytes(probe: Probe) -> int:
     """Return the resident memory of a proxy, its helpers and its host, without its servers."""
     process = psutil.Process(probe.pid)
-    helpers = [p for p in process.children(recursive=True) if str(REPLAY) not in p.cmdline()]
-    if host := host_status(process.environ().get("TOOLSEARCH_STATE") or os.devnull):
-        helpers.append(psutil.Process(host["pid"]))
-    return sum(p.memory_info().rss for p in (process, *helpers))
+    apart = processes_in(process.environ()["TOOLSEARCH_STATE"])
+    every = {process, *process.children(recursive=True), *apart}
+    return sum(p.memory_info().rss for p in every if p == process or str(REPLAY) not in p.cmdline())
