@@ -9,11 +9,11 @@ from typing import cast
 from msgspec.structs import replace
 
 from toolsearch.catalog.text import one_line
-from toolsearch.child.process_tree import SPAWN_OPTIONS, ProcessTree, cause_of_end
-from toolsearch.child.program import command_line
+from toolsearch.child.process_tree import ProcessTree, cause_of_end
 from toolsearch.config.environment import SECRET_KEY, SERVICE_TOKEN
 from toolsearch.config.settings import SecretCommand, ServerSettings
 from toolsearch.downstream.masking import Masker
+from toolsearch.downstream.spawn import spawn
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.messages import Undelivered
 
@@ -87,7 +87,7 @@ class _Run(asyncio.SubprocessProtocol):
 async def _output_of(secret: SecretCommand, server: ServerSettings) -> str:
     run = _Run()
     try:
-        await _spawn(run, secret, server)
+        await _start(run, secret, server)
         await asyncio.wait([run.ended])
         await asyncio.wait([run.closed], timeout=_LAST_OUTPUT_SECONDS)
     finally:
@@ -104,21 +104,16 @@ async def _output_of(secret: SecretCommand, server: ServerSettings) -> str:
     raise _failure(secret, f"failed: {cause_of_end(code)}" if code else "printed nothing", said)
 
 
-async def _spawn(run: _Run, secret: SecretCommand, server: ServerSettings) -> None:
+async def _start(run: _Run, secret: SecretCommand, server: ServerSettings) -> None:
     """It gets the proxy's variables, and none of those that the server's entry sets."""
-    environment, loop = server.environment, asyncio.get_running_loop()
+    environment = server.environment
     program, *args = secret.words
     program = environment.expand_home(program)
     env = {k: v for k, v in environment.variables.items() if k not in (SECRET_KEY, SERVICE_TOKEN)}
     if os.path.dirname(program):
         program = os.path.join(secret.folder, program)
-    options = {"env": env, "cwd": secret.folder, "stdin": subprocess.DEVNULL, **SPAWN_OPTIONS}
     try:
-        line = command_line(program, args, env, str(secret.folder))
-        if isinstance(line, str):
-            await loop.subprocess_shell(lambda: run, line, **options)
-        else:
-            await loop.subprocess_exec(lambda: run, *line, **options)
+        await spawn(run, [program, *args], env, secret.folder, subprocess.DEVNULL)
     except FileNotFoundError:
         raise _failure(secret, "was not found", f'Install "{program}", or fix its path') from None
     except (OSError, ValueError) as error:

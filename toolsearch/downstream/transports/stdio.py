@@ -8,12 +8,13 @@ import sys
 from functools import partial
 from typing import Any, cast
 
-from toolsearch.child.process_tree import GRACE_SECONDS, SPAWN_OPTIONS, ProcessTree, cause_of_end
-from toolsearch.child.program import cause_of_no_start, command_line
+from toolsearch.child.process_tree import GRACE_SECONDS, ProcessTree, cause_of_end
+from toolsearch.child.program import cause_of_no_start
 from toolsearch.config.loops import ANCESTORS
 from toolsearch.config.settings import ServerSettings
 from toolsearch.config.system_variables import merged
 from toolsearch.downstream.interfaces import TransportUser
+from toolsearch.downstream.spawn import spawn
 from toolsearch.protocol.lines import LineSplitter
 from toolsearch.protocol.messages import (
     LENIENT,
@@ -63,13 +64,8 @@ class StdioTransport(asyncio.SubprocessProtocol):
         if not os.path.isdir(cwd):
             said = f"its cwd, {cwd}, is not a folder"
             raise Undelivered(said, sent=False, recorded="its cwd is not a folder")
-        loop, options = asyncio.get_running_loop(), {"env": env, "cwd": cwd, **SPAWN_OPTIONS}
         try:
-            line = command_line(command, server.args, env, str(cwd))
-            if isinstance(line, str):
-                await loop.subprocess_shell(lambda: self, line, **options)
-            else:
-                await loop.subprocess_exec(lambda: self, *line, **options)
+            await spawn(self, [command, *server.args], env, cwd)
         except (OSError, ValueError) as error:
             how = "was not found" if isinstance(error, FileNotFoundError) else "cannot be run"
             said = cause_of_no_start(command, error)
