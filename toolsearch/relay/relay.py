@@ -17,6 +17,7 @@ from toolsearch.protocol.plain import Json, object_at
 from toolsearch.relay.guard import Guard
 from toolsearch.relay.lists import KINDS, Lists
 from toolsearch.relay.questions import Questions
+from toolsearch.relay.relisting import Relisting
 from toolsearch.relay.saved import SavedListings
 from toolsearch.relay.subscriptions import SETTINGS, Settings, Streams, needs_the_server
 from toolsearch.relay.wire import (
@@ -26,7 +27,6 @@ from toolsearch.relay.wire import (
     LISTEN,
     LISTS,
     NO_SUCH_METHOD,
-    SUBSCRIPTION_KEY,
     Failure,
     Request,
     dumps,
@@ -46,10 +46,6 @@ if TYPE_CHECKING:
 _INITIALIZED = "notifications/initialized"
 _WATCHED = (*HANDSHAKES, LISTEN, "tools/list", *SETTINGS)
 """The requests whose answers the relay reads as they pass."""
-_LIST_SECONDS = 10
-"""For a running server's tools, which a call waits for."""
-_RELIST_PAUSE_SECONDS = 0.05
-"""A server that announces changes without end must not keep the relay busy."""
 _LAST_ANSWERS_SECONDS = 2
 """After the end of input, for requests that were piped in."""
 
@@ -76,8 +72,8 @@ class Relay:
         """The latest one, which may be starting or have ended."""
         self._running: Session | None = None
         """The session that lines are passed to."""
-        self._relist_is_due = False
         self._streams, self._settings = Streams(), Settings()
+        self._relisting = Relisting(self._lists, self._streams, send)
         self._waiting: dict[Any, Request] = {}
         """Requests that are neither sent nor answered. Whoever removes one must do either."""
         self._count = 0
@@ -298,7 +294,7 @@ class Relay:
         with self._sending:
             self._streams.repeat(session)
         self._lists.outdated.update(KINDS)
-        self._read_lists(session, hello, deadline)
+        self._relisting.read(session, hello, deadline)
 
     def _renew_listing(self) -> None:
         """Starts the server only to list it, since its saved listing is a day old."""
@@ -309,37 +305,11 @@ class Relay:
                     session.close("it has been listed")
 
     def _relist(self, session: Session) -> None:
-        """A list that cannot be read keeps its last good state."""
-        if self._lists.hello and self._lists.outdated:
-            seconds = _LIST_SECONDS if self._lists.listing else self._start_seconds
-            with contextlib.suppress(Failure, TimeoutError):
-                self._read_lists(session, self._lists.hello, time.monotonic() + seconds)
+        self._relisting.try_to_read(session, self._start_seconds)
 
     def _relist_later(self, *kinds: str) -> None:
-        def relist() -> None:
-            self._relist_is_due = False
-            session, hello = self._running, self._lists.hello
-            # A legacy server may not be asked before the client's `initialized`.
-            if session and hello and (hello.modern or session.is_initialized):
-                self._relist(session)
-                if self._lists.outdated:
-                    time.sleep(_RELIST_PAUSE_SECONDS)
-
-        self._lists.outdated.update(kinds)
-        if not self._relist_is_due:
-            self._relist_is_due = True
-            self._jobs.put(relist)
-
-    def _read_lists(self, session: Session, hello: Request, deadline: float) -> None:
-        for kind in self._lists.read(session, hello, deadline):
-            self._announce(kind, hello)
-
-    def _announce(self, kind: str, hello: Request) -> None:
-        method = f"notifications/{kind}/list_changed"
-        if not hello.modern:
-            self._send(line_of(method=method))
-        for key in self._streams.wanting(kind):
-            self._send(line_of(method=method, params={"_meta": {SUBSCRIPTION_KEY: key}}))
+        if self._relisting.is_newly_due(*kinds):
+            self._jobs.put(lambda: self._relisting.catch_up(self._running, self._start_seconds))
 
     def _on_answer(self, request: Request | None, line: bytes) -> None:
         method = request.method if request else ""
