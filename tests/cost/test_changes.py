@@ -146,7 +146,7 @@ def test_an_identity_s_own_tool_is_a_small_segment_over_the_shared_index(
             files, unpacked = set(shop.index.iterdir()), count_unpacked(monkeypatch)
             own = listing_of([tool("ping"), tool("zebra", "Feed the zebra.")])
             tracemalloc.start()
-            core.registry.listings.private["ann", "small"] = own
+            core.registry.listings.set_private("ann", "small", own)
             await core.registry.publish()
             ranker = await complete(core, "ann")
             held, _ = tracemalloc.get_traced_memory()

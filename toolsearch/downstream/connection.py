@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from toolsearch.downstream.interfaces import Caller, ServerFailure, ServerRun
+from toolsearch.downstream.interfaces import UNAUTHORIZED, Caller, ServerFailure, ServerRun
 from toolsearch.downstream.rounds import exchange
 from toolsearch.downstream.server_requests import Call
 from toolsearch.downstream.session import ServerSession
@@ -144,7 +144,7 @@ class Connection:
                 if session.remote:  # A local server's failure is reported when its process ends.
                     session.log.note(f"{what}: {error.recorded or 'the connection failed'}")
                     supervisor.report(session.server, failure)
-                    if "HTTP 401" in error.recorded and session is supervisor.session:
+                    if UNAUTHORIZED in error.recorded and session is supervisor.session:
                         supervisor.refused()
                 raise failure from None
             except RpcError as error:

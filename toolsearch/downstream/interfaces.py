@@ -18,6 +18,10 @@ INSTANCE_HEADER = "toolsearch-instance"
 INSTANCE = secrets.token_hex(16)
 """Sent with HTTP requests, so that a proxy can tell when a server's URL leads back to itself."""
 
+UNAUTHORIZED, NEEDS_LOGIN, OAUTH_FAILED = "HTTP 401", "it needs a login", "its authorization failed"
+ABOUT_CREDENTIALS = (UNAUTHORIZED, NEEDS_LOGIN, OAUTH_FAILED)
+"""In the record of a failure, each says that the credentials were at fault."""
+
 Headers = Callable[[str], Sequence[str]]
 """Gives the values that a client's HTTP request has for a header."""
 

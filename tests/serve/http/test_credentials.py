@@ -108,6 +108,21 @@ def test_a_listing_outlasts_a_restart_for_its_identity_alone(shop):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
+def test_status_takes_an_outage_for_a_failure_and_one_persons_wrong_key_for_none(shop):
+    vault = Keyed(shop, **ENTRIES["remote"])
+
+    def error_after_a_call_with(key):
+        service = shop.serve_http()
+        refusal_of(whoami(person(service, "ann", key)))
+        stop(service)
+        return shop.report("status", "--saved")["servers"][0]["error"]
+
+    assert error_after_a_call_with("wrong") is None
+    stop(vault.process)
+    assert "cannot be reached" in error_after_a_call_with(ANN)
+
+
 def test_no_key_is_stored_logged_or_quoted(shop):
     Keyed(shop, **ENTRIES["local"])
     Keyed(shop, "far", path=f"/{KEY}")

@@ -154,7 +154,12 @@ def test_the_listing_of_the_operators_account_is_shown_to_no_identity(team, auth
     log_in_as_the_operator(team.shop, authority)
     team.shop.run("index")
     assert "notes__whoami" in team.shop.run("search", "whose account").stdout
-    assert "notes__whoami" not in connect(team.serve().url, "ann").tools()
+    service = team.serve()
+    assert "notes__whoami" not in connect(service.url, "ann").tools()
+    assert "toolsearch login notes" in Person(team.shop, "ann").whoami(service.url)
+    service.terminate()
+    service.wait(PATIENCE)
+    assert not any(server["error"] for server in team.shop.report("status", "--saved")["servers"])
 
 
 @pytest.mark.slow
@@ -181,7 +186,7 @@ async def test_word_of_a_login_never_takes_away_the_tools_that_it_has_listed(sho
     shop.save()
     async with Proxy.open(shop.config, index=shop.index) as proxy:
         registry = (core := proxy._caller.core).registry
-        registry.personal.has_identities = True
+        registry.listings.has_identities = True
         registry.personal.reconfigure(registry.config)
         ann = LocalCaller(core, Session("token:ann", ViewKey()))
         await registry.personal.prepare(ann.client, ann)

@@ -12,6 +12,7 @@ from mcp.client.oauth import AuthorizationRequiredError
 from toolsearch.catalog.text import one_line
 from toolsearch.config.settings import ServerSettings
 from toolsearch.downstream import oauth
+from toolsearch.downstream.interfaces import NEEDS_LOGIN, OAUTH_FAILED
 from toolsearch.downstream.masking import Masker
 from toolsearch.downstream.timing import Deadline
 from toolsearch.protocol.messages import (
@@ -91,9 +92,9 @@ def undelivered(error: Exception, server: ServerSettings, commands: oauth.Comman
     elif isinstance(error, StatusError):
         recorded = _answered(error.status)
     elif isinstance(refusal := oauth.failure_in(error), AuthorizationRequiredError):
-        recorded = f"it needs a login. Run {commands.login}"
+        recorded = f"{NEEDS_LOGIN}. Run {commands.login}"
     elif refusal:
-        recorded = "its authorization failed"
+        recorded = OAUTH_FAILED
     elif isinstance(error, _NO_CONNECTION):
         recorded = "it cannot be reached"
     else:

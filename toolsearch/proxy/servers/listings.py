@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,8 +38,8 @@ class Listings:
         """After an edit of its launch settings, a server's old listing stands in for the new."""
         self.private: dict[tuple[str, str], Listing] = {}
         """By identity and server, what its own connection lists where that differs."""
-        self.is_personal: Callable[[ServerSettings], bool] = lambda server: False
-        """Whether a server is listed for each identity, and has no listing for all."""
+        self.has_identities = False
+        self._own_logins: dict[str, ServerSettings] = {}
         self.capabilities: Json = {}
         self._slow: set[str] = set()
         self._keys: dict[str, tuple[ServerSettings, ListingKey]] = {}
@@ -57,10 +57,32 @@ class Listings:
             known = self._keys[server.name] = (server, ListingKey(server.name, *hashes))
         return known[1]
 
-    def keep_only(self, names: Container[str]) -> None:
+    def is_personal(self, server: ServerSettings) -> bool:
+        """Whether a server is listed for each identity, and has no listing for all."""
+        asked = self._own_logins.get(server.name)
+        has_logins = asked is not None and asked.launch == server.launch
+        return (
+            self.has_identities and not server.serves_everyone and (server.personal or has_logins)
+        )
+
+    def reconfigure(
+        self, servers: Mapping[str, ServerSettings], with_logins: Iterable[ServerSettings]
+    ) -> None:
+        """`with_logins` are servers that are now known to take each identity's own login."""
+        self._own_logins |= {server.name: server for server in with_logins}
+        common = {name for name, server in servers.items() if not self.is_personal(server)}
         for by_server in (self.known, self._keys):
-            for name in [name for name in by_server if name not in names]:
+            for name in by_server.keys() - common:
                 del by_server[name]
+
+    def set_private(self, identity: str, name: str, listing: Listing | None) -> bool:
+        """Returns whether that changed what the identity sees. None drops its own listing."""
+        before = self.private.get((identity, name))
+        if listing is None:
+            self.private.pop((identity, name), None)
+        else:
+            self.private[identity, name] = listing
+        return before != listing
 
     def of(self, server: ServerSettings) -> SavedListing | None:
         """The listing made with the server's present launch settings."""

@@ -107,15 +107,15 @@ class Maintenance:
 
     async def _drop_private_listings(self) -> None:
         """Drops those whose connection has ended, since the state that they showed has too."""
-        registry, private = self._registry, self._registry.listings.private
+        registry = self._registry
         gone = [
             (identity, name)
-            for identity, name in private
+            for identity, name in registry.listings.private
             if name not in registry.personal.servers
             and not any(s.running for s in registry.pool.supervisors(name, identity) if s.identity)
         ]
-        for key in gone:
-            del private[key]
+        for identity, name in gone:
+            registry.listings.set_private(identity, name, None)
         if gone:
             await registry.publish()
 

@@ -62,41 +62,28 @@ class PersonalListings:
     ) -> None:
         self._listings, self._storage, self._pool, self._tasks = listings, storage, pool, tasks
         self._snapshot, self._publish, self._note_credentials = snapshot, publish, note_credentials
-        listings.is_personal = self.is_personal
-        self.has_identities = False
         self.servers: dict[str, ServerSettings] = {}
         """Those that only a request can have listed."""
         self._config = Config()
-        self._own_logins: dict[str, ServerSettings] = {}
         self._attempts: dict[tuple[str, str], _Attempt] = {}
         """By identity and server, as is the next."""
         self._listed_at: dict[tuple[str, str], float] = {}
         self._starts = StartQueue()
 
-    def is_personal(self, server: ServerSettings) -> bool:
-        asked = self._own_logins.get(server.name)
-        has_logins = asked is not None and asked.launch == server.launch
-        return (
-            self.has_identities and not server.serves_everyone and (server.personal or has_logins)
-        )
-
     def reconfigure(self, config: Config, with_logins: Iterable[ServerSettings] = ()) -> None:
         """`with_logins` are servers that are now known to take each identity's own login."""
         self._config = config
-        self._own_logins |= {server.name: server for server in with_logins}
+        self._listings.reconfigure(config.servers, with_logins)
         self.servers = {
             name: server
             for name, server in config.servers.items()
-            if any(server.caller_headers.values()) or self.is_personal(server)
+            if any(server.caller_headers.values()) or self._listings.is_personal(server)
         }
-        for name, server in self.servers.items():
-            if self.is_personal(server):
-                self._listings.known.pop(name, None)
         for owned in [owned for owned in self._attempts if owned[1] not in self.servers]:
             self._drop(owned)
 
     def needs_own_login(self, server: ServerSettings) -> None:
-        if not self.is_personal(server):
+        if not self._listings.is_personal(server):
             self.reconfigure(self._config, [server])
             self._tasks.start(self._publish())
 
@@ -115,10 +102,10 @@ class PersonalListings:
     async def take(self, server: ServerSettings, identity: str, listing: Listing) -> None:
         """Takes what an identity's connection has just listed."""
         owned, now, store = (identity, server.name), time.time(), self._storage.store
-        changed = self._listings.private.get(owned) != listing
+        changed = self._listings.set_private(*owned, listing)
         if not changed and not self._is_stale(owned):
             return
-        self._listings.private[owned], self._listed_at[owned] = listing, now
+        self._listed_at[owned] = now
         key = self._key(server, identity)
         supervisors = self._pool.supervisors(server.name, identity)
 
@@ -146,8 +133,7 @@ class PersonalListings:
             self.needs_own_login(server)
         kept = self._listings.private.get((identity, name)) if is_logged_in else None
         last = self._erase(server, identity)
-        if kept is not None:
-            self._listings.private[identity, name] = kept
+        self._listings.set_private(identity, name, kept)
         if last:
             again = _Attempt(self._listings.key(server), last.values, last.modern)
             self._begin(server, identity, again, use_saved=False)
@@ -211,7 +197,8 @@ class PersonalListings:
         if saved is None or not saved.exact or self._attempts.get(owned) is not attempt:
             return False
         if saved.saved_at > self._listed_at.get(owned, 0):
-            self._listings.private[owned], self._listed_at[owned] = saved.listing, saved.saved_at
+            self._listings.set_private(*owned, saved.listing)
+            self._listed_at[owned] = saved.saved_at
             await self._publish()
         return True
 
@@ -232,7 +219,7 @@ class PersonalListings:
         return abs(time.time() - self._listed_at.get(owned, 0)) > STALE_SECONDS
 
     def _drop(self, owned: tuple[str, str]) -> _Attempt | None:
-        self._listings.private.pop(owned, None)
+        self._listings.set_private(*owned, None)
         self._listed_at.pop(owned, None)
         return self._attempts.pop(owned, None)
 

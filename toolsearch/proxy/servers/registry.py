@@ -14,7 +14,12 @@ from toolsearch.config.loops import ancestors_with
 from toolsearch.config.settings import Config, ServerSettings
 from toolsearch.deferral.access import matches
 from toolsearch.deferral.view import BuiltinTool, View
-from toolsearch.downstream.interfaces import Caller, ProxyCallbacks, ServerFailure
+from toolsearch.downstream.interfaces import (
+    ABOUT_CREDENTIALS,
+    Caller,
+    ProxyCallbacks,
+    ServerFailure,
+)
 from toolsearch.downstream.pool import Pool
 from toolsearch.downstream.tasks import Tasks
 from toolsearch.downstream.timing import StartQueue
@@ -62,7 +67,7 @@ class Registry:
             uses_host=uses_host,
         )
         self.health, self.used = HealthRecord(storage), UsedServers(storage, tasks)
-        self._callbacks.seen = self.health.note
+        self._callbacks.seen = self._seen
         self.pool = Pool(config, self._callbacks)
         self.relisting = Relisting(self.pool, tasks)
         self.logins: ServiceLogins | None = None
@@ -138,7 +143,7 @@ class Registry:
             # As in the service itself, no edit turns authentication off.
             if config.settings.service.needs_token:
                 self._callbacks.logins = self.logins
-            self.personal.has_identities = self.has_identities
+            self.listings.has_identities = self.has_identities
             with_logins = await self.servers_with_logins(config)
             unknown = [server for server in config.servers.values() if not self.listings.of(server)]
             saved = await self.listings.newer(s for s in unknown if s not in with_logins)
@@ -146,7 +151,6 @@ class Registry:
                 self._skills = await asyncio.to_thread(read_library, config.settings.skills)
             self.config = config
             self.pool.reconfigure(config)
-            self.listings.keep_only(config.servers)
             self.personal.reconfigure(config, with_logins)
             for known in saved:
                 self.listings.adopt(known)
@@ -234,8 +238,13 @@ class Registry:
                 found[name] = f'Server "{name}" could not start when it was last tried.'
         return found
 
+    def _seen(self, server: ServerSettings, fault: str) -> None:
+        """A server that refuses one person's key or login is not down for that."""
+        if not (self.listings.is_personal(server) and any(s in fault for s in ABOUT_CREDENTIALS)):
+            self.health.note(server, fault)
+
     def _failed(self, server: ServerSettings) -> None:
-        if not self.personal.is_personal(server):  # One person's wrong key says nothing to others.
+        if not self.listings.is_personal(server):  # One person's wrong key says nothing to others.
             self.listings.note_slow(server)
 
     def _note_credentials(self, values: Iterable[str]) -> None:
@@ -246,14 +255,14 @@ class Registry:
         current = self.config.servers.get(server.name)
         if current is None or current.launch != server.launch:
             return
-        if self.personal.is_personal(server):
+        if self.listings.is_personal(server):
             if identity:
                 await self.personal.take(server, identity, listing)
             return
         if identity and not listing.offers_the_same(self.listings.listing_of(server)):
             await self._listed_privately(server.name, identity, listing)
             return
-        changed = self.listings.private.pop((identity, server.name), None) is not None
+        changed = self.listings.set_private(identity, server.name, None)
         # A server that has not heard of Apps lists what the next start must not give to a host.
         unfit = any(
             s.has_old_capabilities or quotes_any(listing, s.headers.values())
@@ -277,8 +286,7 @@ class Registry:
             self._rechecking.discard(name)
             await self.list_server(name, keep=False)
 
-        if self.listings.private.get((identity, name)) != listing:
-            self.listings.private[identity, name] = listing
+        if self.listings.set_private(identity, name, listing):
             if name not in self._rechecking:
                 self._rechecking.add(name)
                 self.tasks.start(recheck())
