@@ -1,3 +1,4 @@
+import compileall
 import os
 import sys
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import toolsearch
 from tests.harness.workshop import Workshop
 
 # The same examples on every run, and no clock: a busy machine must not fail a test.
@@ -34,7 +36,10 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        # Where Python is told to write no bytecode, each child would take twice as long to start.
+        compileall.compile_dir(Path(toolsearch.__file__).parent, quiet=2)
     if os.environ.get("TOOLSEARCH_DATA") and not DATA.is_dir():
         raise pytest.UsageError(f"TOOLSEARCH_DATA names {DATA}, which is not a folder.")
 

@@ -176,6 +176,7 @@ def test_the_proxy_listed_as_its_own_server_is_left_out(shop, hidden):
     assert list(shop.connect().tools()) == ["one__work"]
 
 
+@pytest.mark.slow
 def test_over_http_too_one_odd_tool_costs_only_itself(shop):
     deep = '{"name":"deep","inputSchema":' + '{"a":' * 300 + "1" + "}" * 301
     odd = [

@@ -202,6 +202,7 @@ def test_a_secret_in_a_whole_line_given_as_the_command_is_masked(shop):
     assert '"absent --token ***" was not found' in shop.run("logs", "one").stdout
 
 
+@pytest.mark.slow
 def test_stats_advises_with_reasons_and_only_on_enough_use(shop):
     shop.server(tools=["often", "once", "pinned"], entry={"alwaysLoad": ["pinned"]})
     shop.server("idle")

@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from filelock import FileLock
 
 from tests.harness.waiting import until
@@ -9,6 +10,7 @@ from toolsearch.index.embedders import DEFAULT_MODEL
 from toolsearch.proxy.builtins.search_tools import KEYWORD_NOTE
 
 
+@pytest.mark.slow
 def test_search_goes_on_by_keyword_while_an_old_index_is_embedded_again(shop, embedder, untuned):
     tools = [tool("forecast", "Tell what the weather will be."), *(f"step{i}" for i in range(70))]
     shop.server(tools=tools)

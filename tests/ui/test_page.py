@@ -13,6 +13,7 @@ from tests.harness.workshop import tool
 SCREENS = ("/", "/tools", "/changes", "/search", "/activity", "/usage")
 
 
+@pytest.mark.slow
 def test_without_the_token_or_from_elsewhere_nothing_is_shown_or_changed(shop):
     shop.server("payroll")
     page, before = Page(shop), shop.config.read_bytes()

@@ -90,6 +90,7 @@ def test_a_changed_key_takes_effect_at_once_and_a_call_under_way_finishes(shop):
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_listing_outlasts_a_restart_for_its_identity_alone(shop):
     vault = Keyed(shop, **ENTRIES["local"])
     shop.save(mode=True)
@@ -123,6 +124,7 @@ def test_status_takes_an_outage_for_a_failure_and_one_persons_wrong_key_for_none
     assert "cannot be reached" in error_after_a_call_with(ANN)
 
 
+@pytest.mark.slow
 def test_no_key_is_stored_logged_or_quoted(shop):
     Keyed(shop, **ENTRIES["local"])
     Keyed(shop, "far", path=f"/{KEY}")

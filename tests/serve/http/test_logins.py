@@ -68,6 +68,7 @@ def port():
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_refused_call_gives_the_command_for_the_callers_own_login(team, authority, people, port):
     (ann, bob, root), shop = people, team.shop
     authority.enrol("ours", "the-clients-secret", f"http://localhost:{port}/callback")
