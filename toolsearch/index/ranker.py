@@ -7,7 +7,7 @@ depend on the model are in `weights.py`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +27,7 @@ from toolsearch.index.signals import word_order
 from toolsearch.index.signals.copies import job_of, spread
 from toolsearch.index.signals.deprecation import Deprecations
 from toolsearch.index.signals.language import as_foreign
-from toolsearch.index.signals.memory import Example, QueryMemory, Recalled, floor_above
+from toolsearch.index.signals.memory import Example, QueryMemory, Recalled, Support, floor_above
 from toolsearch.index.signals.products import Products, certainties
 from toolsearch.index.signals.steps import score_steps, server_gaps, step_bonus
 from toolsearch.index.signals.use import preferring
@@ -94,13 +94,29 @@ class _Words(NamedTuple):
     products: Mapping[str, float]
 
 
-class _Evidence(NamedTuple):
-    """What is known of one query, apart from its vector. `tools` counts those that it may find."""
+class _Scope(NamedTuple):
+    """The tools that one search may find, and how many of them it needs."""
 
-    words: _Words
-    pool: _Pool
+    allowed: Mask
+    only: Mask | None
+    """`allowed`, or None if that is every tool."""
     tools: int
-    learned: Recalled | None
+    """How many the caller allowed, which sets the bar for a weak match."""
+    named: Sequence[int]
+    limit: int
+
+    @property
+    def candidates(self) -> int:
+        return max(self.limit, CANDIDATES)
+
+
+class _Scored(NamedTuple):
+    """The score of each tool of a pool. `weak` and `lead` are as in a `Ranking`."""
+
+    pool: _Pool
+    scores: Floats
+    weak: bool
+    lead: float | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -224,41 +240,30 @@ class Ranker:
         if not query or limit < 1 or not tools:
             return Ranking([], weak=True, exact=False)
         named = [at for at in (self.names.find(query) if named is None else named) if allowed[at]]
-        semantic, count = self._semantic, max(limit, CANDIDATES)
         foreign = None if named else as_foreign(query, self._lexical, allowed)
         # A query that the model cannot read is judged by its words alone.
+        semantic = self._semantic
         unread = None if semantic and semantic.scale.multilingual else foreign
         if unread:
             allowed = allowed & ~unread.unrelated
         only = None if among is None and not unread else allowed
-        words = self._words(query, count, only)
+        scope = _Scope(allowed, only, tools, named, limit)
+        words = self._words(query, scope)
         if vector is None:
             [vector] = self.embed([query])
-        found, keyword, lead = words.best, words.scores, None
 
         if semantic and vector is not None:
-            nearest = semantic.dense.nearest(vector, count, only)
-            learned = self._learned(semantic, vector, nearest[:1], memory, allowed)
-            recalled = learned.positions if learned else ()
-            pool = self._pool([*found, *named, *nearest.tolist(), *recalled], allowed)
-            scores, fit = self._fuse(semantic, vector, _Evidence(words, pool, tools, learned))
-            chance = semantic.weights.chance.among(tools) - (STEP_ALLOWANCE if words.steps else 0)
-            weak, lead = fit < chance, None if unread else fit - chance
+            pool, scores, weak, lead = self._by_meaning(semantic, vector, words, scope, memory)
         else:
-            if among is not None:  # `+word` may match a part of a word, which has no score.
-                found += np.flatnonzero(allowed)[:limit].tolist()
-            pool = self._pool([*found, *named], allowed)
-            scores = UNTUNED.for_keywords(keyword, pool.positions, len(words.terms))
-            scores += _for_other_scripts(query, keyword[pool.positions])
-            best = float(keyword[pool.positions].max(initial=0))
-            weak = weak_by_keyword(best, self._lexical.full_score(words.terms))
+            pool, scores, weak, lead = self._by_keywords(words, scope, narrowed=among is not None)
         if use:
             traits = (pool.servers, pool.jobs, pool.products)
             scores = preferring(use, scores, *traits, words.products.keys())
         hits = self._order(words, pool, scores, named)[:limit]
+
         needs_english = weak and bool(foreign)
         if unread:
-            weak = not (hits and unread.may_fit(hits[0][0]))
+            weak, lead = not (hits and unread.may_fit(hits[0][0])), None
             needs_english = weak or not unread.fits(hits[0][0])
         return Ranking(
             hits,
@@ -270,21 +275,61 @@ class Ranker:
             lead=lead,
         )
 
-    def _words(self, query: str, count: int, among: Mask | None) -> _Words:
+    def _words(self, query: str, scope: _Scope) -> _Words:
         own = terms(query)
         scores = self._lexical.scores(own)
-        best = best_positions(scores if among is None else scores * among, count).tolist()
+        in_scope = scores if scope.only is None else scores * scope.only
+        best = best_positions(in_scope, scope.candidates).tolist()
         steps = score_steps(query, self._lexical)
         return _Words(query, own, scores, best, steps, self._products.shares(own))
 
-    def _fuse(
-        self, semantic: SemanticIndex, vector: Floats, evidence: _Evidence
-    ) -> tuple[Floats, float]:
-        """Return the score of each tool of the pool, and how well the best fits."""
-        words, pool, tools, learned = evidence
-        weights, keyword = semantic.weights, words.scores[pool.positions]
+    def _by_keywords(self, words: _Words, scope: _Scope, *, narrowed: bool) -> _Scored:
+        # `+word` may match a part of a word, which has no score.
+        unscored = np.flatnonzero(scope.allowed)[: scope.limit].tolist() if narrowed else ()
+        pool = self._pool([*words.best, *unscored, *scope.named], scope.allowed)
+        keyword = words.scores[pool.positions]
+        scores = UNTUNED.for_keywords(words.scores, pool.positions, len(words.terms))
+        scores += _for_other_scripts(words.query, keyword)
+        best, full = float(keyword.max(initial=0)), self._lexical.full_score(words.terms)
+        return _Scored(pool, scores, weak_by_keyword(best, full))
+
+    def _by_meaning(
+        self,
+        semantic: SemanticIndex,
+        vector: Floats,
+        words: _Words,
+        scope: _Scope,
+        memory: QueryMemory | None,
+    ) -> _Scored:
+        nearest = semantic.dense.nearest(vector, scope.candidates, scope.only)
+        learned = self._learned(semantic, vector, nearest[:1], memory, scope.allowed)
+        recalled = learned.positions if learned else ()
+        pool = self._pool([*words.best, *scope.named, *nearest.tolist(), *recalled], scope.allowed)
+        keyword = words.scores[pool.positions]
         if not pool.servers:
-            return keyword, 0.0
+            return _Scored(pool, keyword, weak=True)
+        cosines, scores = self._fuse(semantic, vector, words, pool)
+        chance = semantic.weights.chance.among(scope.tools)
+
+        def fit(place: int, lift: float = 0) -> float:
+            closeness = semantic.closeness(float(cosines[place])) + lift
+            return semantic.fit(closeness, float(keyword[place]))
+
+        lifts: Mapping[int, float] = {}
+        if learned:
+            leader = int(pool.positions[scores.argmax()])
+            [name] = self.documents.names_at([leader])
+            support = learned.support(leader, name, semantic.dense.vectors)
+            lifts = _add_support(scores, pool, support, lambda place: fit(place) >= chance)
+        best = int(scores.argmax())
+        lead = fit(best, lifts.get(best, 0)) - (chance - (STEP_ALLOWANCE if words.steps else 0))
+        return _Scored(pool, scores, lead < 0, lead)
+
+    def _fuse(
+        self, semantic: SemanticIndex, vector: Floats, words: _Words, pool: _Pool
+    ) -> tuple[Floats, Floats]:
+        """Return the cosine of each tool of the pool, and its score before learning."""
+        weights, keyword = semantic.weights, words.scores[pool.positions]
         cosines, scores = semantic.dense.compare(vector, pool.positions)
         if semantic.dense.unembedded and (new := semantic.dense.lacks(pool.positions)).any():
             # A tool with no vector yet is taken to be as near as it has the query's words.
@@ -297,27 +342,7 @@ class Ranker:
             scores += weights.product * certainties(words.products, pool.products)
         if words.steps:
             scores -= weights.other_server * server_gaps(scores, pool.servers)
-        leaders, closeness = np.sort(scores)[-TENTATIVE_PLACES:], cosines.tolist()
-        close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
-        lift: dict[int, float] = {}
-
-        def fit(place: int) -> float:
-            near = semantic.closeness(closeness[place]) + lift.get(place, 0)
-            return semantic.fit(near, float(keyword[place]))
-
-        support = {}
-        if learned:
-            leader = int(pool.positions[scores.argmax()])
-            [name] = self.documents.names_at([leader])
-            support = learned.support(leader, name, semantic.dense.vectors)
-        for position, (strength, tentative) in support.items():
-            place = int(pool.positions.searchsorted(position))
-            if not tentative:
-                scores[place] += LEARNED_WEIGHT * strength
-                lift[place] = strength
-            elif scores[place] >= close_enough and fit(place) >= weights.chance.among(tools):
-                scores[place] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
-        return scores, fit(int(scores.argmax()))
+        return cosines, scores
 
     def _mask(self, among: Sequence[int] | Positions | Mask | None) -> Mask:
         mask = np.full(len(self.documents), among is None)
@@ -379,6 +404,22 @@ class Ranker:
         for position in named:
             final[position] += lead
         return sorted(final.items(), key=lambda hit: -hit[1])
+
+
+def _add_support(
+    scores: Floats, pool: _Pool, support: Mapping[int, Support], fits: Callable[[int], bool]
+) -> dict[int, float]:
+    """Add what was learned to `scores`. Return, by place in the pool, the confirmed support."""
+    leaders, confirmed = np.sort(scores)[-TENTATIVE_PLACES:], {}
+    close_enough = max(leaders[0], leaders[-1] - TENTATIVE_MARGIN)
+    for position, (strength, tentative) in support.items():
+        place = int(pool.positions.searchsorted(position))
+        if not tentative:
+            scores[place] += LEARNED_WEIGHT * strength
+            confirmed[place] = strength
+        elif scores[place] >= close_enough and fits(place):
+            scores[place] += min(LEARNED_WEIGHT * strength, TENTATIVE_MARGIN)
+    return confirmed
 
 
 def _for_other_scripts(query: str, keyword: Floats) -> Floats:
