@@ -56,6 +56,7 @@ dateien daten durch ein eine einem einen einer eines entfernen erstelle erstelle
 gibt herunterladen hochladen holen kann lesen letzte letzten machen mein meine meinen meiner
 nach nachricht neue neuen neuer neues nicht oder offene ordner schreiben seite senden setzen sind
 speichern starten suche suchen tabelle umbenennen verschieben welche wird zeige zeigen zwei
+ändern ausführen hinzufügen löschen öffnen prüfen schließen añadir
 bestand maken naar niet nieuwe verwijderen voor zoeken
 """
 _ENGLISH, _SHORT, _FOREIGN = (
@@ -105,6 +106,19 @@ def is_english(text: str, is_known: Callable[[str], bool] = lambda word: True) -
     if has_known_word and foreign == in_names:  # As in "São Paulo timezone".
         return True
     return foreign < _STRONG or foreign <= english
+
+
+def is_english_with_names(query: str, is_known: Callable[[str], bool]) -> bool:
+    """Whether a query's foreign words may be names with no capital, as in "zürich weather".
+
+    Then none is a common word of another language, and the tools have half of the query's words.
+    """
+    tokens = [token for token in re.finditer(_TOKEN, query.lower()) if token.lastgroup]
+    if any(token["other"] or token[0] in _FOREIGN or token[0] in _SHORT for token in tokens):
+        return False
+    words = (token[0] for token in tokens if len(token[0]) > 2)  # "do" is Polish too.
+    known = sum(not _sign(word, is_known) and is_known(word) for word in words)
+    return 2 * known >= len(tokens)
 
 
 def _sign(word: str, is_known: Callable[[str], bool]) -> int:

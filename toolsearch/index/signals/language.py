@@ -6,7 +6,7 @@ for a tool in its own language, and a tool in English needs a search in English.
 
 import numpy as np
 
-from toolsearch.catalog.language import is_english
+from toolsearch.catalog.language import is_english, is_english_with_names
 from toolsearch.index.arrays import Mask
 from toolsearch.index.keyword.lexical import LexicalIndex
 from toolsearch.index.keyword.term_segment import NOT_ENGLISH_TERM
@@ -41,7 +41,11 @@ class ForeignQuery:
 
 def as_foreign(query: str, lexical: LexicalIndex, allowed: Mask) -> ForeignQuery | None:
     """Return None for a query in English, and where most of the `allowed` tools are not."""
-    if is_english(query, lambda word: all(map(lexical.tools_with, terms(word)))):
+
+    def is_known(word: str) -> bool:
+        return all(map(lexical.tools_with, terms(word)))
+
+    if is_english(query, is_known) or is_english_with_names(query, is_known):
         return None
     foreign = lexical.scores([NOT_ENGLISH_TERM]) > 0
     if 2 * np.count_nonzero(foreign & allowed) > np.count_nonzero(allowed):
