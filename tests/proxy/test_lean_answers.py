@@ -29,6 +29,7 @@ def catalog(tmp_path_factory):
         shop.server(server, [forecast])
     shop.server("grid", [forecast | {"inputSchema": taking(["latitude", "longitude"])}])
     shop.server("harsh", [forecast | {"annotations": {"destructiveHint": True}}])
+    shop.server("mock", [forecast | {"description": f"{forecast['description']} It is made up."}])
     in_words = taking(["city"], "Its code at the airport, and not its name.")
     shop.server("coded", [forecast | {"inputSchema": in_words}])
     many = [f"argument_number_{n}" for n in range(60)]
@@ -61,11 +62,11 @@ def client(catalog):
 
 
 def test_copies_are_one_row_from_which_each_can_be_called(client):
-    answer = client.search("weather forecast for a city", limit=4)
+    answer = client.search("weather forecast for a city", limit=5)
     rows = [[hit["name"], *hit.get("also", ())] for hit in answer["tools"] + answer["more"]]
     copies = ["east__forecast", "north__forecast", "south__forecast"]
-    # Another schema, or another call tool, makes another tool.
-    others = [["coded__forecast"], ["grid__forecast"], ["harsh__forecast"]]
+    # Another description, schema or call tool makes another tool.
+    others = [[f"{server}__forecast"] for server in ("coded", "grid", "harsh", "mock")]
     assert sorted(map(sorted, rows)) == sorted([copies, *others])
     for name in copies:
         assert not client.call(name, city="Oslo").get("isError")
@@ -85,7 +86,7 @@ def test_a_copy_that_is_asked_for_has_a_row_of_its_own(client):
     assert client.found("weather forecast on north")[0] == "north__forecast"
     found = client.found("", queries=["weather forecast for a city", "select:south__forecast"])
     assert found.count("south__forecast") == 1
-    assert len(client.search("select:forecast")["tools"]) == 6
+    assert len(client.search("select:forecast")["tools"]) == 7
 
 
 def test_a_signature_in_place_of_a_schema_has_every_required_argument(client):

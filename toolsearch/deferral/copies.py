@@ -7,7 +7,7 @@ from toolsearch.deferral.view import View
 
 
 class Copies:
-    """Tools are copies if they have one name, summary and schema, and are called alike."""
+    """Tools are copies if they have one name, description and schema, and are called alike."""
 
     def __init__(self, view: View, listed: Container[str]) -> None:
         """A tool that the client has `listed` is called in another way, and is no copy."""
@@ -36,7 +36,7 @@ class Copies:
 
     def _are_alike(self, one: Tool, other: Tool) -> bool:
         return (
-            one.summary == other.summary
+            (one.title, one.description) == (other.title, other.description)
             and one.schema == other.schema
             and self._view.call_tool_for(one) == self._view.call_tool_for(other)
             and not (one.public in self._listed or other.public in self._listed)
