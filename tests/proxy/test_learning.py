@@ -123,6 +123,18 @@ def test_two_like_queries_each_keep_their_own_tool_whatever_is_called_later(shop
 
 
 @pytest.mark.slow
+def test_a_query_that_had_to_be_put_into_english_does_not_take_the_call(shop):
+    client = shop.connect()
+    assert "search in English" in client.search("который час в Токио", limit=4)["note"]
+    english = "what time is it in Tokyo"
+    assert client.found(english)[0] == "one__get_current_time"
+    client.call("one__get_current_time")
+    client.call("one__post")
+    client.close()
+    assert pairs(shop) == {(english, "get_current_time")}
+
+
+@pytest.mark.slow
 def test_another_conversations_call_neither_makes_nor_replaces_a_pair(shop):
     proxy, wanted = shop.serve_http(), set()
     for number, modern in enumerate([False, True]):

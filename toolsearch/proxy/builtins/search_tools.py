@@ -1,7 +1,7 @@
 """`search_tools`: finds tools for a query, and lays out the answer."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 from itertools import islice
 
@@ -138,26 +138,40 @@ async def _search(
         trim(answer, keep_rows=bool(limit))
 
     # Note what the client was shown: for the history, for learning, and for its list of tools.
-    shown, ranked = set(names_in(answer)), []
-    for text, query, found in zip(texts, queries, results, strict=True):
-        publics = (tool.public for tool in found.hits)
-        hits = tuple(islice(filter(shown.__contains__, publics), len(shown)))
-        call.queries += (events.Query(text, hits, found.miss),)
-        if found.form == "ranked":
-            scored = zip(found.hits, found.scores, strict=True)
-            ranked.append((query.text, {t.public: s for t, s in scored if t.public in shown}))
+    shown = set(names_in(answer))
+    call.queries += tuple(map(partial(_for_the_history, shown), texts, results))
     if view.settings.learn and not call.request.from_script:
+        ranked = [
+            (query.text, _scores(shown, found))
+            for query, each, found in zip(queries, matches, results, strict=True)
+            # The hits of a query that must be put into English are chance, and teach nothing.
+            if each.form == "ranked" and not (each.weak and each.needs_english)
+        ]
         searcher.learning.searched(session, ranked)
     # The modern era forbids a list that changes as a side effect of a request.
     if view.settings.load == "list" and not caller.modern:
-        # A best hit with a long schema is not whole in the answer, and is called directly too.
-        fitting = (found for found in results if found.form == "ranked" and not found.weak)
-        best = (tool.public for found in fitting for tool in found.hits[: found.best])
-        names = [*(hit["name"] for hit in answer["tools"]), *best]
+        names = _to_load(answer, results)
         if fresh := [n for n in names if n not in session.loaded and n not in view.upfront]:
             session.loaded.update(dict.fromkeys(fresh, False))
             caller.notify("notifications/tools/list_changed", {})
     return text_result(encode(answer).decode())
+
+
+def _for_the_history(shown: Set[str], text: str, found: Found) -> events.Query:
+    hits = (tool.public for tool in found.hits if tool.public in shown)
+    return events.Query(text, tuple(islice(hits, len(shown))), found.miss)
+
+
+def _scores(shown: Set[str], found: Found) -> dict[str, float]:
+    scored = zip(found.hits, found.scores, strict=True)
+    return {tool.public: score for tool, score in scored if tool.public in shown}
+
+
+def _to_load(answer: Json, results: Sequence[Found]) -> list[str]:
+    """The hits that are whole in an answer, and each best hit whose long schema was left out."""
+    fitting = (found for found in results if found.form == "ranked" and not found.weak)
+    best = (tool.public for found in fitting for tool in found.hits[: found.best])
+    return [*(hit["name"] for hit in answer["tools"]), *best]
 
 
 def _unknown_names(view: View, queries: Sequence[Query]) -> list[str]:
