@@ -23,7 +23,7 @@ from toolsearch.index.embedders import load_embedder
 from toolsearch.index.ranker import Ranker
 from training.data import load_validation
 
-_CAUGHT = 0.97
+_CAUGHT = 0.98
 _WEAK_REQUESTS = 0.1
 _MARGIN = 0.01
 _RISE_PAST_ETOM = 0.02

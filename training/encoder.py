@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from training.graph import Graph
 
-RANK = 32
+RANK = 48
 _LAYERS = 6
 _HEADS = 12
 _WIDTH = 384
@@ -69,7 +69,7 @@ class Encoder:
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
         base = torch.addmm(self.vectors[f"{name}.bias"], x, self._weights[name])
-        return base.addmm_(x @ self.down[name], self.up[name])
+        return torch.addmm(base, x @ self.down[name], self.up[name])
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
         weight, bias = (self.vectors[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))

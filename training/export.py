@@ -10,6 +10,9 @@ from toolsearch.index.arrays import Floats
 from training.encoder import Encoder
 from training.graph import Graph
 
+# The rest of what was learned fits the training servers alone. Chosen on the validation split.
+KEPT_SHARE = 0.85
+
 
 def export(encoder: Encoder, graph: Graph, path: Path) -> None:
     """Save the factors as 8-bit integers, with a scale for each input and each output."""
@@ -22,11 +25,13 @@ def export(encoder: Encoder, graph: Graph, path: Path) -> None:
         "vector_offsets": [graph.offset(name) for name in encoder.vectors],
     }
     for i, layer in enumerate(graph.linears):
-        for name, factor, axis in (("down", encoder.down, 1), ("up", encoder.up, 0)):
-            integers, scales = _quantize(factor[layer].detach().numpy(), axis)
+        down, up = encoder.down[layer], KEPT_SHARE * encoder.up[layer]
+        for name, factor, axis in (("down", down, 1), ("up", up, 0)):
+            integers, scales = _quantize(factor.detach().numpy(), axis)
             arrays |= {f"{name}{i}": integers, f"{name}_scales{i}": scales}
     for i, (name, vector) in enumerate(encoder.vectors.items()):
-        arrays[f"vector{i}"] = (vector.detach().numpy() - graph.tensors[name]).astype(np.float16)
+        change = vector.detach().numpy() - graph.tensors[name]
+        arrays[f"vector{i}"] = (KEPT_SHARE * change).astype(np.float16)
     np.savez_compressed(path, **arrays)
 
 

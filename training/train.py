@@ -37,7 +37,7 @@ class Round(NamedTuple):
 
 
 # Our own queries are short and far outnumber the public ones. The last round makes up for that.
-ROUNDS = (Round(4, 8e-4), Round(2, 6e-4), Round(2, 3e-4, stride=6))
+ROUNDS = (Round(9, 8e-4), Round(2, 3e-4, stride=6))
 WARM_UP_STEPS = 20
 QUERIES_PER_TOOL = 6
 TOOL_TOKENS = 56
@@ -46,6 +46,8 @@ COSINE_SCALE = 20
 # Also asking each tool to pick its own queries keeps a vague tool from being near to everything.
 REVERSE_WEIGHT = 0.25
 _EXCLUDED = -1e4
+# It nearly halves the time, where the processor need not emulate it.
+_HAS_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 class Trainer:
@@ -89,7 +91,9 @@ class Trainer:
         ]
         texts = [self._tokens(self._tool_text(lesson.tool), TOOL_TOKENS) for lesson in lessons]
         texts += [self._tokens(self._query_text(query), QUERY_TOKENS) for query, _ in pairs]
-        tools, queries = self._encoder(texts).split([len(batch), len(pairs)])
+        with torch.autocast("cpu", enabled=_HAS_BFLOAT16):
+            vectors = self._encoder(texts)
+        tools, queries = vectors.float().split([len(batch), len(pairs)])
         also_right = np.array([self._batcher.also_right(q, batch[c], batch) for q, c in pairs])
         scores = (COSINE_SCALE * queries @ tools.T).masked_fill(torch.tensor(also_right), _EXCLUDED)
         columns = torch.tensor([column for _, column in pairs])

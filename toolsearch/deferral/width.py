@@ -9,7 +9,7 @@ from msgspec import Struct
 
 _USUAL_LEAD = 0.2
 """Taken where no model judged the best hit."""
-_BARELY_WEAK_LEAD = -0.04
+_BARELY_WEAK_LEAD = -0.08
 _MARGIN_PER_LEAD, _LEAST_MARGIN = 5.0, 1.0
 
 
@@ -33,9 +33,9 @@ class Width(Struct, frozen=True):
 
 
 _ONE_QUERY = Width(fewest=3, most=25, signatures=2, summaries=6)
-_SEVERAL_QUERIES = Width(fewest=2, most=8, signatures=1, summaries=3)
+_SEVERAL_QUERIES = Width(fewest=2, most=10, signatures=1, summaries=3)
 _WEAK = Width(fewest=3, most=5, signatures=0, summaries=5)
-_BARELY_WEAK = Width(fewest=3, most=8, signatures=0, summaries=5)
+_BARELY_WEAK = Width(fewest=3, most=12, signatures=0, summaries=5)
 
 
 def width_for(*, weak: bool, lead: float | None, alone: bool = True) -> Width:

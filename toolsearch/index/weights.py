@@ -106,7 +106,7 @@ TUNED = Weights(
     other_server=0.3,
     example_lead=-0.1,
     closeness_per_keyword_point=0.0075,
-    chance=Chance(-0.299, 0.108, 0.302, 0.564),  # `python -m training.calibrate` writes this line.
+    chance=Chance(-0.178, 0.090, 0.290, 0.545),  # `python -m training.calibrate` writes this line.
     scale=Scale(unrelated=0.07),
 )
 
