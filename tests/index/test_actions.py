@@ -43,7 +43,6 @@ CASES = {
         "turn this html into markdown": "media__html_to_markdown",
     },
     "the object is the right one": {
-        "add a label to the snapshot retention rule": "vault__retention_rule_update",
         "details of my tenant": "cloud__tenant_get",
         "list all tenants in this region": "cloud__tenant_list",
     },

@@ -44,6 +44,8 @@ def test_another_action_a_container_and_the_opposite_direction_are_marked_down(q
     "query",
     [
         "add card label",
+        "add a label to the card",
+        "add this text to a new card",
         "remove card assignee",
         "new cards",
         "show new cards",
