@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,6 +58,22 @@ def _hear_out(listener):
     with listener.accept()[0] as link, link.makefile("rb") as lines:
         link.sendall(b"1" * 64 + b"\n")
         return lines.read()
+
+
+@pytest.mark.slow
+def test_asking_for_its_status_does_not_keep_the_host(hosts):
+    def has_gone():
+        if (link := greet(str(hosts.state))) is None:
+            return True
+        with link, link.makefile("rb") as lines:
+            lines.readline()  # At each beat the host looks whether it is needed.
+            link.sendall(b'{"use": "status"}\n')
+            read_answer(lines)
+        time.sleep(1.5 * links.BEAT_SECONDS)  # So every other beat finds the question open.
+        return False
+
+    links.open_link(str(hosts.state), {"use": "status"}).close()
+    until(has_gone, "the host to end")
 
 
 def test_the_host_is_no_descendant_of_a_window(shop, shared, hosts):

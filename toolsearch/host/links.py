@@ -46,6 +46,11 @@ class Link(asyncio.Protocol):
     def is_open(self) -> bool:
         return not (self._has_hung_up or self._transport.is_closing())
 
+    @property
+    def is_in_use(self) -> bool:
+        """Whether it holds a model or a server. A question about the status holds neither."""
+        return self._use is not None
+
     def send(self, message: Json) -> None:
         behind = self._transport.get_write_buffer_size() > _MAX_BACKLOG_BYTES
         if self.is_open and not (behind and message.get("method") in _EXPENDABLE):

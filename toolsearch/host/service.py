@@ -72,9 +72,11 @@ class Host:
 
     def _is_needed(self) -> bool:
         self._links = {link for link in self._links if link.is_open}
-        if self._links or any(holder.is_busy for holder in self._holders):
+        in_use = any(link.is_in_use for link in self._links)
+        if in_use or any(holder.is_busy for holder in self._holders):
             self._needed_at = time.monotonic()
-        return time.monotonic() - self._needed_at < _IDLE_SECONDS
+        # A window that has been greeted relies on the host, before it has said what it wants.
+        return bool(self._links) or time.monotonic() - self._needed_at < _IDLE_SECONDS
 
     def _admit(self, link: Link) -> bool:
         """A window that is turned away starts the next host."""
